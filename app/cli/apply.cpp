@@ -1,0 +1,21 @@
+#include "editing.h"
+
+#include "edit/recipe_file.h"
+
+namespace ws::cli {
+namespace {
+
+void apply(Job& job, const Arguments& arguments) {
+    runRecipe(job, arguments, loadRecipe(arguments.text("--recipe")));
+}
+
+} // namespace
+
+Command applyCommand() {
+    return {"apply", "Carry out a saved recipe", "apply distilgpt2 -o edited --recipe recipe.json",
+            editingOptions(
+                {{"--recipe", "FILE", "A recipe from the window or from --save-recipe", Option::Count::Required}}),
+            apply};
+}
+
+} // namespace ws::cli

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "base/job.h"
+
+#include <map>
+#include <optional>
+#include <string>
+
+namespace ws::cli {
+
+struct Option {
+    enum class Count : uint8_t { Optional, Required, Repeated };
+
+    /// "PATH" for a positional argument, else such as "--json" or "-o,--output".
+    std::string names;
+    std::string valueName; ///< Empty for a flag
+    std::string help;
+    Count count = Count::Optional;
+};
+
+using Options = std::vector<Option>;
+
+/// What was given, by each option's last name. A malformed value is a UsageError.
+class Arguments {
+public:
+    void set(const std::string& name, std::vector<std::string> values) { given_[name] = std::move(values); }
+
+    bool has(const std::string& name) const { return given_.contains(name); }
+    std::vector<std::string> list(const std::string& name) const;
+    std::string text(const std::string& name, const std::string& fallback = "") const;
+    std::optional<int64_t> integer(const std::string& name) const;
+    std::optional<double> number(const std::string& name) const;
+
+private:
+    std::map<std::string, std::vector<std::string>> given_;
+};
+
+/// One row of the command table. Each is defined in the file of its name.
+struct Command {
+    std::string name;
+    std::string description;
+    std::string example;
+    Options options;
+    void (*run)(Job& job, const Arguments& arguments);
+};
+
+Command inspectCommand();
+Command dumpCommand();
+Command spectrumCommand();
+Command convertCommand();
+Command pruneCommand();
+Command padCommand();
+Command quantizeCommand();
+Command applyCommand();
+Command doctorCommand();
+
+inline const Option pathOption{"PATH", "PATH", "A weight file, a model folder, or one shard of a set",
+                               Option::Count::Required};
+inline const Option tensorOption{"TENSOR", "NAME", "A name that `inspect` lists", Option::Count::Required};
+inline const Option jsonOption{"--json", "", "Print the result as JSON"};
+inline const Option threadsOption{"--threads", "N", "Threads to compute on (default: all cores)"};
+inline const Option forceOption{"--force", "", "Replace the output if it exists"};
+
+} // namespace ws::cli

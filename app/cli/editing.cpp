@@ -1,0 +1,136 @@
+#include "editing.h"
+
+#include "output.h"
+
+#include "base/staging.h"
+#include "base/text.h"
+#include "compute/loader.h"
+#include "edit/recipe_file.h"
+#include "export/destination.h"
+#include "export/writer.h"
+#include "model/counts.h"
+
+#include <spdlog/spdlog.h>
+
+namespace ws::cli {
+namespace {
+
+Json reportJson(const ExportPlan& plan, const Outcome& outcome) {
+    Json tensors = Json::array();
+    for (size_t index = 0; index < outcome.weights.size(); ++index) {
+        const Weight& weight = plan.edited.model.weights[index];
+        const Change change = outcome.weights[index].change.value_or(Change());
+        tensors.push_back({{"name", weight.name},
+                           {"shape", weight.values->shape()},
+                           {"dtype", weight.typeName()},
+                           {"edited", outcome.weights[index].edited},
+                           {"rmse", change.rmse()},
+                           {"zeros", change.zeros}});
+    }
+    return {{"device", plan.edited.device}, {"bytes", plan.bytes()}, {"tensors", std::move(tensors)}};
+}
+
+std::string reportText(const Model& source, const ExportPlan& plan, const Outcome& outcome) {
+    Table table("lllrr", {"Tensor", "Shape", "Type", "Zeros", "RMSE"});
+    for (size_t index = 0; index < outcome.weights.size(); ++index) {
+        const Weight& weight = plan.edited.model.weights[index];
+        if (const Outcome::Entry& entry = outcome.weights[index]; entry.edited && entry.change) {
+            table.addRow({weight.name, formatShape(weight.values->shape()), weight.typeName(),
+                          formatPercent(entry.change->zeros, entry.change->elements),
+                          fmt::format("{:.3e}", entry.change->rmse())});
+        }
+    }
+    std::string text = "No tensor is edited.\n";
+    if (const Change& total = outcome.editedTotal; outcome.editedCount > 0) {
+        text = fmt::format("{}\nEdited  {} on {}: {} zeros, RMSE {:.3e}\n", table.text(),
+                           countOf(outcome.editedCount, "tensor"), plan.edited.device,
+                           formatPercent(total.zeros, total.elements), total.rmse());
+    }
+    return text + fmt::format("Size    {}, from {}\n", formatBytes(plan.bytes()), formatBytes(weightFileBytes(source)));
+}
+
+int64_t shardBytesFrom(const Arguments& arguments) {
+    constexpr int64_t megabyte = 1'000'000;
+    const int64_t megabytes = arguments.integer("--shard-mb").value_or(defaultShardBytes / megabyte);
+    if (megabytes < 1 || megabytes > INT64_MAX / megabyte) {
+        fail<UsageError>("--shard-mb takes a size in megabytes, from 1.");
+    }
+    return megabytes * megabyte;
+}
+
+void warnOfAll(const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
+        spdlog::warn("{}", warning);
+    }
+}
+
+} // namespace
+
+Options editingOptions(const Options& own) {
+    Options options{pathOption, {"-o,--output", "OUT", "A .safetensors file, or else a transformers folder"}};
+    options.insert(options.end(), own.begin(), own.end());
+    options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
+                                   {"--save-recipe", "FILE", "Save these edits for `apply`"},
+                                   {"--shard-mb", "N", "The largest shard of a folder, in megabytes (default: 5000)"},
+                                   {"--device", "DEVICE", "auto, cpu, cuda or cuda:N (default: auto)"},
+                                   forceOption,
+                                   jsonOption,
+                                   threadsOption});
+    return options;
+}
+
+Options selectingOptions(Options own) {
+    own.push_back({"--only", "GLOB", "Take only the tensors that match (repeatable)", Option::Count::Repeated});
+    own.push_back({"--skip", "GLOB", "Leave the tensors that match (repeatable)", Option::Count::Repeated});
+    return editingOptions(own);
+}
+
+Selection selectionFrom(const Arguments& arguments) {
+    return {arguments.list("--only"), arguments.list("--skip")};
+}
+
+void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
+    const bool dryRun = arguments.has("--dry-run");
+    const bool replace = arguments.has("--force");
+    const fs::path output = arguments.text("--output");
+    const fs::path recipePath = arguments.text("--save-recipe");
+    if (output.empty() && !dryRun) {
+        fail<UsageError>("There is nowhere to write; give -o OUT, or --dry-run for a preview.");
+    }
+    if (!recipePath.empty() && !output.empty() &&
+        fs::weakly_canonical(fs::absolute(recipePath)) == fs::weakly_canonical(fs::absolute(output))) {
+        fail<UsageError>("-o and --save-recipe name the same place; give the recipe a name of its own.");
+    }
+    recipe.validate();
+    recipe.target = output.empty() ? recipe.target : targetOf(output);
+    const int64_t shardBytes = shardBytesFrom(arguments);
+    const DeviceRequest device = DeviceRequest::parse(arguments.text("--device", "auto"));
+
+    const ModelPtr source = openAndWarn(job, arguments.text("PATH"));
+    if (!recipePath.empty()) {
+        requireApartFromSource(source->container, recipePath);
+        requireWritableFile(recipePath, replace);
+    }
+    const ExportPlan plan =
+        planExport(applyRecipe(*source, recipe, backendFor(recipe, device)), recipe.target, shardBytes);
+    warnOfAll(plan.edited.warnings);
+    for (const std::string& note : plan.edited.notes) {
+        spdlog::info("{}", note);
+    }
+    const bool asJson = arguments.has("--json");
+    const Outcome outcome =
+        dryRun ? previewExport(job, *source, plan.edited.model, asJson ? Coverage::AllWeights : Coverage::EditedWeights)
+               : writeExport(job, *source, plan, output, replace);
+    warnOfAll(outcome.warnings);
+    if (!recipePath.empty()) {
+        writeTextFile(recipePath, recipeText(recipe), replace);
+    }
+    if (asJson) {
+        printJson(reportJson(plan, outcome));
+    } else {
+        print(reportText(*source, plan, outcome) + (dryRun ? "This was a dry run: no model was written.\n"
+                                                           : "Wrote   " + printable(output.string()) + "\n"));
+    }
+}
+
+} // namespace ws::cli

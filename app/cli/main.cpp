@@ -1,0 +1,128 @@
+#include "command.h"
+#include "output.h"
+
+#include "base/system.h"
+#include "hardware/cpu.h"
+
+#include <CLI/CLI.hpp>
+#include <spdlog/spdlog.h>
+
+namespace ws::cli {
+namespace {
+
+constexpr int exitFailed = 1;
+constexpr int exitUsage = 2;
+
+std::atomic<Job*> runningJob = nullptr;
+
+/// Lets Ctrl+C cancel a job, so that it removes what it was writing.
+class Interruptible {
+public:
+    explicit Interruptible(Job& job) {
+        runningJob = &job;
+        onInterrupt([](int) {
+            if (Job* running = runningJob) {
+                running->cancel();
+            }
+        });
+    }
+    ~Interruptible() { runningJob = nullptr; }
+};
+
+std::string lastName(const Option& option) {
+    return option.names.substr(option.names.rfind(',') + 1);
+}
+
+void declare(CLI::App& app, const Command& command) {
+    CLI::App& parser = *app.add_subcommand(command.name, command.description);
+    parser.footer("Example:\n  weightscope " + command.example);
+    for (const Option& option : command.options) {
+        if (option.valueName.empty()) {
+            parser.add_flag(option.names, option.help)->disable_flag_override();
+            continue;
+        }
+        CLI::Option& added = *parser.add_option(option.names, option.help);
+        added.type_name(option.names.starts_with('-') ? option.valueName : "")
+            ->required(option.count == Option::Count::Required);
+        if (option.count == Option::Count::Repeated) {
+            added.multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+        }
+    }
+}
+
+void run(const Command& command, const CLI::App& parser) {
+    Arguments arguments;
+    for (const Option& option : command.options) {
+        if (const CLI::Option& given = *parser.get_option(lastName(option)); given.count() > 0) {
+            arguments.set(lastName(option), given.results());
+            if (arguments.text(lastName(option)).empty() && !option.valueName.empty()) {
+                fail<UsageError>("{} is empty; give it a value.", lastName(option));
+            }
+        }
+    }
+    constexpr int64_t threadLimit = 1024;
+    const int64_t threads = arguments.integer("--threads").value_or(usableCores());
+    if (threads < 1 || threads > threadLimit) {
+        fail<UsageError>("--threads takes a number from 1 to {}.", threadLimit);
+    }
+    Workspace workspace(static_cast<int>(threads));
+    Job job(workspace);
+    const Interruptible interruptible(job);
+    command.run(job, arguments);
+}
+
+[[noreturn]] void startWindow(const std::vector<std::string>& paths) {
+    std::error_code unreadable;
+    const bool isMistypedCommand =
+        !paths.empty() && paths[0].find_first_of("/.") == std::string::npos && !fs::exists(paths[0], unreadable);
+    if (paths.size() > 1 || isMistypedCommand) {
+        fail<UsageError>("'{}' is neither a command nor one model to open; see `weightscope --help`.", paths[0]);
+    }
+    executeProgram(programFolder() / "weightscope-gui", paths);
+}
+
+int dispatch(int count, char** words) {
+    const std::vector<Command> commands{inspectCommand(),  dumpCommand(),  spectrumCommand(),
+                                        convertCommand(),  pruneCommand(), padCommand(),
+                                        quantizeCommand(), applyCommand(), doctorCommand()};
+    const std::vector<std::string> given(words + 1, words + count);
+    if (given.empty() || (!given[0].starts_with('-') && std::ranges::count(commands, given[0], &Command::name) == 0)) {
+        startWindow(given);
+    }
+    CLI::App app("Inspect, prune, pad and quantize model checkpoints. `weightscope [PATH]` opens the window.",
+                 "weightscope");
+    app.set_version_flag("--version", "Weightscope " WEIGHTSCOPE_VERSION);
+    app.require_subcommand(1);
+    for (const Command& command : commands) {
+        declare(app, command);
+    }
+    try {
+        app.parse(count, words);
+    } catch (const CLI::Success& request) {
+        return app.exit(request);
+    } catch (const CLI::ParseError& error) {
+        fail<UsageError>("{}; see `weightscope {}--help`.", error.what(),
+                         given[0].starts_with('-') ? "" : given[0] + " ");
+    }
+    const CLI::App& parser = *app.get_subcommands().front();
+    run(*std::ranges::find(commands, parser.get_name(), &Command::name), parser);
+    return 0;
+}
+
+} // namespace
+} // namespace ws::cli
+
+int main(int count, char** words) {
+    using namespace ws;
+    try {
+        prepareProcess();
+        cli::logToStandardError();
+        return cli::dispatch(count, words);
+    } catch (const UsageError& error) {
+        spdlog::error("{}", error.what());
+        return cli::exitUsage;
+    } catch (const std::exception& error) {
+        spdlog::error("{}", describe(error));
+        return cli::exitFailed;
+    }
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/json.h"
+#include "model/model.h"
+
+namespace ws::cli {
+
+/// Sends the log to standard error, with control characters escaped.
+void logToStandardError();
+
+/// Opens a model and logs its warnings.
+ModelPtr openAndWarn(Job& job, const fs::path& path);
+
+/// Fails if standard output cannot take it, so that a script never gets half a result with status 0.
+void print(std::string_view text);
+void printJson(const Json& document);
+
+class Table {
+public:
+    /// `alignments` has an 'l' or an 'r' for each column.
+    Table(std::string alignments, const std::vector<std::string>& titles);
+
+    void addRow(const std::vector<std::string>& cells);
+    std::string text() const;
+
+private:
+    std::string alignments_;
+    std::vector<std::vector<std::string>> rows_;
+};
+
+} // namespace ws::cli

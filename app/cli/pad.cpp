@@ -1,0 +1,45 @@
+#include "editing.h"
+
+#include "base/text.h"
+
+namespace ws::cli {
+namespace {
+
+void requireOneOf(const Arguments& arguments, const std::vector<std::string>& names) {
+    if (std::ranges::count_if(names, [&](const std::string& name) { return arguments.has(name); }) != 1) {
+        fail<UsageError>("pad takes exactly one of {}.", join(names, ", "));
+    }
+}
+
+void pad(Job& job, const Arguments& arguments) {
+    requireOneOf(arguments, {"--dim", "--vocab"});
+    requireOneOf(arguments, {"--to", "--multiple", "--longest"});
+    PadStep step;
+    step.dimension = arguments.integer("--dim");
+    step.goal = arguments.has("--to")        ? PadStep::Goal::Length
+                : arguments.has("--longest") ? PadStep::Goal::Longest
+                                             : PadStep::Goal::Multiple;
+    step.size = arguments.integer(arguments.has("--to") ? "--to" : "--multiple").value_or(step.size);
+    step.value = arguments.number("--value").value_or(0);
+    step.meanRows = arguments.has("--mean");
+    step.first = arguments.has("--first");
+    step.selection = selectionFrom(arguments);
+    runRecipe(job, arguments, {{{step}}});
+}
+
+} // namespace
+
+Command padCommand() {
+    return {"pad", "Lengthen a dimension, or the vocabulary", "pad distilgpt2 -o padded --vocab --multiple 64 --mean",
+            selectingOptions({{"--dim", "D", "The dimension to pad; -1 is the last"},
+                              {"--vocab", "", "Pad the embedding and the head, and update the config"},
+                              {"--to", "N", "Pad to this length"},
+                              {"--multiple", "M", "Pad to the next multiple of this"},
+                              {"--longest", "", "Pad to the longest of the selected tensors"},
+                              {"--value", "V", "The value to pad with (default: 0)"},
+                              {"--mean", "", "Give new tokens the mean of the old rows"},
+                              {"--first", "", "Put the padding before the data"}}),
+            pad};
+}
+
+} // namespace ws::cli

@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# Each folder is a library that sees only its own headers and those of the folders listed before it, so an
+# include in the wrong direction does not compile.
+set(layers base tensor hardware compute engine formats model analysis edit export)
+set(previous "")
+foreach(layer IN LISTS layers)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${layer}/*.cpp")
+    list(FILTER sources EXCLUDE REGEX "_module\\.cpp$")
+    add_library(ws_${layer} STATIC ${sources})
+    set(view "${PROJECT_BINARY_DIR}/include/${layer}")
+    file(MAKE_DIRECTORY "${view}")
+    file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${layer}" "${view}/${layer}" SYMBOLIC)
+    target_include_directories(ws_${layer} PUBLIC "${view}")
+    target_link_libraries(ws_${layer} PUBLIC ${previous})
+    set(previous ws_${layer})
+endforeach()
+add_library(ws_core ALIAS ws_export)
+
+target_link_libraries(ws_base
+    PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json hwy::hwy Threads::Threads
+    PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
+target_link_libraries(ws_formats PRIVATE PkgConfig::minizip)
+
+include("${PROJECT_SOURCE_DIR}/cmake/CudaModule.cmake")
+include("${PROJECT_SOURCE_DIR}/cmake/TorchModule.cmake")

@@ -1,0 +1,100 @@
+#include "analysis/change.h"
+
+#include "base/scratch.h"
+#include "compute/cpu/kernels.h"
+
+#include <cmath>
+
+namespace ws {
+namespace {
+
+// Two pieces of floats fit the first-level cache, and a float sum over one keeps six digits.
+constexpr int64_t pieceElements = 4096;
+
+template <typename Number>
+Change measureExactly(const Number* before, const Number* after, int64_t count) {
+    Change change{count, std::count(after, after + count, Number{0})};
+    for (int64_t index = 0; index < count; ++index) {
+        if (std::isfinite(before[index]) && std::isfinite(after[index])) {
+            const double difference = static_cast<double>(after[index]) - static_cast<double>(before[index]);
+            change.squaredError += difference * difference;
+        } else if (std::isfinite(before[index])) {
+            ++change.overflowed;
+        }
+    }
+    return change;
+}
+
+Change measureFloats(const float* before, const float* after, int64_t count) {
+    const float sum = before == after ? 0 : cpu::squaredDistance(before, after, count);
+    // Squares of floats can leave float's range at either end.
+    constexpr float smallestTrusted = 1e-30F;
+    const bool trusted = std::isfinite(sum) && (sum >= smallestTrusted || before == after);
+    return trusted ? Change{count, cpu::countZeros(after, count), sum} : measureExactly(before, after, count);
+}
+
+const std::byte* at(const Values& values, int64_t index) {
+    return values.data + index * bytesOf(values.dtype);
+}
+
+const float* floatsOf(const Values& values, Range piece, float* buffer) {
+    if (values.dtype == DType::F32) {
+        return reinterpret_cast<const float*>(at(values, piece.first));
+    }
+    cpu::toFloats(values.dtype, at(values, piece.first), piece.count, buffer);
+    return buffer;
+}
+
+bool fitsFloat(DType dtype) {
+    return dtype == DType::F32 || bytesOf(dtype) <= 2;
+}
+
+/// Adds up `measure(piece, firstBuffer, secondBuffer)`.
+template <typename Number, typename Measure>
+Change sumPieces(int64_t count, const Measure& measure) {
+    const Scratch buffers(2 * pieceElements * int64_t{sizeof(Number)});
+    Change total;
+    for (int64_t first = 0; first < count; first += pieceElements) {
+        total += measure(Range{first, std::min(pieceElements, count - first)}, buffers.data<Number>(),
+                         buffers.data<Number>() + pieceElements);
+    }
+    return total;
+}
+
+} // namespace
+
+double Change::rmse() const {
+    return elements > 0 ? std::sqrt(squaredError / static_cast<double>(elements)) : 0;
+}
+
+Change& Change::operator+=(const Change& other) {
+    elements += other.elements;
+    zeros += other.zeros;
+    squaredError += other.squaredError;
+    overflowed += other.overflowed;
+    return *this;
+}
+
+Change measureChange(const Values* before, const Values& after, int64_t count) {
+    const Values& old = before != nullptr ? *before : after;
+    if (fitsFloat(old.dtype) && fitsFloat(after.dtype)) {
+        return sumPieces<float>(count, [&](Range piece, float* first, float* second) {
+            const float* edited = floatsOf(after, piece, first);
+            return measureFloats(before != nullptr ? floatsOf(old, piece, second) : edited, edited, piece.count);
+        });
+    }
+    return sumPieces<double>(count, [&](Range piece, double* first, double* second) {
+        elementType(old.dtype).toDoubles(at(old, piece.first), piece.count, first);
+        elementType(after.dtype).toDoubles(at(after, piece.first), piece.count, second);
+        return measureExactly(first, second, piece.count);
+    });
+}
+
+Change measureChange(const Values& before, const std::function<void(Range, float*)>& decodeAfter, int64_t count) {
+    return sumPieces<float>(count, [&](Range piece, float* first, float* second) {
+        decodeAfter(piece, first);
+        return measureFloats(floatsOf(before, piece, second), first, piece.count);
+    });
+}
+
+} // namespace ws

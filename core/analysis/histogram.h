@@ -1,0 +1,24 @@
+#pragma once
+
+#include "analysis/distribution.h"
+
+namespace ws {
+
+/// Counts in equal bins, for drawing. Zeros stand apart: after pruning they would dwarf every bin.
+struct Histogram {
+    double low = 0;
+    double high = 0;
+    std::vector<double> counts;
+
+    double binWidth() const { return (high - low) / static_cast<double>(counts.size()); }
+    double centre(size_t bin) const { return low + (static_cast<double>(bin) + 0.5) * binWidth(); }
+};
+
+/// The finite, nonzero values from `low` to `high`. Where the distribution is not exact, each of its bins is
+/// shared evenly among those it overlaps.
+Histogram binned(const Distribution& distribution, double low, double high, int bins);
+
+/// The magnitude that `fraction` of the finite values do not exceed, to within a bin.
+double magnitudeQuantile(const Distribution& distribution, double fraction);
+
+} // namespace ws

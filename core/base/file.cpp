@@ -1,0 +1,136 @@
+#include "base/file.h"
+
+#include "base/error.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+namespace ws {
+namespace {
+
+constexpr int64_t textFileLimit = int64_t{256} << 20;
+
+int64_t modifiedNanoseconds(const struct stat& status) {
+    return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+} // namespace
+
+std::string lastSystemError() {
+    std::string cause = std::generic_category().message(errno);
+    cause.front() = static_cast<char>(std::tolower(static_cast<unsigned char>(cause.front())));
+    return cause;
+}
+
+Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+}
+
+Descriptor::~Descriptor() {
+    if (number_ >= 0) {
+        ::close(number_);
+    }
+}
+
+// O_NONBLOCK keeps a named pipe from hanging the open; it means nothing to a regular file.
+InputFile::InputFile(fs::path path)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    struct stat status{};
+    if (!descriptor_ || ::fstat(descriptor_.number(), &status) != 0) {
+        failAt(path_, "it cannot be opened ({}); check the path and its permissions.", lastSystemError());
+    }
+    if (!S_ISREG(status.st_mode)) {
+        failAt(path_, "it is not a regular file; name a file on disk.");
+    }
+    size_ = status.st_size;
+    modifiedNanoseconds_ = modifiedNanoseconds(status);
+    identity_ = makeKey("file", status.st_dev, status.st_ino, size_, modifiedNanoseconds_, status.st_ctim.tv_sec,
+                        status.st_ctim.tv_nsec);
+}
+
+void InputFile::read(int64_t offset, int64_t bytes, void* out) const {
+    int64_t done = 0;
+    while (done < bytes) {
+        const ssize_t got = ::pread(descriptor_.number(), static_cast<char*>(out) + done,
+                                    static_cast<size_t>(bytes - done), offset + done);
+        if (got == 0) {
+            break;
+        }
+        if (got < 0 && errno != EINTR) {
+            failAt(path_, "reading failed ({}); check the disk and open it again.", lastSystemError());
+        }
+        done += std::max<ssize_t>(got, 0);
+    }
+    struct stat status{};
+    if (::fstat(descriptor_.number(), &status) != 0 || status.st_size != size_ ||
+        modifiedNanoseconds(status) != modifiedNanoseconds_) {
+        failAt(path_, "the file changed while it was open; open it again.");
+    }
+    if (done < bytes) {
+        failDamaged(path_, "it refers to bytes past its end");
+    }
+    bytesRead_.fetch_add(bytes, std::memory_order_relaxed);
+}
+
+std::string InputFile::readString(int64_t offset, int64_t bytes) const {
+    std::string text(static_cast<size_t>(bytes), '\0');
+    read(offset, bytes, text.data());
+    return text;
+}
+
+void InputFile::requireSize(int64_t bytes) const {
+    if (bytes > size_) {
+        failAt(path_, "the file is truncated, with at least {} of {} bytes missing; download or copy it again.",
+               bytes - size_, bytes);
+    }
+}
+
+std::string readTextFile(const fs::path& path) {
+    const InputFile file(path);
+    if (file.size() > textFileLimit) {
+        failAt(path, "at {} bytes it is too large for a text file; check that it is the right file.", file.size());
+    }
+    return file.readString(0, file.size());
+}
+
+OutputFile::OutputFile(const fs::path& path, fs::path shownPath)
+    : shownPath_(std::move(shownPath)), descriptor_(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
+    if (!descriptor_) {
+        failWriting();
+    }
+}
+
+void OutputFile::write(int64_t offset, const void* data, int64_t bytes) const {
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t put = ::pwrite(descriptor_.number(), static_cast<const char*>(data) + done,
+                                     static_cast<size_t>(bytes - done), offset + done);
+        if (put < 0 && errno != EINTR) {
+            failWriting();
+        }
+        done += std::max<ssize_t>(put, 0);
+    }
+}
+
+void OutputFile::write(int64_t offset, std::string_view text) const {
+    write(offset, text.data(), std::ssize(text));
+}
+
+void OutputFile::sync() const {
+    if (::fsync(descriptor_.number()) != 0) {
+        failWriting();
+    }
+}
+
+void OutputFile::failWriting() const {
+    failAt(shownPath_, "writing failed ({}), so nothing was replaced; free some space or choose another place.",
+           lastSystemError());
+}
+
+} // namespace ws

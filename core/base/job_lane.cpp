@@ -1,0 +1,46 @@
+#include "base/job_lane.h"
+
+#include <utility>
+
+namespace ws {
+
+JobLane::JobLane(Workspace& workspace, Priority priority)
+    : workspace_(workspace), priority_(priority), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
+
+JobLane::~JobLane() {
+    cancel();
+}
+
+void JobLane::submit(Work work, Running running) {
+    const std::lock_guard lock(mutex_);
+    waiting_ = std::move(work);
+    if (running_ != nullptr && running == Running::Cancel) {
+        running_->cancel();
+    }
+    submitted_.notify_one();
+}
+
+void JobLane::cancel() {
+    submit(nullptr, Running::Cancel);
+}
+
+std::optional<Job::Progress> JobLane::progress() const {
+    const std::lock_guard lock(mutex_);
+    return running_ != nullptr ? std::optional(running_->progress()) : std::nullopt;
+}
+
+void JobLane::serve(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (submitted_.wait(lock, stop, [this] { return waiting_ != nullptr; })) {
+        Job job(workspace_, priority_);
+        running_ = &job;
+        Work work = std::exchange(waiting_, nullptr);
+        lock.unlock();
+        work(job);
+        work = nullptr;
+        lock.lock();
+        running_ = nullptr;
+    }
+}
+
+} // namespace ws

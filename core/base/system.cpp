@@ -1,0 +1,97 @@
+#include "base/system.h"
+
+#include "base/error.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+namespace ws {
+
+SharedLibrary::SharedLibrary(const std::string& nameOrPath)
+    : handle_(::dlopen(nameOrPath.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) {
+        failure_ = ::dlerror();
+    }
+}
+
+fs::path SharedLibrary::path() const {
+    link_map* map = nullptr;
+    return handle_ != nullptr && ::dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+    return handle_ != nullptr ? ::dlsym(handle_, name) : nullptr;
+}
+
+std::string environmentVariable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+fs::path programFolder() {
+    return fs::read_symlink("/proc/self/exe").parent_path();
+}
+
+fs::path moduleFolder() {
+    return programFolder().parent_path() / "lib" / "weightscope";
+}
+
+fs::path sampleModelFolder() {
+    return programFolder().parent_path() / "share" / "weightscope" / "toy-llama";
+}
+
+int affinityCores() {
+    cpu_set_t allowed;
+    if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        return CPU_COUNT(&allowed);
+    }
+    return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+int64_t physicalMemoryBytes() {
+    return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+}
+
+std::string readSystemFile(const fs::path& path) {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+}
+
+void prepareProcess() {
+    rlimit files{};
+    if (::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        ::setrlimit(RLIMIT_NOFILE, &files);
+    }
+    std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void onInterrupt(void (*handler)(int)) {
+    struct sigaction action{};
+    action.sa_handler = handler;
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    ::sigaction(SIGINT, &action, nullptr);
+    ::sigaction(SIGTERM, &action, nullptr);
+}
+
+void executeProgram(const fs::path& program, const std::vector<std::string>& arguments) {
+    std::vector<char*> pointers{const_cast<char*>(program.c_str())};
+    for (const std::string& argument : arguments) {
+        pointers.push_back(const_cast<char*>(argument.c_str()));
+    }
+    pointers.push_back(nullptr);
+    ::execv(program.c_str(), pointers.data());
+    failAt(program, "it cannot be started ({}); build it, or use the commands in `weightscope --help`.",
+           lastSystemError());
+}
+
+} // namespace ws

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "base/file.h"
+
+#include <optional>
+
+namespace ws {
+
+/// A library loaded at run time. It is never unloaded: its threads and statics may outlive any use.
+class SharedLibrary {
+public:
+    explicit SharedLibrary(const std::string& nameOrPath);
+
+    explicit operator bool() const { return handle_ != nullptr; }
+    /// The loader's own words for why it did not load.
+    const std::string& failure() const { return failure_; }
+    fs::path path() const;
+
+    /// Null if absent.
+    template <typename Function>
+    Function* function(const char* name) const {
+        return reinterpret_cast<Function*>(symbol(name));
+    }
+
+private:
+    void* symbol(const char* name) const;
+
+    void* handle_;
+    std::string failure_;
+};
+
+/// Empty if unset.
+std::string environmentVariable(const char* name);
+
+fs::path programFolder();
+/// Modules and the sample model are found relative to the program, so that a moved tree works.
+fs::path moduleFolder();
+fs::path sampleModelFolder();
+
+/// The cores that this process may be scheduled on.
+int affinityCores();
+int64_t physicalMemoryBytes();
+
+/// The text of a /proc or /sys file, which reports no size. Empty if unreadable.
+std::string readSystemFile(const fs::path& path);
+
+/// Raises the limit on open files, for models of many shards, and turns a file size limit into a write error.
+void prepareProcess();
+
+/// Calls `handler` on the first Ctrl+C or termination request; a second one ends the process.
+void onInterrupt(void (*handler)(int));
+
+/// Replaces this process. Returns only by throwing.
+[[noreturn]] void executeProgram(const fs::path& program, const std::vector<std::string>& arguments);
+
+} // namespace ws

@@ -1,0 +1,180 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+
+namespace ws {
+namespace {
+
+using Units = std::array<std::string_view, 5>;
+
+std::string withUnit(int64_t amount, const Units& units) {
+    auto scaled = static_cast<double>(amount);
+    size_t unit = 0;
+    for (; scaled >= 999.95 && unit + 1 < units.size(); ++unit) {
+        scaled /= 1000;
+    }
+    const int decimals = scaled < 9.995 ? 2 : 1;
+    return fmt::format("{:.{}f}{}", scaled, unit == 0 ? 0 : decimals, units[unit]);
+}
+
+/// The length of the well-formed UTF-8 sequence that starts `text`, or 0.
+size_t sequenceLength(std::string_view text) {
+    const auto byte = [&](size_t index) { return static_cast<unsigned char>(text[index]); };
+    const unsigned lead = byte(0);
+    if (lead < 0x80) {
+        return 1;
+    }
+    const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+    if (lead < 0xC2 || lead > 0xF4 || text.size() < length) {
+        return 0;
+    }
+    unsigned point = lead & (0x7FU >> length);
+    for (size_t index = 1; index < length; ++index) {
+        if ((byte(index) & 0xC0) != 0x80) {
+            return 0;
+        }
+        point = point << 6 | (byte(index) & 0x3FU);
+    }
+    constexpr std::array<unsigned, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+    const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
+    return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
+}
+
+bool isDigit(char character) {
+    return character >= '0' && character <= '9';
+}
+
+std::string_view takeNumber(std::string_view& text) {
+    std::string_view digits =
+        text.substr(0, static_cast<size_t>(std::ranges::find_if_not(text, isDigit) - text.begin()));
+    text.remove_prefix(digits.size());
+    digits.remove_prefix(std::min(digits.find_first_not_of('0'), digits.size()));
+    return digits;
+}
+
+} // namespace
+
+std::string formatBytes(int64_t bytes) {
+    return withUnit(bytes, {" B", " kB", " MB", " GB", " TB"});
+}
+
+std::string formatShortCount(int64_t count) {
+    return withUnit(count, {"", " K", " M", " B", " T"});
+}
+
+std::string formatCount(int64_t count) {
+    std::string digits = std::to_string(count);
+    for (auto position = std::ssize(digits) - 3; position > (count < 0 ? 1 : 0); position -= 3) {
+        digits.insert(static_cast<size_t>(position), ",");
+    }
+    return digits;
+}
+
+std::string formatPercent(int64_t part, int64_t whole) {
+    if (part == 0 || part == whole) {
+        return part == 0 ? "0%" : "100%";
+    }
+    const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
+    if (percent < 0.05 || (percent >= 99.95 && percent < 100)) {
+        return percent < 0.05 ? "<0.1%" : ">99.9%";
+    }
+    return fmt::format("{:.1f}%", percent);
+}
+
+std::string countOf(int64_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", formatCount(count), noun, count == 1 ? "" : "s");
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+    std::string text;
+    for (size_t index = 0; index < parts.size(); ++index) {
+        text.append(index == 0 ? "" : separator).append(parts[index]);
+    }
+    return text;
+}
+
+std::string listSome(const std::vector<std::string>& names) {
+    constexpr ptrdiff_t shown = 3;
+    if (std::ssize(names) <= shown) {
+        return join(names, ", ");
+    }
+    return fmt::format("{} and {} more", join({names.begin(), names.begin() + shown}, ", "), std::ssize(names) - shown);
+}
+
+std::string printable(std::string_view text) {
+    std::string shown;
+    while (!text.empty()) {
+        const auto lead = static_cast<unsigned char>(text[0]);
+        const size_t length = sequenceLength(text);
+        const bool isC1Control = length == 2 && lead == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0;
+        const bool escaped = length == 0 || lead < 0x20 || lead == 0x7F || isC1Control;
+        shown += escaped ? fmt::format("\\x{:02x}", lead) : std::string(text.substr(0, length));
+        text.remove_prefix(escaped ? 1 : length);
+    }
+    return shown;
+}
+
+bool isValidUtf8(std::string_view text) {
+    while (!text.empty()) {
+        const size_t length = sequenceLength(text);
+        if (length == 0) {
+            return false;
+        }
+        text.remove_prefix(length);
+    }
+    return true;
+}
+
+std::string lowerCase(std::string_view text) {
+    std::string lower(text);
+    for (char& character : lower) {
+        if (character >= 'A' && character <= 'Z') {
+            character = static_cast<char>(character - 'A' + 'a');
+        }
+    }
+    return lower;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+    std::vector<std::string> parts;
+    for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+        parts.emplace_back(text.substr(0, end));
+        text.remove_prefix(end + 1);
+    }
+    parts.emplace_back(text);
+    return parts;
+}
+
+bool matchesGlob(const std::string& glob, const std::string& text) {
+    return glob == text || ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+}
+
+bool naturalLess(std::string_view a, std::string_view b) {
+    const std::string_view wholeA = a;
+    const std::string_view wholeB = b;
+    while (!a.empty() && !b.empty()) {
+        if (isDigit(a[0]) && isDigit(b[0])) {
+            const std::string_view first = takeNumber(a);
+            const std::string_view second = takeNumber(b);
+            if (first != second) {
+                return std::pair(first.size(), first) < std::pair(second.size(), second);
+            }
+        } else if (a[0] != b[0]) {
+            return static_cast<unsigned char>(a[0]) < static_cast<unsigned char>(b[0]);
+        } else {
+            a.remove_prefix(1);
+            b.remove_prefix(1);
+        }
+    }
+    return a.empty() && b.empty() ? wholeA < wholeB : a.empty();
+}
+
+} // namespace ws

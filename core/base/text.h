@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ws {
+
+/// "352.8 MB", in powers of 1000 as model hubs count.
+std::string formatBytes(int64_t bytes);
+/// "81,912,576"
+std::string formatCount(int64_t count);
+/// "81.9 M"
+std::string formatShortCount(int64_t count);
+/// "12.5%", and never 0% or 100% for what is only nearly so.
+std::string formatPercent(int64_t part, int64_t whole);
+/// "1 tensor", "2 tensors"
+std::string countOf(int64_t count, std::string_view noun);
+/// "a, b, c and 4 more"
+std::string listSome(const std::vector<std::string>& names);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// Escapes control characters and bytes that are not UTF-8, so that text from a file cannot steer a terminal.
+std::string printable(std::string_view text);
+bool isValidUtf8(std::string_view text);
+
+std::string lowerCase(std::string_view text);
+bool contains(std::string_view text, std::string_view part);
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// Shell-style pattern, in which `*` also matches dots.
+bool matchesGlob(const std::string& glob, const std::string& text);
+
+/// Orders "layers.2" before "layers.10".
+bool naturalLess(std::string_view a, std::string_view b);
+
+} // namespace ws

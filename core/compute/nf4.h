@@ -1,0 +1,135 @@
+#pragma once
+
+// bitsandbytes' NF4, as its CPU path computes it. A block of values is scaled by its largest magnitude,
+// and each value becomes the index of the nearest of 16 levels, two to a byte, the first in the high
+// nibble. This is the scalar reference, and the CUDA kernels are these same functions.
+
+#include "compute/module_api.h"
+#include "tensor/float_bits.h"
+
+namespace ws {
+
+constexpr int nf4LevelCount = 16;
+
+WS_HOST_DEVICE constexpr float nf4Level(int code) {
+    constexpr float levels[nf4LevelCount] = {
+        -1.0F,
+        -0.6961928009986877F,
+        -0.5250730514526367F,
+        -0.39491748809814453F,
+        -0.28444138169288635F,
+        -0.18477343022823334F,
+        -0.09105003625154495F,
+        0.0F,
+        0.07958029955625534F,
+        0.16093020141124725F,
+        0.24611230194568634F,
+        0.33791524171829224F,
+        0.44070982933044434F,
+        0.5626170039176941F,
+        0.7229568362236023F,
+        1.0F,
+    };
+    return levels[code];
+}
+
+/// The largest value that still gets `code`.
+WS_HOST_DEVICE constexpr float nf4UpperBound(int code) {
+    return (nf4Level(code) + nf4Level(code + 1)) / 2;
+}
+
+WS_HOST_DEVICE inline uint32_t nf4Code(float scaled) {
+    uint32_t code = 0;
+    for (int bound = 0; bound < nf4LevelCount - 1; ++bound) {
+        code += scaled > nf4UpperBound(bound) ? 1 : 0;
+    }
+    return code;
+}
+
+/// Keeps an all-zero block from dividing by zero.
+WS_HOST_DEVICE inline float nf4Divisor(float absmax) {
+    constexpr float smallest = 1e-38F;
+    return absmax < smallest ? smallest : absmax;
+}
+
+WS_HOST_DEVICE inline int64_t nf4BlockCount(const WsNf4Chunk& chunk) {
+    return (chunk.count + chunk.blockSize - 1) / chunk.blockSize;
+}
+
+WS_HOST_DEVICE inline int64_t nf4ByteCount(const WsNf4Chunk& chunk) {
+    return (chunk.count + 1) / 2;
+}
+
+WS_HOST_DEVICE inline int64_t nf4ValueBytes(const WsNf4Chunk& chunk) {
+    return chunk.type == WsFloat32 ? 4 : 2;
+}
+
+WS_HOST_DEVICE inline float nf4Value(const WsNf4Chunk& chunk, int64_t index) {
+    if (chunk.type == WsFloat32) {
+        return static_cast<const float*>(chunk.values)[index];
+    }
+    const uint16_t bits = static_cast<const uint16_t*>(chunk.values)[index];
+    return chunk.type == WsFloat16 ? float16ToFloat(bits) : bfloat16ToFloat(bits);
+}
+
+/// First pass: one block's scale. A block past the end is ignored, as a grid's last threads need.
+WS_HOST_DEVICE inline void nf4ScaleBlock(const WsNf4Chunk& chunk, int64_t block) {
+    const int64_t first = block * chunk.blockSize;
+    if (first >= chunk.count) {
+        return;
+    }
+    const bool whole = chunk.count - first >= chunk.blockSize;
+    const int64_t end = whole ? first + chunk.blockSize : chunk.count;
+    // Comparing bits lets NaN win, so a scale that is not finite reveals any value that is not.
+    uint32_t largest = 0;
+    for (int64_t index = first; index < end; ++index) {
+        const uint32_t magnitude = bitsOfFloat(nf4Value(chunk, index)) & floatMagnitudeMask;
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    chunk.absmax[block] = whole ? floatFromBits(largest) : nf4Divisor(floatFromBits(largest));
+}
+
+/// Second pass: one byte of codes. A byte past the end is ignored.
+WS_HOST_DEVICE inline void nf4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
+    if (2 * byte >= chunk.count) {
+        return;
+    }
+    const int64_t block = 2 * byte / chunk.blockSize;
+    const bool whole = (block + 1) * chunk.blockSize <= chunk.count;
+    const float divisor = nf4Divisor(chunk.absmax[block]);
+    uint32_t packed = 0;
+    for (int64_t index = 2 * byte; index < 2 * byte + 2; ++index) {
+        const float value = index < chunk.count ? nf4Value(chunk, index) : 0.0F;
+        // bitsandbytes multiplies by the reciprocal, but divides in a last, short block. They round differently.
+        packed = packed << 4 | nf4Code(whole ? value * (1.0F / divisor) : value / divisor);
+    }
+    chunk.codes[byte] = static_cast<uint8_t>(packed);
+}
+
+/// Encodes from `firstBlock` to the end.
+inline void encodeNf4Reference(const WsNf4Chunk& chunk, int64_t firstBlock = 0) {
+    for (int64_t block = firstBlock; block < nf4BlockCount(chunk); ++block) {
+        nf4ScaleBlock(chunk, block);
+    }
+    for (int64_t byte = firstBlock * chunk.blockSize / 2; byte < nf4ByteCount(chunk); ++byte) {
+        nf4PackByte(chunk, byte);
+    }
+}
+
+/// Blocks of 4-bit codes with their 16 levels: NF4, or whatever table a file carries.
+struct Packed4Bit {
+    const uint8_t* codes;
+    const float* absmax;
+    const float* levels;
+    int64_t count;
+    int64_t blockSize;
+};
+
+inline void decode4BitReference(const Packed4Bit& packed, float* out, int64_t first = 0) {
+    for (int64_t index = first; index < packed.count; ++index) {
+        const int code = packed.codes[index / 2] >> (index % 2 == 0 ? 4 : 0) & 0xF;
+        out[index] = packed.levels[code] * packed.absmax[index / packed.blockSize];
+    }
+}
+
+} // namespace ws

@@ -1,0 +1,84 @@
+#include "edit/fields.h"
+
+namespace ws {
+
+Fields::Fields(const Json& object) : object_(object) {
+    if (!object.is_object()) {
+        fail("it is not a JSON object; write it in braces.");
+    }
+}
+
+const Json* Fields::take(const char* key, bool (Json::*hasType)() const noexcept, const char* typeName) {
+    read_.insert(key);
+    const Json* value = member(object_, key);
+    if (value != nullptr && !(value->*hasType)()) {
+        fail("\"{}\" has the wrong type; make it {}.", key, typeName);
+    }
+    return value;
+}
+
+std::optional<bool> Fields::flag(const char* key) {
+    const Json* value = take(key, &Json::is_boolean, "true or false");
+    return value != nullptr ? std::optional(value->get<bool>()) : std::nullopt;
+}
+
+std::optional<int64_t> Fields::integer(const char* key) {
+    const Json* value = take(key, &Json::is_number_integer, "a whole number");
+    if (value != nullptr && value->is_number_unsigned() && !asSize(value)) {
+        fail("\"{}\" is too large; make it smaller.", key);
+    }
+    return value != nullptr ? std::optional(value->get<int64_t>()) : std::nullopt;
+}
+
+std::optional<double> Fields::number(const char* key) {
+    const Json* value = take(key, &Json::is_number, "a number");
+    return value != nullptr ? std::optional(value->get<double>()) : std::nullopt;
+}
+
+std::optional<double> Fields::anyFloat(const char* key) {
+    const std::string word = asText(member(object_, key));
+    return word == "inf" || word == "-inf" || word == "nan" ? std::stod(text(key).value_or(word)) : number(key);
+}
+
+std::optional<std::string> Fields::text(const char* key) {
+    const Json* value = take(key, &Json::is_string, "a string");
+    return value != nullptr ? std::optional(asText(value)) : std::nullopt;
+}
+
+const Json* Fields::list(const char* key) {
+    return take(key, &Json::is_array, "a list");
+}
+
+std::vector<std::string> Fields::texts(const char* key) {
+    const Json* items = list(key);
+    if (items == nullptr) {
+        return {};
+    }
+    if (!std::all_of(items->begin(), items->end(), [](const Json& item) { return item.is_string(); })) {
+        fail("\"{}\" has the wrong type; make it a list of strings.", key);
+    }
+    return items->get<std::vector<std::string>>();
+}
+
+Selection Fields::selection() {
+    return {texts("only"), texts("skip")};
+}
+
+void Fields::requireAllRead() const {
+    for (const auto& item : object_.items()) {
+        if (!read_.contains(item.key())) {
+            fail("\"{}\" is not known here; check its spelling, or update Weightscope.", item.key());
+        }
+    }
+}
+
+void writeSelection(Json& object, const Selection& selection) {
+    if (!selection.only.empty()) {
+        object["only"] = selection.only;
+    }
+    if (!selection.skip.empty()) {
+        object["skip"] = selection.skip;
+    }
+}
+
+} // namespace ws

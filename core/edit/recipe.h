@@ -1,0 +1,47 @@
+#pragma once
+
+#include "compute/loader.h"
+#include "edit/steps.h"
+
+namespace ws {
+
+enum class Target : uint8_t {
+    Source,      ///< A folder for a folder, and else a safetensors file
+    Folder,      ///< For transformers
+    Safetensors, ///< One file
+};
+
+struct Step {
+    Edit edit;
+    bool enabled = true;
+
+    std::string summary() const;
+    bool operator==(const Step&) const = default;
+};
+
+struct Recipe {
+    std::vector<Step> steps;
+    Target target = Target::Source;
+
+    bool quantizes() const;
+    /// Checks each step's fields, and that quantization comes last.
+    void validate() const;
+    /// Where a new step belongs: at the end, but before quantization.
+    size_t positionFor(const Edit& edit) const;
+    bool operator==(const Recipe&) const = default;
+};
+
+struct EditedModel {
+    Model model;
+    std::string device; ///< What computes its values
+    std::vector<std::string> warnings;
+    std::vector<std::string> notes;
+};
+
+/// Only quantization runs on a GPU, so for other recipes none is looked for unless it is demanded.
+BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device);
+
+/// Gives the edited model's shapes, types and config at once. Its values are computed when read.
+EditedModel applyRecipe(const Model& source, const Recipe& recipe, const BackendPtr& backend);
+
+} // namespace ws

@@ -1,0 +1,69 @@
+#include "edit/selection.h"
+
+#include "base/text.h"
+
+namespace ws {
+namespace {
+
+std::vector<TieGroup> tieGroups(const Model& model) {
+    std::vector<TieGroup> groups;
+    std::map<std::string_view, size_t> groupOf;
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        if (model.weights[index].tiedTo.empty()) {
+            groupOf.emplace(model.weights[index].id, groups.size());
+            groups.push_back({index});
+        }
+    }
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        if (!model.weights[index].tiedTo.empty()) {
+            groups[groupOf.at(model.weights[index].tiedTo)].push_back(index);
+        }
+    }
+    return groups;
+}
+
+} // namespace
+
+std::vector<TieGroup> selectWeights(const Model& model, const Selection& selection, const WeightTest& byDefault,
+                                    const WeightTest& onRequest, std::vector<std::string>& warnings) {
+    const std::vector<TieGroup> groups = tieGroups(model);
+    std::vector<bool> chosen(groups.size());
+    // Sets `chosen` for the groups that match and pass, and tells whether there were any.
+    const auto mark = [&](const std::string& glob, const WeightTest& test, bool value) {
+        const std::string inside = glob + ".*";
+        const auto matches = [&](size_t index) {
+            return matchesGlob(glob, model.weights[index].name) || matchesGlob(inside, model.weights[index].name);
+        };
+        bool any = false;
+        for (size_t group = 0; group < groups.size(); ++group) {
+            if (std::ranges::any_of(groups[group], matches) && (!test || test(model.weights[groups[group].front()]))) {
+                chosen[group] = value;
+                any = true;
+            }
+        }
+        return any;
+    };
+    if (selection.only.empty()) {
+        mark("*", byDefault, true);
+    }
+    for (const std::string& glob : selection.only) {
+        if (!mark(glob, byDefault, true) && !mark(glob, onRequest, true)) {
+            failAt(model.container.path,
+                   "'{}' matches no tensor that this step can take; check it against the tensors' names.", glob);
+        }
+    }
+    for (const std::string& glob : selection.skip) {
+        if (!mark(glob, nullptr, false)) {
+            warnings.push_back(fmt::format("'{}' matches no tensor, so it skips nothing.", glob));
+        }
+    }
+    std::vector<TieGroup> selected;
+    for (size_t group = 0; group < groups.size(); ++group) {
+        if (chosen[group]) {
+            selected.push_back(groups[group]);
+        }
+    }
+    return selected;
+}
+
+} // namespace ws

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "engine/module_api.h"
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace ws {
+
+/// The LibTorch module. Constructing one loads it, which takes a moment the first time.
+class Engine {
+public:
+    using ReadRows = std::function<void(int64_t firstRow, int64_t rowCount, double* out)>;
+
+    /// Fails with the cause if the module is absent or does not load.
+    explicit Engine(const std::filesystem::path& modules);
+
+    const std::filesystem::path& path() const { return path_; }
+    std::string torchVersion() const { return module_->torchVersion; }
+
+    /// Largest first, for a matrix with no more columns than rows. What `read` throws is passed on.
+    std::vector<double> singularValues(int64_t rows, int64_t columns, const ReadRows& read, int threads) const;
+
+private:
+    std::filesystem::path path_;
+    const WsEngineModule* module_ = nullptr;
+};
+
+} // namespace ws

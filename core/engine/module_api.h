@@ -1,0 +1,30 @@
+#pragma once
+
+// The table of C functions that the LibTorch module exports. No C++ type or exception crosses it.
+
+#include <cstdint>
+
+extern "C" {
+
+/// Raise it with any change to this file.
+constexpr int32_t wsEngineVersion = 1;
+
+/// The engine gets weights through a callback, and so knows no file format.
+struct WsMatrix {
+    int64_t rows;
+    int64_t columns;
+    void* context;
+    /// Called on the caller's thread. Returning false abandons the work.
+    bool (*readRows)(void* context, int64_t firstRow, int64_t rowCount, double* out);
+};
+
+/// Functions return null, or a message that lives until the thread's next call.
+struct WsEngineModule {
+    int32_t version;
+    const char* torchVersion;
+    /// Writes one value a column, largest first. The matrix has no more columns than rows.
+    const char* (*singularValues)(const WsMatrix* matrix, int32_t threads, double* out);
+};
+
+__attribute__((visibility("default"))) const WsEngineModule* weightscopeEngineModule();
+}

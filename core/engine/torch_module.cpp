@@ -1,0 +1,54 @@
+#include "engine/module_api.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/linalg_eigvalsh.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <string>
+
+namespace {
+
+constexpr int64_t blockElements = int64_t{1} << 21;
+
+// The roots of the eigenvalues of AᵀA. That product is summed a block of rows at a time, so memory does
+// not grow with the long side. In float64 each value is good to about 1e-7 of the largest.
+const char* computeSingularValues(const WsMatrix& matrix, double* out) {
+    const c10::InferenceMode noGradients;
+    const int64_t blockRows = std::max<int64_t>(1, blockElements / matrix.columns);
+    const at::Tensor gram = at::zeros({matrix.columns, matrix.columns}, at::kDouble);
+    for (int64_t row = 0; row < matrix.rows; row += blockRows) {
+        const at::Tensor block = at::empty({std::min(blockRows, matrix.rows - row), matrix.columns}, at::kDouble);
+        if (!matrix.readRows(matrix.context, row, block.size(0), block.data_ptr<double>())) {
+            return "the matrix could not be read";
+        }
+        gram.addmm_(block.t(), block);
+    }
+    const at::Tensor values = at::linalg_eigvalsh(gram).clamp_min(0).sqrt().flip(0).contiguous();
+    std::copy_n(values.data_ptr<double>(), matrix.columns, out);
+    return nullptr;
+}
+
+const char* singularValues(const WsMatrix* matrix, int32_t threads, double* out) {
+    thread_local std::string failure;
+    try {
+        at::set_num_threads(threads);
+        return computeSingularValues(*matrix, out);
+    } catch (const c10::Error& error) {
+        failure = error.what_without_backtrace();
+    } catch (const std::exception& error) {
+        failure = error.what();
+    }
+    return failure.c_str();
+}
+
+} // namespace
+
+const WsEngineModule* weightscopeEngineModule() {
+    static const WsEngineModule table{wsEngineVersion, TORCH_VERSION, singularValues};
+    return &table;
+}

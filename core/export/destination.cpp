@@ -1,0 +1,58 @@
+#include "export/destination.h"
+
+#include "base/text.h"
+#include "formats/folder_names.h"
+
+namespace ws {
+namespace {
+
+/// Whether `path` is `outer` or lies inside it. Files are compared by identity, so links do not mislead.
+bool isWithin(fs::path path, const fs::path& outer) {
+    std::error_code absent;
+    for (; path.has_relative_path(); path = path.parent_path()) {
+        if (fs::equivalent(path, outer, absent)) {
+            return true;
+        }
+    }
+    return fs::equivalent(path, outer, absent);
+}
+
+} // namespace
+
+void requireApartFromSource(const Container& source, const fs::path& output) {
+    std::error_code absent;
+    if (!fs::exists(output, absent)) {
+        return;
+    }
+    std::vector<fs::path> paths{source.path};
+    for (const InputFilePtr& file : source.weightFiles) {
+        paths.push_back(file->path());
+        paths.push_back(file->path().parent_path() / shardIndexFileName);
+    }
+    for (const auto& side : source.sideFiles) {
+        paths.push_back(side.second.source);
+    }
+    for (const fs::path& path : paths) {
+        if (path.empty()) {
+            continue;
+        }
+        // In the Hugging Face cache a file is a link, and both its ends must stay.
+        const fs::path link = fs::weakly_canonical(fs::absolute(path).parent_path(), absent) / path.filename();
+        if (isWithin(link, output) || isWithin(fs::weakly_canonical(path, absent), output)) {
+            failAt(output, "it is or holds the source, which is never modified; choose another place.");
+        }
+    }
+}
+
+void requireFreeSpace(const fs::path& output, int64_t bytes) {
+    std::error_code unknown;
+    const fs::space_info space = fs::space(output, unknown);
+    // Some network file systems report no size at all.
+    if (!unknown && space.capacity > 0 && space.available < static_cast<uintmax_t>(bytes)) {
+        failAt(output.parent_path(),
+               "the export needs {} and only {} is free; free some space or choose another place.", formatBytes(bytes),
+               formatBytes(static_cast<int64_t>(space.available)));
+    }
+}
+
+} // namespace ws

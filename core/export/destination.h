@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/checkpoint.h"
+
+namespace ws {
+
+/// Fails if writing `output` would replace a file of the source, or a folder that holds one.
+void requireApartFromSource(const Container& source, const fs::path& output);
+
+void requireFreeSpace(const fs::path& output, int64_t bytes);
+
+} // namespace ws

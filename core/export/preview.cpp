@@ -1,0 +1,73 @@
+#include "export/preview.h"
+
+#include "base/text.h"
+#include "edit/pruned_tensor.h"
+#include "export/pass.h"
+
+namespace ws {
+namespace {
+
+Key changeKey(const Weight& weight) {
+    return makeKey("change", weight.values->key(), weight.reference->key());
+}
+
+std::optional<Change> changeWithoutScan(Job& job, const Weight& weight) {
+    if (const auto cached = job.cache().find<Change>(changeKey(weight))) {
+        return *cached;
+    }
+    return changeFromDistribution(job, *weight.values, *weight.reference);
+}
+
+} // namespace
+
+Outcome previewExport(Job& job, const Model& source, const Model& edited, Coverage coverage) {
+    std::vector<std::optional<Change>> changes(edited.weights.size());
+    std::vector<size_t> toScan;
+    for (size_t index = 0; index < changes.size(); ++index) {
+        job.beginStage("Preparing", std::ssize(changes));
+        job.advance(static_cast<int64_t>(index));
+        if (coverage == Coverage::AllWeights || isEdited(edited.weights[index], source.weights[index])) {
+            changes[index] = changeWithoutScan(job, edited.weights[index]);
+            if (!changes[index]) {
+                toScan.push_back(index);
+            }
+        }
+    }
+    const std::vector<Change> scanned = computeWeights(job, edited, toScan, nullptr);
+    for (size_t slot = 0; slot < toScan.size(); ++slot) {
+        changes[toScan[slot]] = *job.cache().store(changeKey(edited.weights[toScan[slot]]), scanned[slot]);
+    }
+    return summarize(source, edited, changes);
+}
+
+Change previewWeight(Job& job, const Model& edited, size_t index) {
+    const Weight& weight = edited.weights[index];
+    const std::optional<Change> known = changeWithoutScan(job, weight);
+    return known ? *known
+                 : *job.cache().store(changeKey(weight), computeWeights(job, edited, {index}, nullptr).front());
+}
+
+Outcome summarize(const Model& source, const Model& edited, const std::vector<std::optional<Change>>& changes) {
+    Outcome outcome;
+    std::vector<std::string> overflowing;
+    for (size_t index = 0; index < changes.size(); ++index) {
+        const Weight& weight = edited.weights[index];
+        const Outcome::Entry entry{isEdited(weight, source.weights[index]), changes[index]};
+        outcome.weights.push_back(entry);
+        if (entry.edited && entry.change && weight.tiedTo.empty()) {
+            outcome.editedTotal += *entry.change;
+            ++outcome.editedCount;
+            if (entry.change->overflowed > 0) {
+                overflowing.push_back(weight.name);
+            }
+        }
+    }
+    if (!overflowing.empty()) {
+        outcome.warnings.push_back(fmt::format("{} overflow the new type and become infinite, in {}; use a wider type.",
+                                               countOf(outcome.editedTotal.overflowed, "value"),
+                                               listSome(overflowing)));
+    }
+    return outcome;
+}
+
+} // namespace ws

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "analysis/change.h"
+#include "export/plan.h"
+
+namespace ws {
+
+/// What an export does to the values.
+struct Outcome {
+    struct Entry {
+        bool edited = false;
+        std::optional<Change> change;
+    };
+
+    std::vector<Entry> weights; ///< In the model's order
+    Change editedTotal;         ///< Over the edited weights, tied ones once
+    int64_t editedCount = 0;
+    std::vector<std::string> warnings;
+};
+
+enum class Coverage : uint8_t { EditedWeights, AllWeights };
+
+/// Measures without writing. Each weight's result is cached, so only what a change of recipe touches is scanned.
+Outcome previewExport(Job& job, const Model& source, const Model& edited, Coverage coverage);
+
+/// One weight's change, through the same cache.
+Change previewWeight(Job& job, const Model& edited, size_t index);
+
+/// `changes` has an entry for each weight.
+Outcome summarize(const Model& source, const Model& edited, const std::vector<std::optional<Change>>& changes);
+
+} // namespace ws

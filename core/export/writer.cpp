@@ -1,0 +1,118 @@
+#include "export/writer.h"
+
+#include "base/scratch.h"
+#include "base/text.h"
+#include "export/destination.h"
+#include "export/folder_output.h"
+#include "export/pass.h"
+#include "formats/folder_names.h"
+#include "formats/npy.h"
+#include "tensor/cast.h"
+
+#include <numeric>
+
+namespace ws {
+namespace {
+
+Outcome writeWeights(Job& job, const Model& source, const ExportPlan& plan, const std::vector<OutputFile>& files) {
+    const Model& model = plan.edited.model;
+    std::vector<size_t> all(model.weights.size());
+    std::iota(all.begin(), all.end(), 0);
+    const std::vector<Change> changes = computeWeights(
+        job, model, all, [&](size_t weight, size_t entry, int64_t offset, const void* data, int64_t bytes) {
+            if (const ExportPlan::Placement& place = plan.placements[weight]; !place.offsets.empty()) {
+                files[place.file].write(place.offsets[entry] + offset, data, bytes);
+            }
+        });
+    // Headers go last, so that a file left by a killed export is never mistaken for a model.
+    job.beginStage("Syncing", std::ssize(files));
+    for (size_t file = 0; file < files.size(); ++file) {
+        files[file].write(0, plan.files[file].header);
+        files[file].sync();
+        job.advance(1);
+    }
+    return summarize(source, model, {changes.begin(), changes.end()});
+}
+
+void writeSideFile(Job& job, const SideFile& side, const FolderOutput& folder, const std::string& name) {
+    fs::create_directories((folder.path() / name).parent_path());
+    const OutputFile out(folder.path() / name, folder.destination() / name);
+    if (side.text) {
+        out.write(0, *side.text);
+    } else {
+        const InputFile in(side.source);
+        for (int64_t chunk = 0; chunk < chunkCount(in.size()); ++chunk) {
+            job.throwIfCancelled();
+            const Range range = chunkRange(in.size(), chunk);
+            out.write(range.first, in.readString(range.first, range.count));
+        }
+    }
+    out.sync();
+}
+
+Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    FolderOutput folder(output, replace);
+    requireFreeSpace(folder.path(), plan.bytes());
+    for (const auto& [name, side] : plan.edited.model.container.sideFiles) {
+        writeSideFile(job, side, folder, name);
+    }
+    if (!plan.shardIndex.empty()) {
+        writeSideFile(job, {{}, plan.shardIndex}, folder, shardIndexFileName);
+    }
+    std::vector<OutputFile> files;
+    files.reserve(plan.files.size());
+    for (const ExportPlan::File& file : plan.files) {
+        files.emplace_back(folder.path() / file.name, folder.destination() / file.name);
+    }
+    Outcome outcome = writeWeights(job, source, plan, files);
+    std::ranges::move(folder.commit(), std::back_inserter(outcome.warnings));
+    return outcome;
+}
+
+Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    requireWritableFile(output, replace);
+    Staging staging(output, Staging::Kind::File);
+    requireFreeSpace(staging.path(), plan.bytes());
+    std::vector<OutputFile> files;
+    files.emplace_back(staging.path(), output);
+    Outcome outcome = writeWeights(job, source, plan, files);
+    staging.commit(replace);
+    return outcome;
+}
+
+} // namespace
+
+Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    requireApartFromSource(source.container, output);
+    try {
+        return (plan.target == Target::Folder ? writeFolder : writeSingleFile)(job, source, plan, output, replace);
+    } catch (const fs::filesystem_error& error) {
+        failAt(error.path1().empty() ? output : error.path1(),
+               "the export failed here ({}); check the permissions, or choose another place.",
+               lowerCase(error.code().message()));
+    }
+}
+
+void dumpWeight(Job& job, const Model& model, const Weight& weight, const fs::path& output, bool replace) {
+    requireApartFromSource(model.container, output);
+    requireWritableFile(output, replace);
+    const DType stored = weight.values->dtype();
+    const TensorPtr values =
+        isFloat(stored) && stored != DType::F64 ? castTensor(weight.values, DType::F32) : weight.values;
+    const Reader reader = values->prepare(job);
+    const std::string header = npyHeader(values->dtype(), values->shape());
+    Staging staging(output, Staging::Kind::File);
+    requireFreeSpace(staging.path(), values->bytes());
+    const OutputFile file(staging.path(), output);
+    const int64_t size = bytesOf(values->dtype());
+    job.forEach(chunkCount(values->elements()), [&](int64_t chunk) {
+        const Range range = chunkRange(values->elements(), chunk);
+        const Scratch elements(range.count * size);
+        reader.values(range, elements.data());
+        file.write(std::ssize(header) + range.first * size, elements.data(), range.count * size);
+    });
+    file.write(0, header);
+    staging.commit(replace);
+}
+
+} // namespace ws

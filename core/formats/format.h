@@ -1,0 +1,24 @@
+#pragma once
+
+#include "formats/checkpoint.h"
+
+#include <span>
+
+namespace ws {
+
+/// One row of the format table.
+struct Format {
+    std::string_view name;
+    std::string_view title;
+    std::string_view filePatterns; ///< For file dialogs only: formats are recognised by content
+    bool (*recognises)(std::string_view firstBytes);
+    /// Adds the file's tensors and findings to `checkpoint`, reading no values.
+    void (*read)(const InputFilePtr& file, Checkpoint& checkpoint);
+};
+
+std::span<const Format> readableFormats();
+
+/// Adds one weight file to `checkpoint`, or fails with what the file is instead.
+void readWeightFile(const fs::path& path, Checkpoint& checkpoint);
+
+} // namespace ws

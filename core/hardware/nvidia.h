@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace ws {
+
+struct Gpu {
+    int index = 0;
+    std::string name;
+    int capabilityMajor = 0;
+    int capabilityMinor = 0;
+    int64_t memoryBytes = 0;
+};
+
+struct NvidiaDriver {
+    std::filesystem::path path; ///< Empty if no driver is installed
+    int cudaVersion = 0;        ///< The newest CUDA it runs: 12040 is 12.4
+    std::vector<Gpu> gpus;      ///< Those that CUDA_VISIBLE_DEVICES leaves
+    std::string failure;        ///< Why an installed driver does not work
+};
+
+inline constexpr const char* nvidiaDriverLibrary = "libcuda.so.1";
+
+/// Asks the driver, which is loaded at run time and never linked.
+NvidiaDriver detectNvidiaDriver(const std::string& library = nvidiaDriverLibrary);
+
+/// "12.4" for 12040.
+std::string formatCudaVersion(int version);
+
+} // namespace ws

@@ -1,0 +1,75 @@
+#include "model/bnb4_config.h"
+
+#include "model/config.h"
+
+namespace ws {
+namespace {
+
+std::string headModule(const Model& model) {
+    return std::string(model.architecture != nullptr ? model.architecture->headModule : Architecture().headModule);
+}
+
+Json newQuantizationConfig(const Packing& packing) {
+    return {
+        {"quant_method", "bitsandbytes"},
+        {"load_in_4bit", true},
+        {"load_in_8bit", false},
+        {"bnb_4bit_quant_type", packing.type},
+        {"bnb_4bit_quant_storage", elementType(packing.storage).name},
+        {"bnb_4bit_compute_dtype", elementType(packing.unpackedType).name},
+        {"bnb_4bit_use_double_quant", false},
+    };
+}
+
+} // namespace
+
+std::vector<std::string> unpackedModules(const Model& model) {
+    std::vector<std::string> modules;
+    const std::string head = headModule(model);
+    if (const Weight* stored = model.find(head + ".weight"); stored == nullptr) {
+        modules.push_back(head);
+    }
+    for (const Weight& weight : model.weights) {
+        // An embedding of an unknown architecture may be a linear layer with a misleading name.
+        const bool mayBeLinear = weight.role == Role::Linear || weight.role == Role::Head ||
+                                 (weight.role == Role::Embedding && model.architecture == nullptr);
+        if (mayBeLinear && !weight.packing) {
+            modules.push_back(moduleOf(weight.name));
+        }
+    }
+    std::erase(modules, "");
+    return modules;
+}
+
+bool skipListCovers(const std::vector<std::string>& skipped, const std::string& module) {
+    return std::ranges::any_of(skipped, [&](const std::string& entry) {
+        return module.ends_with(entry) || (module.starts_with(entry) && module[entry.size()] == '.');
+    });
+}
+
+void updateQuantizationConfig(Model& model) {
+    if (!model.hasConfig()) {
+        return;
+    }
+    Json config = readConfig(model);
+    const auto packed =
+        std::ranges::find_if(model.weights, [](const Weight& weight) { return weight.packing != nullptr; });
+    if (packed == model.weights.end()) {
+        config.erase("quantization_config");
+    } else {
+        const bool anyNew = std::ranges::any_of(
+            model.weights, [](const Weight& weight) { return weight.packing && weight.packing->encoder; });
+        Json& quantization = config["quantization_config"];
+        if (anyNew || !quantization.is_object()) {
+            quantization = newQuantizationConfig(*packed->packing);
+        }
+        // Without a list transformers finds the head itself, and so also when the model is loaded with another.
+        const std::vector<std::string> skipped = unpackedModules(model);
+        const bool isDefault =
+            model.architecture != nullptr && isCausalLanguageModel(config) && skipped == std::vector{headModule(model)};
+        quantization["llm_int8_skip_modules"] = isDefault ? Json() : Json(skipped);
+    }
+    writeConfig(model, config);
+}
+
+} // namespace ws

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "model/model.h"
+
+namespace ws {
+
+/// The modules that transformers must be told to leave alone, given which weights are packed. It turns every
+/// other linear layer into a 4-bit one, whatever the file holds for it.
+std::vector<std::string> unpackedModules(const Model& model);
+
+/// Whether an entry of that list covers `module`, by transformers' rule: as a prefix, or as any suffix.
+bool skipListCovers(const std::vector<std::string>& skipped, const std::string& module);
+
+/// Makes the config's `quantization_config` describe the weights as they are now, or removes it.
+void updateQuantizationConfig(Model& model);
+
+} // namespace ws

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/json.h"
+#include "formats/folder_names.h"
+#include "model/model.h"
+
+namespace ws {
+
+/// A JSON side file as the model has it now. An absent one is an empty object.
+Json readConfig(const Model& model, const std::string& file = configFileName);
+void writeConfig(Model& model, const Json& config, const std::string& file = configFileName);
+
+/// The part of a config that describes the language model, which multimodal models nest.
+template <typename Document>
+Document& textConfig(Document& config) {
+    const bool nested =
+        !config.contains("vocab_size") && config.contains("text_config") && config["text_config"].is_object();
+    return nested ? config["text_config"] : config;
+}
+
+/// Whether loading the model will make its head share the token embedding.
+bool configTiesHead(const Model& model);
+
+/// Whether the config's class is a decoder with a language head and no other.
+bool isCausalLanguageModel(const Json& config);
+
+} // namespace ws

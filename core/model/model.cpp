@@ -1,0 +1,57 @@
+#include "model/model.h"
+
+#include "base/text.h"
+#include "formats/folder_names.h"
+
+namespace ws {
+
+std::string Weight::typeName() const {
+    return packing ? packing->type : std::string(elementType(values->dtype()).name);
+}
+
+std::vector<TensorEntry> Weight::storedEntries() const {
+    if (!packing) {
+        return {{name, values->dtype(), values->shape()}};
+    }
+    std::vector<TensorEntry> entries = packing->encoder ? packing->encoder->parts() : std::vector<TensorEntry>();
+    for (const StoredTensor& part : packing->parts) {
+        entries.push_back({part.name, part.values->dtype(), part.values->shape()});
+    }
+    for (TensorEntry& entry : entries) {
+        entry.name.insert(0, name);
+    }
+    return entries;
+}
+
+int64_t Weight::storedBytes() const {
+    int64_t bytes = 0;
+    for (const TensorEntry& entry : storedEntries()) {
+        bytes = checkedAdd(bytes, entry.bytes());
+    }
+    return bytes;
+}
+
+const Weight* Model::find(std::string_view name) const {
+    const auto found = std::ranges::find(weights, name, &Weight::name);
+    return found == weights.end() ? nullptr : &*found;
+}
+
+const Weight& Model::require(const std::string& name) const {
+    if (const Weight* weight = find(name)) {
+        return *weight;
+    }
+    std::vector<std::string> similar;
+    for (const Weight& weight : weights) {
+        if (contains(weight.name, name) || name.ends_with(weight.name)) {
+            similar.push_back(weight.name);
+        }
+    }
+    failAt(container.path, "it has no readable tensor '{}'; {}.", name,
+           similar.empty() ? "`weightscope inspect` lists the names" : "try " + listSome(similar));
+}
+
+bool Model::hasConfig() const {
+    return container.sideFiles.contains(configFileName);
+}
+
+} // namespace ws

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace ws {
+
+/// What a tensor is for. Files do not say, so it is told from names and shapes.
+enum class Role : uint8_t {
+    Linear,
+    Convolution,
+    Embedding,
+    Head,
+    Norm,
+    Bias,
+    Other,
+    // The rest are not parameters.
+    Buffer,
+    Optimizer,
+    Ema,
+};
+
+constexpr bool isParameter(Role role) {
+    return role < Role::Buffer;
+}
+
+std::string_view roleName(Role role);
+
+Role guessRole(const std::string& name, DType dtype, const Shape& shape);
+
+/// The role of a tensor that is known to be a parameter.
+Role guessParameterRole(const std::string& name, const Shape& shape);
+
+/// "a.b" for "a.b.weight".
+std::string moduleOf(const std::string& name);
+
+/// A table with a row for each token, unlike one for positions or token types.
+bool isTokenEmbeddingName(const std::string& name);
+
+/// A weight or bias of a head that gives a logit for each token.
+bool isLanguageHeadName(const std::string& name);
+
+} // namespace ws

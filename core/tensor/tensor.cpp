@@ -1,0 +1,58 @@
+#include "tensor/tensor.h"
+
+#include "base/scratch.h"
+
+#include <cstring>
+
+namespace ws {
+namespace {
+
+class FunctionTensor final : public Tensor {
+public:
+    FunctionTensor(DType dtype, Shape shape, const Key& key, std::function<Reader(Job&)> prepare)
+        : Tensor(dtype, std::move(shape), key), prepare_(std::move(prepare)) {}
+
+    Reader prepare(Job& job) const override { return prepare_(job); }
+
+private:
+    std::function<Reader(Job&)> prepare_;
+};
+
+} // namespace
+
+Tensor::Tensor(DType dtype, Shape shape, const Key& key)
+    : dtype_(dtype), shape_(std::move(shape)), elements_(elementCount(shape_)),
+      bytes_(checkedMul(elements_, bytesOf(dtype))), key_(key) {}
+
+TensorPtr makeTensor(DType dtype, Shape shape, const Key& key, std::function<Reader(Job&)> prepare) {
+    return std::make_shared<FunctionTensor>(dtype, std::move(shape), key, std::move(prepare));
+}
+
+TensorPtr memoryTensor(DType dtype, Shape shape, std::string bytes) {
+    if (checkedMul(elementCount(shape), bytesOf(dtype)) != std::ssize(bytes)) {
+        throw std::invalid_argument("A tensor's bytes do not match its shape.");
+    }
+    const Key key = makeKey("memory", dtype, shape, bytes);
+    const auto held = std::make_shared<const std::string>(std::move(bytes));
+    return makeTensor(dtype, std::move(shape), key, [held, size = bytesOf(dtype)](Job&) {
+        return Reader{[held, size](Range range, std::byte* out) {
+            std::memcpy(out, held->data() + range.first * size, static_cast<size_t>(range.count * size));
+        }};
+    });
+}
+
+std::string readAll(Job& job, const Tensor& tensor) {
+    std::string bytes(static_cast<size_t>(tensor.bytes()), '\0');
+    if (!bytes.empty()) {
+        tensor.prepare(job).values({0, tensor.elements()}, reinterpret_cast<std::byte*>(bytes.data()));
+    }
+    return bytes;
+}
+
+void readDoubles(const Reader& reader, DType dtype, Range range, double* out) {
+    const Scratch elements(range.count * bytesOf(dtype));
+    reader.values(range, elements.data());
+    elementType(dtype).toDoubles(elements.data(), range.count, out);
+}
+
+} // namespace ws
