@@ -37,6 +37,8 @@ endif()
 
 add_subdirectory(core)
 if(WEIGHTSCOPE_WINDOW)
+    find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets PrintSupport)
+    find_package(QCustomPlotQt6 REQUIRED)
     add_subdirectory(views)
 endif()
 add_subdirectory(app)

@@ -97,8 +97,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     if (output.empty() && !dryRun) {
         fail<UsageError>("There is nowhere to write; give -o OUT, or --dry-run for a preview.");
     }
-    if (!recipePath.empty() && !output.empty() &&
-        fs::weakly_canonical(fs::absolute(recipePath)) == fs::weakly_canonical(fs::absolute(output))) {
+    if (!recipePath.empty() && !output.empty() && resolvedPath(recipePath) == resolvedPath(output)) {
         fail<UsageError>("-o and --save-recipe name the same place; give the recipe a name of its own.");
     }
     recipe.validate();

@@ -20,6 +20,13 @@ public:
     using Error::Error;
 };
 
+/// The one failure that a confirmation, or --force, overrides.
+class OutputExists : public Error {
+public:
+    explicit OutputExists(const std::filesystem::path& path)
+        : Error(path.string() + ": it already exists; choose another name, or pass --force to replace it.") {}
+};
+
 class Cancelled : public std::runtime_error {
 public:
     Cancelled() : std::runtime_error("Cancelled.") {}

@@ -14,6 +14,7 @@ JobLane::~JobLane() {
 void JobLane::submit(Work work, Running running) {
     const std::lock_guard lock(mutex_);
     waiting_ = std::move(work);
+    stopWaiting_ = false;
     if (running_ != nullptr && running == Running::Cancel) {
         running_->cancel();
     }
@@ -22,6 +23,14 @@ void JobLane::submit(Work work, Running running) {
 
 void JobLane::cancel() {
     submit(nullptr, Running::Cancel);
+}
+
+void JobLane::stop() {
+    const std::lock_guard lock(mutex_);
+    stopWaiting_ = true;
+    if (running_ != nullptr) {
+        running_->cancel();
+    }
 }
 
 std::optional<Job::Progress> JobLane::progress() const {
@@ -34,6 +43,9 @@ void JobLane::serve(const std::stop_token& stop) {
     while (submitted_.wait(lock, stop, [this] { return waiting_ != nullptr; })) {
         Job job(workspace_, priority_);
         running_ = &job;
+        if (stopWaiting_) {
+            job.cancel();
+        }
         Work work = std::exchange(waiting_, nullptr);
         lock.unlock();
         work(job);

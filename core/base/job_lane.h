@@ -19,7 +19,10 @@ public:
     ~JobLane();
 
     void submit(Work work, Running running);
+    /// Cancels the running job and forgets the waiting one.
     void cancel();
+    /// Cancels both, but the waiting one still starts, so that it can report its end.
+    void stop();
     std::optional<Job::Progress> progress() const;
 
 private:
@@ -30,6 +33,7 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable_any submitted_;
     Work waiting_;
+    bool stopWaiting_ = false;
     Job* running_ = nullptr;
     std::jthread thread_;
 };

@@ -59,10 +59,6 @@ bool syncFolders(const fs::path& root) {
     return syncPath(root);
 }
 
-[[noreturn]] void failExists(const fs::path& path) {
-    failAt(path, "it already exists; choose another name, or pass --force to replace it.");
-}
-
 int renameWith(const fs::path& from, const fs::path& to, unsigned flags) {
     return ::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags);
 }
@@ -71,7 +67,7 @@ int renameToFreeName(const fs::path& from, const fs::path& to) {
     const int result = renameWith(from, to, RENAME_NOREPLACE);
     const bool flagUnsupported = result != 0 && errno == EINVAL;
     if (result != 0 && isTaken(to)) {
-        failExists(to);
+        throw OutputExists(to);
     }
     return flagUnsupported ? renameWith(from, to, 0) : result;
 }
@@ -160,7 +156,7 @@ void requireWritableFile(const fs::path& path, bool replace) {
         failAt(path, "it is not a regular file; choose another name.");
     }
     if (isTaken(path) && !replace) {
-        failExists(path);
+        throw OutputExists(path);
     }
 }
 

@@ -60,7 +60,7 @@ void padVocabulary(const PadStep& step, Draft& draft) {
     if (!step.meanRows) {
         const bool suppressed = suppressTokens(model, {vocabulary.size, length - vocabulary.size});
         draft.warnings.push_back(
-            fmt::format("{}, which can outrank every real token{}. Mean rows (--mean) avoid this.",
+            fmt::format("{}, which can outrank every real token{}. Mean rows avoid this.",
                         step.value == 0 ? "Zero rows give the new tokens a logit of 0"
                                         : "Constant rows give the new tokens an arbitrary logit",
                         suppressed ? ", so a folder's generation_config.json will suppress them" : ""));

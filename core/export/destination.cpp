@@ -1,5 +1,6 @@
 #include "export/destination.h"
 
+#include "base/staging.h"
 #include "base/text.h"
 #include "formats/folder_names.h"
 
@@ -19,9 +20,20 @@ bool isWithin(fs::path path, const fs::path& outer) {
 
 } // namespace
 
+fs::path resolvedPath(const fs::path& path) {
+    // A part at a time, since ".." after a missing folder can lead back to a link.
+    fs::path resolved;
+    for (const fs::path& part : fs::absolute(path)) {
+        std::error_code unreadable;
+        const fs::path followed = fs::weakly_canonical(resolved / part, unreadable);
+        resolved = unreadable ? resolved / part : followed;
+    }
+    return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
 void requireApartFromSource(const Container& source, const fs::path& output) {
-    std::error_code absent;
-    if (!fs::exists(output, absent)) {
+    const fs::path destination = resolvedPath(output);
+    if (!isTaken(destination)) {
         return;
     }
     std::vector<fs::path> paths{source.path};
@@ -37,8 +49,8 @@ void requireApartFromSource(const Container& source, const fs::path& output) {
             continue;
         }
         // In the Hugging Face cache a file is a link, and both its ends must stay.
-        const fs::path link = fs::weakly_canonical(fs::absolute(path).parent_path(), absent) / path.filename();
-        if (isWithin(link, output) || isWithin(fs::weakly_canonical(path, absent), output)) {
+        const fs::path link = resolvedPath(fs::absolute(path).parent_path()) / path.filename();
+        if (isWithin(link.lexically_normal(), destination) || isWithin(resolvedPath(path), destination)) {
             failAt(output, "it is or holds the source, which is never modified; choose another place.");
         }
     }

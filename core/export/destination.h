@@ -4,6 +4,9 @@
 
 namespace ws {
 
+/// Where `path` will lead once its missing folders are made: absolute, and without links or "..".
+fs::path resolvedPath(const fs::path& path);
+
 /// Fails if writing `output` would replace a file of the source, or a folder that holds one.
 void requireApartFromSource(const Container& source, const fs::path& output);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "export/destination.h"
 #include "formats/folder_names.h"
 
 #include <algorithm>
@@ -13,8 +14,7 @@ namespace {
 constexpr int64_t entryLimit = 20'000;
 
 fs::path checkedDestination(const fs::path& given, bool replace) {
-    fs::path path = fs::weakly_canonical(fs::absolute(given));
-    path = path.has_filename() ? path : path.parent_path();
+    fs::path path = resolvedPath(given);
     if (!isTaken(path)) {
         return path;
     }
@@ -22,7 +22,7 @@ fs::path checkedDestination(const fs::path& given, bool replace) {
         failAt(given, "it is not a folder; choose another name, or one that ends in .safetensors.");
     }
     if (!replace && !fs::is_empty(path)) {
-        failAt(given, "it already exists; choose another name, or pass --force to replace the model in it.");
+        throw OutputExists(given);
     }
     if (const fs::path fromHere = fs::current_path().lexically_relative(path); *fromHere.begin() != "..") {
         failAt(given, "it is or holds the working folder, which cannot be swapped; export to a folder inside it.");

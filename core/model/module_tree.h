@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/model.h"
+
+namespace ws {
+
+/// A model's weights grouped by the parts of their names. A module with one child shares its node.
+struct ModuleTree {
+    struct Node {
+        std::string label;
+        size_t parent = 0;
+        size_t position = 0; ///< Among its parent's children
+        std::vector<size_t> children{};
+        std::optional<size_t> weight{}; ///< For a leaf, its index in the model
+        int64_t parameters = 0;         ///< Of everything below it
+    };
+
+    std::vector<Node> nodes; ///< The first is the root
+};
+
+ModuleTree buildModuleTree(const Model& model);
+
+} // namespace ws

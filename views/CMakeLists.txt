@@ -1,0 +1,6 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
+add_library(ws_views STATIC ${sources})
+set_target_properties(ws_views PROPERTIES AUTOMOC ON)
+qt_add_resources(ws_views style PREFIX / BASE ../resources FILES ../resources/style.qss)
+target_include_directories(ws_views PUBLIC .)
+target_link_libraries(ws_views PUBLIC ws_core Qt6::Widgets PRIVATE QCustomPlotQt6::QCustomPlotQt6)

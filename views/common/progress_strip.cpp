@@ -1,0 +1,46 @@
+#include "common/progress_strip.h"
+
+#include "common/widgets.h"
+
+#include <QProgressBar>
+
+namespace ws {
+namespace {
+
+constexpr int resolution = 1000;
+constexpr int refreshMilliseconds = 80;
+
+} // namespace
+
+ProgressStrip::ProgressStrip(const Worker& worker, bool showsStage)
+    : worker_(worker), showsStage_(showsStage), bar_(new QProgressBar), stage_(new ElidedLabel("caption")) {
+    bar_->setTextVisible(false);
+    QSizePolicy policy = bar_->sizePolicy();
+    policy.setRetainSizeWhenHidden(true);
+    bar_->setSizePolicy(policy);
+    setLayout(makeColumn({bar_, stage_}, 3));
+    bar_->hide();
+    stage_->setVisible(showsStage);
+    timer_.setInterval(refreshMilliseconds);
+    connect(&timer_, &QTimer::timeout, this, &ProgressStrip::refresh);
+    connect(&worker, &Worker::busyChanged, this, [this] {
+        if (!worker_.isBusy()) {
+            timer_.stop();
+            refresh();
+        } else if (!timer_.isActive()) {
+            timer_.start();
+        }
+    });
+}
+
+void ProgressStrip::refresh() {
+    const auto progress = worker_.isBusy() ? worker_.progress() : std::nullopt;
+    bar_->setVisible(progress.has_value());
+    stage_->setText(progress ? QString("%1… %2%").arg(progress->stage).arg(qRound(progress->fraction * 100))
+                             : QString());
+    // Without stages there is no one scale of progress, so the bar only shows that work goes on.
+    bar_->setRange(0, showsStage_ ? resolution : 0);
+    bar_->setValue(progress ? qRound(progress->fraction * resolution) : 0);
+}
+
+} // namespace ws

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "common/worker.h"
+
+#include <QTimer>
+#include <QWidget>
+
+class QProgressBar;
+
+namespace ws {
+
+class ElidedLabel;
+
+/// Follows a worker's job with a thin bar. It stays blank for jobs too short to notice, and keeps its space.
+class ProgressStrip : public QWidget {
+public:
+    ProgressStrip(const Worker& worker, bool showsStage);
+
+private:
+    void refresh();
+
+    const Worker& worker_;
+    bool showsStage_;
+    QProgressBar* bar_;
+    ElidedLabel* stage_;
+    QTimer timer_;
+};
+
+} // namespace ws

@@ -1,0 +1,196 @@
+#include "export/export_dialog.h"
+
+#include "base/text.h"
+#include "common/progress_strip.h"
+#include "common/widgets.h"
+#include "export/writer.h"
+
+#include <spdlog/spdlog.h>
+
+#include <QDir>
+#include <QFileDialog>
+#include <QFormLayout>
+#include <QLineEdit>
+
+namespace ws {
+namespace {
+
+constexpr QStringView fileSuffix = u".safetensors";
+
+struct Written {
+    std::string summary;
+    std::vector<std::string> warnings;
+};
+
+QString suggestedPath(const Document& document) {
+    const OpenedModel& opened = *document.opened();
+    const fs::path title = opened.title;
+    const bool isFolder = opened.model->container.isFolder;
+    const bool toFolder = document.plan() ? document.plan()->target == Target::Folder : isFolder;
+    const QString name = shown((isFolder ? title.filename() : title.stem()).string()) +
+                         (document.recipe().quantizes() ? "-nf4" : "-edited");
+    return QDir::home().filePath(toFolder ? name : name + fileSuffix.toString());
+}
+
+QString absolutePath(const QString& typed) {
+    return QDir::cleanPath(QDir().absoluteFilePath(typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed));
+}
+
+Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
+                    const fs::path& output, bool replace) {
+    const BackendPtr backend = backendFor(recipe, DeviceRequest::parse(device));
+    const ExportPlan plan = planExport(applyRecipe(source, recipe, backend), targetOf(output));
+    Written written{{}, writeExport(job, source, plan, output, replace).warnings};
+    written.summary =
+        fmt::format("Wrote {} to {}, computed on {}.", formatBytes(plan.bytes()), output.string(), plan.edited.device);
+    written.warnings.insert(written.warnings.end(), plan.edited.warnings.begin(), plan.edited.warnings.end());
+    spdlog::info("{}", written.summary);
+    for (const std::string& warning : written.warnings) {
+        spdlog::warn("{}", warning);
+    }
+    return written;
+}
+
+} // namespace
+
+ExportDialog::ExportDialog(const Document& document, QWidget* parent)
+    : QDialog(parent), source_(document.opened()->model), recipe_(document.recipe()),
+      exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
+      format_(new Picker({"A folder for transformers", "One safetensors file"}, "exportFormat", "Format")),
+      path_(new QLineEdit), device_(new Picker({}, "exportDevice", "Device")), form_(makeForm(suggestedPath(document))),
+      error_(new Banner("error", "exportError")), warning_(new Banner("warning", "exportWarning")),
+      success_(new Banner("success", "exportSuccess")), close_(makeButton("Close", "closeExport")),
+      start_(makeButton("Export", "startExport", "primary")) {
+    setWindowTitle("Export");
+    setAttribute(Qt::WA_DeleteOnClose);
+    std::vector<std::string> steps;
+    for (const Step& step : recipe_.steps) {
+        if (step.enabled) {
+            steps.push_back(step.summary());
+        }
+    }
+    auto* title = new ElidedLabel("title");
+    title->setText("Export " + shown(document.opened()->title));
+    form_->setFixedWidth(560);
+    setLayout(makeColumn(
+        {makeColumn({title, makeParagraph(steps.empty() ? "No edits: the tensors are copied as they are."
+                                                        : shown(join(steps, "  ·  ")))},
+                    4),
+         form_, error_, warning_, success_, new ProgressStrip(exporter_, true), makeRow({nullptr, close_, start_})},
+        14, {22, 20, 22, 18}));
+    layout()->setSizeConstraint(QLayout::SetFixedSize);
+    start_->setDefault(true);
+
+    connect(start_, &QPushButton::clicked, this, &ExportDialog::start);
+    connect(close_, &QPushButton::clicked, this, &ExportDialog::reject);
+    connect(&exporter_, &Worker::busyChanged, this, &ExportDialog::showBusy);
+    connect(&exporter_, &Worker::failed, this, &ExportDialog::showFailure);
+    connect(&exporter_, &Worker::cancelled, this, [this] {
+        spdlog::info("The export was cancelled.");
+        warning_->setMessage("Cancelled. Nothing was written or replaced.");
+    });
+    connect(format_, &Picker::activated, this, &ExportDialog::matchPathToFormat);
+    connect(path_, &QLineEdit::textChanged, this, [this](const QString& path) {
+        format_->setCurrentIndex(path.endsWith(fileSuffix, Qt::CaseInsensitive) ? 1 : 0);
+        clearMessages();
+    });
+    listDevices();
+}
+
+QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
+    path_->setObjectName("exportPath");
+    path_->setAccessibleName("Destination");
+    path_->setText(suggestedPath);
+    format_->setCurrentIndex(suggestedPath.endsWith(fileSuffix) ? 1 : 0);
+    QPushButton* browse = makeButton("Browse…", "browseExport");
+    connect(browse, &QPushButton::clicked, this, &ExportDialog::browse);
+    auto* form = new QWidget;
+    auto* rows = new QFormLayout(form);
+    rows->setContentsMargins(0, 4, 0, 0);
+    rows->setHorizontalSpacing(16);
+    rows->setVerticalSpacing(10);
+    rows->addRow(makeLabel("Format", "muted"), format_);
+    rows->addRow(makeLabel("Destination", "muted"), makeRow({path_, browse}));
+    rows->addRow(makeLabel("Device", "muted"), device_);
+    return form;
+}
+
+void ExportDialog::listDevices() {
+    device_->addItem("Automatic", "auto");
+    device_->addItem("CPU", "cpu");
+    deviceLister_.run([](Job&) { return detectNvidiaDriver().gpus; },
+                      [this](const std::vector<Gpu>& gpus) {
+                          device_->setItemText(0, gpus.empty() ? "Automatic (the CPU, as there is no GPU)"
+                                                               : "Automatic (a GPU, if one works)");
+                          for (const Gpu& gpu : gpus) {
+                              device_->addItem(QString("GPU %1: ").arg(gpu.index) + shown(gpu.name),
+                                               QString("cuda:%1").arg(gpu.index));
+                          }
+                      });
+}
+
+void ExportDialog::browse() {
+    const QFileInfo current(absolutePath(path_->text()));
+    const QString folder = QFileDialog::getExistingDirectory(this, "Choose where to put the export", current.path());
+    if (!folder.isEmpty()) {
+        path_->setText(QDir(folder).filePath(current.fileName()));
+    }
+}
+
+void ExportDialog::matchPathToFormat() {
+    QString path = QDir::cleanPath(path_->text());
+    path.chop(path.endsWith(fileSuffix, Qt::CaseInsensitive) ? fileSuffix.size() : 0);
+    path_->setText(format_->currentIndex() == 1 ? path + fileSuffix.toString() : path);
+}
+
+void ExportDialog::clearMessages() {
+    confirmingReplace_ = false;
+    for (Banner* banner : {error_, warning_, success_}) {
+        banner->setMessage({});
+    }
+    showBusy();
+}
+
+void ExportDialog::start() {
+    const bool replace = confirmingReplace_;
+    clearMessages();
+    exporter_.run([source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
+                   output = absolutePath(path_->text()).toStdString(),
+                   replace](Job& job) { return exportModel(job, *source, recipe, device, output, replace); },
+                  [this](const Written& written) {
+                      success_->setMessage(shown(written.summary));
+                      warning_->setMessages(written.warnings);
+                  });
+}
+
+void ExportDialog::showFailure(const QString& message, bool outputExists) {
+    confirmingReplace_ = outputExists;
+    if (outputExists) {
+        warning_->setMessage(format_->currentIndex() == 1
+                                 ? "This file already exists. Replace it?"
+                                 : "This folder already exists. Replace the model in it? Its other files are kept.");
+    } else {
+        spdlog::error("{}", message.toStdString());
+        error_->setMessage(message);
+    }
+}
+
+void ExportDialog::showBusy() {
+    const bool busy = exporter_.isBusy();
+    form_->setEnabled(!busy);
+    start_->setEnabled(!busy && !path_->text().trimmed().isEmpty() && success_->text().isEmpty());
+    start_->setText(confirmingReplace_ ? "Replace" : "Export");
+    // Replacing takes a click of its own, not a second press of Enter.
+    start_->setDefault(!confirmingReplace_);
+    close_->setText(busy ? "Cancel" : "Close");
+}
+
+void ExportDialog::reject() {
+    if (exporter_.isBusy()) {
+        exporter_.requestStop();
+    } else {
+        QDialog::reject();
+    }
+}
+
+} // namespace ws

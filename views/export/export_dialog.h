@@ -1,0 +1,51 @@
+#pragma once
+
+#include "document/document.h"
+
+#include <QDialog>
+
+class QLineEdit;
+class QPushButton;
+
+namespace ws {
+
+class Banner;
+class Picker;
+
+/// Writes the model with the recipe that the document had when the dialog opened.
+class ExportDialog : public QDialog {
+    Q_OBJECT
+
+public:
+    ExportDialog(const Document& document, QWidget* parent);
+
+    /// During an export this cancels it, and the dialog stays to say how it ended.
+    void reject() override;
+
+private:
+    QWidget* makeForm(const QString& suggestedPath);
+    void listDevices();
+    void browse();
+    void matchPathToFormat();
+    void clearMessages();
+    void start();
+    void showFailure(const QString& message, bool outputExists);
+    void showBusy();
+
+    ModelPtr source_;
+    Recipe recipe_;
+    Worker exporter_;
+    Worker deviceLister_;
+    bool confirmingReplace_ = false;
+    Picker* format_;
+    QLineEdit* path_;
+    Picker* device_;
+    QWidget* form_;
+    Banner* error_;
+    Banner* warning_;
+    Banner* success_;
+    QPushButton* close_;
+    QPushButton* start_;
+};
+
+} // namespace ws

@@ -1,0 +1,187 @@
+#include "recipe/step_form.h"
+
+#include "common/widgets.h"
+
+#include <QCheckBox>
+#include <QLineEdit>
+#include <QSlider>
+#include <QSpinBox>
+
+namespace ws {
+namespace {
+
+class PruneForm final : public StepForm {
+public:
+    PruneForm() {
+        slider_->setObjectName("pruneSlider");
+        slider_->setAccessibleName("Amount to prune");
+        slider_->setRange(0, 100);
+        setUpNumberBox(*percent_, "prunePercent", "Percent to prune");
+        percent_->setRange(0, 100);
+        percent_->setDecimals(1);
+        percent_->setSuffix("%");
+        global_->setObjectName("pruneGlobal");
+        setLayout(makeColumn({makeRow({slider_, percent_}), global_, makeSelectionRow()}));
+
+        connect(slider_, &QSlider::sliderPressed, this, [this] { gesture_ = newGesture(); });
+        connect(slider_, &QSlider::sliderReleased, this, [this] { gesture_ = newGesture(); });
+        connect(slider_, &QSlider::valueChanged, this, [this](int percent) { setFraction(percent / 100.0, gesture_); });
+        connect(percent_, &QDoubleSpinBox::valueChanged, this,
+                [this](double percent) { setFraction(qRound(percent * 10) / 1000.0, 0); });
+        connect(global_, &QCheckBox::toggled, this,
+                [this](bool global) { change<PruneStep>([&](PruneStep& step) { step.global = global; }); });
+    }
+
+private:
+    void setFraction(double fraction, quint64 gesture) {
+        change<PruneStep>([&](PruneStep& step) { step.amount = {fraction}; }, gesture);
+    }
+
+    void display(const Edit& edit) override {
+        const auto& step = std::get<PruneStep>(edit);
+        const double* fraction = std::get_if<double>(&step.amount.value);
+        slider_->setValue(fraction != nullptr ? qRound(*fraction * 100) : 0);
+        percent_->setSpecialValueText(fraction != nullptr ? "" : "count");
+        percent_->setValue(fraction != nullptr ? *fraction * 100 : 0);
+        global_->setChecked(step.global);
+    }
+
+    QSlider* slider_ = new QSlider(Qt::Horizontal);
+    QDoubleSpinBox* percent_ = new QDoubleSpinBox;
+    QCheckBox* global_ = new QCheckBox("One threshold for all tensors");
+    quint64 gesture_ = newGesture();
+};
+
+class PadForm final : public StepForm {
+public:
+    PadForm() {
+        setUpNumberBox(*dimension_, "padDimension", "Dimension");
+        dimension_->setRange(-static_cast<int>(rankLimit), rankLimit);
+        setUpNumberBox(*size_, "padSize", "Size");
+        size_->setRange(1, INT_MAX);
+        value_->setObjectName("padValue");
+        value_->setAccessibleName("Value to pad with");
+        value_->setAlignment(Qt::AlignRight);
+        value_->setFixedWidth(size_->maximumWidth());
+        setLayout(makeColumn({makeRow({subject_, dimension_}, 6), makeRow({goal_, size_}, 6),
+                              makeRow({fill_, value_}, 6), first_, selection_},
+                             6));
+
+        connect(subject_, &Picker::currentIndexChanged, this, [this](int subject) {
+            // The two subjects allow different options, so each starts from its own defaults.
+            edit([&](PadStep& step) { step = subject == 0 ? PadStep{.meanRows = true} : PadStep{.dimension = 0}; });
+        });
+        connect(dimension_, &QSpinBox::valueChanged, this,
+                [this](int dimension) { edit([&](PadStep& step) { step.dimension = dimension; }); });
+        connect(goal_, &Picker::activated, this,
+                [this](int goal) { edit([&](PadStep& step) { step.goal = static_cast<PadStep::Goal>(goal); }); });
+        connect(size_, &QSpinBox::valueChanged, this,
+                [this](int size) { edit([&](PadStep& step) { step.size = size; }); });
+        connect(first_, &QCheckBox::toggled, this,
+                [this](bool first) { edit([&](PadStep& step) { step.first = first; }); });
+        connect(fill_, &Picker::currentIndexChanged, this, [this](int fill) {
+            edit([&](PadStep& step) {
+                step.meanRows = fill == 1;
+                step.value = 0;
+            });
+        });
+        connect(value_, &QLineEdit::editingFinished, this, &PadForm::takeValue);
+    }
+
+private:
+    void edit(const std::function<void(PadStep&)>& modify) { change<PadStep>(modify); }
+
+    void takeValue() {
+        if (value_->isModified()) {
+            bool isNumber = false;
+            const double value = value_->text().toDouble(&isNumber);
+            // What is no number leaves the step as it is, and the box shows its value again.
+            edit([&](PadStep& step) {
+                step.value = isNumber ? value : step.value;
+                showValue(step.value);
+            });
+        }
+    }
+
+    void showValue(double value) { value_->setText(QString::number(value, 'g', QLocale::FloatingPointShortest)); }
+
+    void display(const Edit& edit) override {
+        const auto& step = std::get<PadStep>(edit);
+        const bool isDimension = step.dimension.has_value();
+        subject_->setCurrentIndex(isDimension ? 1 : 0);
+        dimension_->setValue(static_cast<int>(step.dimension.value_or(0)));
+        const QStringList goals{"To a length of", "To a multiple of", "To the longest"};
+        if (goal_->count() != (isDimension ? 3 : 2)) {
+            goal_->clear();
+            goal_->addItems(goals.first(isDimension ? 3 : 2));
+        }
+        goal_->setCurrentIndex(static_cast<int>(step.goal));
+        size_->setValue(static_cast<int>(std::min<int64_t>(step.size, INT_MAX)));
+        fill_->setCurrentIndex(step.meanRows ? 1 : 0);
+        fill_->setEnabled(!isDimension);
+        showValue(step.value);
+        first_->setChecked(step.first);
+        size_->setVisible(step.goal != PadStep::Goal::Longest);
+        value_->setVisible(!step.meanRows);
+        for (QWidget* control : std::initializer_list<QWidget*>{dimension_, first_, selection_}) {
+            control->setVisible(isDimension);
+        }
+    }
+
+    Picker* subject_ = new Picker({"The vocabulary", "Dimension"}, "padSubject", "What to pad");
+    QSpinBox* dimension_ = new QSpinBox;
+    Picker* goal_ = new Picker({}, "padGoal", "How far to pad");
+    QSpinBox* size_ = new QSpinBox;
+    Picker* fill_ = new Picker({"With the value", "With mean rows"}, "padFill", "What to pad with");
+    QLineEdit* value_ = new QLineEdit;
+    QCheckBox* first_ = new QCheckBox("Before the data");
+    QWidget* selection_ = makeSelectionRow();
+};
+
+class CastForm final : public StepForm {
+public:
+    CastForm() {
+        setLayout(makeColumn({type_}));
+        connect(type_, &Picker::currentTextChanged, this, [this](const QString& type) {
+            change<CastStep>([&](CastStep& step) { step.dtype = CastStep::parseType(type.toStdString()); });
+        });
+    }
+
+private:
+    void display(const Edit& edit) override {
+        type_->setCurrentText(shown(elementType(std::get<CastStep>(edit).dtype).name));
+    }
+
+    Picker* type_ = new Picker({"float32", "float16", "bfloat16"}, "castType", "Type to cast to");
+};
+
+class QuantizeForm final : public StepForm {
+public:
+    QuantizeForm() {
+        setLayout(makeColumn(
+            {makeParagraph("4.5 bits a weight, for transformers with bitsandbytes.", "caption"), makeSelectionRow()}));
+    }
+
+private:
+    void display(const Edit& /*edit*/) override {}
+};
+
+} // namespace
+
+StepForm* makePruneForm() {
+    return new PruneForm;
+}
+
+StepForm* makePadForm() {
+    return new PadForm;
+}
+
+StepForm* makeCastForm() {
+    return new CastForm;
+}
+
+StepForm* makeQuantizeForm() {
+    return new QuantizeForm;
+}
+
+} // namespace ws

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "document/document.h"
+
+#include <QFrame>
+
+class QCheckBox;
+class QLabel;
+class QPushButton;
+class QVBoxLayout;
+
+namespace ws {
+
+class StepForm;
+
+/// The recipe's steps as cards, above the result that they give.
+class RecipePanel : public QFrame {
+    Q_OBJECT
+
+public:
+    explicit RecipePanel(Document& document);
+
+Q_SIGNALS:
+    void exportWanted();
+
+private:
+    struct Card {
+        size_t kind;
+        QFrame* frame;
+        QCheckBox* enabled;
+        StepForm* form;
+    };
+
+    QLayout* makeHeader();
+    QLayout* makeAddButtons();
+    Card makeCard(size_t position, size_t kind);
+    void changeStep(size_t position, const std::function<void(Step&)>& modify, const QString& description,
+                    quint64 gesture);
+    void showRecipe();
+
+    Document& document_;
+    QVBoxLayout* cardColumn_;
+    QLabel* emptyHint_;
+    QPushButton* addQuantize_ = nullptr;
+    std::vector<Card> cards_;
+};
+
+} // namespace ws

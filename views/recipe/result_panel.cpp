@@ -1,0 +1,61 @@
+#include "recipe/result_panel.h"
+
+#include "base/text.h"
+#include "common/progress_strip.h"
+#include "common/widgets.h"
+
+namespace ws {
+
+ResultPanel::ResultPanel(const Document& document)
+    : document_(document), problem_(new Banner("error", "recipeProblem")),
+      size_(new Figure("Export size", "resultSize")), edited_(new Figure("Edited", "resultEdited")),
+      zeros_(new Figure("Zeros in those", "resultZeros")), error_(new Figure("RMS error in those", "resultRmse")),
+      export_(makeButton("Export…", "export", "primary")) {
+    setProperty("kind", "footer");
+    auto* figures = new QGridLayout;
+    figures->addWidget(size_, 0, 0);
+    figures->addWidget(edited_, 0, 1);
+    figures->addWidget(zeros_, 1, 0);
+    figures->addWidget(error_, 1, 1);
+    figures->setColumnStretch(0, 1);
+    figures->setColumnStretch(1, 1);
+    setLayout(
+        makeColumn({problem_, figures, new ProgressStrip(document.measurer(), true), export_}, 6, {14, 12, 14, 12}));
+    connect(export_, &QPushButton::clicked, this, &ResultPanel::exportWanted);
+    connect(&document, &Document::outcomeChanged, this, &ResultPanel::refresh);
+}
+
+void ResultPanel::refresh() {
+    const auto& plan = document_.plan();
+    const auto& outcome = document_.outcome();
+    problem_->setMessage(document_.problem());
+    export_->setEnabled(plan && document_.problem().isEmpty());
+    size_->setValue(plan ? shown(formatBytes(plan->bytes())) : "–");
+    const int64_t sourceBytes = weightFileBytes(*document_.opened()->model);
+    const bool resized = plan && formatBytes(plan->bytes()) != formatBytes(sourceBytes);
+    size_->setCaption(resized ? "Export size, " + shown(formatPercent(plan->bytes(), sourceBytes)) : "Export size");
+
+    const QString unknown = !outcome && document_.problem().isEmpty() ? "…" : "–";
+    const bool hasEdits = outcome && outcome->editedCount > 0;
+    const Change total = hasEdits ? outcome->editedTotal : Change();
+    edited_->setValue(outcome ? shown(countOf(outcome->editedCount, "tensor")) : unknown);
+    zeros_->setValue(hasEdits ? shown(formatPercent(total.zeros, total.elements)) : unknown);
+    error_->setValue(hasEdits ? QString::number(total.rmse(), 'g', 4) : unknown);
+}
+
+Remarks::Remarks(const Document& document) {
+    auto* warnings = new Banner("warning", "recipeWarnings");
+    auto* notes = new Banner("caption", "recipeNotes");
+    setLayout(makeColumn({warnings, notes}));
+    connect(&document, &Document::outcomeChanged, this, [&document, warnings, notes] {
+        const auto& plan = document.plan();
+        std::vector<std::string> lines = plan ? plan->edited.warnings : std::vector<std::string>();
+        if (const auto& outcome = document.outcome()) {
+            lines.insert(lines.begin(), outcome->warnings.begin(), outcome->warnings.end());
+        }
+        warnings->setMessages(lines);
+        notes->setMessages(plan ? plan->edited.notes : std::vector<std::string>());
+    });
+}
+
+} // namespace ws

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "edit/steps.h"
+
+#include <QWidget>
+
+class QAbstractSpinBox;
+class QLineEdit;
+
+namespace ws {
+
+/// The controls for one kind of step. A form changes only the field that was touched, so a value from a
+/// recipe file that its controls cannot show exactly is never altered by the way.
+class StepForm : public QWidget {
+    Q_OBJECT
+
+public:
+    /// `edit` is of the form's own kind.
+    void setEdit(const Edit& edit);
+
+Q_SIGNALS:
+    /// Changes with the same nonzero `gesture` are one movement of one control.
+    void edited(const ws::Edit& edit, quint64 gesture);
+
+protected:
+    virtual void display(const Edit& edit) = 0;
+
+    template <typename Kind, typename Modify>
+    void change(const Modify& modify, quint64 gesture = 0) {
+        if (!displaying_) {
+            Edit changed = edit_;
+            modify(std::get<Kind>(changed));
+            Q_EMIT edited(changed, gesture);
+        }
+    }
+
+    static quint64 newGesture();
+    static void setUpNumberBox(QAbstractSpinBox& box, const char* name, const QString& accessibleName);
+
+    /// The "only" and "skip" boxes, for a kind of step that has a selection.
+    QWidget* makeSelectionRow();
+
+private:
+    QLineEdit* makeGlobBox(const char* name, const QString& placeholder, std::vector<std::string> Selection::* globs);
+
+    Edit edit_;
+    bool displaying_ = false;
+    std::vector<std::pair<QLineEdit*, std::vector<std::string> Selection::*>> globBoxes_;
+};
+
+StepForm* makePruneForm();
+StepForm* makePadForm();
+StepForm* makeCastForm();
+StepForm* makeQuantizeForm();
+
+} // namespace ws
