@@ -1,0 +1,54 @@
+find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
+
+add_library(ws_test_support STATIC support/fixtures.cpp)
+target_include_directories(ws_test_support PUBLIC .)
+target_link_libraries(ws_test_support PUBLIC ws_core Qt6::Test)
+
+# Stand-ins for the NVIDIA driver and for CUDA modules, each in a folder of its own beside bin/.
+function(add_fake folder name source)
+    add_library(fake_${folder} MODULE fakes/${source})
+    target_compile_definitions(fake_${folder} PRIVATE ${ARGN})
+    target_include_directories(fake_${folder} PRIVATE
+        "${PROJECT_BINARY_DIR}/include/tensor" "${PROJECT_BINARY_DIR}/include/compute")
+    set_target_properties(fake_${folder} PROPERTIES
+        OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/fakes/${folder}")
+    add_dependencies(ws_test_support fake_${folder})
+endfunction()
+add_fake(driver cuda driver.cpp)
+set_target_properties(fake_driver PROPERTIES SUFFIX .so.1)
+add_fake(faithful weightscope-cuda12 host_module.cpp FLAW=None)
+add_fake(wrong weightscope-cuda12 host_module.cpp FLAW=WrongCode)
+add_fake(failing weightscope-cuda12 host_module.cpp FLAW=Fails)
+add_fake(outdated weightscope-cuda12 host_module.cpp FLAW=OldVersion)
+
+function(add_qt_test source)
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} "${source}")
+    set_target_properties(${name} PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+    target_link_libraries(${name} PRIVATE ws_test_support)
+    add_test(NAME ${name} COMMAND ${ARGN} $<TARGET_FILE:${name}>)
+endfunction()
+
+file(GLOB core_tests CONFIGURE_DEPENDS core/*.cpp)
+foreach(source IN LISTS core_tests)
+    add_qt_test("${source}")
+endforeach()
+
+if(WEIGHTSCOPE_WINDOW)
+    # A real X server where there is one, and never the desktop of whoever runs the tests.
+    find_program(XVFB_RUN xvfb-run)
+    if(XVFB_RUN)
+        add_qt_test(views/test_window.cpp "${XVFB_RUN}" --auto-servernum "--server-args=-screen 0 1600x1000x24"
+                    env QT_QPA_PLATFORM=xcb)
+    else()
+        add_qt_test(views/test_window.cpp env QT_QPA_PLATFORM=offscreen)
+    endif()
+    target_link_libraries(test_window PRIVATE ws_views)
+endif()
+
+if(WEIGHTSCOPE_PYTHON)
+    add_test(NAME reference COMMAND "${WEIGHTSCOPE_PYTHON}" -m pytest -q WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    set_tests_properties(reference PROPERTIES ENVIRONMENT "WEIGHTSCOPE_BUILD=${PROJECT_BINARY_DIR}" TIMEOUT 2400)
+else()
+    message(STATUS "Skipping the reference tests; set WEIGHTSCOPE_PYTHON to run them")
+endif()

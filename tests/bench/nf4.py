@@ -1,0 +1,127 @@
+"""Time `quantize --type nf4` and `inspect` as whole processes, beside bitsandbytes' CPU work alone.
+
+The model is Llama-shaped, with 483 million bfloat16 weights, and is read from a warm page cache. The exit
+status is 1 if a target is missed.
+
+usage: ./dev bench [--runs N]
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import bitsandbytes
+import torch
+from safetensors.torch import load_file
+from transformers import LlamaConfig, LlamaForCausalLM
+
+SPEED_RATIO_TARGET = 12
+MEMORY_TARGET_MB = 300
+INSPECT_TARGET_MS = 20
+
+# A child's peak memory starts at its parent's, so a small Python stands between this one and the program.
+MEASURE = """
+import json, os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(json.dumps([time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6]))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mb: float
+
+
+def run_process(*command: str | Path) -> Run:
+    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *command], check=True, stdout=subprocess.PIPE)
+    return Run(*json.loads(done.stdout))
+
+
+def make_model(folder: Path) -> None:
+    config = LlamaConfig(
+        hidden_size=2048,
+        intermediate_size=5632,
+        num_hidden_layers=8,
+        num_attention_heads=32,
+        num_key_value_heads=4,
+        vocab_size=32000,
+    )
+    torch.manual_seed(0)
+    unfinished = folder.with_suffix(".unfinished")
+    LlamaForCausalLM(config).to(torch.bfloat16).save_pretrained(unfinished)
+    unfinished.rename(folder)
+
+
+def time_bitsandbytes(weights: list[torch.Tensor]) -> float:
+    start = time.perf_counter()
+    for weight in weights:
+        bitsandbytes.functional.quantize_4bit(weight, blocksize=64, quant_type="nf4")
+    return time.perf_counter() - start
+
+
+def require_same_codes(weights: dict[str, torch.Tensor], export: Path) -> None:
+    written = load_file(export / "model.safetensors")
+    for name, weight in weights.items():
+        codes, state = bitsandbytes.functional.quantize_4bit(weight, blocksize=64, quant_type="nf4")
+        if not (torch.equal(codes, written[name]) and torch.equal(state.absmax, written[f"{name}.absmax"])):
+            sys.exit(f"{name} differs from bitsandbytes' result, so the times mean nothing")
+
+
+def spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.3f} s (from {min(seconds):.3f} to {max(seconds):.3f})"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("--models", type=Path, required=True, help="where the generated model is kept")
+    parser.add_argument("--runs", type=int, default=7)
+    args = parser.parse_args()
+    model = args.models / "llama-483m"
+    if not model.exists():
+        make_model(model)
+
+    threads = len(os.sched_getaffinity(0))
+    torch.set_num_threads(threads)
+    weights = {name: value.clone() for name, value in load_file(model / "model.safetensors").items() if "_proj" in name}
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        export = Path(scratch) / "nf4"
+        quantize = (args.program, "quantize", model, "-o", export, "--type", "nf4", "--device", "cpu")
+        run_process(*quantize)
+        require_same_codes(weights, export)
+        for _ in range(args.runs):
+            theirs.append(time_bitsandbytes(list(weights.values())))
+            shutil.rmtree(export)
+            ours.append(run_process(*quantize))
+    inspect_ms = 1000 * statistics.median(run_process(args.program, "inspect", model).seconds for _ in range(21))
+
+    ratio = statistics.median(theirs) / statistics.median(run.seconds for run in ours)
+    peak_mb = max(run.peak_mb for run in ours)
+    print(f"{threads} threads, medians of {args.runs} alternating runs, torch {torch.__version__}")
+    print(f"bitsandbytes {bitsandbytes.__version__}, quantizing in memory: {spread(theirs)}")
+    print(f"weightscope quantize, whole process: {spread([run.seconds for run in ours])}")
+    results = [
+        (f"{ratio:.1f} times faster (target {SPEED_RATIO_TARGET})", ratio >= SPEED_RATIO_TARGET),
+        (f"peak memory {peak_mb:.0f} MB (target {MEMORY_TARGET_MB})", peak_mb < MEMORY_TARGET_MB),
+        (f"inspect {inspect_ms:.1f} ms (target {INSPECT_TARGET_MS})", inspect_ms < INSPECT_TARGET_MS),
+    ]
+    for text, met in results:
+        print("met   " if met else "MISSED", text)
+    return 0 if all(met for _, met in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

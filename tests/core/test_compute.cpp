@@ -1,0 +1,229 @@
+#include "support/fixtures.h"
+
+#include "base/system.h"
+#include "compute/cpu/kernels.h"
+#include "compute/loader.h"
+#include "compute/probe.h"
+
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <numeric>
+#include <set>
+
+using namespace ws;
+using namespace ws::test;
+
+namespace {
+
+constexpr uint8_t guardByte = 0xCD;
+constexpr float guardFloat = -77;
+
+void forEachSimdTarget(const std::function<void()>& check) {
+    for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+        hwy::SetSupportedTargetsForTest(target);
+        check();
+        if (QTest::currentTestFailed()) {
+            qWarning("on %s", cpu::simdTarget());
+            break;
+        }
+    }
+    hwy::SetSupportedTargetsForTest(0);
+}
+
+/// Outputs with guard values past their ends.
+struct Encoded {
+    std::vector<uint8_t> codes;
+    std::vector<float> absmax;
+
+    template <typename Encode>
+    Encoded(WsNf4Chunk chunk, const Encode& encode)
+        : codes(static_cast<size_t>(nf4ByteCount(chunk)) + 32, guardByte),
+          absmax(static_cast<size_t>(nf4BlockCount(chunk)) + 4, guardFloat) {
+        chunk.codes = codes.data();
+        chunk.absmax = absmax.data();
+        encode(chunk);
+    }
+
+    bool operator==(const Encoded&) const = default;
+};
+
+NvidiaDriver fakeDriver(const char* status = "0") {
+    qputenv("FAKE_CUDA_STATUS", status);
+    return detectNvidiaDriver(fakeFolder("driver") / "libcuda.so.1");
+}
+
+} // namespace
+
+class ComputeTest : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void dispatchReachesEveryTarget() {
+        std::set<std::string> names;
+        forEachSimdTarget([&] { names.insert(cpu::simdTarget()); });
+        QCOMPARE(names.size(), hwy::SupportedAndGeneratedTargets().size());
+    }
+
+    void nf4EqualsTheReferenceAtEveryLength() {
+        Bench bench;
+        for (const auto& [dtype, type] :
+             {std::pair{DType::F32, WsFloat32}, {DType::F16, WsFloat16}, {DType::BF16, WsBfloat16}}) {
+            const std::string values = readAll(bench.job, *normalTensor({5000}, 1, dtype));
+            forEachSimdTarget([&, size = bytesOf(dtype), valueType = type] {
+                QVERIFY(agreesWithReference(*cpuBackend()));
+                for (int64_t count = 0; count < 4900; count += count < 260 ? 1 : 463) {
+                    for (const int64_t blockSize : {32, 64, 256}) {
+                        const WsNf4Chunk chunk{
+                            values.data() + count % 5 * size, valueType, count, blockSize, nullptr, nullptr};
+                        QVERIFY(Encoded(chunk, cpu::encodeNf4) ==
+                                Encoded(chunk, [](const WsNf4Chunk& each) { encodeNf4Reference(each); }));
+                    }
+                }
+            });
+        }
+    }
+
+    void nf4ScalesRevealNanAndInfinity() {
+        forEachSimdTarget([] {
+            for (const uint16_t bad : {floatToFloat16(NAN), floatToFloat16(-INFINITY)}) {
+                for (size_t position = 0; position < 70; ++position) {
+                    std::vector<uint16_t> values(70, floatToFloat16(1));
+                    values[position] = bad;
+                    const Encoded encoded({values.data(), WsFloat16, 70, 64, nullptr, nullptr}, cpu::encodeNf4);
+                    QVERIFY(!std::isfinite(encoded.absmax[position / 64]));
+                }
+            }
+        });
+    }
+
+    void decodingEqualsTheReference() {
+        std::vector<uint8_t> codes(256);
+        std::iota(codes.begin(), codes.end(), 0);
+        const std::vector<float> scales = normalValues(256, 2);
+        const std::vector<float> levels = normalValues(16, 3);
+        forEachSimdTarget([&] {
+            for (int64_t count = 0; count <= 512; ++count) {
+                const Packed4Bit packed{codes.data(), scales.data(), levels.data(), count, count % 3 == 0 ? 6 : 64};
+                std::vector<float> expected(550, guardFloat);
+                std::vector<float> decoded = expected;
+                decode4BitReference(packed, expected.data());
+                cpu::decode4Bit(packed, decoded.data());
+                QCOMPARE(decoded, expected);
+            }
+        });
+    }
+
+    void wideningGivesTheBitsOfTheTable() {
+        std::vector<uint16_t> codes(UINT16_MAX);
+        std::iota(codes.begin(), codes.end(), 0);
+        const auto* bytes = reinterpret_cast<const std::byte*>(codes.data());
+        forEachSimdTarget([&] {
+            for (const DType dtype : {DType::F16, DType::BF16}) {
+                std::vector<float> expected(codes.size());
+                std::vector<float> widened(codes.size());
+                elementType(dtype).toFloats(bytes, std::ssize(codes), expected.data());
+                cpu::toFloats(dtype, bytes, std::ssize(codes), widened.data());
+                QVERIFY(std::ranges::equal(widened, expected, {}, bitsOfFloat, bitsOfFloat));
+            }
+        });
+    }
+
+    void reductionsCoverEveryTail() {
+        const std::vector<float> twos(100, 2);
+        const std::vector<float> zeros(100, -0.0F);
+        forEachSimdTarget([&] {
+            for (int count = 0; count < 100; ++count) {
+                QCOMPARE(cpu::squaredDistance(twos.data(), zeros.data(), count), static_cast<float>(4 * count));
+                QCOMPARE(cpu::countZeros(zeros.data(), count), count);
+                QCOMPARE(cpu::countZeros(twos.data(), count), 0);
+            }
+        });
+    }
+
+    void havingNoGpuIsNoProblem() {
+        for (const NvidiaDriver& driver : {detectNvidiaDriver("libno-such-driver.so"), fakeDriver("100")}) {
+            const BackendChoice choice = chooseBackend({}, driver, fakeFolder("faithful"));
+            QCOMPARE(choice.backend->device(), "cpu");
+            QVERIFY(!choice.problem);
+            VERIFY_FAILS(chooseBackend(DeviceRequest::parse("cuda"), driver, fakeFolder("faithful")),
+                         "CUDA cannot be used");
+        }
+    }
+
+    void aGpuThatPassesTheProbeIsUsed() {
+        const NvidiaDriver driver = fakeDriver();
+        QCOMPARE(driver.gpus.size(), 2U);
+        QCOMPARE(driver.gpus[1].name, "Fake Small");
+        QCOMPARE(driver.gpus[1].capabilityMinor, 5);
+        const auto deviceFor = [&](const char* request) {
+            return chooseBackend(DeviceRequest::parse(request), driver, fakeFolder("faithful")).backend->device();
+        };
+        QCOMPARE(deviceFor("auto"), "cuda:0");
+        QCOMPARE(deviceFor("cuda:1"), "cuda:1");
+        QCOMPARE(deviceFor("cpu"), "cpu");
+        VERIFY_FAILS(deviceFor("cuda:2"), "no GPU 2");
+        VERIFY_FAILS(deviceFor("cuda:x"), "not a device");
+    }
+
+    void anUnusableGpuIsExplained_data() {
+        QTest::addColumn<QByteArray>("module");
+        QTest::addColumn<QByteArray>("status");
+        QTest::addColumn<int>("driverVersion");
+        QTest::addColumn<QString>("cause");
+        const auto row = [](const char* module, const char* status, int version, const char* cause) {
+            QTest::newRow(cause) << QByteArray(module) << QByteArray(status) << version << QString(cause);
+        };
+        row("wrong", "0", 12040, "differs from the CPU's");
+        row("failing", "0", 12040, "out of memory");
+        row("outdated", "0", 12040, "another version");
+        row("absent", "0", 12040, "no CUDA module");
+        row("faithful", "0", 11080, "runs CUDA up to 11.8");
+        row("faithful", "34", 12040, "stub");
+    }
+
+    void anUnusableGpuIsExplained() {
+        QFETCH(QByteArray, module);
+        QFETCH(QByteArray, status);
+        QFETCH(int, driverVersion);
+        QFETCH(QString, cause);
+        NvidiaDriver driver = fakeDriver(status);
+        driver.cudaVersion = driverVersion;
+        const BackendChoice choice = chooseBackend({}, driver, fakeFolder(module));
+        QCOMPARE(choice.backend->device(), "cpu");
+        VERIFY_CONTAINS(choice.problem.value_or(Problem()).message.c_str(), cause);
+        VERIFY_FAILS(chooseBackend(DeviceRequest::parse("cuda"), driver, fakeFolder(module)), cause);
+    }
+
+    void theRealModuleLoadsAndKnowsItsVersion() {
+        const Library module = findCudaModule(moduleFolder());
+        if (!module.found()) {
+            QSKIP("This build has no CUDA module.");
+        }
+        const SharedLibrary library(module.path);
+        const auto entry = library.function<decltype(weightscopeComputeModule)>("weightscopeComputeModule");
+        QVERIFY2(entry != nullptr, library.failure().c_str());
+        QCOMPARE(entry()->version, wsComputeVersion);
+        VERIFY_FAILS(agreesWithReference(*moduleBackend(*entry(), 999)), "cuda:999 failed");
+    }
+
+    void aRealGpuEqualsTheReference() {
+        if (!fs::exists("/dev/nvidiactl") || !findCudaModule(moduleFolder()).found()) {
+            QSKIP("This needs an NVIDIA GPU and the CUDA module.");
+        }
+        QVERIFY(agreesWithReference(*chooseBackend(DeviceRequest::parse("cuda")).backend));
+    }
+
+    void librariesAreFoundInOrder() {
+        const Bench bench;
+        for (const char* file : {"first/libcublas.so.12", "first/libcublas.so.12.4.5", "second/libcublas.so.13"}) {
+            writeFile(bench.path(file), "");
+        }
+        const auto libraries = findCudaLibraries({bench.path("absent"), bench.path("first"), bench.path("second")});
+        QCOMPARE(std::ranges::find(libraries, "cuBLAS", &Library::name)->version, "12.4.5");
+        QCOMPARE(std::ranges::count_if(libraries, &Library::found), 1);
+    }
+};
+
+QTEST_GUILESS_MAIN(ComputeTest)
+#include "test_compute.moc"

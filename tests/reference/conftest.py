@@ -1,0 +1,28 @@
+import os
+
+import pytest
+import torch
+from huggingface_hub import snapshot_download
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def plain_bitsandbytes_layout(monkeypatch):
+    """On CPUs with AVX512-BF16, bitsandbytes repacks 4-bit weights and then fails on odd shapes."""
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
+
+
+@pytest.fixture(scope="session", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def real_model(request):
+    try:
+        return snapshot_download(
+            request.param, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"]
+        )
+    except OSError as error:
+        if os.environ.get("CI") and "distilgpt2" in request.param:
+            raise
+        pytest.skip(f"{request.param} could not be downloaded: {error}")

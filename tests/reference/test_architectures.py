@@ -1,0 +1,151 @@
+"""Each row of the architecture table, as a small random model, against transformers."""
+
+import json
+import re
+
+import pytest
+import torch
+import transformers
+from harness import (
+    ROOT,
+    assert_same,
+    assert_same_packing,
+    load_whole,
+    packed_layers,
+    quantized_by_bitsandbytes,
+    report,
+    run,
+)
+from safetensors.torch import load_file, save_file
+from transformers import AutoConfig
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48, "vocab_size": 99}
+DECODER = SIZES | {"num_key_value_heads": 2, "head_dim": 16, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+GPT = {"n_embd": 32, "n_layer": 2, "n_head": 2, "vocab_size": 99}
+WHISPER = {
+    f"{side}_{key}": size
+    for side in ("encoder", "decoder")
+    for key, size in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 48)]
+}
+MODELS = {
+    **{name: ("CausalLM", DECODER) for name in ["llama", "mistral", "qwen2", "qwen3", "phi3", "gemma", "gemma2"]},
+    "opt": ("CausalLM", SIZES | {"ffn_dim": 48, "word_embed_proj_dim": 16}),
+    "gpt2": ("CausalLM", GPT),
+    "openai-gpt": ("CausalLM", GPT),
+    "bert": ("MaskedLM", SIZES),
+    "roberta": ("MaskedLM", SIZES),
+    "distilbert": ("MaskedLM", {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 48, "vocab_size": 99}),
+    "t5": ("Seq2SeqLM", {"d_model": 32, "d_kv": 16, "d_ff": 48, "num_layers": 1, "num_heads": 2, "vocab_size": 99}),
+    "whisper": (
+        "SpeechSeq2Seq",
+        WHISPER | {"d_model": 32, "vocab_size": 99, "pad_token_id": 0, "max_source_positions": 4},
+    ),
+    "vit": ("ImageClassification", SIZES | {"image_size": 8, "patch_size": 4}),
+}
+IDS = torch.tensor([[3, 14, 15, 92, 65]])
+
+
+def save_model(name, folder, task=None):
+    model_class = getattr(transformers, f"AutoModelFor{task or MODELS[name][0]}")
+    model = model_class.from_config(AutoConfig.for_model(name, **MODELS[name][1])).eval()
+    for parameter in model.parameters():
+        parameter.data.normal_(std=0.2)
+    model.save_pretrained(folder)
+    return model, model_class
+
+
+@torch.no_grad()
+def logits(model):
+    inputs = {"input_ids": IDS, "pixel_values": torch.ones(1, 3, 8, 8), "input_features": torch.ones(1, 80, 8)}
+    decoder = {"decoder_input_ids": IDS} if model.config.is_encoder_decoder else {}
+    return model(**{model.main_input_name: inputs[model.main_input_name]}, **decoder).logits
+
+
+def test_every_row_is_covered():
+    assert set(re.findall(r'modelType = "(.+?)"', (ROOT / "core/model/architecture.cpp").read_text())) == MODELS.keys()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_counts_with_ties_left_out_shared_or_copied(name, tmp_path):
+    model, _ = save_model(name, tmp_path)
+    total = sum(parameter.numel() for parameter in model.parameters())
+    assert report("inspect", tmp_path)["parameters"]["total"] == total
+    torch.save(model.state_dict(), tmp_path / "shared.pt")
+    assert report("inspect", tmp_path / "shared.pt")["parameters"]["total"] == total
+
+    # Only the table knows about the ties now: the copies share nothing, and the config is silent.
+    save_file({key: value.clone() for key, value in model.state_dict().items()}, tmp_path / "model.safetensors")
+    config = json.loads((tmp_path / "config.json").read_text())
+    config.pop("tie_word_embeddings", None)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert report("inspect", tmp_path)["parameters"]["total"] == total
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_nf4_loads_with_the_logits_of_bitsandbytes(name, tmp_path):
+    _, model_class = save_model(name, tmp_path / "source")
+    run("quantize", tmp_path / "source", "-o", tmp_path / "out", "--type", "nf4")
+    ours = load_whole(tmp_path / "out", model_class)
+    # Left to itself, transformers would also pack a classifier that has a bias.
+    theirs = quantized_by_bitsandbytes(
+        tmp_path / "source", model_class, llm_int8_skip_modules=["classifier"] if name == "vit" else None
+    )
+    assert_same_packing(ours, theirs)
+    assert_same(logits(ours), logits(theirs))
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "vit"])
+def test_a_padded_vocabulary_keeps_the_old_logits(name, pickled, tmp_path):
+    model, model_class = save_model(name, tmp_path / "source")
+    if pickled:
+        (tmp_path / "source/model.safetensors").unlink()
+        torch.save(model.state_dict(), tmp_path / "source/pytorch_model.bin")
+    run("pad", tmp_path / "source", "-o", tmp_path / "out", "--vocab", "--multiple", 64, "--mean")
+    padded = logits(load_whole(tmp_path / "out", model_class))
+    assert padded.shape[-1] == 128
+    torch.testing.assert_close(padded[..., :99], logits(model))
+
+
+def test_a_layer_that_transformers_will_skip_stays_unpacked(tmp_path):
+    _, model_class = save_model("distilbert", tmp_path / "source", "SequenceClassification")
+    assert "pre_classifier" in run("quantize", tmp_path / "source", "-o", tmp_path / "out", "--type", "nf4").stderr
+    theirs = quantized_by_bitsandbytes(tmp_path / "source", model_class, llm_int8_skip_modules=["classifier"])
+    assert_same(logits(load_whole(tmp_path / "out", model_class)), logits(theirs))
+
+
+@pytest.mark.parametrize("skipped", [[], ["h.1.mlp.c_fc"]])
+def test_gpt2_without_its_prefix(skipped, tmp_path):
+    save_model("gpt2", tmp_path / "source")
+    weights = tmp_path / "source/model.safetensors"
+    save_file(
+        {key.removeprefix("transformer."): value.clone() for key, value in load_file(weights).items()},
+        tmp_path / "bare",
+        {"format": "pt"},
+    )
+    (tmp_path / "bare").replace(weights)
+    run(
+        "quantize",
+        tmp_path / "source",
+        "-o",
+        tmp_path / "out",
+        "--type",
+        "nf4",
+        *[f"--skip={name}" for name in skipped],
+    )
+    ours = load_whole(tmp_path / "out")
+    assert len(packed_layers(ours)) == 8 - len(skipped)
+    assert_same(
+        logits(ours),
+        logits(quantized_by_bitsandbytes(tmp_path / "source", llm_int8_skip_modules=["lm_head", *skipped])),
+    )
+
+
+@pytest.mark.parametrize("packed", ["folder", "file.safetensors"])
+def test_decoding_gpt2_turns_its_matrices_back(packed, tmp_path):
+    model, _ = save_model("gpt2", tmp_path / "source")
+    run("quantize", tmp_path / "source", "-o", tmp_path / packed, "--type", "nf4")
+    run("convert", tmp_path / packed, "-o", tmp_path / "plain.safetensors", "--dtype", "f32")
+    for name, weight in load_file(tmp_path / "plain.safetensors").items():
+        original = model.state_dict()[name]
+        assert (weight - original).norm() <= 0.12 * original.norm(), name

@@ -1,0 +1,111 @@
+"""Exit statuses, streams and signals: what scripts rely on."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+import torch
+from harness import BUILD, PROGRAM, SAMPLE, report, run
+from safetensors.torch import load_file, save_file
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "insepct",
+        "inspect",
+        "inspect MODEL --base other",
+        "inspect MODEL --threads 0",
+        "convert MODEL",
+        "convert MODEL --dry-run --dtype f8",
+        "convert MODEL --dry-run --device tpu",
+        "prune MODEL --dry-run --method wanda",
+        "prune MODEL --dry-run --method l1 --amount 1.5",
+        "prune MODEL --dry-run --method l1 --amount 0.1 --amount 0.2",
+        "pad MODEL --dry-run --vocab --dim 0 --to 4",
+        "pad MODEL --dry-run --vocab --multiple 0",
+        "pad MODEL --dry-run --vocab --to 600 --first",
+        "quantize MODEL --dry-run --type q4_k_m",
+        "quantize MODEL --dry-run --type nf4 --double-quant",
+    ],
+)
+def test_wrong_usage_is_status_2(words):
+    done = run(*[SAMPLE if word == "MODEL" else word for word in words.split()], status=2)
+    assert done.stdout == ""
+    assert done.stderr.startswith("error: ")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("inspect absent.pt --json", "absent.pt: it cannot be opened (no such file"),
+        ("dump MODEL norm.weight -o x.npy", "try model.layers.0.input_layernorm.weight"),
+        ("convert MODEL -o x.gguf", "does not write GGUF"),
+        ("convert MODEL -o taken.safetensors", "--force"),
+        ("convert MODEL -o taken.safetensors/inside", "nothing can be written there"),
+        ("convert MODEL -o . --force", "working folder"),
+        ("convert MODEL -o x --save-recipe taken.safetensors", "--force"),
+        ("quantize MODEL -o x --type nf4 --device cuda:99", "CUDA cannot be used"),
+    ],
+)
+def test_bad_input_is_one_sentence_and_status_1(words, cause, tmp_path):
+    (tmp_path / "taken.safetensors").write_text("mine")
+    done = run(*[SAMPLE if word == "MODEL" else word for word in words.split()], status=1, cwd=tmp_path)
+    assert done.stdout == ""
+    (error,) = [line for line in done.stderr.splitlines() if not line.startswith("warning: ")]
+    assert cause in error
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"taken.safetensors": "mine"}
+
+
+def test_names_cannot_steer_the_terminal(tmp_path):
+    save_file({"a\x1b[2J\x9b": torch.ones(1)}, tmp_path / "a.safetensors")
+    for options in ([], ["--json"]):
+        assert not {"\x1b", "\x9b"} & set(run("inspect", tmp_path / "a.safetensors", *options).stdout)
+
+
+@pytest.mark.parametrize("display", [{}, {"DISPLAY": ":4242"}])
+def test_without_a_display_it_points_to_the_command_line(display):
+    if not (BUILD / "bin/weightscope-gui").exists():
+        pytest.skip("this build has no window")
+    environment = {key: value for key, value in os.environ.items() if "DISPLAY" not in key and "QT_" not in key}
+    assert "weightscope --help" in run(SAMPLE, status=1, env=environment | display).stderr
+
+
+def test_the_command_line_links_nothing_heavy():
+    linked = subprocess.run(["ldd", PROGRAM], capture_output=True, text=True, check=True).stdout
+    assert "libspdlog" in linked
+    assert not any(name in linked for name in ("libQt", "libtorch", "libcuda"))
+
+
+def test_doctor_lists_gpus_and_explains_why_they_are_unused():
+    environment = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "fakes/driver")}
+    found = report("doctor")
+    assert found["cpu"]["cores"] >= 1
+    assert {"name", "found", "path", "version"} == found["libraries"][0].keys()
+    text = run("doctor", env=environment).stdout
+    assert "Fake Small, capability 7.5" in text
+    assert "Back end   cpu" in text
+    assert "Problem" in text
+    done = run("quantize", SAMPLE, "--dry-run", "--type", "nf4", env=environment)
+    assert "warning: Using the CPU, because" in done.stderr
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(("output", "weights"), [("out", "out/model.safetensors"), ("out.safetensors",) * 2])
+def test_a_stopped_export_leaves_the_old_output(stop, output, weights, tmp_path):
+    save_file({"fc.weight": torch.ones(8000, 8000, dtype=torch.bfloat16)}, tmp_path / "large.safetensors")
+    run("convert", SAMPLE, "-o", tmp_path / output)
+    old = (tmp_path / weights).read_bytes()
+    command = ["convert", tmp_path / "large.safetensors", "-o", tmp_path / output, "--force", "--dtype", "f32"]
+    with subprocess.Popen([PROGRAM, *command, "--threads", "1"]) as process:
+        while not any(tmp_path.glob(".out*")):
+            assert process.poll() is None
+        process.send_signal(stop)
+    assert process.returncode == (-stop if stop == signal.SIGKILL else 1)
+    assert (tmp_path / weights).read_bytes() == old
+    assert stop == signal.SIGKILL or not any(tmp_path.glob(".out*"))
+
+    run(*command)
+    assert load_file(tmp_path / weights).keys() == {"fc.weight"}
+    assert not any(tmp_path.glob(".out*"))

@@ -1,0 +1,154 @@
+"""Files written by PyTorch and safetensors, read by Weightscope."""
+
+import argparse
+import os
+import random
+import subprocess
+
+import pytest
+import torch
+from harness import PROGRAM, assert_same, dump, report, run, tensors_of
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz, torch.float8_e8m0fnu]
+WIDENED = [torch.float16, torch.bfloat16, *FLOAT8]
+KEPT = [torch.float64, torch.float32, torch.complex64, torch.int64, torch.int32, torch.int16, torch.int8]
+KEPT += [torch.uint64, torch.uint32, torch.uint16, torch.uint8]
+
+
+def every_bit_pattern(dtype):
+    if dtype.itemsize > 2:
+        return torch.randint(0, 256, (3, 50 * dtype.itemsize), dtype=torch.uint8).view(dtype)
+    return torch.arange(256**dtype.itemsize).to(torch.int16 if dtype.itemsize == 2 else torch.uint8).view(dtype)
+
+
+def small_network():
+    return nn.Sequential(nn.Conv2d(3, 4, 3, bias=False), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 5))
+
+
+@pytest.mark.parametrize("save", [save_file, torch.save])
+def test_every_element_type(save, tmp_path):
+    tensors = {str(dtype).removeprefix("torch."): every_bit_pattern(dtype) for dtype in WIDENED + KEPT}
+    tensors |= {"bool": torch.rand(7) > 0.5, "scalar": torch.tensor(2.5), "empty": torch.zeros(0, 3)}
+    save(tensors, tmp_path / "types")
+    run("convert", tmp_path / "types", "-o", tmp_path / "copy.safetensors")
+    copy = load_file(tmp_path / "copy.safetensors")
+    for name, tensor in tensors.items():
+        assert_same(dump(tmp_path / "types", name, tmp_path), tensor.float() if tensor.dtype in WIDENED else tensor)
+        assert copy[name].dtype == tensor.dtype
+        assert torch.equal(copy[name].flatten().view(torch.uint8), tensor.flatten().view(torch.uint8))
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_views_in_nested_containers(protocol, tmp_path):
+    base = torch.randn(40, 90, 70)
+    views = {"permuted": base.permute(2, 0, 1), "slice": base[3:9:2, 5:, ::3], "wide": base[1, 2].expand(4, 70)}
+    noted = torch.randn(3)
+    noted.comment = "an attribute"
+    loop = [views, noted]
+    loop.append(loop)
+    torch.save({"epoch": 3, "args": argparse.Namespace(lr=0.1), 7: loop}, tmp_path / "a.pt", pickle_protocol=protocol)
+    expected = {f"7.0.{name}": view for name, view in views.items()} | {"7.1": noted}
+    assert tensors_of(report("inspect", tmp_path / "a.pt")).keys() == expected.keys()
+    for name, view in expected.items():
+        assert_same(dump(tmp_path / "a.pt", name, tmp_path), view)
+    assert "epoch, args" in run("convert", tmp_path / "a.pt", "-o", tmp_path / "a.safetensors").stderr
+
+
+def test_a_pickled_module_is_counted_by_its_flags(tmp_path):
+    network = small_network()
+    network[0].requires_grad_(False)
+    network.register_buffer("scale", torch.ones(9))
+    network.register_buffer("cache", torch.ones(9), persistent=False)
+    torch.save(network, tmp_path / "module.pt")
+    found = report("inspect", tmp_path / "module.pt")
+    assert tensors_of(found).keys() == network.state_dict().keys()
+    assert found["parameters"]["total"] == sum(p.numel() for p in network.parameters())
+    assert found["parameters"]["trainable"] == sum(p.numel() for p in network.parameters() if p.requires_grad)
+    assert found["parameters"]["trainable_basis"] == "flags"
+
+
+def test_optimizer_state_is_not_counted(tmp_path):
+    network = small_network()
+    optimizer = torch.optim.Adam(network.parameters())
+    network(torch.randn(2, 3, 4, 4)).sum().backward()
+    optimizer.step()
+    torch.save({"model": network.state_dict(), "optimizer": optimizer.state_dict()}, tmp_path / "run.pt")
+    counts = report("inspect", tmp_path / "run.pt")["parameters"]
+    assert (counts["total"], counts["trainable_basis"]) == (sum(p.numel() for p in network.parameters()), "assumed")
+
+
+def test_a_pickle_is_named_and_never_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"weight": torch.ones(2), "trap": Trap()}, tmp_path / "trap.pt")
+    assert "posix.mkdir" in run("inspect", tmp_path / "trap.pt").stderr
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("odd", [torch.eye(3).to_sparse(), torch.ones(2, dtype=torch.complex64).conj()])
+def test_a_tensor_that_is_not_read_blocks_the_export(odd, tmp_path):
+    torch.save({"dense": torch.ones(2), "odd": odd}, tmp_path / "a.pt")
+    assert report("inspect", tmp_path / "a.pt")["parameters"]["exact"] is False
+    assert "(odd)" in run("convert", tmp_path / "a.pt", "-o", tmp_path / "a.safetensors", status=1).stderr
+
+
+def test_a_pickle_with_billions_of_paths_is_refused(tmp_path):
+    nest = [1]
+    for _ in range(40):
+        nest = [nest, nest]
+    torch.save(nest, tmp_path / "a.pt")
+    assert "nests or repeats" in run("inspect", tmp_path / "a.pt", status=1).stderr
+
+
+@pytest.mark.parametrize("save", [save_file, torch.save])
+def test_mutated_files_never_crash(save, tmp_path):
+    torch.serialization.set_crc32_options(False)  # Else the checksum would shield the pickle reader.
+    try:
+        save({"a.weight": torch.randn(3, 2), "b": torch.arange(3)}, tmp_path / "whole")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    whole, generator, statuses = (tmp_path / "whole").read_bytes(), random.Random(0), set()
+    for _ in range(300):
+        mutated = bytearray(whole)
+        for _ in range(generator.randint(1, 3)):
+            mutated[generator.randrange(generator.choice([min(350, len(whole)), len(whole)]))] = generator.randrange(
+                256
+            )
+        (tmp_path / "mutated").write_bytes(mutated)
+        done = subprocess.run(
+            [PROGRAM, "inspect", tmp_path / "mutated", "--stats"], capture_output=True, check=False, timeout=60
+        )
+        statuses.add(done.returncode)
+        assert done.returncode == 0 or done.stderr.splitlines()[-1].startswith(f"error: {tmp_path}".encode()), (
+            done.stderr
+        )
+    assert statuses == {0, 1}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
+def test_statistics(dtype, tmp_path):
+    values = (1000 + torch.randn(500, 700, dtype=torch.float64) * (0.01 if dtype.itemsize > 2 else 20)).to(dtype)
+    values[0, :3] = torch.tensor([torch.nan, torch.inf, -torch.inf])
+    save_file({"w": values, "z": torch.tensor([0.0, -0.0, 1.0], dtype=dtype)}, tmp_path / "a.safetensors")
+    found = tensors_of(report("inspect", tmp_path / "a.safetensors", "--stats"))
+    finite = values[values.isfinite()].double()
+    expected = {"min": finite.min(), "max": finite.max(), "mean": finite.mean(), "std": finite.std(correction=0)}
+    assert found["w"]["stats"] == pytest.approx(
+        {k: v.item() for k, v in expected.items()} | {"zeros": 0, "nans": 1, "infs": 2}, rel=1e-9
+    )
+    assert found["z"]["stats"]["zeros"] == 2
+
+
+@pytest.mark.parametrize("shape", [(9000, 300), (40, 500), (16, 3, 5, 5)])
+def test_singular_values(shape, tmp_path):
+    if not any(library["found"] for library in report("doctor")["libraries"] if library["name"] == "LibTorch"):
+        pytest.skip("this build has no LibTorch module")
+    weight = (torch.randn(shape) * torch.logspace(0, -3, shape[-1])).bfloat16()
+    save_file({"w": weight}, tmp_path / "a.safetensors")
+    expected = torch.linalg.svdvals(weight.flatten(1).double())
+    found = torch.tensor(report("spectrum", tmp_path / "a.safetensors", "w")["singular_values"], dtype=torch.float64)
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-7 * expected[0].item())
