@@ -50,7 +50,8 @@ def main() -> int:
         stamp = cache / hashlib.sha256((setup + flags + contents).encode()).hexdigest()
         if stamp.exists():
             return True
-        command = [TIDY, "--quiet", "-p", str(build), "--extra-arg=-Wno-unknown-warning-option", entry["file"]]
+        # Compiler warnings are the build's job, and clang would add its own about GCC's headers.
+        command = [TIDY, "--quiet", "-p", str(build), "--extra-arg=-w", entry["file"]]
         done = subprocess.run(command, check=False, capture_output=True, text=True)
         if done.returncode == 0:
             stamp.touch()

@@ -40,11 +40,12 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
                           fmt::format("{:.3e}", entry.change->rmse())});
         }
     }
-    std::string text = "No tensor is edited.\n";
-    if (const Change& total = outcome.editedTotal; outcome.editedCount > 0) {
-        text = fmt::format("{}\nEdited  {} on {}: {} zeros, RMSE {:.3e}\n", table.text(),
-                           countOf(outcome.editedCount, "tensor"), plan.edited.device,
-                           formatPercent(total.zeros, total.elements), total.rmse());
+    const bool anyEdited = std::ranges::any_of(outcome.weights, &Outcome::Entry::edited);
+    std::string text = anyEdited ? table.text() + "\n" : "No tensor is edited.\n";
+    if (const Change& total = outcome.alteredTotal; outcome.alteredCount > 0) {
+        text += fmt::format("Values  changed in {}, on {}: {} zeros, RMSE {:.3e}\n",
+                            countOf(outcome.alteredCount, "tensor"), plan.edited.device,
+                            formatPercent(total.zeros, total.elements), total.rmse());
     }
     return text + fmt::format("Size    {}, from {}\n", formatBytes(plan.bytes()), formatBytes(weightFileBytes(source)));
 }

@@ -54,9 +54,9 @@ Outcome summarize(const Model& source, const Model& edited, const std::vector<st
         const Weight& weight = edited.weights[index];
         const Outcome::Entry entry{isEdited(weight, source.weights[index]), changes[index]};
         outcome.weights.push_back(entry);
-        if (entry.edited && entry.change && weight.tiedTo.empty()) {
-            outcome.editedTotal += *entry.change;
-            ++outcome.editedCount;
+        if (weight.values->key() != weight.reference->key() && entry.change && weight.tiedTo.empty()) {
+            outcome.alteredTotal += *entry.change;
+            ++outcome.alteredCount;
             if (entry.change->overflowed > 0) {
                 overflowing.push_back(weight.name);
             }
@@ -64,7 +64,7 @@ Outcome summarize(const Model& source, const Model& edited, const std::vector<st
     }
     if (!overflowing.empty()) {
         outcome.warnings.push_back(fmt::format("{} overflow the new type and become infinite, in {}; use a wider type.",
-                                               countOf(outcome.editedTotal.overflowed, "value"),
+                                               countOf(outcome.alteredTotal.overflowed, "value"),
                                                listSome(overflowing)));
     }
     return outcome;

@@ -13,8 +13,9 @@ struct Outcome {
     };
 
     std::vector<Entry> weights; ///< In the model's order
-    Change editedTotal;         ///< Over the edited weights, tied ones once
-    int64_t editedCount = 0;
+    /// Over the weights whose values are altered, tied ones once. Those only padded would dilute the error.
+    Change alteredTotal;
+    int64_t alteredCount = 0;
     std::vector<std::string> warnings;
 };
 

@@ -79,7 +79,7 @@ std::string findForeignQuantization(const Model& model, const Json& config) {
     const bool hasCodes = std::ranges::any_of(model.weights, [](const Weight& weight) {
         return !weight.packing && weight.values->dtype() == DType::U8 && weight.name.ends_with(".weight");
     });
-    const std::string method = asText(member(*quantization, "quant_method"));
+    std::string method = asText(member(*quantization, "quant_method"));
     if (method.empty() || method == "bitsandbytes") {
         return hasCodes ? "bitsandbytes 4-bit without its state" : "";
     }

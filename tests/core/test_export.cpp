@@ -120,7 +120,7 @@ private Q_SLOTS:
         const Change total =
             previewExport(bench.job, *source, planOf(*source, {{{PruneStep{{0.7}, true}}}}).edited.model,
                           Coverage::EditedWeights)
-                .editedTotal;
+                .alteredTotal;
         QCOMPARE(total.zeros, Amount{0.7}.of(total.elements));
         QCOMPARE(bytesRead(*source), before);
     }

@@ -286,7 +286,7 @@ private Q_SLOTS:
         startExport(pathOf("out.safetensors"));
         QTRY_VERIFY(text("exportWarning").contains("Replace it?"));
         QCOMPARE(readTextFile(bench_->path("out.safetensors")), "old");
-        click("startExport");
+        click("replaceExport");
         QTRY_VERIFY_WITH_TIMEOUT(text("exportSuccess").startsWith("Wrote"), patience);
         QCOMPARE(openModel(bench_->job, bench_->path("out.safetensors"))->weights.size(),
                  document().opened()->model->weights.size());

@@ -59,8 +59,8 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
       format_(new Picker({"A folder for transformers", "One safetensors file"}, "exportFormat", "Format")),
       path_(new QLineEdit), device_(new Picker({}, "exportDevice", "Device")), form_(makeForm(suggestedPath(document))),
       error_(new Banner("error", "exportError")), warning_(new Banner("warning", "exportWarning")),
-      success_(new Banner("success", "exportSuccess")), close_(makeButton("Close", "closeExport")),
-      start_(makeButton("Export", "startExport", "primary")) {
+      success_(new Banner("success", "exportSuccess")), replace_(makeButton("Replace", "replaceExport")),
+      close_(makeButton("Close", "closeExport")), start_(makeButton("Export", "startExport", "primary")) {
     setWindowTitle("Export");
     setAttribute(Qt::WA_DeleteOnClose);
     std::vector<std::string> steps;
@@ -72,16 +72,20 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     auto* title = new ElidedLabel("title");
     title->setText("Export " + shown(document.opened()->title));
     form_->setFixedWidth(560);
-    setLayout(makeColumn(
-        {makeColumn({title, makeParagraph(steps.empty() ? "No edits: the tensors are copied as they are."
-                                                        : shown(join(steps, "  ·  ")))},
-                    4),
-         form_, error_, warning_, success_, new ProgressStrip(exporter_, true), makeRow({nullptr, close_, start_})},
-        14, {22, 20, 22, 18}));
+    setLayout(
+        makeColumn({makeColumn({title, makeParagraph(steps.empty() ? "No edits: the tensors are copied as they are."
+                                                                   : shown(join(steps, "  ·  ")))},
+                               4),
+                    form_, error_, warning_, success_, new ProgressStrip(exporter_, true),
+                    makeRow({replace_, nullptr, close_, start_})},
+                   14, {22, 20, 22, 18}));
     layout()->setSizeConstraint(QLayout::SetFixedSize);
     start_->setDefault(true);
 
-    connect(start_, &QPushButton::clicked, this, &ExportDialog::start);
+    // Replacing has a button of its own, which no double click or second Enter can reach.
+    replace_->hide();
+    connect(replace_, &QPushButton::clicked, this, [this] { start(true); });
+    connect(start_, &QPushButton::clicked, this, [this] { start(false); });
     connect(close_, &QPushButton::clicked, this, &ExportDialog::reject);
     connect(&exporter_, &Worker::busyChanged, this, &ExportDialog::showBusy);
     connect(&exporter_, &Worker::failed, this, &ExportDialog::showFailure);
@@ -144,15 +148,14 @@ void ExportDialog::matchPathToFormat() {
 }
 
 void ExportDialog::clearMessages() {
-    confirmingReplace_ = false;
+    replace_->hide();
     for (Banner* banner : {error_, warning_, success_}) {
         banner->setMessage({});
     }
     showBusy();
 }
 
-void ExportDialog::start() {
-    const bool replace = confirmingReplace_;
+void ExportDialog::start(bool replace) {
     clearMessages();
     exporter_.run([source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
                    output = absolutePath(path_->text()).toStdString(),
@@ -164,7 +167,7 @@ void ExportDialog::start() {
 }
 
 void ExportDialog::showFailure(const QString& message, bool outputExists) {
-    confirmingReplace_ = outputExists;
+    replace_->setVisible(outputExists);
     if (outputExists) {
         warning_->setMessage(format_->currentIndex() == 1
                                  ? "This file already exists. Replace it?"
@@ -179,9 +182,7 @@ void ExportDialog::showBusy() {
     const bool busy = exporter_.isBusy();
     form_->setEnabled(!busy);
     start_->setEnabled(!busy && !path_->text().trimmed().isEmpty() && success_->text().isEmpty());
-    start_->setText(confirmingReplace_ ? "Replace" : "Export");
-    // Replacing takes a click of its own, not a second press of Enter.
-    start_->setDefault(!confirmingReplace_);
+
     close_->setText(busy ? "Cancel" : "Close");
 }
 

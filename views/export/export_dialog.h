@@ -28,7 +28,7 @@ private:
     void browse();
     void matchPathToFormat();
     void clearMessages();
-    void start();
+    void start(bool replace);
     void showFailure(const QString& message, bool outputExists);
     void showBusy();
 
@@ -36,7 +36,7 @@ private:
     Recipe recipe_;
     Worker exporter_;
     Worker deviceLister_;
-    bool confirmingReplace_ = false;
+
     Picker* format_;
     QLineEdit* path_;
     Picker* device_;
@@ -44,6 +44,7 @@ private:
     Banner* error_;
     Banner* warning_;
     Banner* success_;
+    QPushButton* replace_;
     QPushButton* close_;
     QPushButton* start_;
 };

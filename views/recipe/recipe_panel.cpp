@@ -74,14 +74,14 @@ QLayout* RecipePanel::makeAddButtons() {
 }
 
 RecipePanel::Card RecipePanel::makeCard(size_t position, size_t kind) {
-    const Card card{kind, makeFrame("card"), new QCheckBox, stepKinds()[kind].makeForm()};
+    const Card card{kind, makeFrame("card"), new QCheckBox, makeParagraph({}, "heading"), stepKinds()[kind].makeForm()};
     card.enabled->setObjectName("stepEnabled");
-    card.enabled->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    card.enabled->setAccessibleName("Use this step");
     QPushButton* remove = makeButton("×", "removeStep", "quiet");
     remove->setAccessibleName("Remove this step");
     remove->setToolTip(remove->accessibleName());
-    QHBoxLayout* header = makeRow({card.enabled, remove}, 0);
-    header->setStretch(0, 1);
+    QHBoxLayout* header = makeRow({card.enabled, card.title, remove}, 7);
+    header->setStretch(1, 1);
     card.frame->setLayout(makeColumn({header, makeRow({card.form}, 0, {0, 0, 6, 0})}, 4, {10, 4, 4, 10}));
 
     connect(card.enabled, &QCheckBox::clicked, this, [this, position](bool enabled) {
@@ -126,7 +126,7 @@ void RecipePanel::showRecipe() {
         if (position == cards_.size()) {
             cards_.push_back(makeCard(position, step.edit.index()));
         }
-        cards_[position].enabled->setText(shown(step.summary()));
+        cards_[position].title->setText(shown(step.summary()));
         cards_[position].enabled->setChecked(step.enabled);
         cards_[position].form->setEdit(step.edit);
         cards_[position].form->setVisible(step.enabled);

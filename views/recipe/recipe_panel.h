@@ -28,6 +28,7 @@ private:
         size_t kind;
         QFrame* frame;
         QCheckBox* enabled;
+        QLabel* title;
         StepForm* form;
     };
 

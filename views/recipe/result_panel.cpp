@@ -8,7 +8,7 @@ namespace ws {
 
 ResultPanel::ResultPanel(const Document& document)
     : document_(document), problem_(new Banner("error", "recipeProblem")),
-      size_(new Figure("Export size", "resultSize")), edited_(new Figure("Edited", "resultEdited")),
+      size_(new Figure("Export size", "resultSize")), edited_(new Figure("Values change in", "resultEdited")),
       zeros_(new Figure("Zeros in those", "resultZeros")), error_(new Figure("RMS error in those", "resultRmse")),
       export_(makeButton("Export…", "export", "primary")) {
     setProperty("kind", "footer");
@@ -33,12 +33,13 @@ void ResultPanel::refresh() {
     size_->setValue(plan ? shown(formatBytes(plan->bytes())) : "–");
     const int64_t sourceBytes = weightFileBytes(*document_.opened()->model);
     const bool resized = plan && formatBytes(plan->bytes()) != formatBytes(sourceBytes);
-    size_->setCaption(resized ? "Export size, " + shown(formatPercent(plan->bytes(), sourceBytes)) : "Export size");
+    size_->setCaption(resized ? "Export size (" + shown(formatPercent(plan->bytes(), sourceBytes)) + ")"
+                              : "Export size");
 
     const QString unknown = !outcome && document_.problem().isEmpty() ? "…" : "–";
-    const bool hasEdits = outcome && outcome->editedCount > 0;
-    const Change total = hasEdits ? outcome->editedTotal : Change();
-    edited_->setValue(outcome ? shown(countOf(outcome->editedCount, "tensor")) : unknown);
+    const bool hasEdits = outcome && outcome->alteredCount > 0;
+    const Change total = hasEdits ? outcome->alteredTotal : Change();
+    edited_->setValue(outcome ? shown(countOf(outcome->alteredCount, "tensor")) : unknown);
     zeros_->setValue(hasEdits ? shown(formatPercent(total.zeros, total.elements)) : unknown);
     error_->setValue(hasEdits ? QString::number(total.rmse(), 'g', 4) : unknown);
 }

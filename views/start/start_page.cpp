@@ -65,10 +65,9 @@ QWidget* StartPage::makeDownloadsCard() {
                             ->setData(Qt::UserRole, QString::fromStdString(model.folder));
                     }
                     if (!models.empty()) {
-                        constexpr int mostRows = 8;
+                        constexpr int mostRows = 6;
                         card->show();
-                        list->setMaximumHeight(std::min(list->count(), mostRows) * list->sizeHintForRow(0));
-                        list->setMinimumHeight(std::min(list->count(), mostRows - 2) * list->sizeHintForRow(0));
+                        list->setFixedHeight(std::min(list->count(), mostRows) * list->sizeHintForRow(0));
                     }
                 });
     return card;

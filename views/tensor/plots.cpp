@@ -80,6 +80,7 @@ HistogramPlot::HistogramPlot()
     : Plot("histogram", "Histogram"), after_(new QCPBars(plot_->xAxis, plot_->yAxis)), before_(plot_->addGraph()) {
     after_->setName("Edited");
     after_->setPen(Qt::NoPen);
+    after_->setAntialiasedFill(false); // Else seams show between the bars.
     after_->setBrush(theme::accent);
     before_->setName("Original");
     before_->setPen(QPen(theme::text, 1));

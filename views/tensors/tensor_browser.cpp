@@ -29,14 +29,14 @@ TensorBrowser::TensorBrowser(Document& document)
     tree_->setModel(filtered_);
     tree_->setUniformRowHeights(true);
     tree_->setIndentation(12);
-    tree_->setTextElideMode(Qt::ElideMiddle);
+    tree_->setTextElideMode(Qt::ElideRight);
     QHeaderView& header = *tree_->header();
     header.setStretchLastSection(false);
     header.setSectionResizeMode(TensorTreeModel::NameColumn, QHeaderView::Stretch);
     header.resizeSection(TensorTreeModel::ShapeColumn, 92);
     header.resizeSection(TensorTreeModel::TypeColumn, 44);
     header.resizeSection(TensorTreeModel::ParametersColumn, 68);
-    setLayout(makeColumn({makeColumn({search_, noMatch_}, 8, {10, 10, 10, 0}), tree_}, 6));
+    setLayout(makeColumn({search_, noMatch_, tree_}, 6, {10, 10, 10, 0}));
     noMatch_->hide();
 
     connect(search_, &QLineEdit::textChanged, this, &TensorBrowser::filter);

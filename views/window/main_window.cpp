@@ -14,6 +14,7 @@
 #include <QFileDialog>
 #include <QMenuBar>
 #include <QMimeData>
+#include <QScreen>
 #include <QSplitter>
 #include <QStackedWidget>
 
@@ -47,7 +48,7 @@ MainWindow::MainWindow(Workspace& workspace)
       logToggle_(makeButton("Log", "logToggle", "quiet")) {
     setWindowTitle("Weightscope");
     setAcceptDrops(true);
-    resize(1440, 900);
+    resize(QSize(1440, 900).boundedTo(screen()->availableSize()));
     auto* log = new LogPane;
     auto* start = new StartPage(workspace);
     pages_->addWidget(start);
@@ -66,6 +67,7 @@ MainWindow::MainWindow(Workspace& workspace)
     setCentralWidget(new QWidget);
     centralWidget()->setLayout(column);
     addMenus();
+    pages_->setFocus(); // Else the first tab would start with a focus ring.
 
     connect(logToggle_, &QPushButton::toggled, log, &LogPane::setVisible);
     connect(start, &StartPage::folderWanted, this, &MainWindow::chooseFolder);

@@ -61,7 +61,7 @@ ModelPage::ModelPage(Document& document) {
     splitter->addWidget(view);
     splitter->addWidget(recipe);
     splitter->setStretchFactor(1, 1);
-    splitter->setSizes({400, 560, 320});
+    splitter->setSizes({430, 530, 320});
     QVBoxLayout* column = makeColumn({makeSummary(document), splitter}, 0);
     column->setStretch(1, 1);
     setLayout(column);

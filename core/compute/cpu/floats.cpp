@@ -65,7 +65,8 @@ int64_t countZerosKernel(const float* values, int64_t count) {
 }
 
 const char* targetName() {
-    return hwy::TargetName(HWY_TARGET);
+    // Highway's "AVX3" is known to everyone else by another name.
+    return HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
 }
 
 } // namespace

@@ -3,7 +3,7 @@
 #include "base/error.h"
 
 #include <algorithm>
-#include <cstring>
+
 #include <unordered_map>
 
 namespace ws {
@@ -280,7 +280,7 @@ private:
     template <typename Number>
     Number number() {
         Number value{};
-        std::memcpy(&value, take(sizeof value).data(), sizeof value);
+        take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
         return value;
     }
 

@@ -67,7 +67,7 @@ private:
             visit(*value.arguments, name, isBuffer);
         }
         // A state dict's only attribute is a table of module versions.
-        if (value.state != nullptr && !(value.state->entries.size() == 1 && value.state->entry("_metadata"))) {
+        if (value.state != nullptr && (value.state->entries.size() != 1 || !value.state->entry("_metadata"))) {
             visit(*value.state, name, isBuffer);
         }
     }
