@@ -8,6 +8,7 @@
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/writer.h"
+#include "formats/folder_names.h"
 #include "model/counts.h"
 
 #include <spdlog/spdlog.h>
@@ -59,6 +60,15 @@ int64_t shardBytesFrom(const Arguments& arguments) {
     return megabytes * megabyte;
 }
 
+/// The recipe is saved last, and must not take the place of anything just exported.
+void requireApartFromExport(const fs::path& recipePath, const fs::path& output, const ExportPlan& plan) {
+    const std::string inside = resolvedPath(recipePath).lexically_relative(resolvedPath(output)).string();
+    if (inside == "." || isStandardWeightsName(inside) || isStandardSideFileName(inside) ||
+        plan.edited.model.container.sideFiles.contains(inside)) {
+        fail<UsageError>("--save-recipe names a file of the export; give the recipe a name of its own.");
+    }
+}
+
 void warnOfAll(const std::vector<std::string>& warnings) {
     for (const std::string& warning : warnings) {
         spdlog::warn("{}", warning);
@@ -98,9 +108,6 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     if (output.empty() && !dryRun) {
         fail<UsageError>("There is nowhere to write; give -o OUT, or --dry-run for a preview.");
     }
-    if (!recipePath.empty() && !output.empty() && resolvedPath(recipePath) == resolvedPath(output)) {
-        fail<UsageError>("-o and --save-recipe name the same place; give the recipe a name of its own.");
-    }
     recipe.validate();
     recipe.target = output.empty() ? recipe.target : targetOf(output);
     const int64_t shardBytes = shardBytesFrom(arguments);
@@ -113,6 +120,9 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     }
     const ExportPlan plan =
         planExport(applyRecipe(*source, recipe, backendFor(recipe, device)), recipe.target, shardBytes);
+    if (!recipePath.empty() && !output.empty()) {
+        requireApartFromExport(recipePath, output, plan);
+    }
     warnOfAll(plan.edited.warnings);
     for (const std::string& note : plan.edited.notes) {
         spdlog::info("{}", note);

@@ -55,6 +55,11 @@ void padVocabulary(const PadStep& step, Draft& draft) {
         padWeight(step, model.weights[member.weight], member.dimension, length);
     }
     recordVocabularySize(model, length);
+    if (!vocabulary.doubtful.empty()) {
+        draft.warnings.push_back(fmt::format(
+            "These have a dimension of the vocabulary's size too, and are not padded; check that the export loads: {}.",
+            listSome(vocabulary.doubtful)));
+    }
     draft.notes.push_back(
         fmt::format("The vocabulary grows from {} to {}.", formatCount(vocabulary.size), countOf(length, "token")));
     if (!step.meanRows) {

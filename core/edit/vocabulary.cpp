@@ -15,7 +15,8 @@ Vocabulary findVocabulary(const Model& model) {
         failAt(model.container.path, "it has no token embedding{}; pad a dimension of the tensors you mean instead.",
                model.hasConfig() ? " with as many rows as the config's vocab_size" : "");
     }
-    Vocabulary vocabulary{embedding->values->shape().front(), {}};
+    Vocabulary vocabulary{embedding->values->shape().front(), {}, {}};
+    const bool sizeIsTelling = distinctiveVocabularySize(config).has_value();
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];
         const Shape& shape = weight.values->shape();
@@ -23,11 +24,14 @@ Vocabulary findVocabulary(const Model& model) {
         const bool isPerToken =
             dimension == 1 || weight.tiedTo == embedding->id ||
             (isParameter(weight.role) &&
-             (weight.role == Role::Head || isTokenEmbeddingName(weight.name) || isLanguageHeadName(weight.name)));
+             (weight.role == Role::Head || isTokenEmbeddingName(weight.name) || isLanguageHeadName(weight.name))) ||
+            (weight.role == Role::Bias && sizeIsTelling && !isInNumberedBlock(weight.name));
         const Weight* owner = weight.role == Role::Bias ? model.find(moduleOf(weight.name) + ".weight") : nullptr;
         const bool isHeadBias = owner != nullptr && owner->role == Role::Head;
         if ((isPerToken || isHeadBias) && shape.size() > dimension && shape[dimension] == vocabulary.size) {
             vocabulary.members.push_back({index, dimension});
+        } else if (model.architecture == nullptr && std::ranges::count(shape, vocabulary.size) > 0) {
+            vocabulary.doubtful.push_back(weight.name);
         }
     }
     return vocabulary;

@@ -13,6 +13,8 @@ struct Vocabulary {
 
     int64_t size = 0;
     std::vector<Member> members;
+    /// Tensors of an unknown architecture that have a dimension of that size, perhaps by chance.
+    std::vector<std::string> doubtful;
 };
 
 /// Fails if the model has no token embedding that fits its config.

@@ -36,10 +36,9 @@ void requireApartFromSource(const Container& source, const fs::path& output) {
     if (!isTaken(destination)) {
         return;
     }
-    std::vector<fs::path> paths{source.path};
+    std::vector<fs::path> paths{source.path, source.shardIndex};
     for (const InputFilePtr& file : source.weightFiles) {
         paths.push_back(file->path());
-        paths.push_back(file->path().parent_path() / shardIndexFileName);
     }
     for (const auto& side : source.sideFiles) {
         paths.push_back(side.second.source);
@@ -54,6 +53,12 @@ void requireApartFromSource(const Container& source, const fs::path& output) {
             failAt(output, "it is or holds the source, which is never modified; choose another place.");
         }
     }
+}
+
+bool wouldShadowSource(const Container& source, const fs::path& output) {
+    const fs::path folder = resolvedPath(fs::absolute(source.weightFiles.front()->path()).parent_path());
+    return isStandardWeightsName(source.weightFiles.front()->path().filename().string()) &&
+           resolvedPath(output) == folder / singleWeightsFileName;
 }
 
 void requireFreeSpace(const fs::path& output, int64_t bytes) {

@@ -42,23 +42,8 @@ bool sameContent(const fs::path& a, const fs::path& b) {
            fs::file_size(a) <= compareLimit && readTextFile(a) == readTextFile(b);
 }
 
-/// Gives `from` a second name. What is already at `to` yields to it, and is listed if it differed.
-void mirror(const fs::path& from, const fs::path& to, std::vector<std::string>& overridden) {
-    const bool isFolder = fs::is_directory(fs::symlink_status(from));
-    if (isTaken(to) && !(isFolder && fs::is_directory(to))) {
-        if (!sameContent(from, to)) {
-            overridden.push_back(to.filename().string());
-        }
-        fs::remove_all(to);
-    }
-    if (isFolder) {
-        fs::create_directory(to);
-        for (const auto& entry : fs::directory_iterator(from)) {
-            mirror(entry.path(), to / entry.path().filename(), overridden);
-        }
-        fs::permissions(to, fs::status(from).permissions());
-        return;
-    }
+/// Gives a file a second name or, where the file system has no links, a copy.
+void linkOrCopy(const fs::path& from, const fs::path& to) {
     std::error_code cannotLink;
     fs::create_hard_link(from, to, cannotLink);
     if (cannotLink) {
@@ -67,6 +52,15 @@ void mirror(const fs::path& from, const fs::path& to, std::vector<std::string>& 
             syncFile(to);
         }
     }
+}
+
+/// Some files are a model's by their name alone, and others only if the new model has them too.
+bool isModelFile(const fs::path& relative, bool isRewritten) {
+    const std::string name = relative.string();
+    if (relative.has_parent_path()) {
+        return isRewritten && isModelSubfolderName(relative.begin()->string());
+    }
+    return isStandardWeightsName(name) || isStandardSideFileName(name) || (isRewritten && isModelCodeName(name));
 }
 
 } // namespace
@@ -91,28 +85,43 @@ std::vector<std::string> FolderOutput::commit() {
 }
 
 void FolderOutput::carryOver(std::vector<std::string>& warnings) {
-    const std::vector<fs::directory_entry> entries{fs::directory_iterator(destination_), fs::directory_iterator()};
-    const bool holdsModel = std::ranges::any_of(entries, [](const fs::directory_entry& entry) {
+    const fs::directory_iterator topLevel(destination_);
+    const bool holdsModel = std::any_of(fs::begin(topLevel), fs::end(topLevel), [](const fs::directory_entry& entry) {
         return isStandardWeightsName(entry.path().filename().string());
     });
     std::vector<std::string> overridden;
-    for (const fs::directory_entry& entry : entries) {
-        const std::string name = entry.path().filename().string();
-        const bool isRewritten = isTaken(path() / name);
-        const bool hasModelName =
-            isStandardWeightsName(name) || isStandardSideFileName(name) || (isModelCodeName(name) && isRewritten);
-        if (hasModelName && holdsModel && !fs::is_directory(entry.symlink_status())) {
-            superseded_.insert(name);
-        } else if (hasModelName && isRewritten && !sameContent(entry.path(), path() / name)) {
-            failAt(entry.path(),
-                   "it belongs to no model and the export has one of its own; move it, or choose another folder.");
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(destination_)) {
+        const fs::path relative = entry.path().lexically_relative(destination_);
+        const fs::path twin = path() / relative;
+        const bool isFolder = fs::is_directory(entry.symlink_status());
+        const bool isModels = !isFolder && isModelFile(relative, isTaken(twin));
+        if (isModels && holdsModel) {
+            superseded_.insert(relative.string());
+            continue;
+        }
+        if (isTaken(twin) && (!isFolder || !fs::is_directory(twin))) {
+            if (!sameContent(entry.path(), twin)) {
+                if (isModels || isFolder || fs::is_directory(twin)) {
+                    failAt(entry.path(),
+                           "it belongs to no model and the export needs its name; move it, or choose another folder.");
+                }
+                overridden.push_back(relative.string());
+            }
+            fs::remove(twin);
+        }
+        if (isFolder) {
+            fs::create_directory(twin, entry.path());
         } else {
-            mirror(entry.path(), path() / name, overridden);
+            linkOrCopy(entry.path(), twin);
         }
     }
     if (!overridden.empty()) {
         warnings.push_back(
             fmt::format("The folder's own {} was kept, and not replaced by the source's.", listSome(overridden)));
+    }
+    if (isTaken(destination_ / "adapter_config.json")) {
+        warnings.emplace_back(
+            "The folder's adapter_config.json was kept, so transformers will look for that adapter there.");
     }
 }
 

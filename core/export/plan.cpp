@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/config.h"
+#include "model/ties.h"
 
 namespace ws {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// embedding's very storage: a separate copy might differ from it.
 std::vector<size_t> weightsToWrite(ExportPlan& plan) {
     const Model& model = plan.edited.model;
-    const bool loadingRestoresHead = plan.target == Target::Folder && configTiesHead(model);
+    const bool loadingRestoresHead = plan.target == Target::Folder && configTiesHead(model).value_or(false);
     std::vector<size_t> written;
     std::vector<std::string> repeated;
     for (size_t index = 0; index < model.weights.size(); ++index) {
@@ -54,7 +55,17 @@ std::map<std::string, std::string> metadataFor(const Model& model) {
     metadata.emplace("format", "pt"); // transformers refuses a file without it.
     // Nothing else in a file says that these weights are the transposes of the unpacked model's.
     if (std::ranges::any_of(model.weights, [](const Weight& weight) { return weight.packing && weight.conv1d; })) {
-        metadata[modelTypeMetadataKey] = model.modelType;
+        metadata[conv1dMetadataKey] = "true";
+    }
+    SortedJson owners;
+    for (const Weight& weight : model.weights) {
+        if (!weight.tiedTo.empty()) {
+            owners[weight.name] = weight.tiedTo;
+        }
+    }
+    metadata.erase(tiesMetadataKey);
+    if (!owners.empty()) {
+        metadata[tiesMetadataKey] = owners.dump();
     }
     return metadata;
 }
@@ -99,6 +110,11 @@ void warnOfLosses(ExportPlan& plan) {
     if (plan.target == Target::Folder && !model.hasConfig()) {
         warnings.emplace_back(
             "The source has no config.json, so transformers cannot load the folder until you add one.");
+    }
+    if (const std::string name = model.container.weightFiles.front()->path().filename().string();
+        plan.target == Target::Folder && model.container.isFolder && !isStandardWeightsName(name)) {
+        warnings.push_back(fmt::format(
+            "The weights of {} are written under transformers' names, which another library may not look for.", name));
     }
     if (plan.target == Target::Safetensors && model.hasConfig()) {
         warnings.emplace_back(

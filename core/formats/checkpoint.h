@@ -10,10 +10,13 @@ namespace ws {
 
 /// A tensor as its file names and holds it.
 struct StoredTensor {
+    /// What the file's structure says that it is, if not a parameter.
+    enum class Use : uint8_t { Unknown, Buffer, Optimizer };
+
     std::string name;
     TensorPtr values;
     std::optional<bool> requiresGrad{}; ///< Only where the file marks it as a parameter
-    bool isBuffer = false;              ///< Only where the file marks it as one
+    Use use = Use::Unknown;
 };
 
 /// A config, tokenizer or other file that travels with the weights.
@@ -28,6 +31,7 @@ struct Container {
     std::string format;
     bool isFolder = false;
     std::vector<InputFilePtr> weightFiles;
+    fs::path shardIndex; ///< Empty without shards
     std::map<std::string, std::string> metadata;
     std::map<std::string, SideFile> sideFiles; ///< By path within the folder
     /// Tensors that are there but cannot be read. Counts are then partial, and nothing is exported.

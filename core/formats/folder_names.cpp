@@ -32,14 +32,38 @@ bool isStandardWeightsName(std::string_view name) {
 }
 
 bool isStandardSideFileName(std::string_view name) {
-    return matchesAny(name, {configFileName, generationConfigFileName, "tokenizer.json", "tokenizer_config.json",
-                             "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "special_tokens_map.json",
-                             "added_tokens.json", "vocab.json", "vocab.txt", "merges.txt", "chat_template.jinja",
-                             "chat_template.json", "preprocessor_config.json", "processor_config.json"});
+    return matchesAny(name, {configFileName,
+                             generationConfigFileName,
+                             "tokenizer.json",
+                             "tokenizer_config.json",
+                             "tokenizer.model",
+                             "spiece.model",
+                             "sentencepiece.bpe.model",
+                             "special_tokens_map.json",
+                             "added_tokens.json",
+                             "vocab.json",
+                             "vocab.txt",
+                             "merges.txt",
+                             "chat_template.jinja",
+                             "chat_template.json",
+                             "preprocessor_config.json",
+                             "processor_config.json",
+                             "spm.model",
+                             "source.spm",
+                             "target.spm",
+                             "normalizer.json",
+                             "tekken.json",
+                             "modules.json",
+                             "sentence_bert_config.json",
+                             "config_sentence_transformers.json"});
 }
 
 bool isModelCodeName(std::string_view name) {
     return matchesAny(name, {"modeling_*.py", "configuration_*.py", "tokenization_*.py"});
+}
+
+bool isModelSubfolderName(std::string_view name) {
+    return matchesAny(name, {"additional_chat_templates", "[0-9]_*"});
 }
 
 bool looksLikeWeights(std::string_view name) {

@@ -26,6 +26,9 @@ bool isStandardSideFileName(std::string_view name);
 /// Python that a model ships for `trust_remote_code`.
 bool isModelCodeName(std::string_view name);
 
+/// A subfolder that loaders read: chat templates, or a stage of sentence-transformers.
+bool isModelSubfolderName(std::string_view name);
+
 /// Weights of any framework, or their index. Beside an edited model they would be a stale twin.
 bool looksLikeWeights(std::string_view name);
 

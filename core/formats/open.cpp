@@ -142,9 +142,7 @@ void findSideFiles(const fs::path& folder, Container& container) {
         if (fs::is_regular_file(path, unreadable) && !looksLikeWeights(name)) {
             container.sideFiles[name] = {path};
         }
-        // Only the subfolders that loaders read: chat templates, and the stages of sentence-transformers.
-        const bool isPartOfModel = name == "additional_chat_templates" || matchesGlob("[0-9]_*", name);
-        if (isPartOfModel && fs::is_directory(path, unreadable)) {
+        if (isModelSubfolderName(name) && fs::is_directory(path, unreadable)) {
             for (const std::string& inner : namesIn(path)) {
                 if (fs::is_regular_file(path / inner, unreadable)) {
                     container.sideFiles[(fs::path(name) / inner).string()] = {path / inner};
@@ -179,6 +177,7 @@ Checkpoint openCheckpoint(const fs::path& path) {
     const std::string name = weights.filename().string();
 
     if (isIndexName(name)) {
+        container.shardIndex = weights;
         readShards(weights, checkpoint);
     } else {
         readWeightFile(weights, checkpoint);

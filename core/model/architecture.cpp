@@ -23,7 +23,7 @@ constexpr std::array table{
     Architecture{.modelType = "distilbert", .tiesHeadByDefault = true, .headModule = "vocab_projector"},
     Architecture{.modelType = "t5", .tiesHeadByDefault = true, .unquantizedModule = "wo"},
     Architecture{.modelType = "whisper", .tiesHeadByDefault = true, .headModule = "proj_out"},
-    Architecture{.modelType = "vit"},
+    Architecture{.modelType = "vit", .renamedOnLoading = true},
 };
 
 } // namespace

@@ -15,6 +15,8 @@ struct Architecture {
     std::string_view headModule = "lm_head";
     /// A linear module that transformers never quantizes.
     std::string_view unquantizedModule{};
+    /// Its modules have other names in transformers than in its files.
+    bool renamedOnLoading = false;
 };
 
 /// Null for a `model_type` that is not in the table.

@@ -21,6 +21,23 @@ Json newQuantizationConfig(const Packing& packing) {
     };
 }
 
+Json skipList(const Model& model, const Json& config) {
+    const auto any = [&](Role role, bool packed) {
+        return std::ranges::any_of(model.weights, [&](const Weight& weight) {
+            return weight.role == role && (weight.packing != nullptr) == packed;
+        });
+    };
+    if (model.architecture != nullptr && model.architecture->renamedOnLoading && any(Role::Linear, false)) {
+        failAt(model.container.path,
+               "transformers renames this architecture's layers on loading, so it cannot be told to "
+               "leave some unquantized; take all the linear weights or none.");
+    }
+    // Without a list transformers finds a language head itself, whatever its name and also if another is put on.
+    const bool isDefault = (isCausalLanguageModel(config) || modelClass(config).ends_with("ForMaskedLM")) &&
+                           !any(Role::Linear, false) && !any(Role::Head, true);
+    return isDefault ? Json() : Json(unpackedModules(model));
+}
+
 } // namespace
 
 std::vector<std::string> unpackedModules(const Model& model) {
@@ -34,7 +51,15 @@ std::vector<std::string> unpackedModules(const Model& model) {
         const bool mayBeLinear = weight.role == Role::Linear || weight.role == Role::Head ||
                                  (weight.role == Role::Embedding && model.architecture == nullptr);
         if (mayBeLinear && !weight.packing) {
-            modules.push_back(moduleOf(weight.name));
+            const std::string module = moduleOf(weight.name);
+            modules.push_back(module);
+            // Loaded without its head, the model has the same modules without their prefix.
+            const size_t dot = module.find('.');
+            const std::string prefix = module.substr(0, dot);
+            if (dot != std::string::npos &&
+                (prefix == "model" || prefix == "transformer" || prefix == model.modelType)) {
+                modules.push_back(module.substr(dot + 1));
+            }
         }
     }
     std::erase(modules, "");
@@ -63,11 +88,7 @@ void updateQuantizationConfig(Model& model) {
         if (anyNew || !quantization.is_object()) {
             quantization = newQuantizationConfig(*packed->packing);
         }
-        // Without a list transformers finds the head itself, and so also when the model is loaded with another.
-        const std::vector<std::string> skipped = unpackedModules(model);
-        const bool isDefault =
-            model.architecture != nullptr && isCausalLanguageModel(config) && skipped == std::vector{headModule(model)};
-        quantization["llm_int8_skip_modules"] = isDefault ? Json() : Json(skipped);
+        quantization["llm_int8_skip_modules"] = skipList(model, config);
     }
     writeConfig(model, config);
 }

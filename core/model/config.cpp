@@ -15,18 +15,32 @@ void writeConfig(Model& model, const Json& config, const std::string& file) {
     model.container.sideFiles[file].text = jsonText(config);
 }
 
-bool configTiesHead(const Model& model) {
+std::optional<bool> configTiesHead(const Model& model) {
     const Json config = readConfig(model);
     if (const Json* ties = member(config, "tie_word_embeddings"); ties != nullptr && ties->is_boolean()) {
         return ties->get<bool>();
     }
-    return model.hasConfig() && model.architecture != nullptr && model.architecture->tiesHeadByDefault;
+    return model.architecture != nullptr ? std::optional(model.architecture->tiesHeadByDefault) : std::nullopt;
+}
+
+std::optional<int64_t> distinctiveVocabularySize(const Json& config) {
+    const Json& text = textConfig(config);
+    const std::optional<int64_t> tokens = asSize(member(text, "vocab_size"));
+    for (const auto& [key, value] : text.items()) {
+        if (key.find("vocab") == std::string::npos && !key.ends_with("_id") && asSize(&value) == tokens) {
+            return std::nullopt;
+        }
+    }
+    return tokens;
+}
+
+std::string modelClass(const Json& config) {
+    const Json* classes = member(config, "architectures");
+    return classes != nullptr && classes->is_array() && !classes->empty() ? asText(&classes->front()) : "";
 }
 
 bool isCausalLanguageModel(const Json& config) {
-    const Json* classes = member(config, "architectures");
-    const std::string name =
-        classes != nullptr && classes->is_array() && !classes->empty() ? asText(&classes->front()) : "";
+    const std::string name = modelClass(config);
     return name.ends_with("ForCausalLM") || name.ends_with("LMHeadModel");
 }
 

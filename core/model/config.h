@@ -18,8 +18,14 @@ Document& textConfig(Document& config) {
     return nested ? config["text_config"] : config;
 }
 
-/// Whether loading the model will make its head share the token embedding.
-bool configTiesHead(const Model& model);
+/// Whether loading the model will make its head share the token embedding. Empty if nothing says.
+std::optional<bool> configTiesHead(const Model& model);
+
+/// The vocabulary's size, unless another size in the config equals it: then a shape would prove nothing.
+std::optional<int64_t> distinctiveVocabularySize(const Json& config);
+
+/// The class that saved the model, such as "GPT2LMHeadModel". Empty if the config names none.
+std::string modelClass(const Json& config);
 
 /// Whether the config's class is a decoder with a language head and no other.
 bool isCausalLanguageModel(const Json& config);

@@ -45,8 +45,8 @@ struct Model {
 
 using ModelPtr = std::shared_ptr<const Model>;
 
-/// The safetensors metadata key that tells a single exported file's architecture, for lack of a config.
-inline constexpr const char* modelTypeMetadataKey = "weightscope.model_type";
+/// The safetensors metadata key that marks packed weights as transposed Conv1D ones, for lack of a config.
+inline constexpr const char* conv1dMetadataKey = "weightscope.conv1d";
 
 /// Reads headers and small side data only.
 ModelPtr openModel(Job& job, const fs::path& path);

@@ -2,58 +2,12 @@
 
 #include "base/text.h"
 #include "model/bnb4.h"
+#include "model/classify.h"
 #include "model/config.h"
 #include "model/ties.h"
 
 namespace ws {
 namespace {
-
-void refineRoles(Model& model) {
-    const bool onlyEma =
-        std::ranges::none_of(model.weights, [](const Weight& weight) { return isParameter(weight.role); });
-    for (Weight& weight : model.weights) {
-        // With nothing to be a copy of, the averaged weights are the model.
-        if (onlyEma && weight.role == Role::Ema) {
-            weight.role = guessRole(weight.name.substr(weight.name.find('.') + 1), weight.values->dtype(),
-                                    weight.values->shape());
-        }
-        // A mask or statistic is known by its name only where the file does not say.
-        if (weight.role == Role::Buffer && weight.requiresGrad.has_value()) {
-            weight.role = guessParameterRole(weight.name, weight.values->shape());
-        }
-    }
-}
-
-/// GPT-2's fused attention matrix gives it away, even in a file without a config.
-bool looksLikeGpt2(const Model& model) {
-    return std::ranges::any_of(model.weights, [](const Weight& weight) {
-        const Shape& shape = weight.values->shape();
-        return weight.name.ends_with("h.0.attn.c_attn.weight") && !weight.packing && shape.size() == 2 &&
-               shape[1] % 3 == 0 && shape[1] / 3 == shape[0];
-    });
-}
-
-void identifyArchitecture(Model& model, const Json& config) {
-    model.modelType = asText(member(config, "model_type"));
-    const auto& metadata = model.container.metadata;
-    if (const auto recorded = metadata.find(modelTypeMetadataKey);
-        model.modelType.empty() && recorded != metadata.end()) {
-        model.modelType = recorded->second;
-    }
-    const bool conv1dByShape = looksLikeGpt2(model);
-    if (model.modelType.empty() && conv1dByShape) {
-        model.modelType = "gpt2";
-    }
-    model.architecture = findArchitecture(model.modelType);
-    // ImageGPT, CLVP and the Decision Transformer embed GPT-2's blocks.
-    const bool conv1d = model.architecture != nullptr ? model.architecture->conv1dLayers : conv1dByShape;
-    for (Weight& weight : model.weights) {
-        const std::string module = moduleOf(weight.name);
-        weight.conv1d = conv1d && weight.role == Role::Linear &&
-                        (module.ends_with(".c_attn") || module.ends_with(".q_attn") || module.ends_with(".c_proj") ||
-                         module.ends_with(".c_fc"));
-    }
-}
 
 std::string findForeignQuantization(const Model& model, const Json& config) {
     constexpr std::array<std::pair<std::string_view, std::string_view>, 6> telltales{{
@@ -108,10 +62,8 @@ ModelPtr openModel(Job& job, const fs::path& path) {
     model.container = std::move(checkpoint.container);
     model.weights = takeBnb4Weights(job, checkpoint.tensors, model.container);
     for (StoredTensor& tensor : checkpoint.tensors) {
-        const Role role =
-            tensor.isBuffer ? Role::Buffer : guessRole(tensor.name, tensor.values->dtype(), tensor.values->shape());
         model.weights.push_back(
-            {tensor.name, tensor.name, role, tensor.values, tensor.values, nullptr, tensor.requiresGrad});
+            {tensor.name, tensor.name, roleOf(tensor), tensor.values, tensor.values, nullptr, tensor.requiresGrad});
     }
     if (model.weights.empty() && model.container.unreadable.empty()) {
         failAt(path, "it holds no tensors{}; open a file with a model's weights.",
@@ -124,9 +76,9 @@ ModelPtr openModel(Job& job, const fs::path& path) {
         side->second.text = readTextFile(side->second.source);
     }
     const Json config = readConfig(model);
-    refineRoles(model);
+    refineRoles(model, config);
     identifyArchitecture(model, config);
-    markTies(model);
+    markTies(job, model);
     model.foreignQuantization = findForeignQuantization(model, config);
     warnOfInexactCounts(model);
     return std::make_shared<const Model>(std::move(model));

@@ -36,16 +36,13 @@ std::string_view withoutWrappers(std::string_view module) {
 }
 
 bool isTrainingState(std::string_view name) {
+    if (isOneOf(lastPart(name), {"weight", "bias"})) {
+        return false;
+    }
     const std::string_view top = name.substr(0, name.find('.'));
     return top.starts_with("optimizer") || top.ends_with("rng_state") ||
            isOneOf(top, {"optim", "lr_scheduler", "lr_schedulers", "scheduler", "rng", "callbacks", "loops"}) ||
            isOneOf(lastPart(name), {"exp_avg", "exp_avg_sq", "max_exp_avg_sq", "momentum_buffer"});
-}
-
-bool isEma(std::string_view name) {
-    const std::string_view inner = withoutWrappers(name);
-    const std::string_view top = inner.substr(0, inner.find('.'));
-    return top.size() < inner.size() && (top == "ema" || top.starts_with("ema_") || top.ends_with("_ema"));
 }
 
 bool isBuffer(std::string_view name, const Shape& shape) {
@@ -75,6 +72,16 @@ std::string_view roleName(Role role) {
 std::string moduleOf(const std::string& name) {
     const size_t dot = name.rfind('.');
     return dot == std::string::npos ? "" : name.substr(0, dot);
+}
+
+bool isEmaName(const std::string& name) {
+    const std::string_view inner = withoutWrappers(name);
+    const size_t dot = inner.find('.');
+    return dot != std::string_view::npos && contains("_" + lowerCase(inner.substr(0, dot)) + "_", "_ema_");
+}
+
+bool isInNumberedBlock(const std::string& name) {
+    return matchesGlob("*.[0-9]*", "." + name);
 }
 
 bool isTokenEmbeddingName(const std::string& name) {
@@ -117,9 +124,7 @@ Role guessRole(const std::string& name, DType dtype, const Shape& shape) {
     if (isTrainingState(name)) {
         return Role::Optimizer;
     }
-    if (isEma(name)) {
-        return Role::Ema;
-    }
+
     // Integers cannot be trained, so they are parameters only as quantized weights.
     const bool canBeParameter =
         isFloat(dtype) || elementType(dtype).kind == NumberKind::Complex || lastPart(name) == "weight";

@@ -34,6 +34,12 @@ Role guessParameterRole(const std::string& name, const Shape& shape);
 /// "a.b" for "a.b.weight".
 std::string moduleOf(const std::string& name);
 
+/// Under a key such as "ema" or "model_ema".
+bool isEmaName(const std::string& name);
+
+/// "layers.3.fc.weight", and not "lm_head.weight".
+bool isInNumberedBlock(const std::string& name);
+
 /// A table with a row for each token, unlike one for positions or token types.
 bool isTokenEmbeddingName(const std::string& name);
 

@@ -22,49 +22,85 @@ void tieSharedStorage(Model& model) {
     }
 }
 
-void tieByConfig(Model& model) {
-    std::vector<Weight*> embeddings;
-    for (Weight& weight : model.weights) {
-        if (weight.role == Role::Embedding && isTokenEmbeddingName(weight.name) && weight.tiedTo.empty()) {
-            embeddings.push_back(&weight);
-        }
+/// Compares samples spread over both, which tells a copy from a separately trained tensor at no cost.
+bool looksLikeCopy(Job& job, const Weight& copy, const Weight& owner) {
+    const Tensor& first = *copy.values;
+    const Tensor& second = *owner.values;
+    if (copy.packing || owner.packing || first.shape() != second.shape() || first.dtype() != second.dtype() ||
+        first.elements() == 0) {
+        return false;
     }
-    // An encoder and a decoder both take their embedding from "shared".
-    const auto shared = std::ranges::find_if(
-        embeddings, [](const Weight* weight) { return moduleOf(weight->name).ends_with("shared"); });
-    if (shared == embeddings.end() && embeddings.size() != 1) {
+    constexpr int64_t samples = 16;
+    const int64_t length = std::min<int64_t>(first.elements(), 256);
+    const auto sample = [&](const Tensor& tensor) {
+        const Reader reader = tensor.prepare(job);
+        const int64_t bytes = length * bytesOf(tensor.dtype());
+        std::vector<std::byte> values(static_cast<size_t>(samples * bytes));
+        for (int64_t index = 0; index < samples; ++index) {
+            reader.values({(tensor.elements() - length) / (samples - 1) * index, length},
+                          values.data() + index * bytes);
+        }
+        return values;
+    };
+    return sample(first) == sample(second);
+}
+
+/// transformers, too, leaves two stored tensors untied if their values differ, whatever the config says.
+void tieIfCopy(Job& job, Model& model, Weight& copy, const Weight* owner) {
+    if (owner == nullptr || owner == &copy || !owner->tiedTo.empty() || !copy.tiedTo.empty() ||
+        !looksLikeCopy(job, copy, *owner)) {
         return;
     }
-    const Weight& owner = shared != embeddings.end() ? **shared : *embeddings.front();
-    std::vector<std::string> absorbed;
     for (Weight& weight : model.weights) {
-        const bool isTokenTable = (weight.role == Role::Head && isLanguageHeadName(weight.name)) ||
-                                  (weight.role == Role::Embedding && isTokenEmbeddingName(weight.name));
-        if (&weight != &owner && isTokenTable && !weight.packing && weight.values->shape() == owner.values->shape()) {
-            weight.tiedTo = owner.id;
-            absorbed.push_back(weight.id);
+        if (&weight == &copy || weight.tiedTo == copy.id) {
+            weight.tiedTo = owner->id;
         }
     }
-    // BERT's and RoBERTa's heads keep their bias under two names.
+}
+
+bool isTokenEmbedding(const Weight& weight) {
+    return weight.role == Role::Embedding && isTokenEmbeddingName(weight.name);
+}
+
+void tieByConfig(Job& job, Model& model) {
+    // An encoder and a decoder both take their embedding from "shared".
+    auto owner = std::ranges::find_if(model.weights, [](const Weight& weight) {
+        return isTokenEmbedding(weight) && moduleOf(weight.name).ends_with("shared");
+    });
+    owner = owner != model.weights.end() ? owner : std::ranges::find_if(model.weights, isTokenEmbedding);
+    if (owner == model.weights.end()) {
+        return;
+    }
+    const Weight* embedding = owner->tiedTo.empty() ? &*owner : model.find(owner->tiedTo);
+    const bool tiesHead = configTiesHead(model).value_or(true);
     for (Weight& weight : model.weights) {
-        if (std::ranges::count(absorbed, weight.tiedTo) > 0) {
-            weight.tiedTo = owner.id;
+        if (isTokenEmbedding(weight) || (tiesHead && weight.role == Role::Head)) {
+            tieIfCopy(job, model, weight, embedding);
+        } else if (tiesHead && weight.name.ends_with(".decoder.bias")) {
+            // Heads of BERT's family keep their bias under two names.
+            tieIfCopy(job, model, weight, model.find(moduleOf(moduleOf(weight.name)) + ".bias"));
         }
-        if (weight.name.ends_with(".decoder.bias") && isLanguageHeadName(weight.name) && weight.tiedTo.empty()) {
-            const Weight* twin = model.find(moduleOf(moduleOf(weight.name)) + ".bias");
-            if (twin != nullptr && twin->tiedTo.empty() && twin->values->shape() == weight.values->shape()) {
-                weight.tiedTo = twin->id;
-            }
+    }
+}
+
+void tieAsRecorded(Job& job, Model& model, const std::string& record) {
+    const SortedJson owners = parseJsonObject<SortedJson>(record, model.container.path, "its record of ties");
+    for (Weight& weight : model.weights) {
+        if (const SortedJson* owner = member(owners, weight.name.c_str())) {
+            tieIfCopy(job, model, weight, model.find(asText(owner)));
         }
     }
 }
 
 } // namespace
 
-void markTies(Model& model) {
+void markTies(Job& job, Model& model) {
     tieSharedStorage(model);
-    if (configTiesHead(model)) {
-        tieByConfig(model);
+    if (model.hasConfig()) {
+        tieByConfig(job, model);
+    } else if (const auto record = model.container.metadata.find(tiesMetadataKey);
+               record != model.container.metadata.end()) {
+        tieAsRecorded(job, model, record->second);
     }
 }
 

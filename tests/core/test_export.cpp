@@ -163,6 +163,18 @@ private Q_SLOTS:
         QCOMPARE(namesIn(bench.path("")), (QStringList{"out", "source"}));
     }
 
+    void replacingAFolderReplacesTheStagesOfItsModel() {
+        Bench bench;
+        writeFile(bench.path("source/2_Dense/model.safetensors"), "new");
+        const ModelPtr source = openGpt2(bench, DType::BF16);
+        for (const char* name : {"model.safetensors", "2_Dense/model.safetensors", "2_Dense/notes.txt"}) {
+            writeFile(bench.path("out") / name, "old");
+        }
+        QVERIFY(writeExport(bench.job, *source, planOf(*source, {}), bench.path("out"), true).warnings.empty());
+        QCOMPARE(readTextFile(bench.path("out/2_Dense/model.safetensors")), "new");
+        QCOMPARE(readTextFile(bench.path("out/2_Dense/notes.txt")), "old");
+    }
+
     void aConfigThatBelongsToNoModelIsNotReplaced() {
         Bench bench;
         const ModelPtr source = openGpt2(bench, DType::BF16);

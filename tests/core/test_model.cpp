@@ -78,7 +78,7 @@ private Q_SLOTS:
         QCOMPARE(role("layer.0.output.weight", {8, 4}), "linear");
         QCOMPARE(role("embeddings.patch_embeddings.projection.weight", {8, 3, 2, 2}), "convolution");
         QCOMPARE(role("optimizer.state.0.step", {}), "optimizer");
-        QCOMPARE(role("model_ema.fc.weight", {8, 4}), "ema");
+        QCOMPARE(role("scheduler.weight", {8, 4}), "linear");
     }
 
     void openingReadsNoValues() {

@@ -42,12 +42,20 @@ MODELS = {
     ),
     "vit": ("ImageClassification", SIZES | {"image_size": 8, "patch_size": 4}),
 }
+# Not in the table, and with heads of other names.
+STRANGERS = {
+    "albert": ("MaskedLM", SIZES | {"embedding_size": 16}),
+    "electra": ("MaskedLM", SIZES | {"embedding_size": 16}),
+    "biogpt": ("CausalLM", SIZES | {"tie_word_embeddings": False}),
+    "bloom": ("CausalLM", {"hidden_size": 32, "n_layer": 1, "n_head": 2, "vocab_size": 99}),
+}
 IDS = torch.tensor([[3, 14, 15, 92, 65]])
 
 
 def save_model(name, folder, task=None):
-    model_class = getattr(transformers, f"AutoModelFor{task or MODELS[name][0]}")
-    model = model_class.from_config(AutoConfig.for_model(name, **MODELS[name][1])).eval()
+    usual_task, sizes = (MODELS | STRANGERS)[name]
+    model_class = getattr(transformers, f"AutoModelFor{task or usual_task}")
+    model = model_class.from_config(AutoConfig.for_model(name, **sizes)).eval()
     for parameter in model.parameters():
         parameter.data.normal_(std=0.2)
     model.save_pretrained(folder)
@@ -81,7 +89,7 @@ def test_counts_with_ties_left_out_shared_or_copied(name, tmp_path):
     assert report("inspect", tmp_path)["parameters"]["total"] == total
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | STRANGERS)
 def test_nf4_loads_with_the_logits_of_bitsandbytes(name, tmp_path):
     _, model_class = save_model(name, tmp_path / "source")
     run("quantize", tmp_path / "source", "-o", tmp_path / "out", "--type", "nf4")
@@ -95,7 +103,7 @@ def test_nf4_loads_with_the_logits_of_bitsandbytes(name, tmp_path):
 
 
 @pytest.mark.parametrize("pickled", [False, True])
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "vit"])
+@pytest.mark.parametrize("name", [name for name in MODELS | STRANGERS if name != "vit"])
 def test_a_padded_vocabulary_keeps_the_old_logits(name, pickled, tmp_path):
     model, model_class = save_model(name, tmp_path / "source")
     if pickled:
@@ -149,3 +157,51 @@ def test_decoding_gpt2_turns_its_matrices_back(packed, tmp_path):
     for name, weight in load_file(tmp_path / "plain.safetensors").items():
         original = model.state_dict()[name]
         assert (weight - original).norm() <= 0.12 * original.norm(), name
+
+
+@pytest.mark.parametrize("name", ["t5", "bert", "bloom"])
+@pytest.mark.parametrize("output", ["out", "out.safetensors"])
+def test_converting_keeps_the_count_of_a_tied_model(name, output, tmp_path):
+    model, _ = save_model(name, tmp_path / "source")
+    (tmp_path / "source/model.safetensors").unlink()
+    torch.save(model.state_dict(), tmp_path / "source/pytorch_model.bin")
+    run("convert", tmp_path / "source", "-o", tmp_path / output)
+    assert report("inspect", tmp_path / output)["parameters"]["total"] == model.num_parameters()
+
+
+def test_a_head_with_its_own_values_is_not_tied_by_the_config(tmp_path):
+    model, model_class = save_model("t5", tmp_path / "source")
+    weights = {key: value.clone() for key, value in model.state_dict().items()} | {
+        "lm_head.weight": torch.randn(99, 32) / 1e4
+    }
+    save_file(weights, tmp_path / "source/model.safetensors", {"format": "pt"})
+    assert (
+        report("inspect", tmp_path / "source")["parameters"]["total"]
+        == load_whole(tmp_path / "source", model_class).num_parameters()
+    )
+    run("prune", tmp_path / "source", "-o", tmp_path / "out", "--method", "l1", "--amount", 100, "--only", "lm_head")
+    pruned = load_file(tmp_path / "out/model.safetensors")
+    assert (pruned["lm_head.weight"] == 0).sum() == 100
+    assert_same(pruned["shared.weight"], weights["shared.weight"])
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "vit"])
+def test_a_partly_quantized_model_loads_with_and_without_its_head(name, tmp_path):
+    _, model_class = save_model(name, tmp_path / "source")
+    first = next(
+        tensor["name"]
+        for tensor in report("inspect", tmp_path / "source")["tensors"]
+        if tensor["role"] == "linear" and ".0." in tensor["name"]
+    )
+    run("quantize", tmp_path / "source", "-o", tmp_path / "out", "--type", "nf4", "--skip", first)
+    options = {"add_pooling_layer": False} if name in ("bert", "roberta") else {}
+    base = transformers.AutoModel.from_pretrained(tmp_path / "out", **options)
+    for model in (load_whole(tmp_path / "out", model_class), base):
+        layers = packed_layers(model).values()
+        assert layers
+        assert all(getattr(layer.weight, "quant_state", None) is not None for layer in layers)
+
+
+def test_a_partly_quantized_vit_is_refused(tmp_path):
+    save_model("vit", tmp_path)
+    assert "renames" in run("quantize", tmp_path, "--dry-run", "--type", "nf4", "--skip", "*.0.*", status=1).stderr

@@ -109,3 +109,15 @@ def test_a_stopped_export_leaves_the_old_output(stop, output, weights, tmp_path)
     run(*command)
     assert load_file(tmp_path / weights).keys() == {"fc.weight"}
     assert not any(tmp_path.glob(".out*"))
+
+
+def test_nothing_takes_the_place_of_a_source_or_export_file(tmp_path):
+    torch.save({"fc.weight": torch.randn(4, 4)}, tmp_path / "pytorch_model-00001-of-00001.bin")
+    index = tmp_path / "pytorch_model.bin.index.json"
+    index.write_text('{"weight_map": {"fc.weight": "pytorch_model-00001-of-00001.bin"}}')
+    prune = ("prune", tmp_path, "--method", "l1", "--force")
+    assert "never modified" in run(*prune, "--dry-run", "--save-recipe", index, status=1).stderr
+    assert "loaded instead" in run(*prune, "-o", tmp_path / "model.safetensors", status=1).stderr
+    done = run(*prune, "-o", tmp_path / "out", "--save-recipe", tmp_path / "out/model.safetensors", status=2)
+    assert "a file of the export" in done.stderr
+    run("convert", tmp_path, "-o", tmp_path / "model.safetensors")

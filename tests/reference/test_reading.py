@@ -69,14 +69,31 @@ def test_a_pickled_module_is_counted_by_its_flags(tmp_path):
     assert found["parameters"]["trainable_basis"] == "flags"
 
 
-def test_optimizer_state_is_not_counted(tmp_path):
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.RMSprop])
+@pytest.mark.parametrize("ema", ["EMA", "model_ema_state_dict"])
+def test_training_state_is_not_counted(kind, ema, tmp_path):
     network = small_network()
-    optimizer = torch.optim.Adam(network.parameters())
-    network(torch.randn(2, 3, 4, 4)).sum().backward()
+    optimizer = kind(network.parameters())
+    loss = network(torch.randn(2, 3, 4, 4)).sum()
+    loss.backward()
     optimizer.step()
-    torch.save({"model": network.state_dict(), "optimizer": optimizer.state_dict()}, tmp_path / "run.pt")
+    state = {
+        "net": network.state_dict(),
+        ema: small_network().state_dict(),
+        "opt": optimizer.state_dict(),
+        "loss": loss,
+    }
+    torch.save(state, tmp_path / "run.pt")
     counts = report("inspect", tmp_path / "run.pt")["parameters"]
     assert (counts["total"], counts["trainable_basis"]) == (sum(p.numel() for p in network.parameters()), "assumed")
+
+
+def test_layers_named_like_training_state_are_counted(tmp_path):
+    network = nn.ModuleDict({name: nn.Linear(8, 8) for name in ["a", "scheduler", "ema_block", "optimizer_net"]})
+    network.logit_scale = nn.Parameter(torch.tensor(1.0))
+    for saved in (network, network.state_dict()):
+        torch.save(saved, tmp_path / "a.pt")
+        assert report("inspect", tmp_path / "a.pt")["parameters"]["total"] == 4 * 72 + 1
 
 
 def test_a_pickle_is_named_and_never_run(tmp_path):

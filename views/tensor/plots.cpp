@@ -1,5 +1,6 @@
 #include "tensor/plots.h"
 
+#include "base/text.h"
 #include "common/theme.h"
 #include "common/widgets.h"
 
@@ -18,6 +19,19 @@ class CountTicker final : public Ticker {
         return tick < 1e6 ? QString("%1 K").arg(tick / 1e3) : QString("%1 M").arg(tick / 1e6);
     }
 };
+
+QString valueAxisLabel(const Portrait& portrait) {
+    std::vector<std::string> parts;
+    for (const auto& [count, noun] : {std::pair{portrait.statistics.zeros, "zero"},
+                                      {portrait.beyondHistogram, "outlier"},
+                                      {portrait.statistics.nans, "NaN"},
+                                      {portrait.statistics.infinities, "infinite value"}}) {
+        if (count > 0) {
+            parts.push_back(countOf(count, noun));
+        }
+    }
+    return parts.empty() ? "Value" : "Value (not drawn: " + shown(join(parts, ", ")) + ")";
+}
 
 void addSeries(QCPGraph& graph, const std::vector<double>& values) {
     graph.data()->clear();
@@ -84,7 +98,7 @@ HistogramPlot::HistogramPlot()
     after_->setBrush(theme::accent);
     before_->setName("Original");
     before_->setPen(QPen(theme::text, 1));
-    plot_->xAxis->setLabel("Value");
+
     plot_->yAxis->setLabel("Count");
     setLogarithmic(false);
 }
@@ -93,6 +107,7 @@ void HistogramPlot::setPortrait(const Portrait* portrait, bool compared) {
     after_->data()->clear();
     before_->data()->clear();
     plot_->legend->setVisible(portrait != nullptr && compared);
+    plot_->xAxis->setLabel(portrait != nullptr ? valueAxisLabel(*portrait) : "Value");
     tallest_ = 1;
     if (portrait != nullptr) {
         const Histogram& after = portrait->after;

@@ -39,27 +39,13 @@ QStringList figureTexts(const TensorView::Content& content) {
             content.change ? QString::number(content.change->rmse(), 'g', 4) : QString("–")};
 }
 
-QString leftOutOfHistogram(const Portrait& portrait) {
-    std::vector<std::string> parts;
-    for (const auto& [count, noun] : {std::pair{portrait.statistics.zeros, "zero"},
-                                      {portrait.beyondHistogram, "outlier"},
-                                      {portrait.statistics.nans, "NaN"},
-                                      {portrait.statistics.infinities, "infinite value"}}) {
-        if (count > 0) {
-            parts.push_back(countOf(count, noun));
-        }
-    }
-    return parts.empty() ? QString() : "Not drawn: " + shown(join(parts, ", "));
-}
-
 } // namespace
 
 TensorView::TensorView(Document& document)
     : document_(document), painter_(document.workspace(), Priority::Interactive), title_(new ElidedLabel("title")),
       subtitle_(new ElidedLabel("muted")), showEdited_(makeButton("Edited", "showEdited", "quiet")),
       showOriginal_(makeButton("Original", "showOriginal", "quiet")), error_(new Banner("error", "tensorError")),
-      heatmap_(new HeatmapPlot), histogram_(new HistogramPlot), histogramNote_(new ElidedLabel("caption")),
-      spectrum_(new SpectrumPane(document.workspace())) {
+      heatmap_(new HeatmapPlot), histogram_(new HistogramPlot), spectrum_(new SpectrumPane(document.workspace())) {
     title_->setObjectName("tensorTitle");
     QHBoxLayout* header = makeRow({makeColumn({title_, subtitle_}, 2), makeSwitch({showEdited_, showOriginal_})});
     header->setStretch(0, 1);
@@ -99,7 +85,7 @@ QLayout* TensorView::makeFigures() {
                 new Figure("Zeros", "tensorZeros"), new Figure("RMS error", "tensorRmse")};
     QHBoxLayout* row = makeRow({}, 8);
     for (Figure* figure : figures_) {
-        figure->setMinimumWidth(60);
+
         row->addWidget(figure, 1);
     }
     return row;
@@ -124,21 +110,17 @@ QWidget* TensorView::makeLowerPane() {
     QPushButton* histogramTab = makeButton("Histogram", "showHistogram", "quiet");
     auto* logScale = new QCheckBox("Log scale");
     logScale->setObjectName("logScale");
-    histogramNote_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-    QHBoxLayout* header = makeRow({makeSwitch({histogramTab, makeButton("Singular values", "showSpectrum", "quiet")}),
-                                   histogramNote_, logScale, nullptr},
-                                  12);
-    header->setStretch(1, 1000);
+    QHBoxLayout* header = makeRow(
+        {makeSwitch({histogramTab, makeButton("Singular values", "showSpectrum", "quiet")}), nullptr, logScale});
     auto* plots = new QStackedLayout;
     auto* pane = new QWidget;
     pane->setLayout(makeColumn({header, plots}, 2));
     plots->addWidget(histogram_);
     plots->addWidget(spectrum_);
     connect(logScale, &QCheckBox::toggled, histogram_, &HistogramPlot::setLogScale);
-    connect(histogramTab, &QPushButton::toggled, this, [this, plots, logScale](bool isHistogram) {
+    connect(histogramTab, &QPushButton::toggled, this, [plots, logScale](bool isHistogram) {
         plots->setCurrentIndex(isHistogram ? 0 : 1);
         logScale->setVisible(isHistogram);
-        histogramNote_->setVisible(isHistogram);
     });
     return pane;
 }
@@ -202,11 +184,9 @@ void TensorView::present(std::optional<Content> content) {
     if (content_) {
         heatmap_->setPicture(content_->map, content_->image, content_->portrait.colourLimit);
         histogram_->setPortrait(&content_->portrait, content_->change.has_value());
-        histogramNote_->setText(leftOutOfHistogram(content_->portrait));
     } else {
         heatmap_->setPicture(nullptr, {}, 1);
         histogram_->setPortrait(nullptr, false);
-        histogramNote_->clear();
     }
 }
 

@@ -61,7 +61,7 @@ private:
     std::array<Figure*, 6> figures_{};
     HeatmapPlot* heatmap_;
     HistogramPlot* histogram_;
-    QLabel* histogramNote_;
+
     SpectrumPane* spectrum_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <span>
 #include <unordered_map>
 
 namespace ws {
@@ -367,11 +368,13 @@ private:
 } // namespace
 
 const PickleValue* PickleValue::entry(std::string_view key) const {
-    const PickleValue* found = nullptr;
-    for (const auto& [name, value] : entries) {
-        found = name->kind == Kind::Text && name->text == key ? value : found;
+    constexpr size_t searched = 256;
+    for (const auto& [name, value] : std::span(entries).first(std::min(entries.size(), searched))) {
+        if (name->kind == Kind::Text && name->text == key) {
+            return value;
+        }
     }
-    return found;
+    return nullptr;
 }
 
 Pickle::Pickle(std::string_view bytes, const std::filesystem::path& path) : root_(Parser(bytes, path, values_).run()) {}

@@ -31,7 +31,7 @@ struct PickleValue {
     const PickleValue* arguments = nullptr;
     const PickleValue* state = nullptr;
 
-    /// The value of the last entry with this text as its key, or null.
+    /// The value under this key, or null. It is for short tables of attributes, and searches only so far.
     const PickleValue* entry(std::string_view key) const;
 };
 

@@ -10,6 +10,7 @@ namespace ws {
 namespace {
 
 using Kind = PickleValue::Kind;
+using Use = StoredTensor::Use;
 
 constexpr size_t depthLimit = 200;
 constexpr size_t nameLimit = 1024;
@@ -27,13 +28,22 @@ public:
     TensorFinder(const TensorRebuilder& rebuilder, const fs::path& path, Checkpoint& checkpoint)
         : rebuilder_(rebuilder), path_(path), checkpoint_(checkpoint) {}
 
-    void visit(const PickleValue& value, const std::string& name, bool isBuffer = false) {
+    void findAll(const PickleValue& root) {
+        visit(root, "");
+        // Beside a nested model, a lone number is a loss or a metric.
+        for (const size_t index : anyNested_ ? topLevelScalars_ : std::vector<size_t>()) {
+            checkpoint_.tensors[index].use = Use::Buffer;
+        }
+    }
+
+private:
+    void visit(const PickleValue& value, const std::string& name, Use use = Use::Unknown) {
         if (++visits_ > visitLimit || ancestors_.size() > depthLimit || name.size() > nameLimit ||
             checkpoint_.tensors.size() + checkpoint_.container.unreadable.size() > tensorLimit) {
             failAt(path_, "its pickle nests or repeats beyond any real model; save the state dict alone.");
         }
         if (TensorRebuilder::isTensor(value)) {
-            addTensor(value, name.empty() ? "tensor" : name, isBuffer);
+            addTensor(value, name.empty() ? "tensor" : name, use);
         } else if (value.kind == Kind::Persistent) {
             checkpoint_.container.unreadable.push_back(name);
         } else if (value.kind != Kind::Sequence && value.kind != Kind::Dictionary && value.kind != Kind::Object) {
@@ -42,13 +52,16 @@ public:
             }
         } else if (std::ranges::find(ancestors_, &value) == ancestors_.end()) {
             ancestors_.push_back(&value);
-            visitChildren(value, name, isBuffer);
+            visitChildren(value, name, use);
             ancestors_.pop_back();
         }
     }
 
-private:
-    void visitChildren(const PickleValue& value, const std::string& name, bool isBuffer) {
+    void visitChildren(const PickleValue& value, const std::string& name, Use use) {
+        visits_ += value.state != nullptr ? std::ssize(value.state->entries) : 0;
+        if (value.entry("state") && value.entry("param_groups")) {
+            use = Use::Optimizer;
+        }
         if (value.state != nullptr && value.state->entry("_modules") && value.state->entry("_parameters")) {
             visitModule(*value.state, name);
             return;
@@ -58,17 +71,17 @@ private:
             const std::string label = key->kind == Kind::Text      ? printableKey(key->text)
                                       : key->kind == Kind::Integer ? std::to_string(key->integer)
                                                                    : fmt::format("#{}", index);
-            visit(*child, joined(name, label), isBuffer);
+            visit(*child, joined(name, label), use);
         }
         for (size_t index = 0; index < value.items.size(); ++index) {
-            visit(*value.items[index], joined(name, std::to_string(index)), isBuffer);
+            visit(*value.items[index], joined(name, std::to_string(index)), use);
         }
         if (value.arguments != nullptr) {
-            visit(*value.arguments, name, isBuffer);
+            visit(*value.arguments, name, use);
         }
         // A state dict's only attribute is a table of module versions.
         if (value.state != nullptr && (value.state->entries.size() != 1 || !value.state->entry("_metadata"))) {
-            visit(*value.state, name, isBuffer);
+            visit(*value.state, name, use);
         }
     }
 
@@ -79,7 +92,7 @@ private:
             const PickleValue* unsaved = attributes.entry("_non_persistent_buffers_set");
             for (const auto& [key, buffer] : buffers->entries) {
                 if (unsaved == nullptr || !setHolds(*unsaved, key->text)) {
-                    visit(*buffer, joined(name, printableKey(key->text)), true);
+                    visit(*buffer, joined(name, printableKey(key->text)), Use::Buffer);
                 }
             }
         }
@@ -97,9 +110,14 @@ private:
 
     static std::string printableKey(const std::string& key) { return isValidUtf8(key) ? key : printable(key); }
 
-    void addTensor(const PickleValue& call, const std::string& name, bool isBuffer) {
+    void addTensor(const PickleValue& call, const std::string& name, Use use) {
         if (auto tensor = rebuilder_.rebuild(call, name)) {
-            tensor->isBuffer = isBuffer;
+            tensor->use = use;
+            const bool isNested = ancestors_.size() > 1;
+            anyNested_ = anyNested_ || isNested;
+            if (!isNested && tensor->values->shape().empty() && !tensor->requiresGrad.has_value()) {
+                topLevelScalars_.push_back(checkpoint_.tensors.size());
+            }
             checkpoint_.tensors.push_back(std::move(*tensor));
         } else {
             checkpoint_.container.unreadable.push_back(name);
@@ -120,6 +138,8 @@ private:
     Checkpoint& checkpoint_;
     std::vector<const PickleValue*> ancestors_;
     int64_t visits_ = 0;
+    bool anyNested_ = false;
+    std::vector<size_t> topLevelScalars_;
 };
 
 /// The functions and classes, beyond those of ordinary checkpoints, that `torch.load` would import.
@@ -183,7 +203,7 @@ void readPyTorchZip(const InputFilePtr& file, Checkpoint& checkpoint) {
     }
     const Pickle pickle(archive.read(*archive.find(root + "data.pkl")), path);
     const TensorRebuilder rebuilder(file, archive, root);
-    TensorFinder(rebuilder, path, checkpoint).visit(pickle.root(), "");
+    TensorFinder(rebuilder, path, checkpoint).findAll(pickle.root());
     if (const auto unusual = unusualGlobals(pickle); !unusual.empty()) {
         checkpoint.container.warnings.push_back(fmt::format("Loading {} in PyTorch would run {}. Nothing was run here.",
                                                             path.filename().string(), join(unusual, ", ")));

@@ -1,0 +1,89 @@
+#include "model/classify.h"
+
+#include "base/text.h"
+#include "model/config.h"
+
+namespace ws {
+namespace {
+
+/// An averaged copy is about as large as the model. Anything much smaller is a layer with "ema" in its name,
+/// and with nothing to be a copy of, the averaged weights are the model.
+void findEmaCopy(Model& model) {
+    double named = 0;
+    double others = 0;
+    for (const Weight& weight : model.weights) {
+        if (isParameter(weight.role)) {
+            (isEmaName(weight.name) ? named : others) += static_cast<double>(weight.values->elements());
+        }
+    }
+    for (Weight& weight : model.weights) {
+        if (others > 0 && named > others / 2 && weight.role != Role::Optimizer && isEmaName(weight.name)) {
+            weight.role = Role::Ema;
+        }
+    }
+}
+
+/// Whatever its name, a linear layer outside the blocks with an output for each token is the head.
+void findHeadByShape(Model& model, const Json& config) {
+    const std::optional<int64_t> tokens = distinctiveVocabularySize(config);
+    for (Weight& weight : model.weights) {
+        if (weight.role == Role::Linear && !isInNumberedBlock(weight.name) &&
+            weight.values->shape().front() == tokens) {
+            weight.role = Role::Head;
+        }
+    }
+}
+
+/// The first of GPT-2's fused attention matrices, if it is `rows` by `columns` times the hidden size.
+bool hasFusedAttention(const Model& model, bool packed, int64_t rows, int64_t columns) {
+    return std::ranges::any_of(model.weights, [&](const Weight& weight) {
+        const Shape& shape = weight.values->shape();
+        return weight.name.ends_with("h.0.attn.c_attn.weight") && (weight.packing != nullptr) == packed &&
+               shape.size() == 2 && shape[0] % rows == 0 && shape[1] % columns == 0 &&
+               shape[0] / rows == shape[1] / columns;
+    });
+}
+
+bool hasConv1dLayers(const Model& model) {
+    if (model.architecture != nullptr) {
+        return model.architecture->conv1dLayers;
+    }
+    const bool embedsGpt2Blocks =
+        model.modelType == "imagegpt" || model.modelType == "clvp" || model.modelType == "decision_transformer";
+    return embedsGpt2Blocks || model.container.metadata.contains(conv1dMetadataKey) ||
+           hasFusedAttention(model, false, 1, 3);
+}
+
+} // namespace
+
+Role roleOf(const StoredTensor& tensor) {
+    if (tensor.use != StoredTensor::Use::Unknown) {
+        return tensor.use == StoredTensor::Use::Buffer ? Role::Buffer : Role::Optimizer;
+    }
+    return tensor.requiresGrad.has_value() ? guessParameterRole(tensor.name, tensor.values->shape())
+                                           : guessRole(tensor.name, tensor.values->dtype(), tensor.values->shape());
+}
+
+void refineRoles(Model& model, const Json& config) {
+    findEmaCopy(model);
+    findHeadByShape(model, config);
+}
+
+void identifyArchitecture(Model& model, const Json& config) {
+    model.modelType = asText(member(config, "model_type"));
+    model.architecture = findArchitecture(model.modelType);
+    const bool conv1d = hasConv1dLayers(model);
+    for (Weight& weight : model.weights) {
+        const std::string module = moduleOf(weight.name);
+        weight.conv1d = conv1d && weight.role == Role::Linear && weight.values->shape().size() == 2 &&
+                        (module.ends_with(".c_attn") || module.ends_with(".q_attn") || module.ends_with(".c_proj") ||
+                         module.ends_with(".c_fc"));
+    }
+    // nanoGPT has the same names with nn.Linear, so the packed shapes cannot tell.
+    if (!conv1d && model.modelType.empty() && hasFusedAttention(model, true, 3, 1)) {
+        model.container.warnings.emplace_back("If this is transformers' GPT-2, its packed matrices are transposed, and "
+                                              "without a config decoding leaves them so; open its folder instead.");
+    }
+}
+
+} // namespace ws
