@@ -7,11 +7,15 @@ namespace ws {
 Vocabulary findVocabulary(const Model& model) {
     const Json config = readConfig(model);
     const std::optional<int64_t> configured = asSize(member(textConfig(config), "vocab_size"));
+    if (model.hasConfig() && !configured) {
+        failAt(model.container.path,
+               "its config has no whole number as vocab_size; mend that, or pad a dimension of the tensors you mean.");
+    }
     const auto embedding = std::ranges::find_if(model.weights, [&](const Weight& weight) {
         return weight.role == Role::Embedding && isTokenEmbeddingName(weight.name) && weight.values->elements() > 0 &&
                (!configured || weight.values->shape().front() == *configured);
     });
-    if (embedding == model.weights.end() || (model.hasConfig() && !configured)) {
+    if (embedding == model.weights.end()) {
         failAt(model.container.path, "it has no token embedding{}; pad a dimension of the tensors you mean instead.",
                model.hasConfig() ? " with as many rows as the config's vocab_size" : "");
     }
