@@ -26,6 +26,9 @@ function(add_qt_test source)
     add_executable(${name} "${source}")
     set_target_properties(${name} PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
     target_link_libraries(${name} PRIVATE ws_test_support)
+    if(Qt6_VERSION VERSION_GREATER_EQUAL 6.8)
+        target_compile_options(${name} PRIVATE -Wno-conversion) # Its QTRY macros narrow a timeout.
+    endif()
     add_test(NAME ${name} COMMAND ${ARGN} $<TARGET_FILE:${name}>)
 endfunction()
 

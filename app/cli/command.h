@@ -54,7 +54,8 @@ Command quantizeCommand();
 Command applyCommand();
 Command doctorCommand();
 
-inline const Option pathOption{"PATH", "PATH", "A weight file, a model folder, or one shard of a set",
+inline const Option pathOption{"PATH", "PATH",
+                               "A weight file, a model folder, a shard, or org/name in the Hugging Face cache",
                                Option::Count::Required};
 inline const Option tensorOption{"TENSOR", "NAME", "A name that `inspect` lists", Option::Count::Required};
 inline const Option jsonOption{"--json", "", "Print the result as JSON"};

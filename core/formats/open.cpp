@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
+#include "formats/hub_cache.h"
 
 #include <set>
 #include <utility>
@@ -152,6 +153,13 @@ void findSideFiles(const fs::path& folder, Container& container) {
     }
 }
 
+/// The folder of "org/name" in the Hugging Face cache, or else the name itself.
+fs::path cachedFolderOf(const fs::path& name) {
+    const std::vector<CachedModel> models = listCachedModels(hubCacheFolder());
+    const auto found = std::ranges::find(models, name.string(), &CachedModel::name);
+    return found != models.end() ? found->folder : name;
+}
+
 void requireDistinctNames(const Checkpoint& checkpoint) {
     std::set<std::string_view> names;
     for (const StoredTensor& tensor : checkpoint.tensors) {
@@ -164,7 +172,8 @@ void requireDistinctNames(const Checkpoint& checkpoint) {
 
 } // namespace
 
-Checkpoint openCheckpoint(const fs::path& path) {
+Checkpoint openCheckpoint(const fs::path& given) {
+    const fs::path path = isTaken(given) ? given : cachedFolderOf(given);
     Checkpoint checkpoint;
     Container& container = checkpoint.container;
     container.path = path;

@@ -4,7 +4,8 @@
 
 namespace ws {
 
-/// Opens a weight file, a model folder, a shard index or any one shard of a set. Only headers are read.
-Checkpoint openCheckpoint(const fs::path& path);
+/// Opens a weight file, a model folder, a shard index, any one shard of a set, or "org/name" in the Hugging Face
+/// cache. Only headers are read.
+Checkpoint openCheckpoint(const fs::path& given);
 
 } // namespace ws

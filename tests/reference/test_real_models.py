@@ -33,6 +33,11 @@ def test_counts(real_model):
     assert (counts["total"], counts["trainable"]) == (total, total)
 
 
+def test_a_downloaded_model_opens_by_name(real_model):
+    name = Path(real_model).parents[1].name.removeprefix("models--").replace("--", "/")
+    assert report("inspect", name) == report("inspect", real_model)
+
+
 def test_nf4_has_the_logits_of_bitsandbytes(real_model, tmp_path):
     run("quantize", real_model, "-o", tmp_path / "nf4", "--type", "nf4")
     ours = load_whole(tmp_path / "nf4")

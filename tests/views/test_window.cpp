@@ -48,9 +48,7 @@ class WindowTest : public QObject {
 
     Document& document() { return window_->document(); }
     TensorView& view() { return *child<TensorView>(window_.get()); }
-    const TensorView::Content& content() {
-        return view().content().value();
-    } // NOLINT(bugprone-unchecked-optional-access)
+    TensorView::Content content() { return view().content().value_or(TensorView::Content()); }
     QString text(const char* label) { return child<QLabel>(window_.get(), label)->text(); }
     QString pathOf(const char* name) { return QString::fromStdString(bench_->path(name)); }
     void click(const char* button) { QTest::mouseClick(child(window_.get(), button), Qt::LeftButton); }
@@ -186,7 +184,7 @@ private Q_SLOTS:
         const ModelPtr exported = openModel(bench_->job, output.toStdString());
         QCOMPARE(weightFileBytes(*exported), document().plan()->bytes());
         QCOMPARE(text("resultSize"), formatBytes(weightFileBytes(*exported)).c_str());
-        const Heatmap& previewed = *content().map;
+        const Heatmap previewed = *content().map;
         const auto written = heatmapOf(bench_->job, *exported->require(weight->name).values, previewed.region,
                                        static_cast<int>(previewed.width), static_cast<int>(previewed.height));
         QVERIFY(std::ranges::equal(previewed.cells, written->cells, {}, &Heatmap::Cell::peak, &Heatmap::Cell::peak));

@@ -57,8 +57,8 @@ void Document::open(const QString& path) {
     opener_.run(
         [path = fs::path(path.toStdString())](Job& job) {
             const ModelPtr model = openModel(job, path);
-            return std::make_shared<const OpenedModel>(
-                OpenedModel{model, modelTitle(path), buildModuleTree(*model), countParameters(*model)});
+            return std::make_shared<const OpenedModel>(OpenedModel{model, modelTitle(model->container.path),
+                                                                   buildModuleTree(*model), countParameters(*model)});
         },
         [this](const auto& opened) { adopt(opened); });
 }
