@@ -3,8 +3,9 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Each folder is a library that sees only its own headers and those of the folders listed before it, so an
@@ -25,9 +26,9 @@ endforeach()
 add_library(ws_core ALIAS ws_export)
 
 target_link_libraries(ws_base
-    PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json hwy::hwy Threads::Threads
+    PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json simdjson::simdjson hwy::hwy Threads::Threads
     PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
-target_link_libraries(ws_formats PRIVATE PkgConfig::minizip)
+target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
 
 include("${PROJECT_SOURCE_DIR}/cmake/CudaModule.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/TorchModule.cmake")

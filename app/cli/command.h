@@ -58,6 +58,8 @@ inline const Option pathOption{"PATH", "PATH",
                                "A weight file, a model folder, a shard, or org/name in the Hugging Face cache",
                                Option::Count::Required};
 inline const Option tensorOption{"TENSOR", "NAME", "A name that `inspect` lists", Option::Count::Required};
+inline const Option storedOption{"--stored", "",
+                                 "Take tensors as the file holds them: codes and scales, not decoded weights"};
 inline const Option jsonOption{"--json", "", "Print the result as JSON"};
 inline const Option threadsOption{"--threads", "N", "Threads to compute on (default: all cores)"};
 inline const Option forceOption{"--force", "", "Replace the output if it exists"};

@@ -20,10 +20,13 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome) {
     Json tensors = Json::array();
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
+        if (weight.isDropped) {
+            continue;
+        }
         const Change change = outcome.weights[index].change.value_or(Change());
         tensors.push_back({{"name", weight.name},
                            {"shape", weight.values->shape()},
-                           {"dtype", weight.typeName()},
+                           {"dtype", weight.writtenTypeName()},
                            {"edited", outcome.weights[index].edited},
                            {"rmse", change.rmse()},
                            {"zeros", change.zeros}});
@@ -36,7 +39,7 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
         if (const Outcome::Entry& entry = outcome.weights[index]; entry.edited && entry.change) {
-            table.addRow({weight.name, formatShape(weight.values->shape()), weight.typeName(),
+            table.addRow({weight.name, formatShape(weight.values->shape()), weight.writtenTypeName(),
                           formatPercent(entry.change->zeros, entry.change->elements),
                           fmt::format("{:.3e}", entry.change->rmse())});
         }
@@ -66,12 +69,6 @@ void requireApartFromExport(const fs::path& recipePath, const fs::path& output, 
     if (inside == "." || isStandardWeightsName(inside) || isStandardSideFileName(inside) ||
         plan.edited.model.container.sideFiles.contains(inside)) {
         fail<UsageError>("--save-recipe names a file of the export; give the recipe a name of its own.");
-    }
-}
-
-void warnOfAll(const std::vector<std::string>& warnings) {
-    for (const std::string& warning : warnings) {
-        spdlog::warn("{}", warning);
     }
 }
 
@@ -124,6 +121,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
         requireApartFromExport(recipePath, output, plan);
     }
     warnOfAll(plan.edited.warnings);
+    warnOfAll(plan.edited.losses);
     for (const std::string& note : plan.edited.notes) {
         spdlog::info("{}", note);
     }

@@ -34,11 +34,15 @@ void logToStandardError() {
     spdlog::set_default_logger(std::make_shared<spdlog::logger>("", std::make_shared<StandardErrorSink>()));
 }
 
-ModelPtr openAndWarn(Job& job, const fs::path& path) {
-    ModelPtr model = openModel(job, path);
-    for (const std::string& warning : model->container.warnings) {
+void warnOfAll(const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
         spdlog::warn("{}", warning);
     }
+}
+
+ModelPtr openAndWarn(Job& job, const fs::path& path) {
+    ModelPtr model = openModel(job, path);
+    warnOfAll(model->container.warnings);
     return model;
 }
 
@@ -49,29 +53,39 @@ void print(std::string_view text) {
 }
 
 void printJson(const Json& document) {
-    // ASCII only, so that no name from a file can steer a terminal.
-    print(document.dump(2, ' ', true, Json::error_handler_t::replace) + "\n");
+    print(indentedJson(document) + "\n");
+}
+
+std::string indentedJson(const Json& document) {
+    return document.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+
+std::string compactJson(const Json& value) {
+    return value.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
 Table::Table(std::string alignments, const std::vector<std::string>& titles)
     : alignments_(std::move(alignments)), rows_{titles} {}
 
-void Table::addRow(const std::vector<std::string>& cells) {
-    std::ranges::transform(cells, std::back_inserter(rows_.emplace_back()), printable);
+void Table::addRow(std::vector<std::string> cells) {
+    std::ranges::transform(cells, cells.begin(), printable);
+    rows_.push_back(std::move(cells));
 }
 
 std::string Table::text() const {
+    constexpr size_t widestColumn = 160; // One absurd name must not widen every row.
     std::vector<size_t> widths(alignments_.size());
     for (const auto& row : rows_) {
         for (size_t column = 0; column < row.size(); ++column) {
-            widths[column] = std::max(widths[column], characterCount(row[column]));
+            widths[column] = std::max(widths[column], std::min(characterCount(row[column]), widestColumn));
         }
     }
     std::string text;
     for (const auto& row : rows_) {
         for (size_t column = 0; column < row.size(); ++column) {
-            const std::string gap(widths[column] - characterCount(row[column]), ' ');
-            text += (alignments_[column] == 'r' ? gap + row[column] : row[column] + gap) + "  ";
+            const size_t gap = std::max(widths[column], characterCount(row[column])) - characterCount(row[column]);
+            const bool toRight = alignments_[column] == 'r';
+            text.append(toRight ? gap : 0, ' ').append(row[column]).append(toRight ? 2 : gap + 2, ' ');
         }
         text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
     }

@@ -8,6 +8,8 @@ namespace ws::cli {
 /// Sends the log to standard error, with control characters escaped.
 void logToStandardError();
 
+void warnOfAll(const std::vector<std::string>& warnings);
+
 /// Opens a model and logs its warnings.
 ModelPtr openAndWarn(Job& job, const fs::path& path);
 
@@ -15,12 +17,16 @@ ModelPtr openAndWarn(Job& job, const fs::path& path);
 void print(std::string_view text);
 void printJson(const Json& document);
 
+/// Both are ASCII only, so that no name from a file can steer a terminal.
+std::string indentedJson(const Json& document);
+std::string compactJson(const Json& value);
+
 class Table {
 public:
     /// `alignments` has an 'l' or an 'r' for each column.
     Table(std::string alignments, const std::vector<std::string>& titles);
 
-    void addRow(const std::vector<std::string>& cells);
+    void addRow(std::vector<std::string> cells);
     std::string text() const;
 
 private:

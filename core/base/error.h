@@ -27,6 +27,13 @@ public:
         : Error(path.string() + ": it already exists; choose another name, or pass --force to replace it.") {}
 };
 
+/// The one failure that opening the model again mends.
+class FileChanged : public Error {
+public:
+    explicit FileChanged(const std::filesystem::path& path)
+        : Error(path.string() + ": the file changed while it was open; open it again.") {}
+};
+
 class Cancelled : public std::runtime_error {
 public:
     Cancelled() : std::runtime_error("Cancelled.") {}

@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/error.h"
+#include "base/limits.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,10 +13,11 @@
 namespace ws {
 namespace {
 
-constexpr int64_t textFileLimit = int64_t{256} << 20;
-
-int64_t modifiedNanoseconds(const struct stat& status) {
-    return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+/// Leaves out the time of the last status change, which a new link or permission moves.
+Key versionOf(const struct stat& status) {
+    return {static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+                static_cast<uint64_t>(status.st_mtim.tv_nsec),
+            static_cast<uint64_t>(status.st_size) ^ status.st_ino << 32 ^ status.st_ino >> 32};
 }
 
 } // namespace
@@ -39,39 +41,58 @@ Descriptor::~Descriptor() {
     }
 }
 
+int64_t Descriptor::read(int64_t offset, int64_t bytes, void* out) const {
+    int64_t done = 0;
+    while (done < bytes) {
+        const ssize_t got =
+            ::pread(number_, static_cast<char*>(out) + done, static_cast<size_t>(bytes - done), offset + done);
+        if (got == 0) {
+            break;
+        }
+        if (got < 0 && errno != EINTR) {
+            return -1;
+        }
+        done += std::max<ssize_t>(got, 0);
+    }
+    return done;
+}
+
+bool Descriptor::write(int64_t offset, const void* data, int64_t bytes) const {
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t put =
+            ::pwrite(number_, static_cast<const char*>(data) + done, static_cast<size_t>(bytes - done), offset + done);
+        if (put < 0 && errno != EINTR) {
+            return false;
+        }
+        done += std::max<ssize_t>(put, 0);
+    }
+    return true;
+}
+
 // O_NONBLOCK keeps a named pipe from hanging the open; it means nothing to a regular file.
 InputFile::InputFile(fs::path path)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     struct stat status{};
     if (!descriptor_ || ::fstat(descriptor_.number(), &status) != 0) {
-        failAt(path_, "it cannot be opened ({}); check the path and its permissions.", lastSystemError());
+        const char* advice = errno == EACCES ? "give your user permission to read it" : "check the path";
+        failAt(path_, "it cannot be opened ({}); {}.", lastSystemError(), advice);
     }
     if (!S_ISREG(status.st_mode)) {
         failAt(path_, "it is not a regular file; name a file on disk.");
     }
     size_ = status.st_size;
-    modifiedNanoseconds_ = modifiedNanoseconds(status);
-    identity_ = makeKey("file", status.st_dev, status.st_ino, size_, modifiedNanoseconds_, status.st_ctim.tv_sec,
-                        status.st_ctim.tv_nsec);
+    version_ = versionOf(status);
+    identity_ = makeKey("file", status.st_dev, status.st_ino, version_, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 void InputFile::read(int64_t offset, int64_t bytes, void* out) const {
-    int64_t done = 0;
-    while (done < bytes) {
-        const ssize_t got = ::pread(descriptor_.number(), static_cast<char*>(out) + done,
-                                    static_cast<size_t>(bytes - done), offset + done);
-        if (got == 0) {
-            break;
-        }
-        if (got < 0 && errno != EINTR) {
-            failAt(path_, "reading failed ({}); check the disk and open it again.", lastSystemError());
-        }
-        done += std::max<ssize_t>(got, 0);
+    const int64_t done = descriptor_.read(offset, bytes, out);
+    if (done < 0) {
+        failAt(path_, "reading failed ({}); check the disk and open it again.", lastSystemError());
     }
     struct stat status{};
-    if (::fstat(descriptor_.number(), &status) != 0 || status.st_size != size_ ||
-        modifiedNanoseconds(status) != modifiedNanoseconds_) {
-        failAt(path_, "the file changed while it was open; open it again.");
+    if (::fstat(descriptor_.number(), &status) != 0 || versionOf(status) != version_) {
+        throw FileChanged(path_);
     }
     if (done < bytes) {
         failDamaged(path_, "it refers to bytes past its end");
@@ -85,17 +106,29 @@ std::string InputFile::readString(int64_t offset, int64_t bytes) const {
     return text;
 }
 
+void InputFile::requireUnchanged() const {
+    struct stat status{};
+    if (::stat(path_.c_str(), &status) != 0 || versionOf(status) != version_) {
+        throw FileChanged(path_);
+    }
+}
+
+std::string InputFile::truncation(int64_t bytes) const {
+    return fmt::format("{}: the file is truncated, with at least {} of {} bytes missing; download or copy it again.",
+                       path_.string(), bytes - size_, bytes);
+}
+
 void InputFile::requireSize(int64_t bytes) const {
     if (bytes > size_) {
-        failAt(path_, "the file is truncated, with at least {} of {} bytes missing; download or copy it again.",
-               bytes - size_, bytes);
+        throw Error(truncation(bytes));
     }
 }
 
 std::string readTextFile(const fs::path& path) {
     const InputFile file(path);
-    if (file.size() > textFileLimit) {
-        failAt(path, "at {} bytes it is too large for a text file; check that it is the right file.", file.size());
+    if (file.size() > limits::jsonBytes) {
+        failAt(path, "at {} bytes it passes the limit of {} for a text file; check that it is the right file.",
+               file.size(), limits::jsonBytes);
     }
     return file.readString(0, file.size());
 }
@@ -108,13 +141,8 @@ OutputFile::OutputFile(const fs::path& path, fs::path shownPath)
 }
 
 void OutputFile::write(int64_t offset, const void* data, int64_t bytes) const {
-    for (int64_t done = 0; done < bytes;) {
-        const ssize_t put = ::pwrite(descriptor_.number(), static_cast<const char*>(data) + done,
-                                     static_cast<size_t>(bytes - done), offset + done);
-        if (put < 0 && errno != EINTR) {
-            failWriting();
-        }
-        done += std::max<ssize_t>(put, 0);
+    if (!descriptor_.write(offset, data, bytes)) {
+        failWriting();
     }
 }
 

@@ -22,6 +22,10 @@ public:
     int number() const { return number_; }
     explicit operator bool() const { return number_ >= 0; }
 
+    /// Returns how many bytes there were, or -1 with `errno` set.
+    int64_t read(int64_t offset, int64_t bytes, void* out) const;
+    bool write(int64_t offset, const void* data, int64_t bytes) const;
+
 private:
     int number_;
 };
@@ -41,19 +45,30 @@ public:
     void read(int64_t offset, int64_t bytes, void* out) const;
     std::string readString(int64_t offset, int64_t bytes) const;
 
-    /// Fails with the number of missing bytes if the file is shorter than `bytes`.
+    /// Also fails if its path now leads to another file, or to none.
+    void requireUnchanged() const;
+
+    /// The error for a file that should have at least `bytes`, with how many are missing.
+    std::string truncation(int64_t bytes) const;
     void requireSize(int64_t bytes) const;
 
 private:
     fs::path path_;
     Descriptor descriptor_;
     int64_t size_ = 0;
-    int64_t modifiedNanoseconds_ = 0;
+    Key version_;
     Key identity_;
     mutable std::atomic<int64_t> bytesRead_ = 0;
 };
 
 using InputFilePtr = std::shared_ptr<const InputFile>;
+
+/// A stretch of a file that holds a whole file of its own.
+struct FileRegion {
+    InputFilePtr file;
+    int64_t start = 0;
+    int64_t bytes = 0;
+};
 
 /// A whole small file, such as a config or a recipe.
 std::string readTextFile(const fs::path& path);

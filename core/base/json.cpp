@@ -1,14 +1,13 @@
 #include "base/json.h"
 
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
 
 #include <array>
 
 namespace ws {
 namespace {
-
-// Copying and printing a document recurse.
-constexpr int depthLimit = 100;
 
 // JSON has no such numbers, so they travel through the document as marked strings.
 constexpr std::array<std::string_view, 3> pythonNumbers{"-Infinity", "Infinity", "NaN"};
@@ -17,34 +16,73 @@ std::string marked(std::string_view number) {
     return fmt::format(R"("\u0000python:{}")", number);
 }
 
-/// Marks Python's numbers and checks the depth, in one pass over everything outside strings.
-std::string toStrictJson(std::string_view text, const std::filesystem::path& path, std::string_view what) {
+std::string_view pythonNumberAt(std::string_view text) {
+    const auto* found = std::ranges::find_if(pythonNumbers, [&](auto number) { return text.starts_with(number); });
+    return found == pythonNumbers.end() ? "" : *found;
+}
+
+/// The position of the quote that closes the string opened at `index`, or one past the text.
+size_t endOfString(std::string_view text, size_t index) {
+    for (++index; index < text.size() && text[index] != '"'; ++index) {
+        index += text[index] == '\\' ? 1 : 0;
+    }
+    return index;
+}
+
+/// Checks the limits, in one pass over everything outside strings. Returns how many of Python's numbers there are.
+int64_t survey(std::string_view text, const std::filesystem::path& path, std::string_view what) {
+    int depth = 0;
+    int64_t values = 0;
+    int64_t objects = 0;
+    int64_t numbers = 0;
+    for (size_t index = 0; index < text.size(); ++index) {
+        switch (text[index]) {
+        case '"':
+            index = endOfString(text, index);
+            continue;
+        case '{':
+            ++objects;
+            [[fallthrough]];
+        case '[':
+            ++depth;
+            [[fallthrough]];
+        case ',':
+            ++values;
+            break;
+        case '}':
+        case ']':
+            depth = std::max(depth - 1, 0);
+            continue;
+        case 'I':
+        case 'N':
+            ++numbers;
+            continue;
+        default:
+            continue;
+        }
+        if (depth > limits::jsonDepth) {
+            failAt(path, "{} nests deeper than the limit of {} levels; check that it is the right file.", what,
+                   limits::jsonDepth);
+        }
+        // A header has an object for each tensor, one for its metadata, and itself.
+        if (values > limits::jsonValues || objects > limits::tensors + 2) {
+            failAt(path, "{} passes the limit of {} values or {} tensors; check that it is the right file.", what,
+                   formatCount(limits::jsonValues), formatCount(limits::tensors));
+        }
+    }
+    return numbers;
+}
+
+std::string withNumbersMarked(std::string_view text) {
     std::string strict;
     size_t copied = 0;
-    int depth = 0;
-    bool inString = false;
     for (size_t index = 0; index < text.size(); ++index) {
-        const char character = text[index];
-        if (inString) {
-            index += character == '\\' ? 1 : 0;
-            inString = character != '"';
-        } else if (character == '"') {
-            inString = true;
-        } else if (character == '{' || character == '[') {
-            if (++depth > depthLimit) {
-                failAt(path, "{} nests deeper than {} levels; check that it is the right file.", what, depthLimit);
-            }
-        } else if (character == '}' || character == ']') {
-            --depth;
-        } else if (character == '-' || character == 'I' || character == 'N') {
-            for (const std::string_view number : pythonNumbers) {
-                if (text.substr(index).starts_with(number)) {
-                    strict.append(text.substr(copied, index - copied)).append(marked(number));
-                    copied = index + number.size();
-                    index = copied - 1;
-                    break;
-                }
-            }
+        if (text[index] == '"') {
+            index = endOfString(text, index);
+        } else if (const std::string_view number = pythonNumberAt(text.substr(index)); !number.empty()) {
+            strict.append(text.substr(copied, index - copied)).append(marked(number));
+            copied = index + number.size();
+            index = copied - 1;
         }
     }
     return strict.append(text.substr(copied));
@@ -52,22 +90,39 @@ std::string toStrictJson(std::string_view text, const std::filesystem::path& pat
 
 } // namespace
 
-template <typename Document>
-Document parseJsonObject(std::string_view text, const std::filesystem::path& path, std::string_view what) {
+std::string toStrictJson(std::string text, const std::filesystem::path& path, std::string_view what) {
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
         failAt(path, "{} is saved as UTF-16; save it as UTF-8.", what);
     }
+    if (text.starts_with(byteOrderMark)) {
+        text.erase(0, byteOrderMark.size());
+    }
+    if (text.starts_with("version https://git-lfs")) {
+        failAt(path, "{} is a Git LFS pointer; run `git lfs pull` to fetch it.", what);
+    }
+    const int64_t numbers = survey(text, path, what);
+    if (numbers > limits::tensors) {
+        failAsInvalidJson(path, what, "it is full of letters outside any string");
+    }
+    return numbers > 0 ? withNumbersMarked(text) : std::move(text);
+}
+
+void failAsInvalidJson(const std::filesystem::path& path, std::string_view what, std::string_view cause) {
+    failAt(path, "{} is not valid JSON ({}); mend it or fetch it again.", what, cause);
+}
+
+template <typename Document>
+Document parseJsonObject(std::string_view text, const std::filesystem::path& path, std::string_view what) {
     Document document;
     try {
-        document = Document::parse(toStrictJson(text, path, what));
+        document = Document::parse(toStrictJson(std::string(text), path, what));
     } catch (const nlohmann::json::exception& problem) {
         constexpr size_t longestCause = 160;
         const std::string_view cause = problem.what();
-        failAt(path, "{} is not valid JSON ({}); mend it or fetch it again.", what,
-               cause.substr(cause.find("] ") + 2, longestCause));
+        failAsInvalidJson(path, what, cause.substr(cause.find("] ") + 2, longestCause));
     }
     if (!document.is_object()) {
-        failAt(path, "{} is not a JSON object; check that it is the right file.", what);
+        failAsInvalidJson(path, what, "it is not a JSON object");
     }
     return document;
 }
@@ -79,9 +134,13 @@ std::string jsonText(const Json& document) {
     std::string text = document.dump(2, ' ', false, Json::error_handler_t::replace);
     for (const std::string_view number : pythonNumbers) {
         const std::string mark = marked(number);
-        for (size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at)) {
-            text.replace(at, mark.size(), number);
+        std::string restored;
+        size_t copied = 0;
+        for (size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, copied)) {
+            restored.append(text, copied, at - copied).append(number);
+            copied = at + mark.size();
         }
+        text = restored.append(text, copied);
     }
     return text + "\n";
 }

@@ -9,13 +9,17 @@ namespace ws {
 
 /// Keeps the order of keys, for files that people read. Looking a key up takes linear time.
 using Json = nlohmann::ordered_json;
-/// For headers and indexes, which may hold a hundred thousand keys.
+/// For documents that may hold a hundred thousand keys.
 using SortedJson = nlohmann::json;
 
 /// Parses an object, also with a byte-order mark or the NaN and Infinity that Python writes.
 /// `what` completes "<path>: <what> is not valid JSON".
 template <typename Document>
 Document parseJsonObject(std::string_view text, const std::filesystem::path& path, std::string_view what = "the file");
+
+/// The first half of any parse: checks the limits, and takes out what Python and editors add to JSON.
+std::string toStrictJson(std::string text, const std::filesystem::path& path, std::string_view what);
+[[noreturn]] void failAsInvalidJson(const std::filesystem::path& path, std::string_view what, std::string_view cause);
 
 /// Indented text with a final newline. NaN and Infinity that were parsed come back as they were.
 std::string jsonText(const Json& document);
@@ -50,6 +54,16 @@ std::optional<std::vector<int64_t>> asSizes(const Document* value) {
         sizes.push_back(*size);
     }
     return sizes;
+}
+
+template <typename Document>
+std::optional<double> asNumber(const Document* value) {
+    return value != nullptr && value->is_number() ? std::optional(value->template get<double>()) : std::nullopt;
+}
+
+template <typename Document>
+bool isTrue(const Document* value) {
+    return value != nullptr && value->is_boolean() && value->template get<bool>();
 }
 
 /// Empty unless it is a string.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 namespace ws {
 namespace {
@@ -42,6 +43,12 @@ size_t sequenceLength(std::string_view text) {
     constexpr std::array<unsigned, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
     const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
     return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
+}
+
+/// Marks that reverse the text around them or break the line, which lets one name pose as another.
+bool rearrangesText(std::string_view character) {
+    return (character >= "\xE2\x80\xA8" && character <= "\xE2\x80\xAE") ||
+           (character >= "\xE2\x81\xA6" && character <= "\xE2\x81\xA9");
 }
 
 bool isDigit(char character) {
@@ -111,8 +118,13 @@ std::string printable(std::string_view text) {
         const auto lead = static_cast<unsigned char>(text[0]);
         const size_t length = sequenceLength(text);
         const bool isC1Control = length == 2 && lead == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0;
-        const bool escaped = length == 0 || lead < 0x20 || lead == 0x7F || isC1Control;
-        shown += escaped ? fmt::format("\\x{:02x}", lead) : std::string(text.substr(0, length));
+        const bool escaped = length == 0 || lead < 0x20 || lead == 0x7F || isC1Control ||
+                             (length == 3 && rearrangesText(text.substr(0, length)));
+        if (escaped) {
+            shown += fmt::format("\\x{:02x}", lead);
+        } else {
+            shown += text.substr(0, length);
+        }
         text.remove_prefix(escaped ? 1 : length);
     }
     return shown;
@@ -129,6 +141,20 @@ bool isValidUtf8(std::string_view text) {
     return true;
 }
 
+std::string asUtf8(std::string_view text) {
+    return isValidUtf8(text) ? std::string(text) : printable(text);
+}
+
+std::string csvCell(std::string_view text) {
+    const std::string shown = printable(text);
+    const size_t first = shown.find_first_not_of(' ');
+    std::string cell = first != std::string::npos && contains("=+-@", shown.substr(first, 1)) ? "\"'" : "\"";
+    for (const char character : shown) {
+        cell.append(character == '"' ? 2 : 1, character);
+    }
+    return cell + '"';
+}
+
 std::string lowerCase(std::string_view text) {
     std::string lower(text);
     for (char& character : lower) {
@@ -141,6 +167,20 @@ std::string lowerCase(std::string_view text) {
 
 bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
+}
+
+bool isOneOf(std::string_view text, std::initializer_list<std::string_view> choices) {
+    return std::ranges::find(choices, text) != choices.end();
+}
+
+std::string_view lastPart(std::string_view name) {
+    return name.substr(name.rfind('.') + 1);
+}
+
+std::optional<int64_t> parseSize(std::string_view text) {
+    int64_t size = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
+    return error == std::errc() && end == text.end() && isDigit(text.front()) ? std::optional(size) : std::nullopt;
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -160,6 +200,13 @@ bool matchesGlob(const std::string& glob, const std::string& text) {
 bool naturalLess(std::string_view a, std::string_view b) {
     const std::string_view wholeA = a;
     const std::string_view wholeB = b;
+    // Names share long beginnings, which are skipped up to the number that they may end in.
+    auto shared = static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+    while (shared > 0 && isDigit(a[shared - 1])) {
+        --shared;
+    }
+    a.remove_prefix(shared);
+    b.remove_prefix(shared);
     while (!a.empty() && !b.empty()) {
         if (isDigit(a[0]) && isDigit(b[0])) {
             const std::string_view first = takeNumber(a);

@@ -7,6 +7,10 @@ namespace ws {
 
 void Draft::unpack(Weight& weight, std::optional<DType> dtype) {
     if (!weight.packing) {
+        if (weight.isQuantized()) {
+            decoded.push_back(weight.name);
+        }
+        weight.encoding = weight.isNested() ? weight.encoding : nullptr;
         return;
     }
     if (weight.conv1d) {

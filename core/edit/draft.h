@@ -14,7 +14,8 @@ struct Draft {
     /// The names of weights that were packed in the source and are decoded now.
     std::vector<std::string> decoded{};
 
-    /// Makes a packed weight a plain one of its runtime's type, or of `dtype`, laid out as the unpacked model has it.
+    /// Makes a packed or encoded weight a plain one of its runtime's type, or of `dtype`, laid out as the unpacked
+    /// model has it.
     void unpack(Weight& weight, std::optional<DType> dtype = std::nullopt);
 };
 

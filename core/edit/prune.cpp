@@ -6,9 +6,8 @@
 namespace ws {
 namespace {
 
-// An 8-bit float means little without its scale, and not all of them have a zero.
 bool canPrune(const Weight& weight) {
-    return isFloat(weight.values->dtype()) && bytesOf(weight.values->dtype()) >= 2 && weight.values->elements() > 0;
+    return isWideFloat(weight.values->dtype()) && weight.values->elements() > 0;
 }
 
 bool prunedByDefault(const Weight& weight) {

@@ -91,6 +91,14 @@ void QuantizeStep::read(Fields& fields) {
 
 void QuantizeStep::describe(Draft& draft) const {
     Model& model = draft.model;
+    if (model.isAdapter) {
+        failAt(model.container.path, "it is an adapter, which PEFT cannot load packed; quantize its base instead.");
+    }
+    for (Weight& weight : model.weights) {
+        if (weight.packing && !weight.packing->isBnb4()) {
+            draft.unpack(weight);
+        }
+    }
     const Model before = model;
     const auto onRequest = [&](const Weight& weight) { return canQuantize(model, weight); };
     const auto byDefault = [&](const Weight& weight) { return weight.role == Role::Linear && onRequest(weight); };

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/bnb4_config.h"
+#include "model/translation/translation.h"
 
 #include <set>
 
@@ -17,7 +18,60 @@ void removeRepeats(std::vector<std::string>& lines) {
     std::erase_if(lines, [&](const std::string& line) { return !seen.insert(line).second; });
 }
 
+void requireWhole(const Model& source) {
+    if (source.isPartial()) {
+        failAt(source.container.path, "it is only partly readable, so it cannot be edited or exported; mend it first.");
+    }
+    for (const Weight& weight : source.weights) {
+        if (!weight.values->whyUnreadable().empty()) {
+            fail("Nothing can be exported from {}", weight.values->whyUnreadable());
+        }
+    }
+}
+
+std::vector<std::string> layoutLosses(const Model& source) {
+    std::vector<std::string> losses;
+    for (const auto& [kind, loss] :
+         {std::pair{Encoding::Kind::Sparse, "safetensors has no sparse layouts, so these are written dense"},
+          {Encoding::Kind::Masked, "Pruning masks are applied, and what they hid is left out"}}) {
+        std::vector<std::string> names;
+        for (const Weight& weight : source.weights) {
+            if (weight.encoding && weight.encoding->kind == kind) {
+                names.push_back(weight.name);
+            }
+        }
+        if (!names.empty()) {
+            losses.push_back(fmt::format("{}: {}.", loss, listSome(names)));
+        }
+    }
+    return losses;
+}
+
+/// A config can leave layers out of bitsandbytes' 4-bit scheme. For the others it is all or nothing.
+void decodeWhatCannotStay(Draft& draft, const Model& source) {
+    bool anyDecoded = false;
+    for (size_t index = 0; index < source.weights.size(); ++index) {
+        anyDecoded = anyDecoded || source.weights[index].packing != draft.model.weights[index].packing;
+    }
+    const bool anyForeign = std::ranges::any_of(
+        source.weights, [](const Weight& weight) { return weight.packing && !weight.packing->isBnb4(); });
+    for (Weight& weight : draft.model.weights) {
+        if (anyDecoded && anyForeign && weight.packing && !weight.packing->isBnb4()) {
+            draft.unpack(weight);
+        }
+        weight.isDropped = weight.isDropped || (anyDecoded && anyForeign && weight.role == Role::Buffer &&
+                                                isQuantizationSideData(weight.name));
+    }
+}
+
 } // namespace
+
+Target resolved(Target target, const Model& source) {
+    const bool isOwnFolder = source.hasConfig() || source.container.isFolder;
+    return target != Target::Source             ? target
+           : isOwnFolder && !source.translation ? Target::Folder
+                                                : Target::Safetensors;
+}
 
 std::string Step::summary() const {
     return std::visit([](const auto& step) { return step.summary(); }, edit);
@@ -54,7 +108,15 @@ BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device) {
 
 EditedModel applyRecipe(const Model& source, const Recipe& recipe, const BackendPtr& backend) {
     recipe.validate();
+    requireWhole(source);
     Draft draft{source, backend};
+    std::vector<std::string> losses = layoutLosses(source);
+    // Layout comes before blocking, so the steps see the weights as the target has them.
+    if (source.translation && recipe.target == Target::Folder) {
+        translate(draft.model);
+        draft.notes = source.translation->notes;
+        losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
+    }
     for (const Step& step : recipe.steps) {
         if (!step.enabled) {
             continue;
@@ -66,6 +128,7 @@ EditedModel applyRecipe(const Model& source, const Recipe& recipe, const Backend
         }
         std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
     }
+    decodeWhatCannotStay(draft, source);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
         draft.warnings.push_back(fmt::format(
@@ -78,7 +141,7 @@ EditedModel applyRecipe(const Model& source, const Recipe& recipe, const Backend
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
     return {std::move(draft.model), recipe.quantizes() ? backend->device() : "cpu", std::move(draft.warnings),
-            std::move(draft.notes)};
+            std::move(draft.notes), std::move(losses)};
 }
 
 } // namespace ws

@@ -6,7 +6,7 @@
 namespace ws {
 
 enum class Target : uint8_t {
-    Source,      ///< A folder for a folder, and else a safetensors file
+    Source,      ///< A folder for a transformers or PEFT folder, and else a safetensors file
     Folder,      ///< For transformers
     Safetensors, ///< One file
 };
@@ -36,7 +36,12 @@ struct EditedModel {
     std::string device; ///< What computes its values
     std::vector<std::string> warnings;
     std::vector<std::string> notes;
+    /// What the source holds and the target cannot, whatever the steps.
+    std::vector<std::string> losses{};
 };
+
+/// What `Source` stands for with this model.
+Target resolved(Target target, const Model& source);
 
 /// Only quantization runs on a GPU, so for other recipes none is looked for unless it is demanded.
 BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device);

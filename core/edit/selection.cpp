@@ -32,7 +32,12 @@ std::vector<TieGroup> selectWeights(const Model& model, const Selection& selecti
     const auto mark = [&](const std::string& glob, const WeightTest& test, bool value) {
         const std::string inside = glob + ".*";
         const auto matches = [&](size_t index) {
-            return matchesGlob(glob, model.weights[index].name) || matchesGlob(inside, model.weights[index].name);
+            const auto isNamed = [&](const std::string& name) {
+                return matchesGlob(glob, name) || matchesGlob(inside, name);
+            };
+            // A translated weight still answers to the name that it was listed under.
+            const Weight& weight = model.weights[index];
+            return isNamed(weight.name) || (weight.id != weight.name && isNamed(weight.id));
         };
         bool any = false;
         for (size_t group = 0; group < groups.size(); ++group) {

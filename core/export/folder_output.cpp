@@ -55,8 +55,13 @@ void linkOrCopy(const fs::path& from, const fs::path& to) {
 }
 
 /// Some files are a model's by their name alone, and others only if the new model has them too.
-bool isModelFile(const fs::path& relative, bool isRewritten) {
+bool isModelFile(const fs::path& relative, bool isRewritten, bool isAdapter) {
     const std::string name = relative.string();
+    // An adapter replaces an adapter, and leaves a whole model in the same folder alone.
+    if (isAdapter) {
+        return isAdapterWeightsName(name) || name == adapterConfigFileName ||
+               (isRewritten && isStandardSideFileName(name));
+    }
     if (relative.has_parent_path()) {
         return isRewritten && isModelSubfolderName(relative.begin()->string());
     }
@@ -86,15 +91,16 @@ std::vector<std::string> FolderOutput::commit() {
 
 void FolderOutput::carryOver(std::vector<std::string>& warnings) {
     const fs::directory_iterator topLevel(destination_);
-    const bool holdsModel = std::any_of(fs::begin(topLevel), fs::end(topLevel), [](const fs::directory_entry& entry) {
-        return isStandardWeightsName(entry.path().filename().string());
+    const bool isAdapter = isTaken(path() / adapterWeightsFileName);
+    const bool holdsModel = std::any_of(fs::begin(topLevel), fs::end(topLevel), [&](const fs::directory_entry& entry) {
+        return (isAdapter ? isAdapterWeightsName : isStandardWeightsName)(entry.path().filename().string());
     });
     std::vector<std::string> overridden;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(destination_)) {
         const fs::path relative = entry.path().lexically_relative(destination_);
         const fs::path twin = path() / relative;
         const bool isFolder = fs::is_directory(entry.symlink_status());
-        const bool isModels = !isFolder && isModelFile(relative, isTaken(twin));
+        const bool isModels = !isFolder && isModelFile(relative, isTaken(twin), isAdapter);
         if (isModels && holdsModel) {
             superseded_.insert(relative.string());
             continue;
@@ -119,7 +125,7 @@ void FolderOutput::carryOver(std::vector<std::string>& warnings) {
         warnings.push_back(
             fmt::format("The folder's own {} was kept, and not replaced by the source's.", listSome(overridden)));
     }
-    if (isTaken(destination_ / "adapter_config.json")) {
+    if (!isAdapter && isTaken(destination_ / adapterConfigFileName)) {
         warnings.emplace_back(
             "The folder's adapter_config.json was kept, so transformers will look for that adapter there.");
     }

@@ -2,10 +2,17 @@
 
 #include "base/text.h"
 #include "model/config.h"
+#include "model/packed/settings.h"
 #include "model/ties.h"
+
+#include <set>
 
 namespace ws {
 namespace {
+
+bool isAdapterFolder(const Model& model) {
+    return model.container.sideFiles.contains(adapterConfigFileName);
+}
 
 /// The weights to write. A folder leaves out a tied head, as `save_pretrained` does, but only one that is the
 /// embedding's very storage: a separate copy might differ from it.
@@ -19,7 +26,8 @@ std::vector<size_t> weightsToWrite(ExportPlan& plan) {
         const auto owner =
             weight.tiedTo.empty() ? model.weights.end() : std::ranges::find(model.weights, weight.tiedTo, &Weight::id);
         const bool sharesStorage = owner != model.weights.end() && owner->values->key() == weight.values->key();
-        if (sharesStorage && loadingRestoresHead && weight.role == Role::Head && owner->role == Role::Embedding) {
+        if (weight.isDropped ||
+            (sharesStorage && loadingRestoresHead && weight.role == Role::Head && owner->role == Role::Embedding)) {
             continue;
         }
         written.push_back(index);
@@ -39,7 +47,7 @@ std::vector<std::vector<size_t>> cutIntoShards(const Model& model, const std::ve
     std::vector<std::vector<size_t>> shards(1);
     int64_t used = 0;
     for (const size_t index : weights) {
-        const int64_t bytes = model.weights[index].storedBytes();
+        const int64_t bytes = model.weights[index].writtenBytes();
         if (used > 0 && bytes > shardBytes - used) {
             shards.emplace_back();
             used = 0;
@@ -50,17 +58,23 @@ std::vector<std::vector<size_t>> cutIntoShards(const Model& model, const std::ve
     return shards;
 }
 
-std::map<std::string, std::string> metadataFor(const Model& model) {
+std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
+    const Model& model = plan.edited.model;
     std::map<std::string, std::string> metadata = model.container.metadata;
     metadata.emplace("format", "pt"); // transformers refuses a file without it.
     // Nothing else in a file says that these weights are the transposes of the unpacked model's.
     if (std::ranges::any_of(model.weights, [](const Weight& weight) { return weight.packing && weight.conv1d; })) {
         metadata[conv1dMetadataKey] = "true";
     }
+    // Nor which layout a lone file's packed weights have, or that they cannot be decoded.
+    if (const Json quantization = QuantizationSettings::of(model).config;
+        plan.target == Target::Safetensors && !quantization.empty()) {
+        metadata[quantizationMetadataKey] = quantization.dump();
+    }
     SortedJson owners;
     for (const Weight& weight : model.weights) {
         if (!weight.tiedTo.empty()) {
-            owners[weight.name] = weight.tiedTo;
+            owners[weight.name] = std::ranges::find(model.weights, weight.tiedTo, &Weight::id)->name;
         }
     }
     metadata.erase(tiesMetadataKey);
@@ -72,7 +86,7 @@ std::map<std::string, std::string> metadataFor(const Model& model) {
 
 void layOutFiles(ExportPlan& plan, const std::vector<std::vector<size_t>>& shards) {
     const Model& model = plan.edited.model;
-    const auto metadata = metadataFor(model);
+    const auto metadata = metadataFor(plan);
     SortedJson weightMap;
     int64_t dataBytes = 0;
     for (const std::vector<size_t>& shard : shards) {
@@ -87,7 +101,8 @@ void layOutFiles(ExportPlan& plan, const std::vector<std::vector<size_t>>& shard
         for (const size_t index : shard) {
             std::ranges::generate(plan.placements[index].offsets, [&] { return *offset++; });
         }
-        const std::string name = shardFileName(plan.files.size(), shards.size());
+        const std::string name =
+            isAdapterFolder(model) ? adapterWeightsFileName : shardFileName(plan.files.size(), shards.size());
         for (const TensorEntry& entry : entries) {
             weightMap[entry.name] = name;
             dataBytes = checkedAdd(dataBytes, entry.bytes());
@@ -100,25 +115,52 @@ void layOutFiles(ExportPlan& plan, const std::vector<std::vector<size_t>>& shard
     }
 }
 
-void warnOfLosses(ExportPlan& plan) {
+void listLosses(ExportPlan& plan) {
     const Model& model = plan.edited.model;
-    std::vector<std::string>& warnings = plan.edited.warnings;
-    if (!model.container.plainValues.empty()) {
-        warnings.push_back(fmt::format("safetensors holds only tensors, so the other values under {} are left out.",
-                                       listSome(model.container.plainValues)));
+    const Container& source = model.container;
+    std::vector<std::string>& losses = plan.edited.losses;
+    std::set<std::string> types;
+    std::vector<std::string> dropped;
+    for (const Weight& weight : model.weights) {
+        if (weight.isDropped) {
+            dropped.push_back(weight.name);
+        } else if (weight.isQuantized() && !weight.packing) {
+            types.insert(weight.typeName());
+        }
     }
-    if (plan.target == Target::Folder && !model.hasConfig()) {
-        warnings.emplace_back(
-            "The source has no config.json, so transformers cannot load the folder until you add one.");
+    if (!types.empty()) {
+        losses.push_back(fmt::format("safetensors cannot hold {}, so those weights are decoded to float32; cast them "
+                                     "for a smaller file.",
+                                     listSome({types.begin(), types.end()})));
     }
-    if (const std::string name = model.container.weightFiles.front()->path().filename().string();
-        plan.target == Target::Folder && model.container.isFolder && !isStandardWeightsName(name)) {
-        warnings.push_back(fmt::format(
-            "The weights of {} are written under transformers' names, which another library may not look for.", name));
+    if (!dropped.empty()) {
+        losses.push_back(fmt::format("The exported model has no use for {}, which are left out.", listSome(dropped)));
     }
-    if (plan.target == Target::Safetensors && model.hasConfig()) {
-        warnings.emplace_back(
+    if (!source.plainValues.empty()) {
+        losses.push_back(fmt::format("safetensors holds only tensors, so the other values under {} are left out.",
+                                     listSome(source.plainValues)));
+    }
+    if (source.format == "torchscript") {
+        losses.emplace_back("safetensors holds only tensors, so the TorchScript code is left out.");
+    }
+    if (model.translation) {
+        losses.push_back(fmt::format("The tensors keep {} names and row order, without the model's settings or "
+                                     "tokenizer; export a folder to load the model in transformers.",
+                                     source.format == "gguf" ? "GGUF's" : "Meta's"));
+    } else if (plan.target == Target::Safetensors && (model.hasConfig() || isAdapterFolder(model))) {
+        losses.emplace_back(
             "A single file holds no config or tokenizer; export a folder to load the model in transformers.");
+    }
+    if (plan.target != Target::Folder || isAdapterFolder(model)) {
+        return;
+    }
+    if (!model.hasConfig()) {
+        losses.emplace_back("The source has no config.json, so transformers cannot load the folder until you add one.");
+    }
+    if (const std::string name = source.weightFiles.front()->path().filename().string();
+        source.isFolder && source.format != "meta" && !isStandardWeightsName(name)) {
+        losses.push_back(fmt::format(
+            "The weights of {} are written under transformers' names, which another library may not look for.", name));
     }
 }
 
@@ -133,20 +175,21 @@ int64_t ExportPlan::bytes() const {
 }
 
 ExportPlan planExport(EditedModel edited, Target target, int64_t shardBytes) {
-    const Container& source = edited.model.container;
-    if (!source.unreadable.empty()) {
-        failAt(source.path,
-               "an export would lose the tensors that cannot be read ({}); make them dense in PyTorch first.",
-               listSome(source.unreadable));
+    const Model& model = edited.model;
+    if (const auto nested = std::ranges::find_if(model.weights, &Weight::isNested); nested != model.weights.end()) {
+        failAt(model.container.path, "safetensors cannot hold the nested tensor '{}'; pad it in PyTorch first.",
+               nested->name);
     }
-    if (target == Target::Source) {
-        target = source.isFolder ? Target::Folder : Target::Safetensors;
+    target = resolved(target, model);
+    if (target == Target::Folder && model.translation) {
+        throw std::logic_error("The recipe was applied for another target.");
     }
+    // PEFT reads an adapter from one file.
+    shardBytes = target == Target::Folder && !isAdapterFolder(model) ? shardBytes : INT64_MAX;
     ExportPlan plan{std::move(edited), target, {}, {}, {}};
     plan.placements.resize(plan.edited.model.weights.size());
-    layOutFiles(plan, cutIntoShards(plan.edited.model, weightsToWrite(plan),
-                                    target == Target::Folder ? shardBytes : INT64_MAX));
-    warnOfLosses(plan);
+    layOutFiles(plan, cutIntoShards(plan.edited.model, weightsToWrite(plan), shardBytes));
+    listLosses(plan);
     return plan;
 }
 

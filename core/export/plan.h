@@ -14,7 +14,7 @@ struct ExportPlan {
 
     struct Placement {
         size_t file = 0;
-        /// One for each of the weight's stored entries. Empty for a tied weight that loading restores.
+        /// One for each of the weight's stored entries. Empty for one that is not written.
         std::vector<int64_t> offsets;
     };
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "tensor/tensor.h"
 
 #include <map>
@@ -8,7 +10,9 @@
 
 namespace ws {
 
-/// A tensor as its file names and holds it.
+struct Encoding;
+
+/// A tensor as its file names it.
 struct StoredTensor {
     /// What the file's structure says that it is, if not a parameter.
     enum class Use : uint8_t { Unknown, Buffer, Optimizer };
@@ -17,6 +21,27 @@ struct StoredTensor {
     TensorPtr values;
     std::optional<bool> requiresGrad{}; ///< Only where the file marks it as a parameter
     Use use = Use::Unknown;
+    std::shared_ptr<const Encoding> encoding{}; ///< Null for a plain array
+};
+
+/// A way of holding a tensor that safetensors has no name for, so that an export writes the decoded values.
+struct Encoding {
+    enum class Kind : uint8_t { Quantized, Sparse, Masked, Nested };
+
+    Kind kind;
+    std::string type; ///< "q4_k", "sparse_csr"
+    /// What the file holds, each named by what follows the tensor's name.
+    std::vector<StoredTensor> parts;
+    /// Of a nested tensor, whose values are those of its components one after another.
+    std::vector<Shape> components{};
+};
+
+/// A key of a file's own metadata.
+struct Property {
+    std::string key;
+    Json value;                    ///< Of a long array, the first few items
+    int64_t length = 0;            ///< Of an array
+    std::function<Json()> whole{}; ///< Reads all of a long array
 };
 
 /// A config, tokenizer or other file that travels with the weights.
@@ -31,14 +56,28 @@ struct Container {
     std::string format;
     bool isFolder = false;
     std::vector<InputFilePtr> weightFiles;
-    fs::path shardIndex; ///< Empty without shards
-    std::map<std::string, std::string> metadata;
-    std::map<std::string, SideFile> sideFiles; ///< By path within the folder
-    /// Tensors that are there but cannot be read. Counts are then partial, and nothing is exported.
-    std::vector<std::string> unreadable;
+    fs::path shardIndex;                         ///< Empty without shards
+    std::map<std::string, std::string> metadata; ///< safetensors' own, which an export carries along
+    std::vector<Property> properties;            ///< GGUF's
+    std::map<std::string, SideFile> sideFiles;   ///< By path within the folder
     /// Epoch counters, hyperparameters and the like, which safetensors cannot hold.
     std::vector<std::string> plainValues;
+    /// Errors for the parts that are missing or broken. What is listed is then partial, and nothing is exported.
+    std::vector<std::string> damage;
     std::vector<std::string> warnings;
+    bool countsAreUncertain = false;
+
+    void warnOnce(const std::string& warning) {
+        if (std::ranges::find(warnings, warning) == warnings.end()) {
+            warnings.push_back(warning);
+        }
+    }
+
+    /// Warns of something that may make the counts wrong.
+    void doubt(std::string warning) {
+        warnings.push_back(std::move(warning));
+        countsAreUncertain = true;
+    }
 };
 
 struct Checkpoint {
@@ -46,7 +85,23 @@ struct Checkpoint {
     std::vector<StoredTensor> tensors;
 };
 
-/// Far above real tensors, and low enough for recursion over dimensions.
-constexpr size_t rankLimit = 64;
+inline std::shared_ptr<const Encoding> makeEncoding(Encoding::Kind kind, std::string_view type,
+                                                    std::vector<StoredTensor> parts) {
+    return std::make_shared<const Encoding>(Encoding{kind, std::string(type), std::move(parts)});
+}
+
+inline std::string trailingBytesWarning(const InputFile& file, int64_t end) {
+    return fmt::format("{} has {} after its last tensor, which Weightscope ignores.", file.path().string(),
+                       countOf(file.size() - end, "trailing byte"));
+}
+
+/// Stands for the values of a tensor that is listed and counted only. `why` follows "since".
+inline TensorPtr undecodedTensor(const fs::path& path, std::string_view name, const Shape& shape,
+                                 std::string_view why) {
+    return unreadableTensor(DType::F32, shape,
+                            fmt::format("{}: the values of '{}' are not decoded, since {}; open another copy of the "
+                                        "model to see them.",
+                                        path.string(), name, why));
+}
 
 } // namespace ws

@@ -1,5 +1,6 @@
 #include "formats/folder_names.h"
 
+#include "base/error.h"
 #include "base/text.h"
 
 #include <fmt/format.h>
@@ -17,12 +18,67 @@ bool matchesAny(std::string_view name, std::initializer_list<std::string> globs)
 
 } // namespace
 
+std::vector<std::string> namesIn(const std::filesystem::path& folder) {
+    std::error_code error;
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+        if (std::string name = entry.path().filename().string(); !name.starts_with('.')) {
+            names.push_back(std::move(name));
+        }
+    }
+    if (error) {
+        failAt(folder, "the folder cannot be listed ({}); check its permissions.", lowerCase(error.message()));
+    }
+    std::ranges::sort(names);
+    return names;
+}
+
+std::filesystem::path folderOf(const std::filesystem::path& file) {
+    return file.has_parent_path() ? file.parent_path() : ".";
+}
+
+bool staysInFolder(std::string_view path) {
+    const bool climbs = path == ".." || path.starts_with("../") || path.ends_with("/..") || contains(path, "/../");
+    return !path.empty() && !path.starts_with('/') && !climbs && path.find('\0') == std::string_view::npos;
+}
+
+std::optional<NumberedName> NumberedName::parse(std::string_view name) {
+    constexpr std::string_view separator = "-of-";
+    constexpr int64_t largestCount = 99'999;
+    const size_t middle = name.rfind(separator);
+    const size_t dash = middle == 0 || middle == std::string_view::npos ? name.size() : name.rfind('-', middle - 1);
+    if (dash >= name.size()) {
+        return std::nullopt;
+    }
+    const std::string_view digits = name.substr(dash + 1, middle - dash - 1);
+    const std::string_view rest = name.substr(middle + separator.size());
+    const auto number = parseSize(digits);
+    const auto count = parseSize(rest.substr(0, rest.find('.')));
+    if (!number || !count || *number > *count || *count > largestCount || digits.size() < 2) {
+        return std::nullopt;
+    }
+    return NumberedName{std::string(name.substr(0, dash + 1)), *number, digits.size(), std::string(name.substr(middle)),
+                        *count};
+}
+
+std::string NumberedName::nameOf(int64_t other) const {
+    return fmt::format("{}{:0{}}{}", before, other, digits, after);
+}
+
 std::string shardFileName(size_t shard, size_t shards) {
     return shards == 1 ? singleWeightsFileName : fmt::format("model-{:05}-of-{:05}.safetensors", shard + 1, shards);
 }
 
 bool isShardName(std::string_view name) {
-    return matchesAny(name, {"*-[0-9][0-9]*-of-[0-9][0-9]*"});
+    return NumberedName::parse(name).has_value();
+}
+
+bool isIndexName(std::string_view name) {
+    return name.ends_with(".json") && contains(name, ".index.");
+}
+
+bool isAdapterWeightsName(std::string_view name) {
+    return isOneOf(name, {adapterWeightsFileName, "adapter_model.bin"});
 }
 
 bool isStandardWeightsName(std::string_view name) {
@@ -67,8 +123,10 @@ bool isModelSubfolderName(std::string_view name) {
 }
 
 bool looksLikeWeights(std::string_view name) {
-    return matchesAny(name, {"*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt", "*.gguf", "*.h5", "*.msgpack", "*.ot",
-                             "*.onnx", "*.onnx_data", "*.tflite", "*.mlmodel", "*.index.json", "*.index.*.json"});
+    return matchesAny(name,
+                      {"*.safetensors", "*.bin", "*.pt",   "*.pth",       "*.ckpt",       "*.gguf",        "*.h5",
+                       "*.msgpack",     "*.ot",  "*.onnx", "*.onnx_data", "*.tflite",     "*.mlmodel",     "*.distcp",
+                       "*.pth.tar",     "*.pte", "*.pt2",  "*.keras",     "*.index.json", "*.index.*.json"});
 }
 
 } // namespace ws

@@ -1,9 +1,11 @@
 #pragma once
 
-// The names that transformers gives to the files of a model folder.
+// The names that transformers and PEFT give to the files of a model folder.
 
+#include <filesystem>
+#include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 namespace ws {
 
@@ -12,10 +14,33 @@ inline constexpr const char* generationConfigFileName = "generation_config.json"
 inline constexpr const char* singleWeightsFileName = "model.safetensors";
 inline constexpr const char* shardIndexFileName = "model.safetensors.index.json";
 
+inline constexpr const char* adapterWeightsFileName = "adapter_model.safetensors";
+inline constexpr const char* adapterConfigFileName = "adapter_config.json";
+
+/// The names in a folder that are not hidden, sorted.
+std::vector<std::string> namesIn(const std::filesystem::path& folder);
+std::filesystem::path folderOf(const std::filesystem::path& file);
+/// Whether a path that a file names is relative and never climbs. Links in the folder may still lead anywhere, as
+/// those of the Hugging Face cache do.
+bool staysInFolder(std::string_view path);
+
+/// A name such as "model-00002-of-00003.safetensors".
+struct NumberedName {
+    std::string before;
+    int64_t number;
+    size_t digits;
+    std::string after; ///< From "-of-" on
+    int64_t count;
+
+    static std::optional<NumberedName> parse(std::string_view name);
+    std::string nameOf(int64_t other) const;
+};
+
 std::string shardFileName(size_t shard, size_t shards);
 
-/// "model-00002-of-00003.safetensors"
 bool isShardName(std::string_view name);
+bool isIndexName(std::string_view name);
+bool isAdapterWeightsName(std::string_view name);
 
 /// A weight file or shard index that `from_pretrained` would load.
 bool isStandardWeightsName(std::string_view name);

@@ -1,36 +1,56 @@
 #include "formats/format.h"
 
+#include "base/limits.h"
 #include "base/text.h"
+#include "formats/gguf/reader.h"
+#include "formats/npy.h"
 #include "formats/pytorch/reader.h"
 #include "formats/safetensors.h"
+#include "formats/unsupported.h"
 
 #include <array>
 
 namespace ws {
 namespace {
 
-using namespace std::string_view_literals;
+constexpr int64_t sniffedBytes = 512;
 
+void readZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
+    const FileRegion whole{file, 0, file->size()};
+    const std::unique_ptr<ZipArchive> archive = ZipArchive::open(whole);
+    if (!archive) {
+        salvagePyTorchZip(job, file, checkpoint);
+    } else if (const std::string_view kind = unsupportedZipKind(*archive); !kind.empty()) {
+        failAt(file->path(), "{}.", kind);
+    } else if (isNpz(*archive)) {
+        checkpoint.container.format = "numpy";
+        readNpz(*archive, checkpoint);
+    } else {
+        readPyTorchZip(job, *archive, checkpoint);
+    }
+}
+
+bool isZip(std::string_view firstBytes) {
+    return firstBytes.starts_with(LocalHeader::mark);
+}
+
+// safetensors has no magic number, so it comes last.
 constexpr std::array formats{
-    Format{"pytorch", "PyTorch", "*.pt *.pth *.bin *.ckpt", isPyTorchZip, readPyTorchZip},
+    Format{"gguf", "GGUF", "*.gguf", isGguf, readGguf},
+    Format{"pytorch", "PyTorch", "*.pt *.pth *.bin *.ckpt *.pth.tar *.distcp", isZip, readZip},
+    Format{"pytorch", "", "", isLegacyPyTorch, readLegacyPyTorch},
+    Format{"numpy", "NumPy", "*.npy *.npz", isNpy, readNpy},
     Format{"safetensors", "safetensors", "*.safetensors", isSafetensors, readSafetensors},
 };
 
-struct Impostor {
-    std::string_view start;
-    std::string_view explanation;
-};
+std::string startOf(const InputFile& file) {
+    return file.readString(0, std::min(file.size(), sniffedBytes));
+}
 
-constexpr std::string_view webPage = "it is an HTML page, not a model; download it again from the file's own link";
-
-constexpr std::array impostors{
-    Impostor{"version https://git-lfs", "it is a Git LFS pointer, not the model; run `git lfs pull` to fetch the data"},
-    Impostor{"<!doctype html", webPage},
-    Impostor{"<html", webPage},
-    Impostor{"gguf", "it is a GGUF file, which Weightscope does not read; open the model that it was made from"},
-    Impostor{"\x80\x02\x8a\x0al\xfc\x9c"sv,
-             "it has PyTorch's pre-1.6 format, which Weightscope does not read; save it again with a newer PyTorch"},
-};
+const Format* formatOf(std::string_view start) {
+    const auto* found = std::ranges::find_if(formats, [&](const Format& format) { return format.recognises(start); });
+    return found == formats.end() || isExecuTorch(start) ? nullptr : found;
+}
 
 } // namespace
 
@@ -38,28 +58,44 @@ std::span<const Format> readableFormats() {
     return formats;
 }
 
-void readWeightFile(const fs::path& path, Checkpoint& checkpoint) {
+void readWeightFile(Job& job, const fs::path& path, Checkpoint& checkpoint) {
+    job.throwIfCancelled();
     const auto file = std::make_shared<const InputFile>(path);
-    if (file->size() == 0) {
-        failAt(path, "the file is empty; download or save it again.");
-    }
-    const std::string start = file->readString(0, std::min<int64_t>(file->size(), 64));
-    const std::string text = lowerCase(start.substr(std::min(start.find_first_not_of(" \t\r\n"), start.size())));
-    for (const Impostor& impostor : impostors) {
-        if (text.starts_with(impostor.start)) {
-            failAt(path, "{}.", impostor.explanation);
-        }
-    }
-    const auto* format = std::ranges::find_if(formats, [&](const Format& each) { return each.recognises(start); });
-    if (format == formats.end()) {
-        failAt(path, "it is neither a safetensors nor a PyTorch zip file; open one of those, or a model folder.");
+    const std::string start = startOf(*file);
+    const Format* format = formatOf(start);
+    if (format == nullptr) {
+        failAt(path, "{}.", unsupportedFileKind(start));
     }
     checkpoint.container.format = format->name;
     checkpoint.container.weightFiles.push_back(file);
     try {
-        format->read(file, checkpoint);
+        format->read(job, file, checkpoint);
     } catch (const SizeOverflow&) {
         failDamaged(path, "a size in it does not fit in 64 bits");
+    }
+    if (std::ssize(checkpoint.tensors) > limits::tensors) {
+        checkpoint.tensors.clear();
+        failAt(path, "the model passes the limit of {} tensors; open a part of it.", formatCount(limits::tensors));
+    }
+}
+
+bool readFileOfSet(Job& job, const fs::path& path, Checkpoint& checkpoint) {
+    const size_t tensors = checkpoint.tensors.size();
+    const size_t damage = checkpoint.container.damage.size();
+    try {
+        readWeightFile(job, path, checkpoint);
+    } catch (const Error& error) {
+        checkpoint.tensors.resize(std::min(tensors, checkpoint.tensors.size()));
+        checkpoint.container.damage.emplace_back(error.what());
+    }
+    return checkpoint.container.damage.size() == damage;
+}
+
+bool hasKnownFormat(const fs::path& path) {
+    try {
+        return formatOf(startOf(InputFile(path))) != nullptr;
+    } catch (const Error&) {
+        return false;
     }
 }
 

@@ -1,5 +1,6 @@
 #include "formats/hub_cache.h"
 
+#include "base/error.h"
 #include "base/system.h"
 #include "formats/folder_names.h"
 
@@ -25,8 +26,23 @@ bool hasWeights(const fs::path& folder) {
     std::error_code unreadable;
     const fs::directory_iterator entries(folder, unreadable);
     return std::any_of(fs::begin(entries), fs::end(entries), [](const fs::directory_entry& entry) {
-        return isStandardWeightsName(entry.path().filename().string());
+        return looksLikeWeights(entry.path().filename().string());
     });
+}
+
+/// The snapshot of the main branch or, for a model that was downloaded by commit, the newest.
+fs::path snapshotOf(const fs::path& repository) {
+    const std::string reference = readSystemFile(repository / "refs/main");
+    const std::string commit = reference.substr(0, reference.find_first_not_of("0123456789abcdef"));
+    if (!commit.empty()) {
+        return repository / "snapshots" / commit;
+    }
+    std::error_code unreadable;
+    std::pair<fs::file_time_type, fs::path> newest{fs::file_time_type::min(), {}};
+    for (const auto& entry : fs::directory_iterator(repository / "snapshots", unreadable)) {
+        newest = std::max(newest, {entry.last_write_time(unreadable), entry.path()});
+    }
+    return newest.second;
 }
 
 } // namespace
@@ -45,10 +61,8 @@ std::vector<CachedModel> listCachedModels(const fs::path& cache) {
     std::vector<CachedModel> models;
     std::error_code unreadable;
     for (const auto& entry : fs::directory_iterator(cache, unreadable)) {
-        const std::string reference = readSystemFile(entry.path() / "refs/main");
-        const std::string commit = reference.substr(0, reference.find_first_not_of("0123456789abcdef"));
-        CachedModel model{repositoryName(entry.path()), entry.path() / "snapshots" / commit};
-        if (!model.name.empty() && !commit.empty() && hasWeights(model.folder)) {
+        CachedModel model{repositoryName(entry.path()), snapshotOf(entry.path())};
+        if (!model.name.empty() && hasWeights(model.folder)) {
             models.push_back(std::move(model));
         }
     }
@@ -56,10 +70,24 @@ std::vector<CachedModel> listCachedModels(const fs::path& cache) {
     return models;
 }
 
+fs::path cachedFolderOf(const fs::path& name) {
+    const std::vector<CachedModel> models = listCachedModels(hubCacheFolder());
+    if (const auto found = std::ranges::find(models, name.string(), &CachedModel::name); found != models.end()) {
+        return found->folder;
+    }
+    std::error_code unreadable;
+    if (name.is_relative() && std::ranges::count(name.string(), '/') == 1 &&
+        !fs::exists(name.parent_path(), unreadable)) {
+        failAt(name, "there is no such file, and no such model with weights in {}; check the path, or download it.",
+               hubCacheFolder().string());
+    }
+    return name;
+}
+
 std::string modelTitle(const fs::path& path) {
     fs::path named = fs::absolute(path).lexically_normal();
     if (!named.has_filename() || isStandardWeightsName(named.filename().string()) ||
-        named.filename() == configFileName) {
+        isAdapterWeightsName(named.filename().string()) || named.filename() == configFileName) {
         named = named.parent_path();
     }
     const std::string repository = repositoryName(named.parent_path().parent_path());

@@ -1,167 +1,51 @@
 #include "formats/open.h"
 
-#include "base/json.h"
 #include "base/staging.h"
 #include "base/text.h"
+#include "formats/folder.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
+#include "formats/gguf/reader.h"
 #include "formats/hub_cache.h"
+#include "formats/meta.h"
+#include "formats/pytorch/distributed.h"
+#include "formats/shards.h"
 
-#include <set>
-#include <utility>
+#include <unordered_set>
 
 namespace ws {
 namespace {
 
-/// Tensor name to shard name.
-using ShardIndex = std::map<std::string, std::string>;
-
-bool isIndexName(const std::string& name) {
-    return name.ends_with(".json") && contains(name, ".index.");
-}
-
-std::vector<std::string> namesIn(const fs::path& folder) {
-    std::error_code error;
-    std::vector<std::string> names;
-    for (const auto& entry : fs::directory_iterator(folder, error)) {
-        if (std::string name = entry.path().filename().string(); !name.starts_with('.')) {
-            names.push_back(std::move(name));
-        }
-    }
-    if (error) {
-        failAt(folder, "the folder cannot be listed ({}); check its permissions.", lowerCase(error.message()));
-    }
-    std::ranges::sort(names);
-    return names;
-}
-
-ShardIndex readIndex(const fs::path& path) {
-    const auto document = parseJsonObject<SortedJson>(readTextFile(path), path);
-    const SortedJson* weightMap = member(document, "weight_map");
-    if (weightMap == nullptr || !weightMap->is_object()) {
-        failDamaged(path, "it has no weight_map");
-    }
-    ShardIndex index;
-    for (const auto& [tensor, value] : weightMap->items()) {
-        std::string shard = asText(&value);
-        const bool escapes = shard.starts_with('/') || contains("/" + shard + "/", "/../");
-        if (shard.empty() || escapes || shard.find('\0') != std::string::npos) {
-            failDamaged(path, "it puts '{}' in '{}', which is no file of this folder", tensor, shard);
-        }
-        index.emplace_hint(index.end(), tensor, std::move(shard));
-    }
-    return index;
-}
-
-void readShards(const fs::path& indexPath, Checkpoint& checkpoint) {
-    ShardIndex missing = readIndex(indexPath);
-    std::set<std::string> shards;
-    for (const auto& entry : missing) {
-        shards.insert(entry.second);
-    }
-    std::vector<StoredTensor> listed;
-    std::vector<std::string> unlisted;
-    for (const std::string& shard : shards) {
-        const fs::path path = indexPath.parent_path() / shard;
-        if (!fs::exists(path)) {
-            failAt(indexPath, "the shard {} is missing; download it into the same folder.", shard);
-        }
-        readWeightFile(path, checkpoint);
-        for (StoredTensor& tensor : std::exchange(checkpoint.tensors, {})) {
-            if (const auto entry = missing.find(tensor.name); entry != missing.end() && entry->second == shard) {
-                missing.erase(entry);
-                listed.push_back(std::move(tensor));
-            } else {
-                unlisted.push_back(tensor.name);
-            }
-        }
-    }
-    if (!missing.empty()) {
-        failAt(indexPath, "the index is stale, since {} does not hold '{}'; download the model again.",
-               missing.begin()->second, missing.begin()->first);
-    }
-    if (!unlisted.empty()) {
-        checkpoint.container.warnings.push_back(fmt::format(
-            "The shards hold tensors that the index does not put there, which are left out: {}.", listSome(unlisted)));
-    }
-    checkpoint.tensors = std::move(listed);
-}
-
-/// The weight file or index that stands for a folder, preferred as transformers prefers them.
-fs::path chooseWeights(const fs::path& folder, Container& container) {
-    std::vector<std::string> sets;
-    for (const char* name :
-         {singleWeightsFileName, shardIndexFileName, "pytorch_model.bin", "pytorch_model.bin.index.json"}) {
-        if (isTaken(folder / name)) {
-            sets.emplace_back(name);
-        }
-    }
-    if (sets.size() > 1) {
-        container.warnings.push_back(
-            fmt::format("The folder has {} sets of weights; {} is the one used.", sets.size(), sets[0]));
-    }
-    if (!sets.empty()) {
-        return folder / sets[0];
-    }
-    std::vector<std::string> shards;
-    for (const std::string& name : namesIn(folder)) {
-        if (looksLikeWeights(name) && name != "training_args.bin") {
-            (isShardName(name) ? shards : sets).push_back(name);
-        }
-    }
-    if (sets.empty() && !shards.empty()) {
-        failAt(folder, "it holds shards but no index; download {} into it.", shardIndexFileName);
-    }
-    if (sets.empty()) {
-        failAt(folder, "it holds no weights; open a folder with a .safetensors or PyTorch file.");
-    }
-    if (sets.size() > 1) {
-        failAt(folder, "it holds several weight files ({}); open the one you want.", listSome(sets));
-    }
-    return folder / sets[0];
-}
-
-/// The index that lists a shard, or else the file itself.
-fs::path setOf(const fs::path& file, const fs::path& folder) {
+/// The file that stands for the set which `file` is a part of, or else the file itself.
+fs::path headOfSet(const fs::path& file) {
     const std::string name = file.filename().string();
-    if (!isShardName(name) || !isTaken(file)) {
+    if (!isTaken(file)) {
         return file;
     }
-    for (const std::string& candidate : namesIn(folder)) {
-        if (isIndexName(candidate) && std::ranges::any_of(readIndex(folder / candidate),
-                                                          [&](const auto& entry) { return entry.second == name; })) {
-            return folder / candidate;
-        }
+    if (const fs::path metadata = folderOf(file) / distributedMetadataName;
+        name.ends_with(".distcp") && isTaken(metadata)) {
+        return metadata;
     }
-    return file;
+    const fs::path index = isShardName(name) && !name.ends_with(".gguf") ? indexListing(file) : fs::path();
+    return index.empty() ? file : index;
 }
 
-void findSideFiles(const fs::path& folder, Container& container) {
-    for (const std::string& name : namesIn(folder)) {
-        const fs::path path = folder / name;
-        std::error_code unreadable;
-        if (fs::is_regular_file(path, unreadable) && !looksLikeWeights(name)) {
-            container.sideFiles[name] = {path};
-        }
-        if (isModelSubfolderName(name) && fs::is_directory(path, unreadable)) {
-            for (const std::string& inner : namesIn(path)) {
-                if (fs::is_regular_file(path / inner, unreadable)) {
-                    container.sideFiles[(fs::path(name) / inner).string()] = {path / inner};
-                }
-            }
-        }
+void readSet(Job& job, const fs::path& head, Checkpoint& checkpoint) {
+    const std::string name = head.filename().string();
+    if (isIndexName(name)) {
+        readIndexedShards(job, head, checkpoint);
+    } else if (name == distributedMetadataName) {
+        readDistributed(head, checkpoint);
+    } else if (isRankFileName(name) && isTaken(head)) {
+        readRanks(job, head, checkpoint);
+    } else {
+        readWeightFile(job, head, checkpoint);
+        (checkpoint.container.format == "gguf" ? completeGgufSet : completeNumberedSet)(job, checkpoint);
     }
-}
-
-/// The folder of "org/name" in the Hugging Face cache, or else the name itself.
-fs::path cachedFolderOf(const fs::path& name) {
-    const std::vector<CachedModel> models = listCachedModels(hubCacheFolder());
-    const auto found = std::ranges::find(models, name.string(), &CachedModel::name);
-    return found != models.end() ? found->folder : name;
 }
 
 void requireDistinctNames(const Checkpoint& checkpoint) {
-    std::set<std::string_view> names;
+    std::unordered_set<std::string_view> names(checkpoint.tensors.size());
     for (const StoredTensor& tensor : checkpoint.tensors) {
         if (!names.insert(tensor.name).second) {
             failAt(checkpoint.container.path, "two tensors are both named '{}'; rename one and save it again.",
@@ -170,38 +54,47 @@ void requireDistinctNames(const Checkpoint& checkpoint) {
     }
 }
 
+/// A config beside a file of any but a standard name may well belong to another model.
+bool ownsItsFolder(const fs::path& head) {
+    const std::string name = head.filename().string();
+    const fs::path folder = folderOf(head);
+    return name == distributedMetadataName || (isAdapterWeightsName(name) && isTaken(folder / adapterConfigFileName)) ||
+           ((isIndexName(name) || isStandardWeightsName(name)) && isTaken(folder / configFileName));
+}
+
 } // namespace
 
-Checkpoint openCheckpoint(const fs::path& given) {
+Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage) {
     const fs::path path = isTaken(given) ? given : cachedFolderOf(given);
     Checkpoint checkpoint;
     Container& container = checkpoint.container;
     container.path = path;
     std::error_code unreadable; // Opening the file reports the cause.
     const bool isFolder = fs::is_directory(path, unreadable);
-    const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
-    const fs::path folder = isFolder ? path : parent;
-    const bool isConfig = path.filename() == configFileName && isTaken(path);
-    const fs::path weights = isFolder || isConfig ? chooseWeights(folder, container) : setOf(path, folder);
-    const std::string name = weights.filename().string();
-
-    if (isIndexName(name)) {
-        container.shardIndex = weights;
-        readShards(weights, checkpoint);
-    } else {
-        readWeightFile(weights, checkpoint);
-        if (isShardName(name)) {
-            container.warnings.push_back(fmt::format(
-                "{} is one shard of a set and no index lists it, so the counts cover this shard alone.", name));
-        }
+    const bool standsForFolder =
+        isFolder || (isTaken(path) &&
+                     isOneOf(path.filename().string(), {configFileName, adapterConfigFileName, metaParamsFileName}));
+    const fs::path folder = isFolder ? path : folderOf(path);
+    const fs::path head =
+        standsForFolder ? chooseWeights(folder, isFolder ? "" : path.filename().string(), container) : headOfSet(path);
+    try {
+        readSet(job, head, checkpoint);
+    } catch (const SizeOverflow&) {
+        failDamaged(head, "a size in it does not fit in 64 bits");
+    }
+    if (!container.damage.empty() && (onDamage == OnDamage::Fail || checkpoint.tensors.empty())) {
+        throw Error(container.damage.front());
     }
     requireDistinctNames(checkpoint);
 
-    // A config beside a file of any other name may well belong to another model.
-    const bool ownsFolder = isIndexName(name) || (isStandardWeightsName(name) && !isShardName(name));
-    container.isFolder = isFolder || isConfig || (ownsFolder && isTaken(folder / configFileName));
+    if (container.format != "gguf" && isTaken(folder / metaParamsFileName) && hasMetaNames(checkpoint)) {
+        container.format = "meta";
+    }
+    // A GGUF file has its own config and tokenizer, whatever lies beside it.
+    container.isFolder =
+        container.format != "gguf" && (standsForFolder || container.format == "meta" || ownsItsFolder(head));
     if (container.isFolder) {
-        findSideFiles(folder, container);
+        findSideFiles(folder, head, container);
     }
     return checkpoint;
 }

@@ -4,8 +4,11 @@
 
 namespace ws {
 
-/// Opens a weight file, a model folder, a shard index, any one shard of a set, or "org/name" in the Hugging Face
+/// What to do about a checkpoint of which a part is missing or broken.
+enum class OnDamage : uint8_t { Fail, ListTheRest };
+
+/// Opens a weight file, a model folder, a shard index, any one file of a set, or "org/name" in the Hugging Face
 /// cache. Only headers are read.
-Checkpoint openCheckpoint(const fs::path& given);
+Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage = OnDamage::Fail);
 
 } // namespace ws

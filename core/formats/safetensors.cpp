@@ -1,50 +1,72 @@
 #include "formats/safetensors.h"
 
-#include "base/json.h"
+#include "base/fast_json.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "tensor/layout.h"
+#include "tensor/quantized.h"
 
-#include <cstring>
 #include <numeric>
 
 namespace ws {
 namespace {
 
 constexpr int64_t lengthBytes = 8;
-constexpr int64_t headerLimit = 100'000'000; // The safetensors library's own.
 constexpr const char* metadataKey = "__metadata__";
 
 struct Placed {
-    TensorEntry entry;
+    std::string_view name;
+    std::string_view typeName;
+    Shape shape;
     int64_t begin;
     int64_t end;
 };
 
-Placed parseEntry(const fs::path& path, const std::string& name, const SortedJson& description) {
-    const std::string typeName = asText(member(description, "dtype"));
-    const auto shape = asSizes(member(description, "shape"));
-    const auto offsets = asSizes(member(description, "data_offsets"));
-    if (typeName.empty() || !shape || shape->size() > rankLimit || !offsets || offsets->size() != 2) {
-        failDamaged(path, "tensor '{}' lacks a valid dtype, shape or data_offsets", name);
+std::optional<Shape> sizesIn(const simdjson::dom::element& description, std::string_view key) {
+    simdjson::dom::array array;
+    if (description[key].get(array) != simdjson::SUCCESS || array.size() > limits::rank) {
+        return std::nullopt;
     }
-    const ElementType* type = findElementType(&ElementType::safetensors, typeName);
-    if (type == nullptr) {
-        failAt(path,
-               "tensor '{}' has the element type {}, which Weightscope does not read; open a copy in another type.",
-               name, typeName);
+    Shape sizes;
+    sizes.reserve(array.size());
+    for (const simdjson::dom::element item : array) {
+        if (item.get(sizes.emplace_back()) != simdjson::SUCCESS || sizes.back() < 0) {
+            return std::nullopt;
+        }
     }
-    Placed placed{{name, type->id, *shape}, offsets->front(), offsets->back()};
-    if (placed.end - placed.begin != placed.entry.bytes()) {
-        failDamaged(path, "tensor '{}' of {} {} needs {} bytes and has {}", name, formatShape(*shape), type->name,
-                    placed.entry.bytes(), placed.end - placed.begin);
-    }
-    return placed;
+    return sizes;
 }
 
-void readMetadata(const SortedJson& metadata, Container& container) {
-    if (metadata.is_object()) {
-        for (const auto& [key, value] : metadata.items()) {
-            container.metadata.emplace(key, value.is_string() ? value.get<std::string>() : value.dump());
+/// Empty for a type that is not known.
+std::optional<int64_t> bitsOf(std::string_view typeName) {
+    if (const ElementType* type = findElementType(&ElementType::safetensors, typeName)) {
+        return type->bytes * 8;
+    }
+    return typeName == "F4" ? 4 : isOneOf(typeName, {"F6_E2M3", "F6_E3M2"}) ? std::optional(6) : std::nullopt;
+}
+
+Placed parseEntry(const fs::path& path, std::string_view name, const simdjson::dom::element& description) {
+    std::string_view typeName;
+    auto shape = sizesIn(description, "shape");
+    const auto offsets = sizesIn(description, "data_offsets");
+    if (description["dtype"].get(typeName) != simdjson::SUCCESS || !shape || !offsets || offsets->size() != 2 ||
+        offsets->back() < offsets->front()) {
+        failDamaged(path, "tensor '{}' lacks a valid dtype, shape or data_offsets", name);
+    }
+    const int64_t bytes = offsets->back() - offsets->front();
+    if (const auto bits = bitsOf(typeName); bits && checkedMul(elementCount(*shape), *bits) != checkedMul(bytes, 8)) {
+        failDamaged(path, "tensor '{}' of {} {} needs {} bytes and has {}", name, formatShape(*shape), typeName,
+                    ceilDiv(elementCount(*shape) * *bits, 8), bytes);
+    }
+    return {name, typeName, std::move(*shape), offsets->front(), offsets->back()};
+}
+
+void readMetadata(const simdjson::dom::element& metadata, Container& container) {
+    if (simdjson::dom::object object; metadata.get(object) == simdjson::SUCCESS) {
+        for (const auto [key, value] : object) {
+            std::string_view text;
+            container.metadata.emplace(key, value.get(text) == simdjson::SUCCESS ? std::string(text)
+                                                                                 : simdjson::minify(value));
         }
     }
 }
@@ -56,33 +78,54 @@ int64_t tiledBytes(const fs::path& path, std::vector<Placed>& tensors) {
     for (const Placed& tensor : tensors) {
         if (tensor.begin != end) {
             failDamaged(path, "tensor '{}' starts at byte {} of the data, and the one before it ends at {}",
-                        tensor.entry.name, tensor.begin, end);
+                        tensor.name, tensor.begin, end);
         }
         end = tensor.end;
     }
     return end;
 }
 
+StoredTensor tensorAt(const InputFilePtr& file, int64_t start, Placed& placed) {
+    StoredTensor tensor{std::string(placed.name), nullptr};
+    if (const ElementType* type = findElementType(&ElementType::safetensors, placed.typeName)) {
+        tensor.values = fileTensor(file, start, type->id, std::move(placed.shape));
+        return tensor;
+    }
+    const TensorPtr bytes = fileTensor(file, start, DType::U8, {placed.end - placed.begin});
+    const bool isFloat4 = placed.typeName == "F4";
+    tensor.values = isFloat4 ? blockDecodedTensor(bytes, placed.shape, "float4", float4Pairs)
+                             : undecodedTensor(file->path(), placed.name, placed.shape,
+                                               fmt::format("Weightscope has no decoder for {}", placed.typeName));
+    tensor.encoding =
+        makeEncoding(Encoding::Kind::Quantized, isFloat4 ? "float4_e2m1" : lowerCase(placed.typeName), {{"", bytes}});
+    return tensor;
+}
+
 } // namespace
 
 bool isSafetensors(std::string_view firstBytes) {
-    // The length's last bytes are zero in any real file, and in no text.
-    return std::ssize(firstBytes) > lengthBytes && firstBytes[lengthBytes - 1] == 0 && firstBytes[lengthBytes] == '{';
+    // The length's last byte is zero in any real file, and in no text.
+    if (std::ssize(firstBytes) <= lengthBytes || firstBytes[lengthBytes - 1] != 0) {
+        return false;
+    }
+    const size_t first = firstBytes.find_first_not_of(" \t\r\n", lengthBytes);
+    return first != std::string_view::npos && firstBytes[first] == '{';
 }
 
-void readSafetensors(const InputFilePtr& file, Checkpoint& checkpoint) {
+void readSafetensors(Job& /*job*/, const InputFilePtr& file, Checkpoint& checkpoint) {
     const fs::path& path = file->path();
     int64_t headerBytes = 0;
     file->read(0, lengthBytes, &headerBytes);
-    if (headerBytes < 0 || headerBytes > headerLimit) {
-        failDamaged(path, "its header claims {} bytes, and the limit is {}", headerBytes, headerLimit);
+    if (headerBytes < 0 || headerBytes > limits::safetensorsHeaderBytes) {
+        failDamaged(path, "its header claims {} bytes, and the limit is {}", headerBytes,
+                    limits::safetensorsHeaderBytes);
     }
     const int64_t dataStart = lengthBytes + headerBytes;
     file->requireSize(dataStart);
-    const auto header = parseJsonObject<SortedJson>(file->readString(lengthBytes, headerBytes), path, "its header");
+    const FastJson header(file->readString(lengthBytes, headerBytes), path, "its header");
 
     std::vector<Placed> tensors;
-    for (const auto& [name, description] : header.items()) {
+    for (const auto [name, description] : header.root()) {
         if (name == metadataKey) {
             readMetadata(description, checkpoint.container);
         } else {
@@ -90,16 +133,16 @@ void readSafetensors(const InputFilePtr& file, Checkpoint& checkpoint) {
         }
     }
     const int64_t end = checkedAdd(dataStart, tiledBytes(path, tensors));
-    file->requireSize(end);
-    if (file->size() > end) {
-        checkpoint.container.warnings.push_back(fmt::format(
-            "{} has {} after its last tensor; they are ignored here, but the safetensors library refuses them.",
-            path.string(), countOf(file->size() - end, "trailing byte")));
+    if (file->size() < end) {
+        checkpoint.container.damage.push_back(file->truncation(end));
+    } else if (file->size() > end) {
+        checkpoint.container.warnings.push_back(trailingBytesWarning(*file, end) +
+                                                " The safetensors library refuses such a file.");
     }
     for (Placed& tensor : tensors) {
-        TensorEntry& entry = tensor.entry;
-        checkpoint.tensors.push_back(
-            {std::move(entry.name), fileTensor(file, dataStart + tensor.begin, entry.dtype, std::move(entry.shape))});
+        if (dataStart + tensor.end <= file->size()) {
+            checkpoint.tensors.push_back(tensorAt(file, dataStart + tensor.begin, tensor));
+        }
     }
 }
 

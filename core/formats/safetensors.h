@@ -7,7 +7,7 @@
 namespace ws {
 
 bool isSafetensors(std::string_view firstBytes);
-void readSafetensors(const InputFilePtr& file, Checkpoint& checkpoint);
+void readSafetensors(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
 
 struct TensorEntry {
     std::string name;

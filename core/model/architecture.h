@@ -17,6 +17,8 @@ struct Architecture {
     std::string_view unquantizedModule{};
     /// Its modules have other names in transformers than in its files.
     bool renamedOnLoading = false;
+    /// A tensor that its published files hold and no class of it has.
+    std::string_view strayTensor{};
 };
 
 /// Null for a `model_type` that is not in the table.

@@ -9,12 +9,6 @@
 
 namespace ws {
 
-/// Two to a byte, whatever element type the bytes are stored as.
-int64_t parametersInBnb4Storage(const Tensor& codes);
-
-/// Takes the stored parts of every 4-bit weight out of `tensors`, and returns them as logical weights.
-std::vector<Weight> takeBnb4Weights(Job& job, std::vector<StoredTensor>& tensors, Container& container);
-
 /// Makes `weight`, which is unpacked and laid out as outputs by inputs, an NF4 weight.
 void packAsNf4(Weight& weight, BackendPtr backend);
 

@@ -1,6 +1,7 @@
 #include "model/bnb4_config.h"
 
 #include "model/config.h"
+#include "model/packed/settings.h"
 
 namespace ws {
 namespace {
@@ -73,10 +74,18 @@ bool skipListCovers(const std::vector<std::string>& skipped, const std::string& 
 }
 
 void updateQuantizationConfig(Model& model) {
+    model.container.metadata.erase(quantizationMetadataKey);
+    for (const char* name : quantizationFileNames) {
+        model.container.sideFiles.erase(name);
+    }
     if (!model.hasConfig()) {
         return;
     }
     Json config = readConfig(model);
+    config.erase("compression_config");
+    if (Json& text = textConfig(config); &text != &config) {
+        text.erase("quantization_config");
+    }
     const auto packed =
         std::ranges::find_if(model.weights, [](const Weight& weight) { return weight.packing != nullptr; });
     if (packed == model.weights.end()) {

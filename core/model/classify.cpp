@@ -34,6 +34,13 @@ void findHeadByShape(Model& model, const Json& config) {
     }
 }
 
+void findStrays(Model& model) {
+    const std::string_view stray = model.architecture != nullptr ? model.architecture->strayTensor : "";
+    for (Weight& weight : model.weights) {
+        weight.role = !stray.empty() && weight.name.ends_with(stray) ? Role::Buffer : weight.role;
+    }
+}
+
 /// The first of GPT-2's fused attention matrices, if it is `rows` by `columns` times the hidden size.
 bool hasFusedAttention(const Model& model, bool packed, int64_t rows, int64_t columns) {
     return std::ranges::any_of(model.weights, [&](const Weight& weight) {
@@ -65,6 +72,7 @@ Role roleOf(const StoredTensor& tensor) {
 }
 
 void refineRoles(Model& model, const Json& config) {
+    findStrays(model);
     findEmaCopy(model);
     findHeadByShape(model, config);
 }
@@ -74,7 +82,7 @@ void identifyArchitecture(Model& model, const Json& config) {
     model.architecture = findArchitecture(model.modelType);
     const bool conv1d = hasConv1dLayers(model);
     for (Weight& weight : model.weights) {
-        const std::string module = moduleOf(weight.name);
+        const std::string module = conv1d ? moduleOf(weight.name) : "";
         weight.conv1d = conv1d && weight.role == Role::Linear && weight.values->shape().size() == 2 &&
                         (module.ends_with(".c_attn") || module.ends_with(".q_attn") || module.ends_with(".c_proj") ||
                          module.ends_with(".c_fc"));

@@ -1,9 +1,46 @@
 #include "model/counts.h"
 
+#include <unordered_map>
+
 namespace ws {
+namespace {
+
+std::string withoutNumbers(std::string_view module) {
+    std::string pattern;
+    for (size_t start = 0; start <= module.size();) {
+        const size_t end = std::min(module.find('.', start), module.size());
+        const std::string_view part = module.substr(start, end - start);
+        pattern.append(start > 0 ? "." : "").append(!part.empty() && parseSize(part) ? "*" : part);
+        start = end + 1;
+    }
+    return pattern;
+}
+
+std::string groupOf(const Weight& weight, Grouping grouping) {
+    if (grouping == Grouping::Module) {
+        return withoutNumbers(std::string_view(weight.name).substr(0, weight.name.rfind('.')));
+    }
+    return grouping == Grouping::Role ? std::string(roleName(weight.role)) : weight.typeName();
+}
+
+} // namespace
+
+double ParameterCounts::trainablePercent() const {
+    return total == 0 ? 0 : 100 * static_cast<double>(trainable) / static_cast<double>(total);
+}
 
 int64_t parametersIn(const Weight& weight) {
     return isParameter(weight.role) && weight.tiedTo.empty() ? weight.values->elements() : 0;
+}
+
+bool canTrain(const Weight& weight) {
+    const NumberKind kind = elementType(weight.values->dtype()).kind;
+    return isParameter(weight.role) && !weight.isQuantized() &&
+           (kind == NumberKind::Float || kind == NumberKind::Complex);
+}
+
+bool trainsAsSaved(const Weight& weight) {
+    return canTrain(weight) && weight.requiresGrad.value_or(true);
 }
 
 ParameterCounts countParameters(const Model& model) {
@@ -11,20 +48,40 @@ ParameterCounts countParameters(const Model& model) {
     bool allFlagged = true;
     for (const Weight& weight : model.weights) {
         const int64_t parameters = parametersIn(weight);
-        const NumberKind kind = elementType(weight.values->dtype()).kind;
-        const bool canTrain = !weight.packing && (kind == NumberKind::Float || kind == NumberKind::Complex);
         counts.total = checkedAdd(counts.total, parameters);
-        counts.trainable += canTrain && weight.requiresGrad.value_or(true) ? parameters : 0;
+        counts.trainable += trainsAsSaved(weight) ? parameters : 0;
         allFlagged = allFlagged && (parameters == 0 || weight.requiresGrad.has_value());
     }
-    counts.trainableBasis = allFlagged && counts.total > 0 ? "flags" : "assumed";
+    counts.trainableBasis = model.isAdapter ? "adapter" : allFlagged && counts.total > 0 ? "flags" : "assumed";
     return counts;
+}
+
+double bitsPerWeight(int64_t bytes, int64_t elements) {
+    return elements == 0 ? 0 : 8 * static_cast<double>(bytes) / static_cast<double>(elements);
+}
+
+std::vector<Share> breakDown(const Model& model, Grouping grouping) {
+    std::vector<Share> shares;
+    std::unordered_map<std::string, size_t> positions;
+    for (const Weight& weight : model.weights) {
+        if (!isParameter(weight.role) || !weight.tiedTo.empty()) {
+            continue;
+        }
+        const auto [position, isNew] = positions.try_emplace(groupOf(weight, grouping), shares.size());
+        Share& share = isNew ? shares.emplace_back(Share{position->first}) : shares[position->second];
+        ++share.tensors;
+        share.parameters = checkedAdd(share.parameters, parametersIn(weight));
+        share.trainable += trainsAsSaved(weight) ? parametersIn(weight) : 0;
+        share.bytes = checkedAdd(share.bytes, weight.storedBytes());
+    }
+    std::ranges::stable_sort(shares, std::greater(), &Share::parameters);
+    return shares;
 }
 
 int64_t weightFileBytes(const Model& model) {
     int64_t bytes = 0;
     for (const InputFilePtr& file : model.container.weightFiles) {
-        bytes += file->size();
+        bytes = checkedAdd(bytes, file->size());
     }
     return bytes;
 }

@@ -5,7 +5,16 @@
 
 namespace ws {
 
+std::string partName(const std::string& weight, std::string_view part) {
+    const bool standsBeside = !part.empty() && std::isalpha(static_cast<unsigned char>(part[0])) != 0;
+    return standsBeside ? siblingOf(weight, part) : weight + std::string(part);
+}
+
 std::string Weight::typeName() const {
+    return isQuantized() && !packing ? encoding->type : writtenTypeName();
+}
+
+std::string Weight::writtenTypeName() const {
     return packing ? packing->type : std::string(elementType(values->dtype()).name);
 }
 
@@ -18,12 +27,26 @@ std::vector<TensorEntry> Weight::storedEntries() const {
         entries.push_back({part.name, part.values->dtype(), part.values->shape()});
     }
     for (TensorEntry& entry : entries) {
-        entry.name.insert(0, name);
+        entry.name = partName(name, entry.name);
     }
     return entries;
 }
 
 int64_t Weight::storedBytes() const {
+    if (!encoding || packing) {
+        return writtenBytes();
+    }
+    int64_t bytes = 0;
+    for (const StoredTensor& part : encoding->parts) {
+        bytes = checkedAdd(bytes, part.values->bytes());
+    }
+    return bytes;
+}
+
+int64_t Weight::writtenBytes() const {
+    if (!packing) {
+        return values->bytes();
+    }
     int64_t bytes = 0;
     for (const TensorEntry& entry : storedEntries()) {
         bytes = checkedAdd(bytes, entry.bytes());
@@ -46,8 +69,14 @@ const Weight& Model::require(const std::string& name) const {
             similar.push_back(weight.name);
         }
     }
-    failAt(container.path, "it has no readable tensor '{}'; {}.", name,
+    failAt(container.path, "it has no tensor '{}'; {}.", name,
            similar.empty() ? "`weightscope inspect` lists the names" : "try " + listSome(similar));
+}
+
+void Model::requireUnchanged() const {
+    for (const InputFilePtr& file : container.weightFiles) {
+        file->requireUnchanged();
+    }
 }
 
 bool Model::hasConfig() const {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include "formats/open.h"
 #include "model/architecture.h"
 #include "model/packing.h"
 #include "model/role.h"
 
 namespace ws {
+
+struct Translation;
 
 /// A logical tensor: a packed weight is one, with its real shape.
 struct Weight {
@@ -15,15 +18,23 @@ struct Weight {
     /// The opened values in the layout of `values`, which errors are measured against.
     TensorPtr reference;
     std::shared_ptr<const Packing> packing{}; ///< Null if it is stored as `values`
+    /// How its source holds it, where an export will hold `values` instead.
+    std::shared_ptr<const Encoding> encoding{};
     std::optional<bool> requiresGrad{};
     /// The id of the weight that this one is another name for.
     std::string tiedTo{};
     /// Whether the unpacked model holds it as inputs by outputs. Packed, it is outputs by inputs.
     bool conv1d = false;
+    bool isDropped = false; ///< An export leaves it out
 
+    bool isQuantized() const { return packing || (encoding && encoding->kind == Encoding::Kind::Quantized); }
+    bool isNested() const { return encoding && encoding->kind == Encoding::Kind::Nested; }
     std::string typeName() const;
-    /// As written to a file, in order: an encoder's parts come first.
+    std::string writtenTypeName() const;
+    /// As an export writes it, in order: an encoder's parts come first.
     std::vector<TensorEntry> storedEntries() const;
+    int64_t writtenBytes() const;
+    /// The same, unless it has an encoding.
     int64_t storedBytes() const;
 };
 
@@ -35,12 +46,20 @@ struct Model {
     const Architecture* architecture = nullptr;
     /// A quantization that is not decoded, so that values and counts are those stored. Empty if none.
     std::string foreignQuantization;
+    bool isAdapter = false;
+    bool holdsItsBase = false; ///< An adapter saved with the whole model around it
+    std::string namedBase;     ///< What an adapter's config says it was trained on: a path, or "org/name"
+    /// How it becomes a model for transformers. Null if its names and layout are those already.
+    std::shared_ptr<const Translation> translation;
 
     const Weight* find(std::string_view name) const;
     /// Fails with the nearest names.
     const Weight& require(const std::string& name) const;
     bool hasConfig() const;
-    bool countsAreExact() const { return foreignQuantization.empty() && container.unreadable.empty(); }
+    bool isPartial() const { return !container.damage.empty(); }
+    bool countsAreExact() const { return !container.countsAreUncertain && !isPartial(); }
+    /// Throws FileChanged unless every weight file is still the one that was opened.
+    void requireUnchanged() const;
 };
 
 using ModelPtr = std::shared_ptr<const Model>;
@@ -49,6 +68,6 @@ using ModelPtr = std::shared_ptr<const Model>;
 inline constexpr const char* conv1dMetadataKey = "weightscope.conv1d";
 
 /// Reads headers and small side data only.
-ModelPtr openModel(Job& job, const fs::path& path);
+ModelPtr openModel(Job& job, const fs::path& path, OnDamage onDamage = OnDamage::Fail);
 
 } // namespace ws

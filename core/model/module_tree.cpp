@@ -1,7 +1,5 @@
 #include "model/module_tree.h"
 
-#include "model/counts.h"
-
 #include <numeric>
 
 namespace ws {
@@ -12,7 +10,8 @@ constexpr int depthLimit = 24;
 
 class Builder {
 public:
-    Builder(const Model& model, ModuleTree& tree) : model_(model), tree_(tree) {}
+    Builder(const Model& model, int64_t (*count)(const Weight&), ModuleTree& tree)
+        : model_(model), count_(count), tree_(tree) {}
 
     /// Puts `weights`, whose names agree before `start`, below `parent`.
     void addChildren(size_t parent, const std::vector<size_t>& weights, size_t start, int depth) {
@@ -25,11 +24,11 @@ public:
             tree_.nodes[parent].children.push_back(node);
             if (group.size() == 1) {
                 tree_.nodes[node].weight = group.front();
-                tree_.nodes[node].parameters = parametersIn(model_.weights[group.front()]);
+                tree_.nodes[node].parameters = count_(model_.weights[group.front()]);
             } else {
                 addChildren(node, group, end + 1, depth + 1);
             }
-            tree_.nodes[parent].parameters += tree_.nodes[node].parameters;
+            tree_.nodes[parent].parameters = checkedAdd(tree_.nodes[parent].parameters, tree_.nodes[node].parameters);
         }
     }
 
@@ -60,16 +59,17 @@ private:
     }
 
     const Model& model_;
+    int64_t (*count_)(const Weight&);
     ModuleTree& tree_;
 };
 
 } // namespace
 
-ModuleTree buildModuleTree(const Model& model) {
+ModuleTree buildModuleTree(const Model& model, int64_t (*count)(const Weight&)) {
     ModuleTree tree{{ModuleTree::Node()}};
     std::vector<size_t> all(model.weights.size());
     std::iota(all.begin(), all.end(), 0);
-    Builder(model, tree).addChildren(0, all, 0, 0);
+    Builder(model, count, tree).addChildren(0, all, 0, 0);
     return tree;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/model.h"
+#include "model/counts.h"
 
 namespace ws {
 
@@ -18,6 +18,7 @@ struct ModuleTree {
     std::vector<Node> nodes; ///< The first is the root
 };
 
-ModuleTree buildModuleTree(const Model& model);
+/// `count` gives what each weight adds to the nodes above it.
+ModuleTree buildModuleTree(const Model& model, int64_t (*count)(const Weight&) = parametersIn);
 
 } // namespace ws

@@ -1,87 +1,113 @@
 #include "formats/open.h"
 
-#include "base/text.h"
-#include "model/bnb4.h"
+#include "formats/meta.h"
+#include "model/adapter.h"
 #include "model/classify.h"
 #include "model/config.h"
+#include "model/counts.h"
+#include "model/packed/schemes.h"
 #include "model/ties.h"
+#include "model/translation/translation.h"
+
+#include <set>
 
 namespace ws {
 namespace {
 
-std::string findForeignQuantization(const Model& model, const Json& config) {
-    constexpr std::array<std::pair<std::string_view, std::string_view>, 6> telltales{{
-        {".SCB", "LLM.int8"},
-        {".qweight", "GPTQ or AWQ"},
-        {".weight_packed", "compressed-tensors"},
-        {".weight_scale", "scaled 8-bit"},
-        {".weight_scale_inv", "block-scaled fp8"},
-        {".weight.absmax", "bitsandbytes 4-bit without its state"},
-    }};
-    for (const Weight& weight : model.weights) {
-        for (const auto& [suffix, scheme] : telltales) {
-            if (weight.name.ends_with(suffix)) {
-                return std::string(scheme);
-            }
+/// These are kept as they were on opening, since roles, ties and counts depend on them.
+void keepConfigs(Container& container) {
+    for (const char* name : {configFileName, adapterConfigFileName, metaParamsFileName}) {
+        if (const auto side = container.sideFiles.find(name); side != container.sideFiles.end()) {
+            side->second.text = readTextFile(side->second.source);
         }
     }
-    const Json* quantization = member(config, "quantization_config");
-    if (quantization == nullptr || !quantization->is_object()) {
-        return "";
-    }
-    // A config may still name a quantization whose weights were since decoded.
-    const bool hasCodes = std::ranges::any_of(model.weights, [](const Weight& weight) {
-        return !weight.packing && weight.values->dtype() == DType::U8 && weight.name.ends_with(".weight");
-    });
-    std::string method = asText(member(*quantization, "quant_method"));
-    if (method.empty() || method == "bitsandbytes") {
-        return hasCodes ? "bitsandbytes 4-bit without its state" : "";
-    }
-    return method;
 }
 
-void warnOfInexactCounts(Model& model) {
-    Container& container = model.container;
-    if (!model.foreignQuantization.empty()) {
-        container.warnings.push_back(fmt::format("The model is quantized as {}, which Weightscope does not decode: "
-                                                 "shapes, values and counts are those stored.",
-                                                 model.foreignQuantization));
+/// Sorts positions, since a weight is slow to move.
+void sortByName(std::vector<Weight>& weights) {
+    std::vector<std::pair<std::string_view, size_t>> order;
+    order.reserve(weights.size());
+    for (const Weight& weight : weights) {
+        order.emplace_back(weight.name, order.size());
     }
-    if (!container.unreadable.empty()) {
-        container.warnings.push_back(
-            fmt::format("The counts are partial: sparse, nested, quantized and subclassed tensors are not read ({}).",
-                        listSome(container.unreadable)));
+    std::ranges::sort(order, naturalLess, &decltype(order)::value_type::first);
+    std::vector<Weight> sorted;
+    sorted.reserve(weights.size());
+    for (const auto& entry : order) {
+        sorted.push_back(std::move(weights[entry.second]));
     }
+    weights = std::move(sorted);
+}
+
+/// Under ZeRO-3 each rank holds its slices elsewhere, and leaves the parameters themselves empty.
+void warnOfOneRank(Model& model) {
+    std::vector<std::string> emptied;
+    bool isFlattened = false;
+    for (const Weight& weight : model.weights) {
+        if (weight.values->shape() == Shape{0} && isParameter(weight.role) && weight.role != Role::Other) {
+            emptied.push_back(weight.name);
+        }
+        isFlattened = isFlattened || contains(weight.name, "flat_param");
+    }
+    if (!emptied.empty()) {
+        model.container.doubt(
+            fmt::format("This looks like one rank's share of a model, saved under ZeRO-3 or FSDP without gathering it: "
+                        "{} empty ({}). "
+                        "The counts cover only what is here.",
+                        emptied.size() == 1 ? "a weight is" : formatCount(std::ssize(emptied)) + " weights are",
+                        listSome(emptied)));
+    } else if (const std::string file = model.container.weightFiles.front()->path().filename().string();
+               isFlattened || contains(file, "zero_pp_rank_")) {
+        model.container.doubt("This is one rank's share of a model, so the counts cover only what is here.");
+    }
+}
+
+void warnOfUndecoded(Model& model) {
+    std::vector<std::string> names;
+    std::set<std::string> types;
+    for (const Weight& weight : model.weights) {
+        if (!weight.packing && !weight.values->whyUnreadable().empty()) {
+            names.push_back(weight.name);
+            types.insert(weight.typeName());
+        }
+    }
+    if (!names.empty()) {
+        model.container.warnings.push_back(
+            fmt::format("The values of {} ({}) are not decoded, only listed and counted: {}.",
+                        countOf(std::ssize(names), "tensor"), listSome({types.begin(), types.end()}), listSome(names)));
+    }
+}
+
+Model modelOf(Job& job, Checkpoint checkpoint) {
+    Model model;
+    model.container = std::move(checkpoint.container);
+    keepConfigs(model.container);
+    assembleWeights(job, std::move(checkpoint.tensors), model);
+    if (model.weights.empty() && model.container.properties.empty()) {
+        failAt(model.container.path, "it holds no tensors{}; open a file with a model's weights.",
+               model.container.warnings.empty() ? "" : " (" + join(model.container.warnings, " ") + ")");
+    }
+    sortByName(model.weights);
+    const Json config = readConfig(model);
+    identifyArchitecture(model, config);
+    refineRoles(model, config);
+    markTies(job, model);
+    identifyAdapter(job, model);
+    prepareTranslation(job, model);
+    warnOfOneRank(model);
+    warnOfUndecoded(model);
+    breakDown(model, Grouping::Role); // Fails here, with the file's name, if a total does not fit.
+    return model;
 }
 
 } // namespace
 
-ModelPtr openModel(Job& job, const fs::path& path) {
-    Checkpoint checkpoint = openCheckpoint(path);
-    Model model;
-    model.container = std::move(checkpoint.container);
-    model.weights = takeBnb4Weights(job, checkpoint.tensors, model.container);
-    for (StoredTensor& tensor : checkpoint.tensors) {
-        model.weights.push_back(
-            {tensor.name, tensor.name, roleOf(tensor), tensor.values, tensor.values, nullptr, tensor.requiresGrad});
+ModelPtr openModel(Job& job, const fs::path& path, OnDamage onDamage) {
+    try {
+        return std::make_shared<const Model>(modelOf(job, openCheckpoint(job, path, onDamage)));
+    } catch (const SizeOverflow&) {
+        failDamaged(path, "a size in it does not fit in 64 bits");
     }
-    if (model.weights.empty() && model.container.unreadable.empty()) {
-        failAt(path, "it holds no tensors{}; open a file with a model's weights.",
-               model.container.warnings.empty() ? "" : " (" + join(model.container.warnings, " ") + ")");
-    }
-    std::ranges::sort(model.weights, naturalLess, &Weight::name);
-
-    // The config is kept as it was on opening, since the roles and ties below depend on it.
-    if (const auto side = model.container.sideFiles.find(configFileName); side != model.container.sideFiles.end()) {
-        side->second.text = readTextFile(side->second.source);
-    }
-    const Json config = readConfig(model);
-    refineRoles(model, config);
-    identifyArchitecture(model, config);
-    markTies(job, model);
-    model.foreignQuantization = findForeignQuantization(model, config);
-    warnOfInexactCounts(model);
-    return std::make_shared<const Model>(std::move(model));
 }
 
 } // namespace ws

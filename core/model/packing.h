@@ -27,10 +27,17 @@ struct Packing {
     std::string type;   ///< "nf4"
     DType storage;      ///< Of the tensor that holds the codes
     DType unpackedType; ///< What its runtime decodes it to
-    /// Tensors written as they are, named by what follows the weight's name.
+    /// Tensors written as they are, named as `partName` takes them.
     std::vector<StoredTensor> parts;
     /// Makes the remaining parts, where a recipe did the packing.
     std::shared_ptr<const Encoder> encoder{};
+
+    /// Only for these can a config say that some layers are packed and others were decoded.
+    bool isBnb4() const { return type == "nf4" || type == "fp4"; }
 };
+
+/// A part's name continues its weight's, as ".absmax" and "_scale" do, unless it starts with a letter: "scales" stands
+/// beside the weight, in the same module.
+std::string partName(const std::string& weight, std::string_view part);
 
 } // namespace ws

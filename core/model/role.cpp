@@ -10,14 +10,6 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-bool isOneOf(std::string_view text, Names names) {
-    return std::ranges::find(names, text) != names.end();
-}
-
-std::string_view lastPart(std::string_view name) {
-    return name.substr(name.rfind('.') + 1);
-}
-
 /// Whether `name` is one of `tails`, or ends in one after a dot.
 bool endsInPath(std::string_view name, Names tails) {
     return std::ranges::any_of(tails, [&](std::string_view tail) {
@@ -36,6 +28,11 @@ std::string_view withoutWrappers(std::string_view module) {
 }
 
 bool isTrainingState(std::string_view name) {
+    // A distributed checkpoint keys an optimizer's state by the parameters' names, at any depth.
+    const size_t state = name.find(".state.");
+    if (state != std::string_view::npos && lastPart(name.substr(0, state)).starts_with("optim")) {
+        return true;
+    }
     if (isOneOf(lastPart(name), {"weight", "bias"})) {
         return false;
     }
@@ -48,24 +45,34 @@ bool isTrainingState(std::string_view name) {
 bool isBuffer(std::string_view name, const Shape& shape) {
     const bool isCausalMask =
         shape.size() == 4 && endsInPath(name, {"attn.bias", "attention.bias", "crossattention.bias"});
-    return isCausalMask ||
-           isOneOf(lastPart(name), {"running_mean", "running_var", "num_batches_tracked", "inv_freq", "masked_bias",
-                                    "causal_mask", "final_logits_bias", "weight_mask", "bias_mask"});
+    const bool isRotaryTable =
+        endsInPath(name, {"rope.freqs", "rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"});
+    const bool isObserver = contains(name, "activation_post_process.") || contains(name, "weight_fake_quant.");
+    return isCausalMask || isRotaryTable || isObserver || isQuantizationSideData(name) ||
+           isOneOf(lastPart(name), {"_u", "_v", "freqs_cis", "cos_cached", "sin_cached", "running_mean", "running_var",
+                                    "num_batches_tracked", "inv_freq", "masked_bias", "causal_mask",
+                                    "final_logits_bias", "weight_mask", "bias_mask"});
 }
 
 bool isEmbeddingModule(const std::string& module) {
     const std::string last = lowerCase(lastPart(module));
     return isOneOf(last, {"wte", "wpe", "shared", "embed", "emb", "embed_in", "embed_tokens", "embed_positions",
                           "tokens_embed", "positions_embed", "tok_emb", "pos_emb", "token_emb", "token_embd",
-                          "pos_embed", "relative_attention_bias"}) ||
+                          "position_embd", "token_types", "pos_embed", "relative_attention_bias"}) ||
            last.ends_with("embedding") || last.ends_with("embeddings") || last.ends_with("embedding_table");
+}
+
+bool isLanguageHeadModule(std::string_view module) {
+    return isOneOf(withoutWrappers(module), {"output", "proj_out"}) ||
+           endsInPath(module, {"lm_head", "lm_head.decoder", "embed_out", "vocab_projector", "cls.predictions",
+                               "cls.predictions.decoder"});
 }
 
 } // namespace
 
 std::string_view roleName(Role role) {
-    constexpr std::array<std::string_view, 10> names{"linear", "convolution", "embedding", "head",      "norm",
-                                                     "bias",   "parameter",   "buffer",    "optimizer", "ema"};
+    constexpr std::array<std::string_view, 11> names{"linear",    "convolution", "embedding", "head", "norm", "bias",
+                                                     "parameter", "buffer",      "optimizer", "ema",  "part"};
     return names[static_cast<size_t>(role)];
 }
 
@@ -74,14 +81,31 @@ std::string moduleOf(const std::string& name) {
     return dot == std::string::npos ? "" : name.substr(0, dot);
 }
 
+std::string siblingOf(const std::string& name, std::string_view leaf) {
+    return name.substr(0, name.rfind('.') + 1).append(leaf);
+}
+
 bool isEmaName(const std::string& name) {
     const std::string_view inner = withoutWrappers(name);
     const size_t dot = inner.find('.');
     return dot != std::string_view::npos && contains("_" + lowerCase(inner.substr(0, dot)) + "_", "_ema_");
 }
 
+bool isQuantizationSideData(std::string_view name) {
+    return contains(name, ".quant_state.") ||
+           isOneOf(lastPart(name), {"absmax", "quant_map", "nested_absmax", "nested_quant_map", "SCB", "weight_scale",
+                                    "weight_scale_inv", "weight_scale_2", "weight_global_scale", "weight_zero_point",
+                                    "input_scale", "input_global_scale", "input_zero_point", "output_scale", "k_scale",
+                                    "v_scale", "kv_scale", "scaled_fp8"});
+}
+
 bool isInNumberedBlock(const std::string& name) {
-    return matchesGlob("*.[0-9]*", "." + name);
+    for (size_t at = 0; at < name.size(); ++at) {
+        if (name[at] >= '0' && name[at] <= '9' && (at == 0 || name[at - 1] == '.')) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool isTokenEmbeddingName(const std::string& name) {
@@ -93,10 +117,7 @@ bool isTokenEmbeddingName(const std::string& name) {
 }
 
 bool isLanguageHeadName(const std::string& name) {
-    const std::string module = moduleOf(name);
-    return withoutWrappers(module) == "output" || withoutWrappers(module) == "proj_out" ||
-           endsInPath(module, {"lm_head", "lm_head.decoder", "embed_out", "vocab_projector", "cls.predictions",
-                               "cls.predictions.decoder"});
+    return isLanguageHeadModule(moduleOf(name));
 }
 
 Role guessParameterRole(const std::string& name, const Shape& shape) {
@@ -104,7 +125,11 @@ Role guessParameterRole(const std::string& name, const Shape& shape) {
     if (leaf == "bias" || leaf == "beta") {
         return Role::Bias;
     }
-    const std::string module = moduleOf(name);
+    std::string module = moduleOf(name);
+    // PEFT wraps a module without changing what it is.
+    if (isOneOf(lastPart(module), {"base_layer", "original_module", "modules_to_save"})) {
+        module = moduleOf(module);
+    }
     if (leaf != "weight" && leaf != "gamma") {
         return Role::Other;
     }
@@ -112,9 +137,11 @@ Role guessParameterRole(const std::string& name, const Shape& shape) {
         return Role::Norm;
     }
     if (shape.size() > 2) {
-        return Role::Convolution;
+        // GGUF stacks the experts of a mixture.
+        return module.ends_with("_exps") ? Role::Linear : Role::Convolution;
     }
-    if (isLanguageHeadName(name) || isOneOf(withoutWrappers(module), {"classifier", "score", "qa_outputs", "head"})) {
+    if (isLanguageHeadModule(module) ||
+        isOneOf(withoutWrappers(module), {"classifier", "score", "qa_outputs", "head"})) {
         return Role::Head;
     }
     return isEmbeddingModule(module) ? Role::Embedding : Role::Linear;

@@ -18,6 +18,7 @@ enum class Role : uint8_t {
     Buffer,
     Optimizer,
     Ema,
+    Part, ///< Of a packed weight, where tensors are listed as stored
 };
 
 constexpr bool isParameter(Role role) {
@@ -34,8 +35,14 @@ Role guessParameterRole(const std::string& name, const Shape& shape);
 /// "a.b" for "a.b.weight".
 std::string moduleOf(const std::string& name);
 
+/// "a.b.bias" for "a.b.weight" and "bias".
+std::string siblingOf(const std::string& name, std::string_view leaf);
+
 /// Under a key such as "ema" or "model_ema".
 bool isEmaName(const std::string& name);
+
+/// A scale or the like, by a name that quantization libraries use.
+bool isQuantizationSideData(std::string_view name);
 
 /// "layers.3.fc.weight", and not "lm_head.weight".
 bool isInNumberedBlock(const std::string& name);

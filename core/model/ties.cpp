@@ -2,19 +2,23 @@
 
 #include "model/config.h"
 
+#include <unordered_map>
+
 namespace ws {
 namespace {
 
 void tieSharedStorage(Model& model) {
     // The embedding comes first: it is the name that a tied model is saved under.
     std::vector<Weight*> parameters;
+    parameters.reserve(model.weights.size());
     for (Weight& weight : model.weights) {
         if (isParameter(weight.role) && weight.values->elements() > 0) {
             parameters.push_back(&weight);
         }
     }
     std::ranges::stable_partition(parameters, [](const Weight* weight) { return weight->role == Role::Embedding; });
-    std::map<Key, const Weight*> owners;
+    const auto hash = [](const Key& key) { return key.low; };
+    std::unordered_map<Key, const Weight*, decltype(hash)> owners(parameters.size());
     for (Weight* weight : parameters) {
         if (const auto [owner, isFirst] = owners.emplace(weight->values->key(), weight); !isFirst) {
             weight->tiedTo = owner->second->id;
@@ -27,7 +31,7 @@ bool looksLikeCopy(Job& job, const Weight& copy, const Weight& owner) {
     const Tensor& first = *copy.values;
     const Tensor& second = *owner.values;
     if (copy.packing || owner.packing || first.shape() != second.shape() || first.dtype() != second.dtype() ||
-        first.elements() == 0) {
+        first.elements() == 0 || !first.whyUnreadable().empty() || !second.whyUnreadable().empty()) {
         return false;
     }
     constexpr int64_t samples = 16;
@@ -43,19 +47,6 @@ bool looksLikeCopy(Job& job, const Weight& copy, const Weight& owner) {
         return values;
     };
     return sample(first) == sample(second);
-}
-
-/// transformers, too, leaves two stored tensors untied if their values differ, whatever the config says.
-void tieIfCopy(Job& job, Model& model, Weight& copy, const Weight* owner) {
-    if (owner == nullptr || owner == &copy || !owner->tiedTo.empty() || !copy.tiedTo.empty() ||
-        !looksLikeCopy(job, copy, *owner)) {
-        return;
-    }
-    for (Weight& weight : model.weights) {
-        if (&weight == &copy || weight.tiedTo == copy.id) {
-            weight.tiedTo = owner->id;
-        }
-    }
 }
 
 bool isTokenEmbedding(const Weight& weight) {
@@ -93,6 +84,18 @@ void tieAsRecorded(Job& job, Model& model, const std::string& record) {
 }
 
 } // namespace
+
+void tieIfCopy(Job& job, Model& model, Weight& copy, const Weight* owner) {
+    if (owner == nullptr || owner == &copy || !owner->tiedTo.empty() || !copy.tiedTo.empty() ||
+        !looksLikeCopy(job, copy, *owner)) {
+        return;
+    }
+    for (Weight& weight : model.weights) {
+        if (&weight == &copy || weight.tiedTo == copy.id) {
+            weight.tiedTo = owner->id;
+        }
+    }
+}
 
 void markTies(Job& job, Model& model) {
     tieSharedStorage(model);

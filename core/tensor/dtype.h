@@ -62,4 +62,9 @@ inline bool isFloat(DType id) {
     return elementType(id).kind == NumberKind::Float;
 }
 
+/// An 8-bit float means little without its scale, and not all of them have a zero.
+inline bool isWideFloat(DType id) {
+    return isFloat(id) && bytesOf(id) > 1;
+}
+
 } // namespace ws

@@ -34,11 +34,7 @@ class Gather {
 public:
     Gather(ReadBytes source, int64_t size, Shape shape, Shape strides)
         : source_(std::move(source)), size_(size), shape_(std::move(shape)), strides_(std::move(strides)),
-          outStrides_(shape_.size(), 1) {
-        for (size_t dim = shape_.size() - 1; dim > 0; --dim) {
-            outStrides_[dim - 1] = outStrides_[dim] * shape_[dim];
-        }
-    }
+          outStrides_(rowMajorStrides(shape_)) {}
 
     void operator()(Range range, std::byte* out) const {
         while (range.count > 0) {
@@ -116,8 +112,47 @@ private:
 TensorPtr fileTensor(InputFilePtr file, int64_t offset, DType dtype, Shape shape) {
     const Key key = makeKey("stored", file->identity(), offset, dtype, shape);
     return makeTensor(dtype, std::move(shape), key, [file = std::move(file), offset, size = bytesOf(dtype)](Job&) {
+        file->requireUnchanged();
         return Reader{[file, offset, size](Range range, std::byte* out) {
             file->read(offset + range.first * size, range.count * size, out);
+        }};
+    });
+}
+
+TensorPtr viewOfBytes(TensorPtr bytes, int64_t offset, DType dtype, Shape shape) {
+    const Key key = makeKey("view", bytes->key(), offset, dtype, shape);
+    return makeTensor(dtype, std::move(shape), key,
+                      [bytes = std::move(bytes), offset, size = bytesOf(dtype)](Job& job) {
+                          return Reader{[read = bytes->prepare(job).values, offset, size](Range range, std::byte* out) {
+                              read({offset + range.first * size, range.count * size}, out);
+                          }};
+                      });
+}
+
+TensorPtr sliced(TensorPtr source, int64_t first, Shape shape) {
+    const DType dtype = source->dtype();
+    const Key key = makeKey("slice", source->key(), first, shape);
+    return makeTensor(dtype, std::move(shape), key, [source = std::move(source), first](Job& job) {
+        return Reader{[read = source->prepare(job).values, first](Range range, std::byte* out) {
+            read({first + range.first, range.count}, out);
+        }};
+    });
+}
+
+TensorPtr byteSwapped(TensorPtr source) {
+    const ElementType& type = elementType(source->dtype());
+    const int64_t unit = type.kind == NumberKind::Complex ? type.bytes / 2 : type.bytes;
+    if (unit == 1) {
+        return source;
+    }
+    const Shape shape = source->shape();
+    const Key key = makeKey("swapped", source->key());
+    return makeTensor(type.id, shape, key, [source = std::move(source), unit, size = type.bytes](Job& job) {
+        return Reader{[read = source->prepare(job).values, unit, size](Range range, std::byte* out) {
+            read(range, out);
+            for (int64_t at = 0; at < range.count * size; at += unit) {
+                std::reverse(out + at, out + at + unit);
+            }
         }};
     });
 }
@@ -168,8 +203,16 @@ TensorPtr stridedView(TensorPtr source, Shape shape, Shape strides) {
 }
 
 TensorPtr transposed(const TensorPtr& matrix) {
-    const Shape& shape = matrix->shape();
-    return stridedView(matrix, {shape[1], shape[0]}, {1, shape[1]});
+    Shape shape = matrix->shape();
+    Shape strides = rowMajorStrides(shape);
+    std::swap(shape.end()[-2], shape.back());
+    std::swap(strides.end()[-2], strides.back());
+    return stridedView(matrix, shape, strides);
+}
+
+TensorPtr fromColumnMajor(TensorPtr source, const Shape& shape) {
+    const Shape reversed = rowMajorStrides({shape.rbegin(), shape.rend()});
+    return stridedView(std::move(source), shape, {reversed.rbegin(), reversed.rend()});
 }
 
 TensorPtr reshaped(TensorPtr source, Shape shape) {

@@ -16,6 +16,14 @@ int64_t elementCount(const Shape& shape) {
     return std::ranges::count(shape, 0) > 0 ? 0 : count;
 }
 
+Shape rowMajorStrides(const Shape& shape) {
+    Shape strides(shape.size(), 1);
+    for (size_t dim = shape.size(); dim-- > 1;) {
+        strides[dim - 1] = checkedMul(strides[dim], shape[dim]);
+    }
+    return strides;
+}
+
 std::string formatShape(const Shape& shape) {
     return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, " × "));
 }

@@ -12,6 +12,9 @@ using Shape = std::vector<int64_t>;
 /// Throws SizeOverflow, also for an empty tensor whose other dimensions overflow.
 int64_t elementCount(const Shape& shape);
 
+/// In elements, for a tensor without gaps.
+Shape rowMajorStrides(const Shape& shape);
+
 /// "768 × 2304", or "scalar".
 std::string formatShape(const Shape& shape);
 

@@ -31,7 +31,7 @@ constexpr Range chunkRange(int64_t elements, int64_t chunk) {
 
 /// A prepared tensor. Reading is a pure function of the range, and safe from any thread.
 struct Reader {
-    /// Writes the elements in the tensor's own type.
+    /// Writes the elements in the tensor's own type. The range is not empty.
     std::function<void(Range, std::byte*)> values;
     /// Writes 1 for an entry that is kept and 0 for one that was pruned, which a zero value cannot
     /// tell apart. Empty where nothing was pruned.
@@ -53,6 +53,8 @@ public:
 
     /// Does the scans that reading depends on, through the job's cache. The reader outlives this object.
     virtual Reader prepare(Job& job) const = 0;
+    /// The error that `prepare` is known to give. Empty for a tensor that has values.
+    virtual std::string_view whyUnreadable() const { return {}; }
 
 private:
     DType dtype_;
@@ -70,9 +72,16 @@ TensorPtr makeTensor(DType dtype, Shape shape, const Key& key, std::function<Rea
 /// A small tensor held in memory.
 TensorPtr memoryTensor(DType dtype, Shape shape, std::string bytes);
 
+/// A tensor that can be listed and counted, but gives this error in place of values.
+TensorPtr unreadableTensor(DType dtype, const Shape& shape, std::string error);
+
 /// All the bytes of a small tensor.
 std::string readAll(Job& job, const Tensor& tensor);
 
 void readDoubles(const Reader& reader, DType dtype, Range range, double* out);
+
+/// For indices and sizes. What is no whole number within 2^53 comes back as -1.
+std::vector<int64_t> readIntegers(const Reader& reader, DType dtype, Range range);
+std::vector<int64_t> readAllIntegers(Job& job, const Tensor& tensor);
 
 } // namespace ws

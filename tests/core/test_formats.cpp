@@ -36,14 +36,22 @@ private Q_SLOTS:
         row("is empty", "");
         row("Git LFS pointer", "version https://git-lfs.github.com/spec/v1\n");
         row("HTML page", "\n<!DOCTYPE html><html>");
-        row("GGUF file", "GGUF\x03\0\0\0"s);
-        row("neither a safetensors nor", "just some text, {with a brace}");
+        row("GGUF version 1", "GGUF\x01\0\0\0"s);
+        row("8 of 16 bytes missing", "GGUF\x03\0\0\0"s);
+        row("text that starts \"Entry not found", "Entry not found");
+        row("nothing but zeros", std::string(4096, '\0'));
+        row("truncated to 3 bytes", "\x90\x01\0"s);
+        row("before GGUF", "tjgg\x01\0\0\0 and more"s);
+        row("ExecuTorch", "\x1c\0\0\0ET12eh00 and more"s);
+        row("not a safetensors, PyTorch", "\x01\x02\x03 and then some more");
         row("zip directory is missing", "PK\x03\x04 and no more");
         row("3 of 77 bytes missing", oneTensor(R"("dtype": "F32", "shape": [2], "data_offsets": [0, 8])", 5));
         row("needs 12 bytes and has 8", oneTensor(R"("dtype": "F32", "shape": [3], "data_offsets": [0, 8])", 8));
         row("starts at byte 4", oneTensor(R"("dtype": "F32", "shape": [1], "data_offsets": [4, 8])", 8));
         row("lacks a valid", oneTensor(R"("dtype": "F32", "shape": [-2], "data_offsets": [0, 8])", 8));
-        row("element type F7", oneTensor(R"("dtype": "F7", "shape": [2], "data_offsets": [0, 8])", 8));
+        row("both named 'w'", safetensorsBytes(R"({"w": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+                                                   "w": {"dtype": "U8", "shape": [1], "data_offsets": [1, 2]}})",
+                                               2));
         row("64 bits", oneTensor(R"("dtype": "F32", "shape": [4611686018427387904], "data_offsets": [0, 0])", 0));
         row("header is not valid JSON", safetensorsBytes("{oops", 0));
         row("header claims", "\xff\xff\xff\xff\xff\0\0\0{}"s);
@@ -54,9 +62,9 @@ private Q_SLOTS:
 
     void aBadFileNamesItsCause() {
         QFETCH(QByteArray, bytes);
-        const Bench bench;
+        Bench bench;
         writeFile(bench.path("bad.safetensors"), bytes.toStdString());
-        const QString message = errorOf([&] { openCheckpoint(bench.path("bad.safetensors")); });
+        const QString message = errorOf([&] { openCheckpoint(bench.job, bench.path("bad.safetensors")); });
         VERIFY_CONTAINS(message, QTest::currentDataTag());
         VERIFY_CONTAINS(message, "bad.safetensors: ");
         VERIFY_CONTAINS(message, "; ");
@@ -66,7 +74,7 @@ private Q_SLOTS:
         Bench bench;
         writeShards(bench, R"("b": "model-00002-of-00002.safetensors")");
         for (const char* path : {"m", "m/model-00002-of-00002.safetensors", "m/model.safetensors.index.json"}) {
-            const Checkpoint checkpoint = openCheckpoint(bench.path(path));
+            const Checkpoint checkpoint = openCheckpoint(bench.job, bench.path(path));
             QCOMPARE(checkpoint.tensors.size(), 2U);
             VERIFY_CONTAINS(checkpoint.container.warnings.at(0).c_str(), "stray");
         }
@@ -79,8 +87,74 @@ private Q_SLOTS:
               {R"("c": "model-00002-of-00002.safetensors")", "does not hold 'c'"},
               {R"("b": "../m/model-00002-of-00002.safetensors")", "no file of this folder"}}) {
             writeShards(bench, entry);
-            VERIFY_CONTAINS(errorOf([&] { openCheckpoint(bench.path("m")); }), cause);
+            VERIFY_CONTAINS(errorOf([&] { openCheckpoint(bench.job, bench.path("m")); }), cause);
         }
+    }
+
+    void aDamagedSetListsWhatIsWhole() {
+        Bench bench;
+        writeShards(bench, R"("b": "model-00002-of-00002.safetensors", "stray": "model-00002-of-00002.safetensors",
+                              "c": "gone.safetensors")");
+        const fs::path second = bench.path("m/model-00002-of-00002.safetensors");
+        fs::resize_file(second, fs::file_size(second) - 1);
+        const Checkpoint checkpoint = openCheckpoint(bench.job, bench.path("m"), OnDamage::ListTheRest);
+        QCOMPARE(checkpoint.tensors.size(), 2U);
+        QCOMPARE(checkpoint.tensors[1].name, "b");
+        QCOMPARE(checkpoint.container.damage.size(), 2U);
+        VERIFY_CONTAINS(checkpoint.container.damage[0].c_str(), "gone.safetensors is missing");
+        VERIFY_CONTAINS(checkpoint.container.damage[1].c_str(), "at least 1 of");
+    }
+
+    void shardsWithoutAnIndexAreFoundByNumber() {
+        Bench bench;
+        writeShards(bench, R"("b": "")");
+        fs::remove(bench.path("m/model.safetensors.index.json"));
+        QCOMPARE(openCheckpoint(bench.job, bench.path("m")).tensors.size(), 3U);
+        fs::remove(bench.path("m/model-00001-of-00002.safetensors"));
+        VERIFY_FAILS(openCheckpoint(bench.job, bench.path("m")), "model-00001-of-00002.safetensors is missing");
+        QVERIFY(
+            openCheckpoint(bench.job, bench.path("m/model-00002-of-00002.safetensors")).container.countsAreUncertain);
+    }
+
+    void aFolderWithTwoSetsCountsOneAndSaysWhich() {
+        Bench bench;
+        writeSafetensors(bench.job, bench.path("model.fp16.safetensors"), {{"half", normalTensor({2}, 1)}});
+        writeSafetensors(bench.job, bench.path("model.safetensors"), {{"full", normalTensor({2}, 1)}});
+        writeFile(bench.path("optimizer.pt"), "");
+        const Checkpoint checkpoint = openCheckpoint(bench.job, bench.path(""));
+        QCOMPARE(checkpoint.tensors.at(0).name, "full");
+        VERIFY_CONTAINS(checkpoint.container.warnings.at(0).c_str(),
+                        "2 sets of weights; model.safetensors is the one counted, and not model.fp16.safetensors");
+    }
+
+    void aFileThatIsReplacedOrCutGivesAnError() {
+        Bench bench;
+        const fs::path path = bench.path("m.safetensors");
+        for (const bool replace : {true, false}) {
+            writeSafetensors(bench.job, path, {{"a", normalTensor({200}, 1)}});
+            const ModelPtr model = openModel(bench.job, path);
+            const Reader reader = model->weights[0].values->prepare(bench.job);
+            if (replace) {
+                fs::copy_file(path, bench.path("new"));
+                fs::rename(bench.path("new"), path);
+            } else {
+                fs::resize_file(path, 100);
+                std::array<std::byte, 4> value{};
+                VERIFY_FAILS(reader.values({199, 1}, value.data()), "changed while it was open");
+            }
+            VERIFY_FAILS(model->requireUnchanged(), "changed while it was open");
+            VERIFY_FAILS(readAll(bench.job, *model->weights[0].values), "changed while it was open");
+        }
+    }
+
+    void anUnknownElementTypeAffectsOnlyItsTensor() {
+        Bench bench;
+        writeFile(bench.path("m"), safetensorsBytes(R"( {"a": {"dtype": "F7", "shape": [8], "data_offsets": [0, 7]},
+                                                         "b": {"dtype": "U8", "shape": [1], "data_offsets": [7, 8]}})",
+                                                    8));
+        const Checkpoint checkpoint = openCheckpoint(bench.job, bench.path("m"));
+        VERIFY_FAILS(readAll(bench.job, *checkpoint.tensors.at(0).values), "no decoder for F7");
+        QCOMPARE(readAll(bench.job, *checkpoint.tensors.at(1).values).size(), 1U);
     }
 
     void aConfigBelongsOnlyToStandardNames() {
@@ -89,8 +163,8 @@ private Q_SLOTS:
         for (const char* name : {"model.safetensors", "other.safetensors"}) {
             writeSafetensors(bench.job, bench.path(name), {{"a", normalTensor({2}, 1)}});
         }
-        QCOMPARE(openCheckpoint(bench.path("model.safetensors")).container.sideFiles.size(), 1U);
-        QVERIFY(openCheckpoint(bench.path("other.safetensors")).container.sideFiles.empty());
+        QCOMPARE(openCheckpoint(bench.job, bench.path("model.safetensors")).container.sideFiles.size(), 1U);
+        QVERIFY(openCheckpoint(bench.job, bench.path("other.safetensors")).container.sideFiles.empty());
     }
 
     void aPickledCallStaysData() {
@@ -98,8 +172,8 @@ private Q_SLOTS:
                             "cposix\nmkdir\nX\x01\0\0\0x\x85R."s,
                             "p");
         QCOMPARE(pickle.root().kind, PickleValue::Kind::Object);
-        QCOMPARE(pickle.root().callable->text, "posix.mkdir");
-        QCOMPARE(pickle.root().arguments->items.at(0)->text, "x");
+        QCOMPARE(pickle.root().calledName(), std::string_view("posix.mkdir"));
+        QCOMPARE(pickle.root().arguments->items.at(0)->text, std::string_view("x"));
     }
 
     void aBadPickleNamesItsCause() {
@@ -107,7 +181,9 @@ private Q_SLOTS:
         VERIFY_FAILS(Pickle("\x80\x02R.", "p"), "not there");
         VERIFY_FAILS(Pickle("\x80\x02h\x05.", "p"), "never stored");
         VERIFY_FAILS(Pickle("\x80\x02}(Nu.", "p"), "key without a value");
-        VERIFY_FAILS(Pickle(std::string(3'000'000, 'N'), "p"), "more than");
+        VERIFY_FAILS(Pickle("\x80\x02NNa.", "p"), "holds nothing");
+        VERIFY_FAILS(Pickle("\x80\x02\xff.", "p"), "unknown opcode 0xff");
+        VERIFY_FAILS(Pickle(std::string(limits::pickleInstructions + 1, 'N'), "p"), "passes the limit");
     }
 
     void cachedModelsAreListedByName() {

@@ -2,7 +2,7 @@
 
 #include "base/system.h"
 #include "model/counts.h"
-#include "model/module_tree.h"
+#include "model/training.h"
 
 using namespace ws;
 using namespace ws::test;
@@ -59,11 +59,40 @@ private Q_SLOTS:
 
     void aQuantizationThatIsNotDecodedIsSaid() {
         Bench bench;
-        writeSafetensors(bench.job, bench.path("int8.safetensors"),
-                         {{"fc.weight", memoryTensor(DType::I8, {2, 2}, "abcd")}, {"fc.SCB", normalTensor({2}, 1)}});
-        const ModelPtr model = openModel(bench.job, bench.path("int8.safetensors"));
+        writeSafetensors(bench.job, bench.path("hqq.safetensors"),
+                         {{"fc.W_q", memoryTensor(DType::U8, {2, 2}, "abcd")}, {"fc.scale", normalTensor({2}, 1)}});
+        const ModelPtr model = openModel(bench.job, bench.path("hqq.safetensors"));
         QVERIFY(!model->countsAreExact());
-        VERIFY_CONTAINS(model->container.warnings.at(0).c_str(), "LLM.int8");
+        VERIFY_CONTAINS(model->container.warnings.at(0).c_str(), "does not decode");
+    }
+
+    void freezingFollowsTiesAndSparesPackedWeights() {
+        Bench bench;
+        Model model = *open4Bit(bench, "[8, 16]", DType::U8, 64, 2);
+        const TensorPtr shared = normalTensor({3, 4}, 1);
+        model.weights.push_back({"a.wte", "a.wte", Role::Embedding, shared, shared});
+        model.weights.push_back({"a.norm", "a.norm", Role::Norm, normalTensor({4}, 2), nullptr});
+        model.weights.push_back({.id = "head",
+                                 .name = "head",
+                                 .role = Role::Head,
+                                 .values = shared,
+                                 .reference = shared,
+                                 .tiedTo = "a.wte"});
+        const ModuleTree tree = buildModuleTree(model);
+        const auto node = [&](const char* label) {
+            return static_cast<size_t>(std::ranges::find(tree.nodes, label, &ModuleTree::Node::label) -
+                                       tree.nodes.begin());
+        };
+        TrainingChoice training(model, tree);
+        QCOMPARE(training.trainable(), 16);
+        QCOMPARE(training.stateOf(node("fc.weight")), TrainingChoice::State::CannotTrain);
+        training.setTrains(node("head"), false);
+        QCOMPARE(training.trainable(), 4);
+        QCOMPARE(training.stateOf(node("a")), TrainingChoice::State::Mixed);
+        QVERIFY(!training.isAsSaved());
+        training.setTrains(0, true);
+        QCOMPARE(training.trainable(), 16);
+        QVERIFY(training.isAsSaved());
     }
 
     void rolesFollowNamesAndShapes() {

@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "common/theme.h"
+#include "common/widgets.h"
 #include "export/export_dialog.h"
 #include "hardware/hardware_page.h"
 #include "tensor/spectrum_pane.h"
@@ -50,6 +51,9 @@ class WindowTest : public QObject {
     TensorView& view() { return *child<TensorView>(window_.get()); }
     TensorView::Content content() { return view().content().value_or(TensorView::Content()); }
     QString text(const char* label) { return child<QLabel>(window_.get(), label)->text(); }
+    QString captionOf(const char* figure) {
+        return child<QLabel>(child(window_.get(), figure)->parentWidget())->text();
+    }
     QString pathOf(const char* name) { return QString::fromStdString(bench_->path(name)); }
     void click(const char* button) { QTest::mouseClick(child(window_.get(), button), Qt::LeftButton); }
 
@@ -110,7 +114,9 @@ class WindowTest : public QObject {
         click("export");
         auto* dialog = child<ExportDialog>(window_.get());
         type(child(dialog, "exportPath"), path);
-        click("startExport");
+        if (QTest::qWaitFor([&] { return child(dialog, "startExport")->isEnabled(); }, patience)) {
+            click("startExport");
+        }
         return dialog;
     }
 
@@ -318,6 +324,106 @@ private Q_SLOTS:
         open(bench_->path("m.safetensors"));
         QCOMPARE(text("tensorTitle"), "empty");
         QVERIFY(document().recipe().steps.empty() && !child(window_.get(), "undo")->isEnabled());
+    }
+
+    void aDamagedModelListsTheRestAndCannotBeExported() {
+        const fs::path path = bench_->path("m.safetensors");
+        writeSafetensors(bench_->job, path,
+                         {{"a.weight", normalTensor({4, 4}, 1)}, {"b.weight", normalTensor({5, 5}, 2)}});
+        fs::resize_file(path, fs::file_size(path) - 10);
+        open(path);
+        VERIFY_CONTAINS(text("modelDamage"), "at least 10 of");
+        QCOMPARE(text("totalParameters"), "16");
+        QCOMPARE(captionOf("totalParameters"), "Parameters (partial)");
+        QCOMPARE(content().portrait.statistics.finite, 16);
+        QVERIFY(!child(window_.get(), "export")->isEnabled());
+        const auto* dialog = new ExportDialog(document(), window_.get());
+        QTRY_VERIFY(text("exportRefusal").contains("only partly readable"));
+        QVERIFY(!child(dialog, "startExport")->isEnabled());
+    }
+
+    void aReplacedFileOffersAReloadThatKeepsTheRecipe() {
+        const fs::path path = bench_->path("m.safetensors");
+        writeSafetensors(bench_->job, path, {{"a.weight", normalTensor({4, 4}, 1)}});
+        open(path);
+        click("addPrune");
+        settle();
+        QVERIFY(!child(window_.get(), "reload")->isVisible());
+        writeSafetensors(bench_->job, bench_->path("new"), {{"a.weight", normalTensor({10, 10}, 1)}});
+        fs::rename(bench_->path("new"), path);
+        QTRY_VERIFY_WITH_TIMEOUT(child(window_.get(), "reload")->isVisible(), patience);
+        VERIFY_CONTAINS(text("changedOnDisk"), "changed while it was open");
+        click("reload");
+        settle();
+        QCOMPARE(text("totalParameters"), "100");
+        QCOMPARE(text("tensorZeros"), "20.0%");
+        QVERIFY(!child(window_.get(), "reload")->isVisible());
+    }
+
+    void packedWeightsCanBeShownAsStored() {
+        writeSafetensors(
+            bench_->job, bench_->path("m.safetensors"),
+            {{"fc.weight", memoryTensor(DType::I8, {1, 2}, "\x7f\x01")}, {"fc.SCB", tensorOf({1}, {254})}});
+        open(bench_->path("m.safetensors"));
+        QCOMPARE(text("tensorMax"), "254");
+        child<QCheckBox>(window_.get(), "asStored")->click();
+        settle();
+        QCOMPARE(text("tensorTitle"), "fc.weight");
+        QCOMPARE(text("tensorMax"), "127");
+        QCOMPARE(text("tensorCount"), "2");
+        QCOMPARE(text("totalParameters"), "2");
+        open(sampleModelFolder());
+        QVERIFY(!child(window_.get(), "asStored")->isVisible());
+    }
+
+    void anAdapterTakesItsBaseAndModulesCanBeFrozen() {
+        const ModelPtr base = openModel(bench_->job, sampleModelFolder());
+        const std::string module = "model.layers.0.self_attn.q_proj";
+        const Shape shape = base->require(module + ".weight").values->shape();
+        writeSafetensors(bench_->job, bench_->path("lora/adapter_model.safetensors"),
+                         {{"base_model.model." + module + ".lora_A.weight", normalTensor({2, shape[1]}, 1)},
+                          {"base_model.model." + module + ".lora_B.weight", normalTensor({shape[0], 2}, 2)}});
+        writeFile(bench_->path("lora/adapter_config.json"),
+                  jsonText({{"base_model_name_or_path", sampleModelFolder()}}));
+        const auto count = [&](const char* label) { return text(label).remove(',').toLongLong(); };
+        const int64_t added = 2 * (shape[0] + shape[1]);
+        open(bench_->path("lora"));
+        QCOMPARE(count("totalParameters"), added);
+        click("addPrune");
+        click("attachNamedBase");
+        settle();
+        QCOMPARE(count("totalParameters"), added + countParameters(*base).total);
+        QCOMPARE(count("trainableParameters"), added);
+        QCOMPARE(text("tensorZeros"), shown(formatPercent(Amount{0.2}.of(2 * shape[1]), 2 * shape[1])));
+
+        auto* tree = child<QTreeView>(window_.get(), "tensorTree");
+        const QRect box = tree->visualRect(tree->model()->index(0, TensorTreeModel::TrainsColumn));
+        QTest::mouseClick(tree->viewport(), Qt::LeftButton, {}, {box.left() + 10, box.center().y()});
+        QCOMPARE(count("trainableParameters"), count("totalParameters"));
+        VERIFY_CONTAINS(captionOf("trainableParameters"), "as chosen");
+        QTest::keyClick(tree, Qt::Key_Space);
+        QCOMPARE(count("trainableParameters"), count("totalParameters") - 2 * shape[1]);
+        click("resetTraining");
+        QCOMPARE(count("trainableParameters"), added);
+
+        click("showBreakdown");
+        click("byModule");
+        const auto* table = child<QTreeWidget>(window_.get(), "breakdownTable");
+        QTRY_COMPARE(table->findItems("lora_", Qt::MatchContains).size(), 2);
+        click("closeBreakdown");
+        click("detachBase");
+        settle();
+        QCOMPARE(count("totalParameters"), added);
+    }
+
+    void whatAnExportLeavesOutIsListedBeforeWriting() {
+        open(sampleModelFolder());
+        click("export");
+        QTRY_VERIFY(text("exportSize").startsWith("The weights will take"));
+        QCOMPARE(text("exportLosses"), "");
+        type(child(window_.get(), "exportPath"), pathOf("out.safetensors"));
+        QTRY_VERIFY(text("exportLosses").contains("no config or tokenizer"));
+        QCOMPARE(namesIn(bench_->path("")), QStringList());
     }
 
     void theHardwarePageExplainsAnUnusedGpu() {

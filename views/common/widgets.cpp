@@ -127,11 +127,13 @@ void Banner::setMessage(const QString& message) {
     setVisible(!message.isEmpty());
 }
 
-void Banner::setMessages(const std::vector<std::string>& messages) {
-    constexpr size_t mostShown = 4;
+void Banner::setMessages(const std::vector<std::string>& messages, size_t mostShown) {
+    // A message may quote a file, which must not be able to push the rest of the window away.
+    constexpr qsizetype longestLine = 700;
     QStringList lines;
     for (size_t index = 0; index < std::min(messages.size(), mostShown); ++index) {
-        lines.append(shown(messages[index]));
+        const QString line = shown(messages[index]);
+        lines.append(line.size() > longestLine ? line.left(longestLine) + "… The log has the rest." : line);
     }
     if (messages.size() > mostShown) {
         lines.append(QString("And %1 more.").arg(messages.size() - mostShown));

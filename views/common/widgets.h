@@ -46,7 +46,7 @@ public:
     Banner(const char* kind, const char* name);
 
     void setMessage(const QString& message);
-    void setMessages(const std::vector<std::string>& messages);
+    void setMessages(const std::vector<std::string>& messages, size_t mostShown = 4);
 };
 
 /// A figure under its caption.

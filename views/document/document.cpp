@@ -5,10 +5,21 @@
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "formats/hub_cache.h"
+#include "model/adapter.h"
+#include "model/listing.h"
 
 #include <spdlog/spdlog.h>
 
 namespace ws {
+
+namespace {
+
+ListingPtr listingOf(const ModelPtr& model) {
+    return std::make_shared<const Listing>(
+        Listing{model, modelTitle(model->container.path), buildModuleTree(*model), countParameters(*model)});
+}
+
+} // namespace
 
 class Document::RecipeChange final : public QUndoCommand {
 public:
@@ -39,48 +50,125 @@ private:
 
 Document::Document(Workspace& workspace)
     : workspace_(workspace), opener_(workspace, Priority::Interactive), recipeFiles_(workspace, Priority::Interactive),
-      planner_(workspace, Priority::Interactive), measurer_(workspace, Priority::Background) {
+      planner_(workspace, Priority::Interactive), measurer_(workspace, Priority::Background),
+      watcher_(workspace, Priority::Background) {
     for (const Worker* worker : {&opener_, &recipeFiles_}) {
         connect(worker, &Worker::failed, this, [this](const QString& message) {
             spdlog::error("{}", message.toStdString());
             Q_EMIT failed(message);
         });
     }
-    connect(&planner_, &Worker::failed, this, [this](const QString& message) { setPlan(nullptr, message); });
+    connect(&planner_, &Worker::failed, this,
+            [this](const QString& message) { setPlan(nullptr, listed()->model, message); });
     connect(&measurer_, &Worker::failed, this, [this](const QString& message) {
         problem_ = message;
         Q_EMIT outcomeChanged();
     });
+    // Asked, and not waited for: network file systems send no notice of changes.
+    watchTimer_.setInterval(1000);
+    connect(&watchTimer_, &QTimer::timeout, this, &Document::checkFiles);
+    connect(&watcher_, &Worker::failed, this, [this](const QString& message) {
+        watchTimer_.stop();
+        spdlog::error("{}", message.toStdString());
+        Q_EMIT changedOnDisk(message);
+    });
+}
+
+Document::Views Document::viewsOf(Job& job, const ListingPtr& own, const fs::path& basePath) {
+    Views views{own, basePath.empty() ? nullptr : openModel(job, basePath), own, nullptr};
+    if (views.base) {
+        views.counted = listingOf(withBase(*own->model, *views.base));
+    }
+    const Model& model = *views.counted->model;
+    if (std::ranges::any_of(model.weights, [](const Weight& weight) { return weight.packing || weight.encoding; })) {
+        const ModelPtr stored = asStored(model);
+        const auto elementsOf = [](const Weight& weight) { return weight.values->elements(); };
+        views.stored = std::make_shared<const Listing>(
+            Listing{stored, own->title, buildModuleTree(*stored, elementsOf), {}, true});
+    }
+    return views;
 }
 
 void Document::open(const QString& path) {
-    opener_.run(
-        [path = fs::path(path.toStdString())](Job& job) {
-            const ModelPtr model = openModel(job, path);
-            return std::make_shared<const OpenedModel>(OpenedModel{model, modelTitle(model->container.path),
-                                                                   buildModuleTree(*model), countParameters(*model)});
-        },
-        [this](const auto& opened) { adopt(opened); });
+    load(path.toStdString(), {}, false);
 }
 
-void Document::adopt(std::shared_ptr<const OpenedModel> opened) {
-    planner_.abandon();
-    opened_ = std::move(opened);
+void Document::reload() {
+    load(opened()->model->container.path, base() ? base()->container.path : fs::path(), true);
+}
+
+void Document::load(const fs::path& path, const fs::path& basePath, bool keepsRecipe) {
+    opener_.run(
+        [=](Job& job) { return viewsOf(job, listingOf(openModel(job, path, OnDamage::ListTheRest)), basePath); },
+        [this, keepsRecipe](const Views& views) { adopt(views, keepsRecipe); });
+}
+
+void Document::attachBase(const QString& path) {
+    opener_.run([own = opened(), path = fs::path(path.toStdString())](Job& job) { return viewsOf(job, own, path); },
+                [this](const Views& views) { adopt(views, true); });
+}
+
+void Document::adopt(const Views& views, bool keepsRecipe) {
+    const bool isAnotherModel = views.own != views_.own;
+    views_ = views;
+    training_ = std::make_unique<TrainingChoice>(*counted()->model, counted()->tree);
     plan_ = nullptr;
     outcome_ = nullptr;
     problem_.clear();
-    undoStack_.clear();
-    spdlog::info("Opened {}: {}, {}.", opened_->title, countOf(std::ssize(opened_->model->weights), "tensor"),
-                 countOf(opened_->counts.total, "parameter"));
-    for (const std::string& warning : opened_->model->container.warnings) {
-        spdlog::warn("{}", warning);
+    if (!keepsRecipe) {
+        showsStored_ = false;
+        recipe_ = {};
+        undoStack_.clear();
     }
-    Q_EMIT modelOpened();
-    replan({});
+    watcher_.abandon();
+    watchTimer_.start();
+    if (isAnotherModel) {
+        const Container& container = opened()->model->container;
+        spdlog::info("Opened {}: {}, {}.", opened()->title, countOf(std::ssize(opened()->model->weights), "tensor"),
+                     countOf(opened()->counts.total, "parameter"));
+        std::ranges::for_each(container.damage, [](const std::string& error) { spdlog::error("{}", error); });
+        std::ranges::for_each(container.warnings, [](const std::string& warning) { spdlog::warn("{}", warning); });
+        Q_EMIT modelOpened();
+    }
+    relist();
+}
+
+void Document::setShowsStored(bool showsStored) {
+    if (std::exchange(showsStored_, showsStored) != showsStored) {
+        relist();
+    }
+}
+
+void Document::relist() {
+    planner_.abandon();
+    edited_ = listed()->model;
+    Q_EMIT listingChanged();
+    replan(recipe_);
+}
+
+void Document::setTrains(size_t node, bool trains) {
+    training_->setTrains(node, trains);
+    Q_EMIT trainingChanged();
+}
+
+void Document::resetTraining() {
+    training_->reset();
+    Q_EMIT trainingChanged();
+}
+
+void Document::checkFiles() {
+    if (!watcher_.isBusy()) {
+        watcher_.run(
+            [model = counted()->model](Job&) {
+                model->requireUnchanged();
+                return true;
+            },
+            [](bool) {});
+    }
 }
 
 void Document::setRecipe(const Recipe& recipe, const QString& description, quint64 gesture) {
-    if (opened_ && recipe != recipe_) {
+    if (opened() && recipe != recipe_) {
         undoStack_.push(new RecipeChange(*this, recipe, description, gesture));
     }
 }
@@ -92,7 +180,7 @@ void Document::loadRecipe(const QString& path) {
 
 void Document::saveRecipe(const QString& path) {
     recipeFiles_.run(
-        [path = path.toStdString(), recipe = recipe_, model = opened_->model](Job&) {
+        [path = path.toStdString(), recipe = recipe_, model = opened()->model](Job&) {
             recipe.validate();
             requireApartFromSource(model->container, path);
             writeTextFile(path, recipeText(recipe), true); // The file dialog has asked before replacing.
@@ -101,32 +189,32 @@ void Document::saveRecipe(const QString& path) {
         [](const std::string& saved) { spdlog::info("Saved the recipe as {}.", saved); }, Worker::Running::Finish);
 }
 
-ModelPtr Document::edited() const {
-    return plan_ ? ModelPtr(plan_, &plan_->edited.model) : opened_->model;
-}
-
 void Document::replan(const Recipe& recipe) {
     recipe_ = recipe;
     outcome_ = nullptr;
     measurer_.abandon();
     // Every back end gives the same bytes, so the preview needs no GPU.
     planner_.run(
-        [recipe, model = opened_->model](Job&) {
-            return std::make_shared<const ExportPlan>(
+        [recipe, model = opened()->model, listed = listed()->model](Job&) {
+            const auto plan = std::make_shared<const ExportPlan>(
                 planExport(applyRecipe(*model, recipe, cpuBackend()), recipe.target));
+            const ModelPtr edited(plan, &plan->edited.model);
+            return std::pair(plan, listed == model ? edited : withEdits(*listed, *model, *edited));
         },
-        [this](const auto& plan) { setPlan(plan, {}); }, Worker::Running::Finish);
+        [this](const auto& planned) { setPlan(planned.first, planned.second, {}); }, Worker::Running::Finish);
     Q_EMIT recipeChanged();
     Q_EMIT outcomeChanged();
 }
 
-void Document::setPlan(std::shared_ptr<const ExportPlan> plan, const QString& problem) {
+void Document::setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, const QString& problem) {
     plan_ = std::move(plan);
+    edited_ = std::move(edited);
     problem_ = problem;
     if (plan_ && !planner_.isBusy()) {
         measurer_.run(
-            [source = opened_->model, model = edited()](Job& job) {
-                return std::make_shared<const Outcome>(previewExport(job, *source, *model, Coverage::EditedWeights));
+            [source = opened()->model, plan = plan_](Job& job) {
+                return std::make_shared<const Outcome>(
+                    previewExport(job, *source, plan->edited.model, Coverage::EditedWeights));
             },
             [this](const auto& outcome) {
                 outcome_ = outcome;

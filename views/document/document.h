@@ -1,20 +1,14 @@
 #pragma once
 
 #include "common/worker.h"
+#include "document/listing.h"
 #include "export/preview.h"
-#include "model/counts.h"
-#include "model/module_tree.h"
+#include "model/training.h"
 
+#include <QTimer>
 #include <QUndoStack>
 
 namespace ws {
-
-struct OpenedModel {
-    ModelPtr model;
-    std::string title;
-    ModuleTree tree;
-    ParameterCounts counts;
-};
 
 /// An open model, its recipe with the undo history, and the preview that follows from the two.
 class Document : public QObject {
@@ -25,10 +19,31 @@ public:
 
     Workspace& workspace() const { return workspace_; }
 
-    /// If opening fails, the model that was open stays.
+    /// If opening fails, the model that was open stays. A damaged model opens as far as it is readable.
     void open(const QString& path);
-    /// Null until a model is open.
-    const std::shared_ptr<const OpenedModel>& opened() const { return opened_; }
+    /// Opens the same paths again, and keeps the recipe.
+    void reload();
+    /// The model that the recipe edits. Null until one is open.
+    const ListingPtr& opened() const { return views_.own; }
+
+    /// Counts an adapter together with the model at `path`, or without one if that is empty.
+    void attachBase(const QString& path);
+    /// Null unless a base is attached.
+    const ModelPtr& base() const { return views_.base; }
+    /// The opened model, with its base if one is attached.
+    const ListingPtr& counted() const { return views_.counted; }
+
+    bool hasStoredView() const { return views_.stored != nullptr; }
+    void setShowsStored(bool showsStored);
+    /// What the tree and the plots show: the counted model, or its tensors as stored.
+    const ListingPtr& listed() const { return showsStored_ && views_.stored ? views_.stored : views_.counted; }
+    /// The listed model after the recipe, with the same weights in the same order.
+    const ModelPtr& edited() const { return edited_; }
+
+    /// For the nodes of `counted()`.
+    const TrainingChoice& training() const { return *training_; }
+    void setTrains(size_t node, bool trains);
+    void resetTraining();
 
     const Recipe& recipe() const { return recipe_; }
     /// Changes in a row with the same nonzero `gesture`, such as a slider's drag, are undone as one.
@@ -39,8 +54,6 @@ public:
 
     /// Null while the recipe cannot be applied.
     const std::shared_ptr<const ExportPlan>& plan() const { return plan_; }
-    /// The model after the recipe, or without a plan the opened one.
-    ModelPtr edited() const;
     /// Null until the current plan has been measured.
     const std::shared_ptr<const Outcome>& outcome() const { return outcome_; }
     /// Why the recipe cannot be applied or measured. Empty if it can.
@@ -53,30 +66,51 @@ public:
 
 Q_SIGNALS:
     void modelOpened();
+    /// `listed()` is another model, as it is after every opening.
+    void listingChanged();
+    void trainingChanged();
     void recipeChanged();
     void planChanged();
     void outcomeChanged();
     /// A file could not be opened or saved.
     void failed(const QString& message);
+    /// A weight file is no longer the one that was opened.
+    void changedOnDisk(const QString& message);
 
 private:
     class RecipeChange;
 
-    void adopt(std::shared_ptr<const OpenedModel> opened);
+    struct Views {
+        ListingPtr own;
+        ModelPtr base;
+        ListingPtr counted;
+        ListingPtr stored; ///< Null where it would be the same
+    };
+
+    static Views viewsOf(Job& job, const ListingPtr& own, const fs::path& basePath);
+    void load(const fs::path& path, const fs::path& basePath, bool keepsRecipe);
+    void adopt(const Views& views, bool keepsRecipe);
+    void relist();
     void replan(const Recipe& recipe);
-    void setPlan(std::shared_ptr<const ExportPlan> plan, const QString& problem);
+    void setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, const QString& problem);
+    void checkFiles();
 
     Workspace& workspace_;
-    std::shared_ptr<const OpenedModel> opened_;
+    Views views_;
+    bool showsStored_ = false;
+    std::unique_ptr<TrainingChoice> training_;
     Recipe recipe_;
     std::shared_ptr<const ExportPlan> plan_;
+    ModelPtr edited_;
     std::shared_ptr<const Outcome> outcome_;
     QString problem_;
     QUndoStack undoStack_;
+    QTimer watchTimer_;
     Worker opener_;
     Worker recipeFiles_;
     Worker planner_;
     Worker measurer_;
+    Worker watcher_;
 };
 
 } // namespace ws

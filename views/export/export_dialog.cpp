@@ -4,6 +4,7 @@
 #include "common/progress_strip.h"
 #include "common/widgets.h"
 #include "export/writer.h"
+#include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>
 
@@ -23,10 +24,12 @@ struct Written {
 };
 
 QString suggestedPath(const Document& document) {
-    const OpenedModel& opened = *document.opened();
+    const Listing& opened = *document.opened();
     const fs::path title = opened.title;
     const bool isFolder = opened.model->container.isFolder;
-    const bool toFolder = document.plan() ? document.plan()->target == Target::Folder : isFolder;
+    const auto& translation = opened.model->translation;
+    const bool toFolder = translation ? translation->refusal.empty()
+                                      : resolved(document.recipe().target, *opened.model) == Target::Folder;
     const QString name = shown((isFolder ? title.filename() : title.stem()).string()) +
                          (document.recipe().quantizes() ? "-nf4" : "-edited");
     return QDir::home().filePath(toFolder ? name : name + fileSuffix.toString());
@@ -36,14 +39,18 @@ QString absolutePath(const QString& typed) {
     return QDir::cleanPath(QDir().absoluteFilePath(typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed));
 }
 
+ExportPlan planFor(const Model& source, Recipe recipe, Target target, const BackendPtr& backend) {
+    recipe.target = target;
+    return planExport(applyRecipe(source, recipe, backend), target);
+}
+
 Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
                     const fs::path& output, bool replace) {
     const BackendPtr backend = backendFor(recipe, DeviceRequest::parse(device));
-    const ExportPlan plan = planExport(applyRecipe(source, recipe, backend), targetOf(output));
+    const ExportPlan plan = planFor(source, recipe, targetOf(output), backend);
     Written written{{}, writeExport(job, source, plan, output, replace).warnings};
     written.summary =
         fmt::format("Wrote {} to {}, computed on {}.", formatBytes(plan.bytes()), output.string(), plan.edited.device);
-    written.warnings.insert(written.warnings.end(), plan.edited.warnings.begin(), plan.edited.warnings.end());
     spdlog::info("{}", written.summary);
     for (const std::string& warning : written.warnings) {
         spdlog::warn("{}", warning);
@@ -56,11 +63,14 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
 ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     : QDialog(parent), source_(document.opened()->model), recipe_(document.recipe()),
       exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
+      planner_(document.workspace(), Priority::Interactive),
       format_(new Picker({"A folder for transformers", "One safetensors file"}, "exportFormat", "Format")),
       path_(new QLineEdit), device_(new Picker({}, "exportDevice", "Device")), form_(makeForm(suggestedPath(document))),
-      error_(new Banner("error", "exportError")), warning_(new Banner("warning", "exportWarning")),
-      success_(new Banner("success", "exportSuccess")), replace_(makeButton("Replace", "replaceExport")),
-      close_(makeButton("Close", "closeExport")), start_(makeButton("Export", "startExport", "primary")) {
+      size_(new Banner("muted", "exportSize")), losses_(new Banner("warning", "exportLosses")),
+      refusal_(new Banner("error", "exportRefusal")), error_(new Banner("error", "exportError")),
+      warning_(new Banner("warning", "exportWarning")), success_(new Banner("success", "exportSuccess")),
+      replace_(makeButton("Replace", "replaceExport")), close_(makeButton("Close", "closeExport")),
+      start_(makeButton("Export", "startExport", "primary")) {
     setWindowTitle("Export");
     setAttribute(Qt::WA_DeleteOnClose);
     std::vector<std::string> steps;
@@ -73,10 +83,8 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     title->setText("Export " + shown(document.opened()->title));
     form_->setFixedWidth(560);
     setLayout(
-        makeColumn({makeColumn({title, makeParagraph(steps.empty() ? "No edits: the tensors are copied as they are."
-                                                                   : shown(join(steps, "  ·  ")))},
-                               4),
-                    form_, error_, warning_, success_, new ProgressStrip(exporter_, true),
+        makeColumn({makeColumn({title, makeParagraph(steps.empty() ? "No edits." : shown(join(steps, "  ·  ")))}, 4),
+                    form_, size_, losses_, refusal_, error_, warning_, success_, new ProgressStrip(exporter_, true),
                     makeRow({replace_, nullptr, close_, start_})},
                    14, {22, 20, 22, 18}));
     layout()->setSizeConstraint(QLayout::SetFixedSize);
@@ -98,7 +106,37 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
         format_->setCurrentIndex(path.endsWith(fileSuffix, Qt::CaseInsensitive) ? 1 : 0);
         clearMessages();
     });
+    connect(format_, &Picker::currentIndexChanged, this, &ExportDialog::plan);
+    connect(&planner_, &Worker::busyChanged, this, &ExportDialog::showBusy);
+    connect(&planner_, &Worker::failed, this, [this](const QString& message) {
+        refusal_->setMessage(message);
+        showBusy();
+    });
     listDevices();
+    plan();
+}
+
+void ExportDialog::plan() {
+    for (Banner* banner : {size_, losses_, refusal_}) {
+        banner->setMessage({});
+    }
+    planner_.run(
+        [source = source_, recipe = recipe_,
+         target = format_->currentIndex() == 0 ? Target::Folder : Target::Safetensors](Job&) {
+            return std::make_shared<const ExportPlan>(planFor(*source, recipe, target, cpuBackend()));
+        },
+        [this](const auto& planned) {
+            const EditedModel& edited = planned->edited;
+            std::vector<std::string> lines = edited.losses;
+            lines.insert(lines.end(), edited.warnings.begin(), edited.warnings.end());
+            losses_->setMessages(lines, lines.size());
+            lines = {fmt::format("The weights will take {}.", formatBytes(planned->bytes()))};
+            if (source_->translation && planned->target == Target::Folder) {
+                lines.emplace_back("Names, row order and config are translated for transformers.");
+                lines.insert(lines.end(), source_->translation->notes.begin(), source_->translation->notes.end());
+            }
+            size_->setMessage(shown(join(lines, " ")));
+        });
 }
 
 QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
@@ -181,8 +219,9 @@ void ExportDialog::showFailure(const QString& message, bool outputExists) {
 void ExportDialog::showBusy() {
     const bool busy = exporter_.isBusy();
     form_->setEnabled(!busy);
-    start_->setEnabled(!busy && !path_->text().trimmed().isEmpty() && success_->text().isEmpty());
-
+    // Nothing is written before what it leaves out has been shown.
+    start_->setEnabled(!busy && !planner_.isBusy() && refusal_->text().isEmpty() &&
+                       !path_->text().trimmed().isEmpty() && success_->text().isEmpty());
     close_->setText(busy ? "Cancel" : "Close");
 }
 

@@ -25,6 +25,7 @@ public:
 private:
     QWidget* makeForm(const QString& suggestedPath);
     void listDevices();
+    void plan();
     void browse();
     void matchPathToFormat();
     void clearMessages();
@@ -36,11 +37,15 @@ private:
     Recipe recipe_;
     Worker exporter_;
     Worker deviceLister_;
+    Worker planner_;
 
     Picker* format_;
     QLineEdit* path_;
     Picker* device_;
     QWidget* form_;
+    Banner* size_;
+    Banner* losses_;
+    Banner* refusal_;
     Banner* error_;
     Banner* warning_;
     Banner* success_;

@@ -1,5 +1,6 @@
 #include "recipe/step_form.h"
 
+#include "base/limits.h"
 #include "common/widgets.h"
 
 #include <QCheckBox>
@@ -56,7 +57,7 @@ class PadForm final : public StepForm {
 public:
     PadForm() {
         setUpNumberBox(*dimension_, "padDimension", "Dimension");
-        dimension_->setRange(-static_cast<int>(rankLimit), rankLimit);
+        dimension_->setRange(-static_cast<int>(limits::rank), limits::rank);
         setUpNumberBox(*size_, "padSize", "Size");
         size_->setRange(1, INT_MAX);
         value_->setObjectName("padValue");

@@ -33,8 +33,9 @@ void ResultPanel::refresh() {
     size_->setValue(plan ? shown(formatBytes(plan->bytes())) : "–");
     const int64_t sourceBytes = weightFileBytes(*document_.opened()->model);
     const bool resized = plan && formatBytes(plan->bytes()) != formatBytes(sourceBytes);
-    size_->setCaption(resized ? "Export size (" + shown(formatPercent(plan->bytes(), sourceBytes)) + ")"
-                              : "Export size");
+    size_->setCaption(resized && sourceBytes > 0
+                          ? "Export size (" + shown(formatPercent(plan->bytes(), sourceBytes)) + ")"
+                          : "Export size");
 
     const QString unknown = !outcome && document_.problem().isEmpty() ? "…" : "–";
     const bool hasEdits = outcome && outcome->alteredCount > 0;

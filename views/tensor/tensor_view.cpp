@@ -17,8 +17,17 @@ namespace {
 QString subtitleOf(const Weight& weight, const Weight& opened) {
     std::vector<std::string> facts{formatShape(weight.values->shape()), weight.typeName(),
                                    std::string(roleName(weight.role)), formatBytes(weight.storedBytes())};
+    if (weight.isQuantized() && weight.storedBytes() > 0) {
+        facts.push_back(
+            fmt::format("{:.3g} bits a weight", bitsPerWeight(weight.storedBytes(), weight.values->elements())));
+    } else if (weight.isNested()) {
+        facts.push_back(
+            fmt::format("nested: {} end to end", countOf(std::ssize(weight.encoding->components), "component")));
+    } else if (weight.encoding) {
+        facts.push_back(weight.encoding->type);
+    }
     if (weight.packing && weight.conv1d) {
-        facts.emplace_back("transposed, as bitsandbytes stores it");
+        facts.emplace_back("transposed, as it is packed");
     } else if (weight.values->shape() != opened.values->shape()) {
         facts.push_back("was " + formatShape(opened.values->shape()));
     }
@@ -65,7 +74,7 @@ TensorView::TensorView(Document& document)
     connect(heatmap_, &HeatmapPlot::viewChanged, &repaint_, qOverload<>(&QTimer::start));
     connect(showEdited_, &QPushButton::toggled, this, &TensorView::refresh);
     connect(&document, &Document::planChanged, this, &TensorView::refresh);
-    connect(&document, &Document::modelOpened, this, [this] {
+    connect(&document, &Document::listingChanged, this, [this] {
         index_.reset();
         painter_.abandon();
         for (QLabel* label : {title_, subtitle_}) {
@@ -85,7 +94,6 @@ QLayout* TensorView::makeFigures() {
                 new Figure("Zeros", "tensorZeros"), new Figure("RMS error", "tensorRmse")};
     QHBoxLayout* row = makeRow({}, 8);
     for (Figure* figure : figures_) {
-
         row->addWidget(figure, 1);
     }
     return row;
@@ -139,7 +147,7 @@ void TensorView::refresh() {
     if (!index_) {
         return;
     }
-    const Weight& opened = document_.opened()->model->weights[*index_];
+    const Weight& opened = document_.listed()->model->weights[*index_];
     const ModelPtr model = document_.edited();
     const bool edited = isEdited(model->weights[*index_], opened);
     const Weight& weight = showEdited_->isChecked() ? model->weights[*index_] : opened;
@@ -156,7 +164,7 @@ void TensorView::compute() {
     if (!index_) {
         return;
     }
-    const ModelPtr source = document_.opened()->model;
+    const ModelPtr source = document_.listed()->model;
     painter_.run(
         [source, model = showEdited_->isChecked() ? document_.edited() : source, index = *index_,
          region = heatmap_->visibleRegion(), cells = heatmap_->resolution()](Job& job) {

@@ -2,7 +2,9 @@
 
 #include "common/widgets.h"
 
+#include <QCheckBox>
 #include <QHeaderView>
+#include <QKeyEvent>
 #include <QLineEdit>
 #include <QSortFilterProxyModel>
 #include <QTreeView>
@@ -10,8 +12,9 @@
 namespace ws {
 
 TensorBrowser::TensorBrowser(Document& document)
-    : model_(new TensorTreeModel), filtered_(new QSortFilterProxyModel(this)), search_(new QLineEdit),
-      tree_(new QTreeView), noMatch_(makeLabel("No tensor matches.", "muted")) {
+    : document_(document), model_(new TensorTreeModel(document)), filtered_(new QSortFilterProxyModel(this)),
+      search_(new QLineEdit), tree_(new QTreeView), noMatch_(makeLabel("No tensor matches.", "muted")),
+      asStored_(new QCheckBox("As stored")) {
     setProperty("kind", "panel");
     model_->setParent(this);
     filtered_->setSourceModel(model_);
@@ -34,20 +37,36 @@ TensorBrowser::TensorBrowser(Document& document)
     header.setStretchLastSection(false);
     header.setSectionResizeMode(TensorTreeModel::NameColumn, QHeaderView::Stretch);
     header.resizeSection(TensorTreeModel::ShapeColumn, 92);
-    header.resizeSection(TensorTreeModel::TypeColumn, 44);
+    header.resizeSection(TensorTreeModel::TypeColumn, 54);
     header.resizeSection(TensorTreeModel::ParametersColumn, 68);
-    setLayout(makeColumn({search_, noMatch_, tree_}, 6, {10, 10, 10, 0}));
+    header.resizeSection(TensorTreeModel::TrainsColumn, 44);
+    asStored_->setObjectName("asStored");
+    asStored_->setToolTip("List the codes, scales and other tensors that the file holds");
+    setLayout(makeColumn({makeRow({search_, asStored_}), noMatch_, tree_}, 6, {10, 10, 10, 0}));
     noMatch_->hide();
 
     connect(search_, &QLineEdit::textChanged, this, &TensorBrowser::filter);
     connect(tree_->selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
         const QModelIndexList rows = tree_->selectionModel()->selectedRows();
         if (const QVariant weight = rows.value(0).data(TensorTreeModel::weightIndexRole); weight.isValid()) {
+            chosenName_ = document_.listed()->model->weights[weight.toULongLong()].name;
             Q_EMIT weightChosen(weight.toULongLong());
         }
     });
-    connect(&document, &Document::modelOpened, this, [this, &document] { showModel(document.opened()); });
-    connect(&document, &Document::planChanged, this, [this, &document] { model_->setEdited(document.edited()); });
+    connect(asStored_, &QCheckBox::clicked, &document, &Document::setShowsStored);
+    connect(&document, &Document::listingChanged, this, &TensorBrowser::showListing);
+    tree_->installEventFilter(this);
+}
+
+bool TensorBrowser::eventFilter(QObject* /*tree*/, QEvent* event) {
+    // The view's own space bar reaches a check box only from that column.
+    if (event->type() != QEvent::KeyPress || static_cast<QKeyEvent*>(event)->key() != Qt::Key_Space) {
+        return false;
+    }
+    const QModelIndex box = tree_->currentIndex().siblingAtColumn(TensorTreeModel::TrainsColumn);
+    filtered_->setData(box, box.data(Qt::CheckStateRole) == Qt::Checked ? Qt::Unchecked : Qt::Checked,
+                       Qt::CheckStateRole);
+    return true;
 }
 
 void TensorBrowser::focusSearch() {
@@ -55,19 +74,29 @@ void TensorBrowser::focusSearch() {
     search_->selectAll();
 }
 
-void TensorBrowser::showModel(const std::shared_ptr<const OpenedModel>& opened) {
-    tree_->selectionModel()->reset();
-    model_->setModel(opened);
+void TensorBrowser::showListing() {
+    const Listing& listing = *document_.listed();
+    asStored_->setVisible(document_.hasStoredView());
+    asStored_->setChecked(listing.isStored);
+    tree_->setColumnHidden(TensorTreeModel::TrainsColumn, listing.isStored);
     search_->clear();
-    const auto& weights = opened->model->weights;
-    const auto linear = std::ranges::find(weights, Role::Linear, &Weight::role);
+    const auto& weights = listing.model->weights;
+    auto chosen = std::ranges::find(weights, chosenName_, &Weight::name);
+    if (const std::string module = moduleOf(chosenName_) + "."; chosen == weights.end()) {
+        chosen = std::ranges::find_if(weights, [&](const Weight& weight) { return weight.name.starts_with(module); });
+    }
+    chosen = chosen != weights.end() ? chosen : std::ranges::find(weights, Role::Linear, &Weight::role);
     const QModelIndex first = filtered_->mapFromSource(
-        model_->indexOfWeight(linear == weights.end() ? 0 : static_cast<size_t>(linear - weights.begin())));
+        model_->indexOfWeight(chosen == weights.end() ? 0 : static_cast<size_t>(chosen - weights.begin())));
     for (QModelIndex above = first.parent(); above.isValid(); above = above.parent()) {
         tree_->expand(above);
     }
     // The whole of the first layer is opened, since it shows what every layer holds.
-    tree_->expandRecursively(first.parent().parent().isValid() ? first.parent().parent() : first);
+    const QModelIndex layer = first.parent().parent();
+    tree_->expandRecursively(layer.isValid() && filtered_->rowCount(layer) < 32 ? layer
+                             : first.parent().isValid()                         ? first.parent()
+                                                                                : first,
+                             3);
     tree_->setCurrentIndex(first);
 }
 

@@ -4,6 +4,7 @@
 
 #include <QFrame>
 
+class QCheckBox;
 class QLabel;
 class QLineEdit;
 class QSortFilterProxyModel;
@@ -23,15 +24,22 @@ public:
 Q_SIGNALS:
     void weightChosen(size_t index);
 
+protected:
+    bool eventFilter(QObject* tree, QEvent* event) override;
+
 private:
-    void showModel(const std::shared_ptr<const OpenedModel>& opened);
+    void showListing();
+
     void filter(const QString& text);
 
+    Document& document_;
+    std::string chosenName_; ///< Chosen again when the same model is listed another way
     TensorTreeModel* model_;
     QSortFilterProxyModel* filtered_;
     QLineEdit* search_;
     QTreeView* tree_;
     QLabel* noMatch_;
+    QCheckBox* asStored_;
 };
 
 } // namespace ws

@@ -15,24 +15,63 @@ QVariant alignmentOf(int column) {
 
 std::string shortTypeName(const Weight& weight) {
     const std::string_view code = elementType(weight.values->dtype()).safetensors;
-    return weight.packing || code.empty() ? weight.typeName() : lowerCase(code);
+    const std::string name = weight.isQuantized() || code.empty() ? weight.typeName() : lowerCase(code);
+    const size_t detail = std::min({name.find("_packed"), name.find("_scaled"), name.find("_e")});
+    return name.substr(name.starts_with("llm_") ? 4 : 0, detail);
 }
 
 } // namespace
 
-void TensorTreeModel::setModel(std::shared_ptr<const OpenedModel> opened) {
-    beginResetModel();
-    opened_ = std::move(opened);
-    edited_ = opened_->model;
-    endResetModel();
+TensorTreeModel::TensorTreeModel(Document& document) : document_(document) {
+    connect(&document, &Document::listingChanged, this, [this] {
+        beginResetModel();
+        opened_ = document_.listed();
+        edited_ = opened_->model;
+        endResetModel();
+    });
+    connect(&document, &Document::planChanged, this, [this] {
+        edited_ = document_.edited();
+        repaintAll();
+    });
+    connect(&document, &Document::trainingChanged, this, &TensorTreeModel::repaintAll);
 }
 
-void TensorTreeModel::setEdited(ModelPtr edited) {
-    edited_ = std::move(edited);
+void TensorTreeModel::repaintAll() {
     // A view repaints all that it shows for a change of several cells, so the top level is enough.
     if (const int rows = rowCount({}); rows > 0) {
-        Q_EMIT dataChanged(index(0, ShapeColumn, {}), index(rows - 1, ParametersColumn, {}), {Qt::ForegroundRole});
+        Q_EMIT dataChanged(index(0, ShapeColumn, {}), index(rows - 1, TrainsColumn, {}),
+                           {Qt::ForegroundRole, Qt::CheckStateRole});
     }
+}
+
+QVariant TensorTreeModel::checkStateOf(const QModelIndex& index) const {
+    // While the document changes, this may still be the listing before.
+    if (index.column() != TrainsColumn || opened_ != document_.counted()) {
+        return {};
+    }
+    switch (document_.training().stateOf(index.internalId())) {
+    case TrainingChoice::State::Frozen:
+        return Qt::Unchecked;
+    case TrainingChoice::State::Mixed:
+        return Qt::PartiallyChecked;
+    case TrainingChoice::State::Trains:
+        return Qt::Checked;
+    default:
+        return {};
+    }
+}
+
+bool TensorTreeModel::setData(const QModelIndex& index, const QVariant& value, int role) {
+    if (role != Qt::CheckStateRole || !checkStateOf(index).isValid()) {
+        return false;
+    }
+    document_.setTrains(index.internalId(), value.toInt() != Qt::Unchecked);
+    return true;
+}
+
+Qt::ItemFlags TensorTreeModel::flags(const QModelIndex& index) const {
+    return QAbstractItemModel::flags(index) |
+           (checkStateOf(index).isValid() ? Qt::ItemIsUserCheckable : Qt::NoItemFlags);
 }
 
 QModelIndex TensorTreeModel::indexOfWeight(size_t weight) const {
@@ -63,17 +102,18 @@ int TensorTreeModel::rowCount(const QModelIndex& parent) const {
 }
 
 QString TensorTreeModel::textOf(const ModuleTree::Node& node, int column) const {
-    if (column == NameColumn) {
-        return shown(node.label);
+    if (column == NameColumn || column == TrainsColumn) {
+        return column == NameColumn ? shown(node.label) : QString();
     }
     if (!node.weight) {
         return column == ParametersColumn ? shown(formatShortCount(node.parameters)) : QString();
     }
     const Weight& weight = edited_->weights[*node.weight];
     if (column == ParametersColumn) {
-        return shown(!isParameter(weight.role) ? std::string(roleName(weight.role))
-                     : weight.tiedTo.empty()   ? formatShortCount(node.parameters)
-                                               : "tied");
+        return shown(opened_->isStored           ? formatShortCount(node.parameters)
+                     : !isParameter(weight.role) ? std::string(roleName(weight.role))
+                     : weight.tiedTo.empty()     ? formatShortCount(node.parameters)
+                                                 : "tied");
     }
     return column == ShapeColumn ? shown(formatShape(weight.values->shape())).remove(' ')
                                  : shown(shortTypeName(weight));
@@ -90,8 +130,14 @@ QVariant TensorTreeModel::data(const QModelIndex& index, int role) const {
         return textOf(node, index.column());
     case Qt::TextAlignmentRole:
         return alignmentOf(index.column());
+    case Qt::CheckStateRole:
+        return checkStateOf(index);
     case Qt::ToolTipRole:
-        return shownAsTooltip(weight != nullptr ? weight->name + ", " + formatShape(weight->values->shape())
+        if (index.column() == TrainsColumn) {
+            return checkStateOf(index).isValid() ? "Freeze or unfreeze this, to see the trainable count change" : "";
+        }
+        return shownAsTooltip(weight != nullptr ? fmt::format("{}, {}, {}", weight->name,
+                                                              formatShape(weight->values->shape()), weight->typeName())
                                                 : node.label);
     case Qt::ForegroundRole:
         if (index.column() != NameColumn) {
@@ -112,7 +158,8 @@ QVariant TensorTreeModel::headerData(int section, Qt::Orientation orientation, i
         return {};
     }
     if (role == Qt::DisplayRole) {
-        return QStringList{"Name", "Shape", "Type", "Params"}.value(section);
+        return QStringList{"Name", "Shape", "Type", opened_ && opened_->isStored ? "Elements" : "Params", "Trains"}
+            .value(section);
     }
     return role == Qt::TextAlignmentRole ? alignmentOf(section) : QVariant();
 }

@@ -32,8 +32,10 @@ QString modelFilters() {
     QStringList patterns;
     QStringList filters;
     for (const Format& format : readableFormats()) {
-        patterns.append(shown(format.filePatterns));
-        filters.append(shown(format.title) + " (" + patterns.back() + ")");
+        if (!format.title.empty()) {
+            patterns.append(shown(format.filePatterns));
+            filters.append(shown(format.title) + " (" + patterns.back() + ")");
+        }
     }
     return "Checkpoints (" + patterns.join(' ') + ");;" + filters.join(";;") + ";;All files (*)";
 }
@@ -77,7 +79,8 @@ MainWindow::MainWindow(Workspace& workspace)
     connect(&document_, &Document::failed, error_, &Banner::setMessage);
     connect(&document_, &Document::recipeChanged, error_, [this] { error_->setMessage({}); });
     connect(&document_, &Document::modelOpened, this, [this] {
-        setWindowTitle(shown(document_.opened()->title) + " – Weightscope");
+        // Qt takes "[*]" for its own placeholder, unless it is doubled.
+        setWindowTitle(shown(document_.opened()->title).replace("[*]", "[*][*]") + " – Weightscope");
         tabs_[modelTab]->setEnabled(true);
         tabs_[modelTab]->setChecked(true);
     });
@@ -119,7 +122,8 @@ void MainWindow::addMenus() {
     file->addAction("Open model &folder…", QKeySequence::Open, this, &MainWindow::chooseFolder);
     file->addAction("&Open file…", QKeySequence("Ctrl+Shift+O"), this, &MainWindow::chooseFile);
     file->addSeparator();
-    QList<QAction*> needModel{file->addAction("Open &recipe…", this, &MainWindow::chooseRecipe),
+    QList<QAction*> needModel{file->addAction("Re&load", QKeySequence::Refresh, &document_, &Document::reload),
+                              file->addAction("Open &recipe…", this, &MainWindow::chooseRecipe),
                               file->addAction("&Save recipe…", QKeySequence::Save, this, &MainWindow::saveRecipe),
                               file->addAction("&Export…", QKeySequence("Ctrl+E"), this, &MainWindow::showExport)};
     file->addSeparator();

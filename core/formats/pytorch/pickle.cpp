@@ -1,269 +1,171 @@
 #include "formats/pytorch/pickle.h"
 
 #include "base/error.h"
+#include "base/text.h"
+#include "formats/pytorch/instructions.h"
 
 #include <algorithm>
-
+#include <array>
+#include <bit>
+#include <charconv>
 #include <span>
-#include <unordered_map>
 
 namespace ws {
 namespace {
 
 using Kind = PickleValue::Kind;
+using Values = std::vector<const PickleValue*>;
 
-// A tensor takes about 15 values.
-constexpr size_t valueLimit = 2'000'000;
+uint64_t littleEndian(std::string_view bytes, uint64_t fill = 0) {
+    bytes.copy(reinterpret_cast<char*>(&fill), sizeof fill);
+    return fill;
+}
 
-// The names are those of Python's pickletools.
-enum class Opcode : uint8_t {
-    Mark = '(',
-    EmptyTuple = ')',
-    Stop = '.',
-    Pop = '0',
-    PopMark = '1',
-    Dup = '2',
-    BinBytes = 'B',
-    ShortBinBytes = 'C',
-    BinFloat = 'G',
-    BinInt = 'J',
-    BinInt1 = 'K',
-    BinInt2 = 'M',
-    None = 'N',
-    BinPersId = 'Q',
-    Reduce = 'R',
-    BinString = 'T',
-    ShortBinString = 'U',
-    BinUnicode = 'X',
-    EmptyList = ']',
-    Append = 'a',
-    Build = 'b',
-    Global = 'c',
-    Appends = 'e',
-    BinGet = 'h',
-    LongBinGet = 'j',
-    List = 'l',
-    BinPut = 'q',
-    LongBinPut = 'r',
-    SetItem = 's',
-    Tuple = 't',
-    SetItems = 'u',
-    EmptyDict = '}',
-    Proto = 0x80,
-    NewObj = 0x81,
-    Tuple1 = 0x85,
-    Tuple2 = 0x86,
-    Tuple3 = 0x87,
-    NewTrue = 0x88,
-    NewFalse = 0x89,
-    Long1 = 0x8A,
-    Long4 = 0x8B,
-    ShortBinUnicode = 0x8C,
-    BinUnicode8 = 0x8D,
-    BinBytes8 = 0x8E,
-    EmptySet = 0x8F,
-    AddItems = 0x90,
-    FrozenSet = 0x91,
-    NewObjEx = 0x92,
-    StackGlobal = 0x93,
-    Memoize = 0x94,
-    Frame = 0x95,
-    ByteArray8 = 0x96,
-};
+template <typename Number>
+std::optional<Number> decimal(std::string_view text) {
+    Number number{};
+    return std::from_chars(text.begin(), text.end(), number).ec == std::errc() ? std::optional(number) : std::nullopt;
+}
 
-class Parser {
+} // namespace
+
+class Pickle::Machine {
 public:
-    Parser(std::string_view bytes, const std::filesystem::path& path, std::deque<PickleValue>& values)
-        : rest_(bytes), path_(path), values_(values) {}
+    Machine(Pickle& pickle, const fs::path& path) : pickle_(pickle), path_(path) {}
 
     const PickleValue* run() {
-        for (auto opcode = number<Opcode>(); opcode != Opcode::Stop; opcode = number<Opcode>()) {
-            if (!pushConstant(opcode) && !buildContainer(opcode) && !recordCall(opcode) && !keepBooks(opcode)) {
-                failAt(path_, "its pickle has the unknown opcode 0x{:02x}; save it again with torch.save's defaults.",
-                       static_cast<int>(opcode));
-            }
-            if (std::max({values_.size(), stack_.size(), marks_.size(), memo_.size()}) > valueLimit) {
-                failAt(path_, "its pickle holds more than {} values; save the state dict alone.", valueLimit);
+        std::string_view rest = pickle_.bytes_;
+        for (auto next = takeInstruction(rest); next && next->action != Action::Stop; next = takeInstruction(rest)) {
+            const auto [action, argument] = *next;
+            if (action >= Action::Mark) {
+                keepBooks(action, argument);
+            } else if (action >= Action::Global) {
+                recordCall(action, argument);
+            } else if (action >= Action::EmptyDictionary) {
+                buildContainer(action);
+            } else if (action >= Action::None) {
+                pushConstant(action, argument);
             }
         }
         return pop();
     }
 
 private:
-    bool pushConstant(Opcode opcode) {
-        switch (opcode) {
-        case Opcode::None:
-            push({Kind::None});
-            break;
-        case Opcode::NewTrue:
-            push({Kind::Integer, 1});
-            break;
-        case Opcode::NewFalse:
-            push({Kind::Integer, 0});
-            break;
-        case Opcode::BinInt:
-            push({Kind::Integer, number<int32_t>()});
-            break;
-        case Opcode::BinInt1:
-            push({Kind::Integer, number<uint8_t>()});
-            break;
-        case Opcode::BinInt2:
-            push({Kind::Integer, number<uint16_t>()});
-            break;
-        case Opcode::Long1:
-            pushLong(counted<uint8_t>());
-            break;
-        case Opcode::Long4:
-            pushLong(counted<uint32_t>());
-            break;
-        case Opcode::ShortBinString:
-        case Opcode::ShortBinUnicode:
-            pushText(counted<uint8_t>());
-            break;
-        case Opcode::BinString:
-        case Opcode::BinUnicode:
-            pushText(counted<uint32_t>());
-            break;
-        case Opcode::BinUnicode8:
-            pushText(counted<uint64_t>());
-            break;
-        case Opcode::BinFloat:
-            skipOpaque(sizeof(double));
-            break;
-        case Opcode::ShortBinBytes:
-            skipOpaque(number<uint8_t>());
-            break;
-        case Opcode::BinBytes:
-            skipOpaque(number<uint32_t>());
-            break;
-        case Opcode::BinBytes8:
-        case Opcode::ByteArray8:
-            skipOpaque(number<uint64_t>());
-            break;
-        default:
-            return false;
+    void pushConstant(Action action, std::string_view argument) {
+        switch (action) {
+        case Action::None:
+            return pushShared(smallIntegers, {});
+        case Action::True:
+        case Action::False:
+            return pushInteger(action == Action::True ? 1 : 0);
+        case Action::Unsigned:
+            return pushInteger(static_cast<int64_t>(littleEndian(argument)));
+        case Action::Signed: {
+            const uint64_t sign = !argument.empty() && (argument.back() & 0x80) != 0 ? UINT64_MAX : 0;
+            return pushInteger(argument.size() <= sizeof sign ? std::optional<int64_t>(littleEndian(argument, sign))
+                                                              : std::nullopt);
         }
-        return true;
+        case Action::Decimal:
+            return pushInteger(decimal<int64_t>(argument));
+        case Action::Real:
+            return push(
+                {.kind = Kind::Real, .integer = static_cast<int64_t>(__builtin_bswap64(littleEndian(argument)))});
+        case Action::DecimalReal:
+            return push({.kind = Kind::Real, .integer = std::bit_cast<int64_t>(decimal<double>(argument).value_or(0))});
+        case Action::Text:
+        case Action::Bytes:
+            return push({.kind = action == Action::Text ? Kind::Text : Kind::Bytes, .text = argument});
+        case Action::QuotedText:
+            require(argument.size() >= 2, "has a string without quotes");
+            return push({.kind = Kind::Text, .text = argument.substr(1, argument.size() - 2)});
+        default:
+            return push({Kind::Opaque});
+        }
     }
 
-    bool buildContainer(Opcode opcode) {
-        switch (opcode) {
-        case Opcode::EmptyDict:
+    void buildContainer(Action action) {
+        switch (action) {
+        case Action::EmptyDictionary:
+            return push({Kind::Dictionary});
+        case Action::Dictionary: {
+            const Values keysAndValues = popToMark();
             push({Kind::Dictionary});
-            break;
-        case Opcode::EmptyTuple:
-        case Opcode::EmptyList:
-        case Opcode::EmptySet:
-            pushSequence({});
-            break;
-        case Opcode::Tuple1:
-            pushSequence(popMany(1));
-            break;
-        case Opcode::Tuple2:
-            pushSequence(popMany(2));
-            break;
-        case Opcode::Tuple3:
-            pushSequence(popMany(3));
-            break;
-        case Opcode::Tuple:
-        case Opcode::List:
-        case Opcode::FrozenSet:
-            pushSequence(popToMark());
-            break;
-        case Opcode::Append:
-            append(popMany(1));
-            break;
-        case Opcode::Appends:
-        case Opcode::AddItems:
-            append(popToMark());
-            break;
-        case Opcode::SetItem:
-            setItems(popMany(2));
-            break;
-        case Opcode::SetItems:
-            setItems(popToMark());
-            break;
-        default:
-            return false;
+            return setItems(keysAndValues);
         }
-        return true;
+        case Action::Sequence:
+            return pushSequence(popToMark());
+        case Action::Append:
+            return append(popMany(1));
+        case Action::AppendMany:
+            return append(popToMark());
+        case Action::SetItem:
+            return setItems(popMany(2));
+        case Action::SetItems:
+            return setItems(popToMark());
+        default:
+            return pushSequence(popMany(static_cast<size_t>(action) - static_cast<size_t>(Action::Sequence0)));
+        }
     }
 
-    bool recordCall(Opcode opcode) {
-        switch (opcode) {
-        case Opcode::Global: {
-            const std::string_view module = line();
-            pushGlobal(module, line());
-            break;
-        }
-        case Opcode::StackGlobal: {
+    void recordCall(Action action, std::string_view argument) {
+        switch (action) {
+        case Action::Global:
+            return pushGlobal(argument.substr(0, argument.find('\n')), argument.substr(argument.find('\n') + 1));
+        case Action::StackGlobal: {
             const Values names = popMany(2);
-            pushGlobal(names[0]->text, names[1]->text);
-            break;
+            const auto textOf = [](const PickleValue* name) {
+                return name->kind == Kind::Text ? name->text : "<computed>";
+            };
+            return pushGlobal(textOf(names[0]), textOf(names[1]));
         }
-        case Opcode::Reduce:
-        case Opcode::NewObj:
-        case Opcode::NewObjEx: {
-            const Values call = popMany(opcode == Opcode::NewObjEx ? 3 : 2);
-            push({.kind = Kind::Object, .callable = call[0], .arguments = call[1]});
-            break;
+        case Action::Extension:
+            return pushGlobal("copyreg", fmt::format("<extension {}>", littleEndian(argument)));
+        case Action::Instance:
+        case Action::Object: {
+            Values call = popToMark();
+            if (action == Action::Instance) {
+                recordCall(Action::Global, argument);
+                call.insert(call.begin(), pop());
+            }
+            require(!call.empty(), "uses a value that is not there");
+            pushSequence({call.begin() + 1, call.end()});
+            return pushCall(call[0], pop());
         }
-        case Opcode::Build: {
+        case Action::Build: {
             const PickleValue* state = pop();
-            top()->state = state;
-            break;
+            changeableTop().state = state;
+            return;
         }
-        case Opcode::BinPersId:
-            push({.kind = Kind::Persistent, .arguments = pop()});
-            break;
+        case Action::Persistent:
+            return push({.kind = Kind::Persistent, .arguments = pop()});
         default:
-            return false;
+            const Values call = popMany(action == Action::CallWithKeywords ? 3 : 2);
+            return pushCall(call[0], call[1]);
         }
-        return true;
     }
 
-    bool keepBooks(Opcode opcode) {
-        switch (opcode) {
-        case Opcode::Proto:
-            take(1);
-            break;
-        case Opcode::Frame:
-            take(sizeof(uint64_t));
-            break;
-        case Opcode::Mark:
-            marks_.push_back(stack_.size());
-            break;
-        case Opcode::Pop:
-            pop();
-            break;
-        case Opcode::PopMark:
-            popToMark();
-            break;
-        case Opcode::Dup:
-            stack_.push_back(top());
-            break;
-        case Opcode::BinPut:
-            remember(number<uint8_t>());
-            break;
-        case Opcode::LongBinPut:
-            remember(number<uint32_t>());
-            break;
-        case Opcode::Memoize:
-            remember(memo_.size());
-            break;
-        case Opcode::BinGet:
-            recall(number<uint8_t>());
-            break;
-        case Opcode::LongBinGet:
-            recall(number<uint32_t>());
-            break;
+    void keepBooks(Action action, std::string_view argument) {
+        switch (action) {
+        case Action::Mark:
+            return marks_.push_back(stack_.size());
+        case Action::Pop:
+        case Action::PopMark:
+            action == Action::Pop&& available() > 0 ? popMany(1) : popToMark();
+            return;
+        case Action::Duplicate:
+            return stack_.push_back(top());
+        case Action::Put:
+            return remember(littleEndian(argument));
+        case Action::DecimalPut:
+            return remember(decimal<uint64_t>(argument).value_or(UINT64_MAX));
+        case Action::Memoize:
+            return remember(remembered_);
+        case Action::Get:
+            return recall(littleEndian(argument));
         default:
-            return false;
+            return recall(decimal<uint64_t>(argument).value_or(UINT64_MAX));
         }
-        return true;
     }
-
-    using Values = std::vector<const PickleValue*>;
 
     void require(bool holds, std::string_view cause) const {
         if (!holds) {
@@ -271,50 +173,48 @@ private:
         }
     }
 
-    std::string_view take(uint64_t bytes) {
-        require(bytes <= rest_.size(), "ends early");
-        const std::string_view taken = rest_.substr(0, bytes);
-        rest_.remove_prefix(bytes);
-        return taken;
-    }
-
-    template <typename Number>
-    Number number() {
-        Number value{};
-        take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
-        return value;
-    }
-
-    template <typename Length>
-    std::string_view counted() {
-        return take(number<Length>());
-    }
-
-    std::string_view line() {
-        const std::string_view text = take(rest_.find('\n'));
-        take(1);
-        return text;
-    }
-
-    void push(PickleValue value) { stack_.push_back(&values_.emplace_back(std::move(value))); }
-    void pushText(std::string_view text) { push({.kind = Kind::Text, .text = std::string(text)}); }
+    void push(PickleValue value) { stack_.push_back(&pickle_.values_.emplace_back(std::move(value))); }
     void pushSequence(Values items) { push({.kind = Kind::Sequence, .items = std::move(items)}); }
+
+    /// None and small integers are a third of all values, so each is made once.
+    void pushShared(size_t slot, PickleValue value) {
+        if (shared_[slot] == nullptr) {
+            shared_[slot] = &pickle_.values_.emplace_back(std::move(value));
+        }
+        stack_.push_back(shared_[slot]);
+    }
+
+    void pushInteger(std::optional<int64_t> integer) {
+        PickleValue value{.kind = integer ? Kind::Integer : Kind::Opaque, .integer = integer.value_or(-1)};
+        if (const auto slot = static_cast<size_t>(value.integer); slot < smallIntegers) {
+            pushShared(slot, std::move(value));
+        } else {
+            push(std::move(value));
+        }
+    }
 
     void pushGlobal(std::string_view module, std::string_view name) {
         constexpr size_t longestName = 512;
         require(module.size() + name.size() <= longestName, "names a function of absurd length");
-        push({.kind = Kind::Global, .text = fmt::format("{}.{}", module, name)});
+        const std::string& whole = pickle_.names_.emplace_back(fmt::format("{}.{}", module, name));
+        push({.kind = Kind::Global, .isIndirect = contains(name, "."), .text = whole});
     }
 
-    void skipOpaque(uint64_t bytes) {
-        take(bytes);
-        push({Kind::Opaque});
-    }
-
-    void pushLong(std::string_view littleEndian) {
-        int64_t value = !littleEndian.empty() && (littleEndian.back() & 0x80) != 0 ? -1 : 0;
-        littleEndian.copy(reinterpret_cast<char*>(&value), sizeof value);
-        push({littleEndian.size() <= sizeof value ? Kind::Integer : Kind::Opaque, value});
+    void pushCall(const PickleValue* callable, const PickleValue* arguments) {
+        push({.kind = Kind::Object, .callable = callable, .arguments = arguments});
+        // Python 2 pickles an OrderedDict as a call with a list of pairs.
+        if (callable->globalName() == "collections.OrderedDict" && arguments->items.size() == 1) {
+            const Values& pairs = arguments->items[0]->items;
+            copiedPairs_ += pairs.size();
+            require(copiedPairs_ <= pickle_.bytes_.size(), "repeats one list beyond reason");
+            for (const PickleValue* pair : pairs) {
+                require(pair->items.size() == 2, "has a key without a value");
+                setItems(pair->items);
+            }
+            pushSequence({});
+            const PickleValue* none = pop();
+            top()->arguments = none;
+        }
     }
 
     size_t available() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
@@ -324,6 +224,11 @@ private:
         return stack_.back();
     }
 
+    PickleValue& changeableTop() const {
+        require(top()->kind >= Kind::Sequence, "adds to a value that holds nothing");
+        return *top();
+    }
+
     Values popMany(size_t count) {
         require(available() >= count, "uses a value that is not there");
         Values taken(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
@@ -331,7 +236,11 @@ private:
         return taken;
     }
 
-    const PickleValue* pop() { return popMany(1).front(); }
+    const PickleValue* pop() {
+        const PickleValue* value = top();
+        stack_.pop_back();
+        return value;
+    }
 
     Values popToMark() {
         require(!marks_.empty(), "closes a list that was never opened");
@@ -340,32 +249,43 @@ private:
         return taken;
     }
 
-    void append(const Values& items) { top()->items.insert(top()->items.end(), items.begin(), items.end()); }
+    void append(const Values& items) {
+        Values& list = changeableTop().items;
+        list.insert(list.end(), items.begin(), items.end());
+    }
 
     void setItems(const Values& keysAndValues) {
         require(keysAndValues.size() % 2 == 0, "has a key without a value");
         for (size_t index = 0; index < keysAndValues.size(); index += 2) {
-            top()->entries.emplace_back(keysAndValues[index], keysAndValues[index + 1]);
+            changeableTop().entries.emplace_back(keysAndValues[index], keysAndValues[index + 1]);
         }
     }
 
-    void remember(size_t slot) { memo_[slot] = top(); }
-
-    void recall(size_t slot) {
-        const auto found = memo_.find(slot);
-        require(found != memo_.end(), "refers to a value that it never stored");
-        stack_.push_back(found->second);
+    void remember(uint64_t slot) {
+        // Picklers count slots up from 0 or 1.
+        require(slot <= pickle_.bytes_.size() + UINT8_MAX && slot < limits::distributedInstructions,
+                "stores a value under an absurd number");
+        memo_.resize(std::max(memo_.size(), slot + 1));
+        remembered_ += memo_[slot] == nullptr ? 1U : 0U;
+        memo_[slot] = top();
     }
 
-    std::string_view rest_;
-    const std::filesystem::path& path_;
-    std::deque<PickleValue>& values_;
+    void recall(uint64_t slot) {
+        require(slot < memo_.size() && memo_[slot] != nullptr, "refers to a value that it never stored");
+        stack_.push_back(memo_[slot]);
+    }
+
+    static constexpr size_t smallIntegers = 4097;
+
+    Pickle& pickle_;
+    const fs::path& path_;
     std::vector<PickleValue*> stack_;
     std::vector<size_t> marks_;
-    std::unordered_map<size_t, PickleValue*> memo_;
+    std::vector<PickleValue*> memo_;
+    size_t remembered_ = 0;
+    size_t copiedPairs_ = 0;
+    std::array<PickleValue*, smallIntegers + 1> shared_{};
 };
-
-} // namespace
 
 const PickleValue* PickleValue::entry(std::string_view key) const {
     constexpr size_t searched = 256;
@@ -377,6 +297,60 @@ const PickleValue* PickleValue::entry(std::string_view key) const {
     return nullptr;
 }
 
-Pickle::Pickle(std::string_view bytes, const std::filesystem::path& path) : root_(Parser(bytes, path, values_).run()) {}
+std::optional<double> PickleValue::number() const {
+    if (kind == Kind::Real) {
+        return std::bit_cast<double>(integer);
+    }
+    return kind == Kind::Integer ? std::optional(static_cast<double>(integer)) : std::nullopt;
+}
+
+std::optional<int64_t> PickleValue::size() const {
+    return kind == Kind::Integer && integer >= 0 ? std::optional(integer) : std::nullopt;
+}
+
+std::optional<std::vector<int64_t>> PickleValue::sizes() const {
+    const bool isSize = calledName() == "torch.Size" && arguments->items.size() == 1;
+    const PickleValue& sequence = isSize ? *arguments->items[0] : *this;
+    if (sequence.kind != Kind::Sequence || sequence.items.size() > limits::rank) {
+        return std::nullopt;
+    }
+    std::vector<int64_t> all;
+    for (const PickleValue* item : sequence.items) {
+        if (!item->size()) {
+            return std::nullopt;
+        }
+        all.push_back(item->integer);
+    }
+    return all;
+}
+
+Pickle::Pickle(std::string bytes, const fs::path& path, int64_t instructionLimit) : bytes_(std::move(bytes)) {
+    if (!measurePickle(bytes_, path, instructionLimit)) {
+        failDamaged(path, "its pickle ends early");
+    }
+    root_ = Machine(*this, path).run();
+}
+
+std::string pickleAt(const InputFile& file, int64_t offset, int64_t instructionLimit) {
+    constexpr int64_t growth = 8;
+    for (int64_t guess = 1 << 16;; guess *= growth) {
+        const int64_t left = std::max<int64_t>(file.size() - offset, 0);
+        std::string bytes = file.readString(offset, std::min({guess, left, limits::pickleBytes}));
+        if (const std::optional<size_t> length = measurePickle(bytes, file.path(), instructionLimit)) {
+            bytes.resize(*length);
+            return bytes;
+        }
+        if (std::ssize(bytes) == left) {
+            file.requireSize(std::max(offset, file.size()) + 1);
+        }
+        if (std::ssize(bytes) == limits::pickleBytes) {
+            failAsLongPickle(file.path());
+        }
+    }
+}
+
+void failAsLongPickle(const fs::path& path) {
+    failAt(path, "its pickle passes the limit of {}; save the state dict alone.", formatBytes(limits::pickleBytes));
+}
 
 } // namespace ws

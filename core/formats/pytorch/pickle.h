@@ -1,9 +1,10 @@
 #pragma once
 
-#include <cstdint>
+#include "base/file.h"
+#include "base/limits.h"
+
 #include <deque>
-#include <filesystem>
-#include <string>
+#include <optional>
 #include <vector>
 
 namespace ws {
@@ -13,8 +14,10 @@ struct PickleValue {
     enum class Kind : uint8_t {
         None,
         Integer, ///< Booleans too
-        Opaque,  ///< Floats, bytes and integers beyond 64 bits, which no tensor's description needs
-        Text,
+        Real,
+        Opaque, ///< Such as integers beyond 64 bits, which no tensor's description needs
+        Text,   ///< Python 2's strings too, which may be any bytes
+        Bytes,
         Sequence,
         Dictionary,
         Global,     ///< `text` is "module.name"
@@ -23,8 +26,10 @@ struct PickleValue {
     };
 
     Kind kind = Kind::None;
-    int64_t integer = 0;
-    std::string text{};
+    /// For a global: its name is a path of attributes, which can lead from a harmless module to any function.
+    bool isIndirect = false;
+    int64_t integer = 0; ///< For a real number, its bits
+    std::string_view text{};
     std::vector<const PickleValue*> items{};
     std::vector<std::pair<const PickleValue*, const PickleValue*>> entries{};
     const PickleValue* callable = nullptr;
@@ -33,12 +38,24 @@ struct PickleValue {
 
     /// The value under this key, or null. It is for short tables of attributes, and searches only so far.
     const PickleValue* entry(std::string_view key) const;
+    /// The same in an object's state.
+    const PickleValue* attribute(std::string_view key) const { return state != nullptr ? state->entry(key) : nullptr; }
+
+    /// Empty unless it is a global.
+    std::string_view globalName() const { return kind == Kind::Global ? text : ""; }
+    /// The function or class that an object is a call of. Empty for anything else.
+    std::string_view calledName() const { return callable != nullptr ? callable->globalName() : ""; }
+
+    std::optional<double> number() const;
+    std::optional<int64_t> size() const;
+    /// Of a tuple, a list or a torch.Size.
+    std::optional<std::vector<int64_t>> sizes() const;
 };
 
-/// Parses binary pickles, protocols 2 to 5. Nothing is imported or called. Values may form cycles.
+/// Parses a pickle. Nothing is imported or called. Values may form cycles.
 class Pickle {
 public:
-    Pickle(std::string_view bytes, const std::filesystem::path& path);
+    Pickle(std::string bytes, const fs::path& path, int64_t instructionLimit = limits::pickleInstructions);
     Pickle(const Pickle&) = delete;
     Pickle& operator=(const Pickle&) = delete;
 
@@ -46,8 +63,17 @@ public:
     const std::deque<PickleValue>& values() const { return values_; }
 
 private:
+    class Machine;
+
+    std::string bytes_;
+    std::deque<std::string> names_;
     std::deque<PickleValue> values_;
-    const PickleValue* root_;
+    const PickleValue* root_ = nullptr;
 };
+
+/// The bytes of the pickle that starts at `offset`, which says nothing of its own length.
+std::string pickleAt(const InputFile& file, int64_t offset, int64_t instructionLimit = limits::pickleInstructions);
+
+[[noreturn]] void failAsLongPickle(const fs::path& path);
 
 } // namespace ws

@@ -1,12 +1,20 @@
 #pragma once
 
-// torch.save writes a zip file: a pickle that describes the objects, and one entry for each storage.
+// torch.save writes a zip file: a pickle that describes the objects, and one entry for each storage. Before
+// PyTorch 1.6 it wrote five pickles in a row, and then the storages.
 
 #include "formats/checkpoint.h"
+#include "formats/zip/archive.h"
 
 namespace ws {
 
-bool isPyTorchZip(std::string_view firstBytes);
-void readPyTorchZip(const InputFilePtr& file, Checkpoint& checkpoint);
+/// Reads TorchScript archives too.
+void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint);
+
+/// Lists what is whole in a zip file that lost its end, and with it the directory.
+void salvagePyTorchZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
+
+bool isLegacyPyTorch(std::string_view firstBytes);
+void readLegacyPyTorch(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
 
 } // namespace ws

@@ -1,0 +1,149 @@
+#include "formats/folder.h"
+
+#include "base/staging.h"
+#include "base/text.h"
+#include "formats/folder_names.h"
+#include "formats/format.h"
+#include "formats/meta.h"
+#include "formats/pytorch/distributed.h"
+#include "formats/shards.h"
+
+namespace ws {
+namespace {
+
+/// What a trainer or a converter leaves beside the weights.
+bool isAccessory(const std::string& name) {
+    return std::ranges::any_of(std::array{"training_args.bin", "optimizer*", "scheduler*", "scaler.pt", "rng_state*",
+                                          "random_states*", "mmproj*", "*imatrix*", "*optim_states.pt"},
+                               [&](const char* glob) { return matchesGlob(glob, name); });
+}
+
+/// Lower comes first: transformers' own order, then PEFT's and Meta's, then by how well a format is read.
+size_t preferenceOf(const std::string& name, std::string_view openedBy) {
+    if ((openedBy == adapterConfigFileName && name == adapterWeightsFileName) ||
+        (openedBy == metaParamsFileName && name.starts_with("consolidated"))) {
+        return 0;
+    }
+    static const std::array<std::string, 19> order{singleWeightsFileName,
+                                                   shardIndexFileName,
+                                                   "pytorch_model.bin",
+                                                   "pytorch_model.bin.index.json",
+                                                   adapterWeightsFileName,
+                                                   "adapter_model.bin",
+                                                   distributedMetadataName,
+                                                   "consolidated*",
+                                                   "*model.safetensors",
+                                                   "*model.safetensors.index.json",
+                                                   "*.safetensors.index*.json",
+                                                   "*.safetensors",
+                                                   "*.bin.index*.json",
+                                                   "*.gguf",
+                                                   "*.pth",
+                                                   "*.pt",
+                                                   "*.ckpt",
+                                                   "*.pth.tar",
+                                                   "*.bin"};
+    const auto* found = std::ranges::find_if(order, [&](const std::string& glob) { return matchesGlob(glob, name); });
+    return 1 + static_cast<size_t>(found - order.begin());
+}
+
+/// One name for each set of weights: its index, or its first file.
+std::vector<std::string> setsIn(const fs::path& folder) {
+    const std::vector<std::string> names = namesIn(folder);
+    std::vector<std::string> sets;
+    std::map<std::string, std::string> firstOfSeries;
+    for (const std::string& name : names) {
+        std::error_code unreadable;
+        if (!looksLikeWeights(name) || isAccessory(name) || name.ends_with(".distcp") ||
+            fs::is_directory(folder / name, unreadable)) {
+            continue;
+        }
+        if (const auto numbered = NumberedName::parse(name)) {
+            firstOfSeries.emplace(numbered->nameOf(1), name);
+        } else if (isRankFileName(name)) {
+            firstOfSeries.emplace(lastPart(name), name);
+        } else {
+            sets.push_back(name);
+        }
+    }
+    // Shards belong to an index of their own format, if there is one.
+    for (const auto& series : firstOfSeries) {
+        const std::string indexMark = fmt::format(".{}.index.", lastPart(series.second));
+        if (isRankFileName(series.second) ||
+            std::ranges::none_of(names, [&](const std::string& name) { return contains(name, indexMark); })) {
+            sets.push_back(series.second);
+        }
+    }
+    if (isTaken(folder / distributedMetadataName)) {
+        sets.emplace_back(distributedMetadataName);
+    }
+    if (sets.empty()) {
+        std::ranges::copy_if(names, std::back_inserter(sets), [&](const std::string& name) {
+            return !name.ends_with(".distcp") && hasKnownFormat(folder / name);
+        });
+    }
+    return sets;
+}
+
+[[noreturn]] void failWithoutWeights(const fs::path& folder) {
+    std::vector<std::string> inner;
+    for (const std::string& name : namesIn(folder)) {
+        if (name.ends_with(".distcp")) {
+            failAt(folder, "its hidden .metadata file is missing, which says where the tensors are; copy that too.");
+        }
+        std::error_code unreadable;
+        const fs::directory_iterator entries(folder / name, unreadable);
+        if (std::any_of(fs::begin(entries), fs::end(entries),
+                        [](const auto& entry) { return looksLikeWeights(entry.path().filename().string()); })) {
+            inner.push_back(name);
+        }
+    }
+    failAt(folder, "it holds no weights; {}.",
+           inner.empty() ? "open a folder with safetensors, PyTorch, GGUF or NumPy files"
+                         : fmt::format("open one of the folders in it that do ({})", listSome(inner)));
+}
+
+} // namespace
+
+fs::path chooseWeights(const fs::path& folder, std::string_view openedBy, Container& container) {
+    std::vector<std::string> sets = setsIn(folder);
+    if (sets.empty()) {
+        failWithoutWeights(folder);
+    }
+    std::ranges::stable_sort(sets, {}, [&](const std::string& name) { return preferenceOf(name, openedBy); });
+    if (sets.size() > 1) {
+        container.warnings.push_back(
+            fmt::format("The folder has {} sets of weights; {} is the one counted, and not {}.", sets.size(), sets[0],
+                        listSome({sets.begin() + 1, sets.end()})));
+    }
+    return folder / sets[0];
+}
+
+void findSideFiles(const fs::path& folder, const fs::path& weights, Container& container) {
+    const auto isSideFile = [&](const fs::path& path) {
+        std::error_code unreadable;
+        return fs::is_regular_file(path, unreadable) && path != weights;
+    };
+    for (const std::string& name : namesIn(folder)) {
+        const fs::path path = folder / name;
+        if (isSideFile(path) && !looksLikeWeights(name)) {
+            container.sideFiles[name] = {path};
+        }
+        if (std::error_code unreadable; isModelSubfolderName(name) && fs::is_directory(path, unreadable)) {
+            for (const std::string& inner : namesIn(path)) {
+                if (isSideFile(path / inner)) {
+                    container.sideFiles[(fs::path(name) / inner).string()] = {path / inner};
+                }
+            }
+        }
+    }
+    // Where a folder holds two models, each config goes with its own weights.
+    if (!isAdapterWeightsName(weights.filename().string())) {
+        container.sideFiles.erase(adapterConfigFileName);
+    }
+    if (container.format == "meta") {
+        container.sideFiles.erase(configFileName);
+    }
+}
+
+} // namespace ws

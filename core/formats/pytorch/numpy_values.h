@@ -1,0 +1,23 @@
+#pragma once
+
+#include "formats/pytorch/pickle.h"
+#include "tensor/tensor.h"
+
+#include <unordered_map>
+
+namespace ws {
+
+/// Reads the NumPy arrays that a pickle holds within itself.
+class PickledArrays {
+public:
+    /// Null unless `value` is an array of numbers.
+    TensorPtr read(const PickleValue& value);
+
+private:
+    TensorPtr bytesIn(const PickleValue& data);
+
+    /// Many arrays can name one string of bytes, which is copied once.
+    std::unordered_map<const PickleValue*, TensorPtr> copies_;
+};
+
+} // namespace ws

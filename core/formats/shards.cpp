@@ -1,0 +1,133 @@
+#include "formats/shards.h"
+
+#include "base/fast_json.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "formats/folder_names.h"
+#include "formats/format.h"
+
+#include <unordered_set>
+
+namespace ws {
+namespace {
+
+/// The tensors that an index puts in each shard. The names are views of the parsed text.
+class ShardIndex {
+public:
+    explicit ShardIndex(const fs::path& path) : document_(readTextFile(path), path) {
+        simdjson::dom::object weightMap;
+        if (document_.root()["weight_map"].get(weightMap) != simdjson::SUCCESS) {
+            failDamaged(path, "it has no weight_map");
+        }
+        if (static_cast<int64_t>(weightMap.size()) > limits::tensors) {
+            failAt(path, "it passes the limit of {} tensors; open a part of the model.", formatCount(limits::tensors));
+        }
+        for (const auto [tensor, value] : weightMap) {
+            std::string_view shard;
+            if (value.get(shard) != simdjson::SUCCESS || !staysInFolder(shard)) {
+                failDamaged(path, "it puts '{}' in '{}', which is no file of this folder", tensor, shard);
+            }
+            shards_[shard].push_back(tensor);
+        }
+    }
+
+    const std::map<std::string_view, std::vector<std::string_view>>& shards() const { return shards_; }
+
+private:
+    FastJson document_;
+    std::map<std::string_view, std::vector<std::string_view>> shards_;
+};
+
+} // namespace
+
+bool isMissing(const fs::path& path) {
+    std::error_code unreadable;
+    return fs::status(path, unreadable).type() == fs::file_type::not_found;
+}
+
+void noteMissingShards(Container& container, const fs::path& namedBy, const std::vector<std::string>& names) {
+    if (!names.empty()) {
+        const bool isOne = names.size() == 1;
+        container.damage.insert(container.damage.begin(),
+                                fmt::format("{}: the {} {} {} missing; download {} into the same folder.",
+                                            namedBy.string(), isOne ? "shard" : "shards", listSome(names),
+                                            isOne ? "is" : "are", isOne ? "it" : "them"));
+    }
+}
+
+void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoint) {
+    Container& container = checkpoint.container;
+    container.shardIndex = indexPath;
+    const ShardIndex index(indexPath);
+    std::vector<std::string> missing;
+    std::vector<std::string> unlisted;
+    for (const auto& [shard, names] : index.shards()) {
+        const fs::path path = indexPath.parent_path() / shard;
+        if (isMissing(path)) {
+            missing.emplace_back(shard);
+            continue;
+        }
+        const auto first = std::ssize(checkpoint.tensors);
+        const bool isWhole = readFileOfSet(job, path, checkpoint);
+        std::unordered_set<std::string_view> expected(names.begin(), names.end());
+        const auto strays = std::remove_if(checkpoint.tensors.begin() + std::min(first, std::ssize(checkpoint.tensors)),
+                                           checkpoint.tensors.end(), [&](const StoredTensor& tensor) {
+                                               const bool isStray = expected.erase(tensor.name) == 0;
+                                               if (isStray) {
+                                                   unlisted.push_back(tensor.name);
+                                               }
+                                               return isStray;
+                                           });
+        checkpoint.tensors.erase(strays, checkpoint.tensors.end());
+        if (isWhole && !expected.empty()) {
+            container.damage.push_back(
+                fmt::format("{}: the index is stale, since {} does not hold '{}'; download the model again.",
+                            indexPath.string(), shard, *std::ranges::min_element(expected)));
+        }
+    }
+    noteMissingShards(container, indexPath, missing);
+    if (!unlisted.empty()) {
+        container.warnings.push_back(fmt::format(
+            "The shards hold tensors that the index does not put there, which are left out: {}.", listSome(unlisted)));
+    }
+}
+
+fs::path indexListing(const fs::path& shard) {
+    const fs::path folder = folderOf(shard);
+    for (const std::string& name : namesIn(folder)) {
+        if (isIndexName(name) && ShardIndex(folder / name).shards().contains(shard.filename().string())) {
+            return folder / name;
+        }
+    }
+    return {};
+}
+
+void completeNumberedSet(Job& job, Checkpoint& checkpoint) {
+    const fs::path given = checkpoint.container.weightFiles.front()->path();
+    const std::optional<NumberedName> numbered = NumberedName::parse(given.filename().string());
+    if (!numbered || numbered->count <= 1) {
+        return;
+    }
+    const auto pathOf = [&](int64_t number) { return given.parent_path() / numbered->nameOf(number); };
+    // A few writers count their shards from zero.
+    const int64_t first = isMissing(pathOf(0)) ? 1 : 0;
+    const int64_t last = numbered->count - (first == 0 && isMissing(pathOf(numbered->count)) ? 1 : 0);
+    std::vector<std::string> missing;
+    for (int64_t number = first; number <= last; ++number) {
+        if (isMissing(pathOf(number))) {
+            missing.push_back(numbered->nameOf(number));
+        } else if (number != numbered->number) {
+            readFileOfSet(job, pathOf(number), checkpoint);
+        }
+    }
+    if (missing.empty()) {
+        checkpoint.container.warnings.emplace_back("No index lists these shards, so they were found by their numbers.");
+    } else if (checkpoint.container.path == given && checkpoint.container.weightFiles.size() == 1) {
+        checkpoint.container.doubt(fmt::format("{} is one shard of {}, so the counts cover this shard alone.",
+                                               given.filename().string(), numbered->count));
+    } else {
+        noteMissingShards(checkpoint.container, checkpoint.container.path, missing);
+    }
+}
+
+} // namespace ws

@@ -1,0 +1,23 @@
+#pragma once
+
+// A model in several files, each of which holds whole tensors.
+
+#include "formats/checkpoint.h"
+
+namespace ws {
+
+/// Reads the tensors that the index lists, from the shards where it puts them.
+void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoint);
+
+/// The index beside a shard that lists it. Empty if there is none.
+fs::path indexListing(const fs::path& shard);
+
+/// If `checkpoint` holds one shard that no index lists, adds the others by their numbers, or else warns.
+void completeNumberedSet(Job& job, Checkpoint& checkpoint);
+
+/// True for a link that leads nowhere too.
+bool isMissing(const fs::path& path);
+
+void noteMissingShards(Container& container, const fs::path& namedBy, const std::vector<std::string>& names);
+
+} // namespace ws

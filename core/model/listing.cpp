@@ -1,0 +1,43 @@
+#include "model/listing.h"
+
+#include <unordered_map>
+
+namespace ws {
+
+ModelPtr asStored(const Model& model) {
+    Model stored = model;
+    stored.weights.clear();
+    for (const Weight& weight : model.weights) {
+        const std::vector<StoredTensor>* parts = weight.packing    ? &weight.packing->parts
+                                                 : weight.encoding ? &weight.encoding->parts
+                                                                   : nullptr;
+        if (parts == nullptr || parts->empty()) {
+            stored.weights.push_back(weight);
+            continue;
+        }
+        for (const StoredTensor& part : *parts) {
+            stored.weights.push_back({"stored:" + partName(weight.id, part.name), partName(weight.name, part.name),
+                                      Role::Part, part.values, part.values});
+        }
+    }
+    std::ranges::sort(stored.weights, naturalLess, &Weight::name);
+    return std::make_shared<const Model>(std::move(stored));
+}
+
+ModelPtr withEdits(const Model& listing, const Model& source, const Model& edited) {
+    std::unordered_map<std::string_view, const Weight*> changed;
+    for (size_t index = 0; index < source.weights.size(); ++index) {
+        if (source.weights[index].values->key() != edited.weights[index].values->key()) {
+            changed.emplace(source.weights[index].id, &edited.weights[index]);
+        }
+    }
+    Model shown = listing;
+    for (Weight& weight : shown.weights) {
+        if (const auto found = changed.find(weight.id); found != changed.end()) {
+            weight = *found->second;
+        }
+    }
+    return std::make_shared<const Model>(std::move(shown));
+}
+
+} // namespace ws

@@ -1,0 +1,36 @@
+// bitsandbytes' LLM.int8 keeps int8 codes under the weight's name, and each row's largest magnitude in `SCB`.
+
+#include "model/packed/assembly.h"
+
+namespace ws {
+namespace {
+
+std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
+    const std::string& name = tensor.name;
+    const bool isCodes = tensor.values->dtype() == DType::I8 && lastPart(name) == "weight" &&
+                         (isTrue(member(settings.config, "load_in_8bit")) || pool.find(siblingOf(name, "SCB")) ||
+                          pool.find(siblingOf(name, "weight_format")));
+    return isCodes ? name : "";
+}
+
+TensorPtr decode(Assembly& assembly) {
+    const TensorPtr codes = assembly.part("");
+    assembly.packing().type = "llm_int8";
+    assembly.setShape(codes->shape());
+    const TensorPtr maxima = assembly.scales("SCB");
+    assembly.require(codes->shape().size() == 2 && maxima->shape() == Shape{codes->shape()[0]},
+                     "its scales do not fit its shape");
+    // Old releases could save the codes in the tiled order of a GPU's kernels.
+    const TensorPtr order = assembly.optionalPart("weight_format");
+    assembly.require(!order || (order->elements() == 1 && readAllIntegers(assembly.job(), *order).front() == 0),
+                     "its codes are tiled for a GPU");
+    Scaling scaling = assembly.scalingBy(maxima);
+    scaling.factor = 1.0F / 127;
+    return scaledTensor(codes, scaling);
+}
+
+} // namespace
+
+const Scheme llmInt8Scheme{weightOf, {"", "SCB", "weight_format"}, decode};
+
+} // namespace ws

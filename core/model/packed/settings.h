@@ -1,0 +1,32 @@
+#pragma once
+
+#include "model/model.h"
+
+#include <set>
+
+namespace ws {
+
+/// What a model's configs say of its quantization. Shapes settle most things, and these the rest.
+struct QuantizationSettings {
+    Json config;        ///< The `quantization_config`, or an empty object
+    std::string method; ///< Its `quant_method`. Empty if there is none.
+    /// The type that the model computes in, if it is stated.
+    std::optional<DType> modelType{};
+    /// Every group or block size that is named for any layer, down the rows and along them.
+    std::set<int64_t> rowGroups{};
+    std::set<int64_t> columnGroups{};
+    std::set<int64_t> bitWidths{};
+
+    static QuantizationSettings of(const Model& model);
+
+    /// The name of a quantization whose tensors would be misread as those of a known scheme. Empty if none.
+    std::string foreignMethod() const;
+};
+
+/// The safetensors metadata key under which a lone file keeps its `quantization_config`.
+inline constexpr const char* quantizationMetadataKey = "weightscope.quantization";
+
+/// The files in which AutoGPTQ and AutoAWQ kept their settings before the model's config did.
+inline constexpr std::array quantizationFileNames{"quantize_config.json", "quant_config.json"};
+
+} // namespace ws

@@ -1,0 +1,41 @@
+#pragma once
+
+// What the two sources have in common: a decoder's hyperparameters, and the table of its tensors.
+
+#include "model/translation/translation.h"
+
+namespace ws {
+
+/// Thrown with a translation's refusal.
+struct Untranslatable : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> reason, Args&&... args) {
+    throw Untranslatable(fmt::format(reason, std::forward<Args>(args)...));
+}
+
+struct Decoder {
+    std::string type; ///< transformers' `model_type`
+    int64_t hidden = 0;
+    int64_t layers = 0;
+    int64_t heads = 0;
+    int64_t keyValueHeads = 0;
+    int64_t headSize = 0;
+    int64_t context = 0;
+    double normEpsilon = 0;
+    double ropeBase = 10'000;
+    Json settings = Json::object(); ///< Further keys of the config
+};
+
+Decoder describeMeta(const Model& model, Translation& translation);
+Decoder describeGguf(Job& job, const Model& model, Translation& translation);
+
+/// Llama 3.1's stretching of the rotary frequencies, as a config has it.
+Json llama3RopeScaling(double factor);
+
+/// Checks that the model has exactly the tensors of such a decoder, in their shapes.
+Json configFor(const Model& model, const Decoder& decoder);
+
+} // namespace ws

@@ -1,0 +1,182 @@
+#include "tensor/quantized.h"
+
+#include "base/scratch.h"
+
+#include <array>
+#include <cstring>
+
+namespace ws {
+namespace {
+
+constexpr int64_t wordBits = 32;
+
+struct Unpacker {
+    Reader words;
+    int64_t wordsPerRow;
+    int64_t bits;
+    int64_t columns;
+    CodeOrder order;
+
+    int64_t bitOf(int64_t element) const {
+        return element / columns * wordsPerRow * wordBits + element % columns * bits;
+    }
+
+    void operator()(Range range, std::byte* out) const {
+        const int64_t firstWord = bitOf(range.first) / wordBits;
+        const int64_t wordCount = ceilDiv(bitOf(range.end() - 1) + bits, wordBits) - firstWord;
+        // One more word, since every code is cut from two neighbouring bytes.
+        const Scratch stream((wordCount + 1) * int64_t{sizeof(uint32_t)});
+        words.values({firstWord, wordCount}, stream.data());
+        stream.data<uint32_t>()[wordCount] = 0;
+        const uint8_t* bytes = stream.data<uint8_t>();
+        const unsigned mask = (1U << bits) - 1;
+        for (int64_t element = range.first; element < range.end();) {
+            const int64_t rowEnd = std::min(range.end(), element + columns - element % columns);
+            for (int64_t bit = bitOf(element) - firstWord * wordBits; element < rowEnd; ++element, bit += bits) {
+                const int64_t slot = bit % wordBits / 4;
+                const int64_t at = order == CodeOrder::LowestFirst ? bit : bit + 4 * (slot / 2 + slot % 2 * 4 - slot);
+                *out++ = static_cast<std::byte>(
+                    static_cast<unsigned>(bytes[at / 8] | bytes[at / 8 + 1] << 8) >> at % 8 & mask);
+            }
+        }
+    }
+};
+
+class Scaler {
+public:
+    Scaler(Job& job, const Tensor& codes, const Scaling& scaling)
+        : scaling_(scaling), shape_(codes.shape()), codeType_(codes.dtype()), codes_(codes.prepare(job)),
+          scales_(scaling.scales->prepare(job)), zeros_(scaling.zeros ? scaling.zeros->prepare(job) : Reader()),
+          groups_(scaling.groupOfColumn ? scaling.groupOfColumn->prepare(job) : Reader()),
+          groupsPerRow_(scaling.groupOfColumn ? scaling.scales->shape().back()
+                                              : ceilDiv(shape_.back(), scaling.group.back())) {}
+
+    void read(Range range, float* out) const {
+        const int64_t columns = shape_.back();
+        std::vector<int64_t> firstScales;
+        for (int64_t row = range.first / columns; row * columns < range.end(); ++row) {
+            firstScales.push_back(firstScaleOf(row));
+        }
+        const auto [lowest, highest] = std::ranges::minmax(firstScales);
+        const Range needed{lowest, highest - lowest + groupsPerRow_};
+        const Scratch codeMemory(range.count * int64_t{sizeof(double)});
+        const Scratch scaleMemory(checkedMul(needed.count, 2 * sizeof(double)));
+        auto* codes = codeMemory.data<double>();
+        auto* scales = scaleMemory.data<double>();
+        double* zeros = scales + needed.count;
+        readDoubles(codes_, codeType_, range, codes);
+        readDoubles(scales_, scaling_.scales->dtype(), needed, scales);
+        if (scaling_.zeros) {
+            readDoubles(zeros_, scaling_.zeros->dtype(), needed, zeros);
+        }
+        for (double& zero : std::span(zeros, static_cast<size_t>(needed.count))) {
+            zero = scaling_.commonZero + (scaling_.zeros ? zero : 0);
+        }
+        const std::vector<int64_t> chosen = chosenGroups();
+        const int64_t width = chosen.empty() ? scaling_.group.back() : 1;
+        int64_t done = 0;
+        for (const int64_t firstScale : firstScales) {
+            for (int64_t column = (range.first + done) % columns; column < columns && done < range.count;) {
+                const int64_t group =
+                    firstScale - lowest + (chosen.empty() ? column / width : chosen[static_cast<size_t>(column)]);
+                const int64_t count =
+                    chosen.empty() ? std::min({width - column % width, columns - column, range.count - done}) : 1;
+                for (const int64_t end = done + count; done < end; ++done) {
+                    out[done] = static_cast<float>((codes[done] - zeros[group]) * scales[group]) * scaling_.factor;
+                }
+                column += count;
+            }
+        }
+    }
+
+private:
+    int64_t firstScaleOf(int64_t row) const {
+        int64_t first = 0;
+        int64_t stride = groupsPerRow_;
+        for (size_t dim = shape_.size() - 1; dim-- > 0; row /= shape_[dim]) {
+            first += row % shape_[dim] / scaling_.group[dim] * stride;
+            stride *= ceilDiv(shape_[dim], scaling_.group[dim]);
+        }
+        return first;
+    }
+
+    /// Read for each chunk and not kept: an export holds the readers of all a model's weights at once.
+    std::vector<int64_t> chosenGroups() const {
+        if (!scaling_.groupOfColumn) {
+            return {};
+        }
+        std::vector<int64_t> groups = readIntegers(groups_, scaling_.groupOfColumn->dtype(), {0, shape_.back()});
+        if (std::ranges::any_of(groups, [&](int64_t group) { return group < 0 || group >= groupsPerRow_; })) {
+            throw Error(scaling_.badGroup);
+        }
+        return groups;
+    }
+
+    Scaling scaling_;
+    Shape shape_;
+    DType codeType_;
+    Reader codes_;
+    Reader scales_;
+    Reader zeros_;
+    Reader groups_;
+    int64_t groupsPerRow_;
+};
+
+Key keyOf(const TensorPtr& tensor) {
+    return tensor ? tensor->key() : Key();
+}
+
+} // namespace
+
+TensorPtr unpackedCodes(TensorPtr words, int bits, int64_t columns, CodeOrder order) {
+    Shape shape = words->shape();
+    shape.back() = columns;
+    const Key key = makeKey("codes", words->key(), bits, columns, order);
+    return makeTensor(DType::U8, shape, key, [words = std::move(words), bits, columns, order](Job& job) {
+        return Reader{Unpacker{words->prepare(job), words->shape().back(), bits, columns, order}};
+    });
+}
+
+TensorPtr scaledTensor(TensorPtr codes, Scaling scaling) {
+    const Shape shape = codes->shape();
+    for (int64_t& size : scaling.group) {
+        size = std::max<int64_t>(size, 1);
+    }
+    const Key key = makeKey("scaled", codes->key(), scaling.group, scaling.scales->key(), keyOf(scaling.zeros),
+                            scaling.commonZero, scaling.factor, keyOf(scaling.groupOfColumn));
+    return makeTensor(DType::F32, shape, key, [codes = std::move(codes), scaling = std::move(scaling)](Job& job) {
+        const auto scaler = std::make_shared<const Scaler>(job, *codes, scaling);
+        return Reader{[scaler](Range range, std::byte* out) { scaler->read(range, reinterpret_cast<float*>(out)); }};
+    });
+}
+
+TensorPtr blockDecodedTensor(TensorPtr bytes, Shape shape, std::string_view type, const BlockCodec& codec) {
+    const Key key = makeKey("blocks", bytes->key(), shape, type);
+    return makeTensor(DType::F32, std::move(shape), key, [bytes = std::move(bytes), codec](Job& job) {
+        return Reader{[stored = bytes->prepare(job), codec](Range range, std::byte* out) {
+            const int64_t firstBlock = range.first / codec.elements;
+            const int64_t blocks = ceilDiv(range.end(), codec.elements) - firstBlock;
+            const Scratch packed(blocks * codec.bytes);
+            const Scratch decoded(blocks * codec.elements * int64_t{sizeof(float)});
+            stored.values({firstBlock * codec.bytes, blocks * codec.bytes}, packed.data());
+            for (int64_t block = 0; block < blocks; ++block) {
+                codec.decode(packed.data<uint8_t>() + block * codec.bytes,
+                             decoded.data<float>() + block * codec.elements);
+            }
+            std::memcpy(out, decoded.data<float>() + range.first % codec.elements,
+                        static_cast<size_t>(range.count) * sizeof(float));
+        }};
+    });
+}
+
+float e2m1(unsigned code) {
+    constexpr std::array<float, 8> magnitudes{0, 0.5, 1, 1.5, 2, 3, 4, 6};
+    return (code & 8) != 0 ? -magnitudes[code & 7] : magnitudes[code & 7];
+}
+
+const BlockCodec float4Pairs{2, 1, [](const uint8_t* block, float* out) {
+                                 out[0] = e2m1(block[0] & 15U);
+                                 out[1] = e2m1(block[0] >> 4U);
+                             }};
+
+} // namespace ws
