@@ -49,6 +49,8 @@ if(WEIGHTSCOPE_WINDOW)
     target_link_libraries(test_window PRIVATE ws_views)
 endif()
 
+add_subdirectory(fuzz)
+
 if(WEIGHTSCOPE_PYTHON)
     add_test(NAME reference COMMAND "${WEIGHTSCOPE_PYTHON}" -m pytest -q WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
     set_tests_properties(reference PROPERTIES ENVIRONMENT "WEIGHTSCOPE_BUILD=${PROJECT_BINARY_DIR}" TIMEOUT 2400)

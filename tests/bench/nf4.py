@@ -3,50 +3,27 @@
 The model is Llama-shaped, with 483 million bfloat16 weights, and is read from a warm page cache. The exit
 status is 1 if a target is missed.
 
-usage: ./dev bench [--runs N]
+usage: ./dev bench nf4 [--runs N]
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import bitsandbytes
 import torch
+from measure import run_process, verdict
 from safetensors.torch import load_file
 from transformers import LlamaConfig, LlamaForCausalLM
 
 SPEED_RATIO_TARGET = 12
 MEMORY_TARGET_MB = 300
 INSPECT_TARGET_MS = 20
-
-# A child's peak memory starts at its parent's, so a small Python stands between this one and the program.
-MEASURE = """
-import json, os, sys, time
-quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(json.dumps([time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6]))
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
-
-
-@dataclass
-class Run:
-    seconds: float
-    peak_mb: float
-
-
-def run_process(*command: str | Path) -> Run:
-    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *command], check=True, stdout=subprocess.PIPE)
-    return Run(*json.loads(done.stdout))
 
 
 def make_model(folder: Path) -> None:
@@ -118,9 +95,7 @@ def main() -> int:
         (f"peak memory {peak_mb:.0f} MB (target {MEMORY_TARGET_MB})", peak_mb < MEMORY_TARGET_MB),
         (f"inspect {inspect_ms:.1f} ms (target {INSPECT_TARGET_MS})", inspect_ms < INSPECT_TARGET_MS),
     ]
-    for text, met in results:
-        print("met   " if met else "MISSED", text)
-    return 0 if all(met for _, met in results) else 1
+    return verdict(results)
 
 
 if __name__ == "__main__":

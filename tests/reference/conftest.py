@@ -16,13 +16,21 @@ def plain_bitsandbytes_layout(monkeypatch):
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
 
 
+@pytest.fixture(scope="session")
+def download():
+    def folder_of(name):
+        try:
+            return snapshot_download(
+                name, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"]
+            )
+        except OSError as error:
+            if os.environ.get("CI") and "SmolLM2" not in name:
+                raise
+            pytest.skip(f"{name} could not be downloaded: {error}")
+
+    return folder_of
+
+
 @pytest.fixture(scope="session", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
-def real_model(request):
-    try:
-        return snapshot_download(
-            request.param, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"]
-        )
-    except OSError as error:
-        if os.environ.get("CI") and "distilgpt2" in request.param:
-            raise
-        pytest.skip(f"{request.param} could not be downloaded: {error}")
+def real_model(request, download):
+    return download(request.param)

@@ -8,7 +8,9 @@ from pathlib import Path
 import bitsandbytes
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from safetensors.torch import load_file, save_file
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEIGHTSCOPE_BUILD", ROOT / "build/release"))
@@ -16,9 +18,9 @@ PROGRAM = BUILD / "bin/weightscope"
 SAMPLE = ROOT / "resources/sample"
 
 
-def run(*args, status=0, **options):
+def run(*args, status=0, prefix=(), **options):
     done = subprocess.run(
-        [PROGRAM, *map(str, args)], capture_output=True, text=True, check=False, timeout=300, **options
+        [*prefix, PROGRAM, *map(str, args)], capture_output=True, text=True, check=False, timeout=300, **options
     )
     assert done.returncode == status, done.stderr
     return done
@@ -32,13 +34,60 @@ def tensors_of(document):
     return {tensor["name"]: tensor for tensor in document["tensors"]}
 
 
-def dump(path, name, scratch):
-    run("dump", path, name, "-o", scratch / "dump.npy", "--force")
+def dump(path, name, scratch, *options):
+    run("dump", path, name, "-o", scratch / "dump.npy", "--force", *options)
     return torch.from_numpy(np.load(scratch / "dump.npy"))
 
 
 def assert_same(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def assert_reads(path, expected, scratch, *options):
+    """The checkpoint lists exactly these tensors, and every value of each is theirs."""
+    listed = tensors_of(report("inspect", path, *options))
+    assert listed.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert listed[name]["shape"] == list(tensor.shape), name
+        widened = tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
+        assert_same(dump(path, name, scratch, *options), widened.detach())
+
+
+def counts_of(*args):
+    counts = report("inspect", *args)["parameters"]
+    for grouping in ("by_role", "by_type", "by_module"):
+        assert sum(share["parameters"] for share in counts[grouping]) == counts["total"]
+        assert sum(share["trainable"] for share in counts[grouping]) == counts["trainable"]
+    return counts
+
+
+def total_of(model):
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def small_network():
+    return nn.Sequential(nn.Conv2d(3, 4, 3, bias=False), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 5))
+
+
+def small_decoder(kind="llama", **settings):
+    """Its weights are large enough for a wrong row order to change the logits."""
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "vocab_size": 96}
+    sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32, "max_position_embeddings": 16384}
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | settings)).eval()
+    for parameter in model.parameters():
+        parameter.data.normal_(std=0.2)
+    return model
+
+
+def logits_of(model):
+    with torch.no_grad():
+        return model(torch.arange(3, 43).unsqueeze(0)).logits
+
+
+def edit_safetensors(path, change):
+    tensors = load_file(path)
+    change(tensors)
+    save_file({name: tensor.clone() for name, tensor in tensors.items()}, path, {"format": "pt"})
 
 
 def load_whole(folder, model_class=AutoModelForCausalLM):

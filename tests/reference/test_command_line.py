@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
     [
         "insepct",
         "inspect",
-        "inspect MODEL --base other",
+        "inspect MODEL --no-such-option",
         "inspect MODEL --threads 0",
         "convert MODEL",
         "convert MODEL --dry-run --dtype f8",

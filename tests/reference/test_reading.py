@@ -2,12 +2,10 @@
 
 import argparse
 import os
-import random
-import subprocess
 
 import pytest
 import torch
-from harness import PROGRAM, assert_same, dump, report, run, tensors_of
+from harness import assert_same, dump, report, run, small_network, tensors_of
 from safetensors.torch import load_file, save_file
 from torch import nn
 
@@ -21,10 +19,6 @@ def every_bit_pattern(dtype):
     if dtype.itemsize > 2:
         return torch.randint(0, 256, (3, 50 * dtype.itemsize), dtype=torch.uint8).view(dtype)
     return torch.arange(256**dtype.itemsize).to(torch.int16 if dtype.itemsize == 2 else torch.uint8).view(dtype)
-
-
-def small_network():
-    return nn.Sequential(nn.Conv2d(3, 4, 3, bias=False), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 5))
 
 
 @pytest.mark.parametrize("save", [save_file, torch.save])
@@ -56,12 +50,13 @@ def test_views_in_nested_containers(protocol, tmp_path):
     assert "epoch, args" in run("convert", tmp_path / "a.pt", "-o", tmp_path / "a.safetensors").stderr
 
 
-def test_a_pickled_module_is_counted_by_its_flags(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_pickled_module_is_counted_by_its_flags(zipped, tmp_path):
     network = small_network()
     network[0].requires_grad_(False)
     network.register_buffer("scale", torch.ones(9))
     network.register_buffer("cache", torch.ones(9), persistent=False)
-    torch.save(network, tmp_path / "module.pt")
+    torch.save(network, tmp_path / "module.pt", _use_new_zipfile_serialization=zipped)
     found = report("inspect", tmp_path / "module.pt")
     assert tensors_of(found).keys() == network.state_dict().keys()
     assert found["parameters"]["total"] == sum(p.numel() for p in network.parameters())
@@ -106,44 +101,21 @@ def test_a_pickle_is_named_and_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("odd", [torch.eye(3).to_sparse(), torch.ones(2, dtype=torch.complex64).conj()])
-def test_a_tensor_that_is_not_read_blocks_the_export(odd, tmp_path):
-    torch.save({"dense": torch.ones(2), "odd": odd}, tmp_path / "a.pt")
-    assert report("inspect", tmp_path / "a.pt")["parameters"]["exact"] is False
-    assert "(odd)" in run("convert", tmp_path / "a.pt", "-o", tmp_path / "a.safetensors", status=1).stderr
+def test_a_tensor_that_is_not_decoded_is_counted_and_blocks_the_export(tmp_path):
+    odd = {"conjugate": torch.ones(2, dtype=torch.complex64).conj(), "meta": torch.empty(3, 4, device="meta")}
+    torch.save({"dense": torch.ones(2)} | odd, tmp_path / "a.pt")
+    found = report("inspect", tmp_path / "a.pt", "--stats")
+    assert found["parameters"]["total"] == 16
+    assert {name for name, tensor in tensors_of(found).items() if tensor["stats"] is None} == odd.keys()
+    assert "not decoded" in run("convert", tmp_path / "a.pt", "-o", tmp_path / "a.safetensors", status=1).stderr
 
 
 def test_a_pickle_with_billions_of_paths_is_refused(tmp_path):
-    nest = [1]
+    nest = [torch.ones(1)]
     for _ in range(40):
         nest = [nest, nest]
     torch.save(nest, tmp_path / "a.pt")
     assert "nests or repeats" in run("inspect", tmp_path / "a.pt", status=1).stderr
-
-
-@pytest.mark.parametrize("save", [save_file, torch.save])
-def test_mutated_files_never_crash(save, tmp_path):
-    torch.serialization.set_crc32_options(False)  # Else the checksum would shield the pickle reader.
-    try:
-        save({"a.weight": torch.randn(3, 2), "b": torch.arange(3)}, tmp_path / "whole")
-    finally:
-        torch.serialization.set_crc32_options(True)
-    whole, generator, statuses = (tmp_path / "whole").read_bytes(), random.Random(0), set()
-    for _ in range(300):
-        mutated = bytearray(whole)
-        for _ in range(generator.randint(1, 3)):
-            mutated[generator.randrange(generator.choice([min(350, len(whole)), len(whole)]))] = generator.randrange(
-                256
-            )
-        (tmp_path / "mutated").write_bytes(mutated)
-        done = subprocess.run(
-            [PROGRAM, "inspect", tmp_path / "mutated", "--stats"], capture_output=True, check=False, timeout=60
-        )
-        statuses.add(done.returncode)
-        assert done.returncode == 0 or done.stderr.splitlines()[-1].startswith(f"error: {tmp_path}".encode()), (
-            done.stderr
-        )
-    assert statuses == {0, 1}
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])

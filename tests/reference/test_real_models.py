@@ -9,15 +9,18 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from harness import (
     BUILD,
     assert_same,
     assert_same_packing,
     continuation,
+    counts_of,
     load_whole,
     quantized_by_bitsandbytes,
     report,
     run,
+    total_of,
 )
 
 PROMPT = "The capital of France is"
@@ -27,10 +30,22 @@ def assert_generates_text(folder):
     assert len(re.findall(r"\b[a-z]{2,}\b", continuation(folder, PROMPT))) >= 3
 
 
-def test_counts(real_model):
-    total = sum(parameter.numel() for parameter in load_whole(real_model).parameters())
-    counts = report("inspect", real_model)["parameters"]
-    assert (counts["total"], counts["trainable"]) == (total, total)
+@pytest.mark.parametrize(
+    ("name", "model_class"),
+    [
+        ("distilbert/distilgpt2", "AutoModelForCausalLM"),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"),
+        ("google-bert/bert-base-uncased", "AutoModelForPreTraining"),
+        ("google-t5/t5-small", "AutoModelForSeq2SeqLM"),
+        ("google/vit-base-patch16-224", "AutoModelForImageClassification"),
+        ("microsoft/resnet-50", "AutoModelForImageClassification"),
+        ("openai/whisper-tiny", "AutoModelForSpeechSeq2Seq"),
+    ],
+)
+def test_counts(name, model_class, download):
+    total = total_of(load_whole(download(name), getattr(transformers, model_class)))
+    counts = counts_of(download(name))
+    assert (counts["total"], counts["trainable"], counts["exact"]) == (total, total, True)
 
 
 def test_a_downloaded_model_opens_by_name(real_model):

@@ -1,0 +1,39 @@
+"""Times a whole process, and takes its peak memory."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+# A child's peak memory starts at its parent's, so a small Python stands between this one and the program.
+MEASURE = """
+import json, os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(json.dumps([time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6]))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mb: float
+    errors: str
+
+
+def run_process(*command: str | Path, status: int = 0) -> Run:
+    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *command], check=False, capture_output=True, text=True)
+    if done.returncode != status:
+        sys.exit(f"{command} ended with status {done.returncode}: {done.stderr}")
+    seconds, peak_mb = json.loads(done.stdout)
+    return Run(seconds, peak_mb, done.stderr)
+
+
+def verdict(results: list[tuple[str, bool]]) -> int:
+    """Prints each result with whether its target is met, and returns the exit status."""
+    for text, met in results:
+        print("met   " if met else "MISSED", text)
+    return 0 if all(met for _, met in results) else 1
