@@ -13,5 +13,6 @@ cp -r "$root/build/release/"{lib,share} "$stage"
 install -D "$root/build/release/tests/test_window" "$stage/bin/test_window"
 
 WINDOW_TEST_MODEL=$model WINDOW_TEST_OUTPUT=$stage QT_QPA_PLATFORM=xcb \
-    xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" "$stage/bin/test_window" theWholeJob
-cp "$stage/"{start,pruned,recipe,export,hardware}.png "$root/docs/images"
+    xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" "$stage/bin/test_window" theWholeJob \
+    anAdapterTakesItsBaseAndModulesCanBeFrozen
+cp "$stage/"{start,adapter,pruned,recipe,export,hardware}.png "$root/docs/images"

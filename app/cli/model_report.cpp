@@ -30,14 +30,20 @@ Json toJson(const std::optional<Statistics>& found) {
             {"infs", found->infinities}};
 }
 
+std::string jsonString(const std::string& text) {
+    const bool isPlain =
+        std::ranges::all_of(text, [](char c) { return c >= ' ' && c < '\x7f' && c != '"' && c != '\\'; });
+    return isPlain ? '"' + text + '"' : compactJson(text);
+}
+
 /// Written directly, since a document of a hundred thousand objects takes longer to build than the model to open.
-void appendJson(std::string& out, const Weight& weight, const std::optional<Statistics>* statistics) {
-    fmt::format_to(std::back_inserter(out),
+void appendJson(fmt::memory_buffer& out, const Weight& weight, const std::optional<Statistics>* statistics) {
+    fmt::format_to(fmt::appender(out),
                    R"({{"name": {}, "shape": [{}], "dtype": {}, "bytes": {}, "bits": {}, "role": "{}", "nested": {})",
-                   compactJson(weight.name), fmt::join(weight.values->shape(), ", "), compactJson(weight.typeName()),
+                   jsonString(weight.name), fmt::join(weight.values->shape(), ", "), jsonString(weight.typeName()),
                    weight.storedBytes(), bitsOf(weight), roleName(weight.role), weight.isNested());
     const auto add = [&](const char* key, const Json& value) {
-        fmt::format_to(std::back_inserter(out), R"(, "{}": {})", key, compactJson(value));
+        fmt::format_to(fmt::appender(out), R"(, "{}": {})", key, compactJson(value));
     };
     if (weight.encoding && !weight.isQuantized()) {
         add("layout", weight.encoding->type);
@@ -54,7 +60,7 @@ void appendJson(std::string& out, const Weight& weight, const std::optional<Stat
     if (statistics != nullptr) {
         add("stats", toJson(*statistics));
     }
-    out += '}';
+    out.push_back('}');
 }
 
 Json countsJson(const Model& model) {
@@ -145,9 +151,12 @@ std::string ModelReport::json() const {
     out += "  \"tensors\": [";
     for (size_t index = 0; index < listed->weights.size(); ++index) {
         out += index == 0 ? "\n    " : ",\n    ";
-        appendJson(out, listed->weights[index], statistics.empty() ? nullptr : &statistics[index]);
+        fmt::memory_buffer entry;
+        appendJson(entry, listed->weights[index], statistics.empty() ? nullptr : &statistics[index]);
+        out.append(entry.data(), entry.size());
     }
-    return out + "\n  ]\n}\n";
+    out += "\n  ]\n}\n";
+    return out;
 }
 
 std::string ModelReport::text() const {

@@ -23,8 +23,12 @@ std::string_view pythonNumberAt(std::string_view text) {
 
 /// The position of the quote that closes the string opened at `index`, or one past the text.
 size_t endOfString(std::string_view text, size_t index) {
-    for (++index; index < text.size() && text[index] != '"'; ++index) {
-        index += text[index] == '\\' ? 1 : 0;
+    for (bool isEscaped = true; isEscaped;) {
+        index = text.find('"', index + 1);
+        if (index == std::string_view::npos) {
+            return text.size();
+        }
+        isEscaped = (index - text.find_last_not_of('\\', index - 1)) % 2 == 0;
     }
     return index;
 }

@@ -114,7 +114,10 @@ void padDimension(const PadStep& step, int64_t wanted, Draft& draft) {
         draft.notes.push_back(
             fmt::format("Left alone, as long enough or without dimension {}: {}.", wanted, listSome(leftAlone)));
     }
-    if (anyPadded && model.hasConfig()) {
+    if (anyPadded && model.isAdapter) {
+        draft.warnings.emplace_back(
+            "The padded shapes no longer match the adapter's config or base, so PEFT will not load them.");
+    } else if (anyPadded && model.hasConfig()) {
         draft.warnings.emplace_back(
             "The padded shapes no longer match config.json, so transformers will not load them until it is edited.");
     }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "model/bnb4_config.h"
 #include "model/translation/translation.h"
+#include "model/wrappers.h"
 
 #include <set>
 
@@ -116,6 +117,10 @@ EditedModel applyRecipe(const Model& source, const Recipe& recipe, const Backend
         translate(draft.model);
         draft.notes = source.translation->notes;
         losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
+    } else if (source.hasConfig() && resolved(recipe.target, source) == Target::Folder) {
+        if (const std::string prefix = unwrap(draft.model); !prefix.empty()) {
+            draft.notes.push_back(fmt::format("'{}' is taken off the names, so that transformers finds them.", prefix));
+        }
     }
     for (const Step& step : recipe.steps) {
         if (!step.enabled) {

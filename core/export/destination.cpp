@@ -2,6 +2,7 @@
 
 #include "base/staging.h"
 #include "base/text.h"
+#include "formats/folder.h"
 #include "formats/folder_names.h"
 
 namespace ws {
@@ -56,9 +57,12 @@ void requireApartFromSource(const Container& source, const fs::path& output) {
 }
 
 bool wouldShadowSource(const Container& source, const fs::path& output) {
-    const fs::path folder = resolvedPath(fs::absolute(source.weightFiles.front()->path()).parent_path());
-    return isStandardWeightsName(source.weightFiles.front()->path().filename().string()) &&
-           resolvedPath(output) == folder / singleWeightsFileName;
+    const fs::path& head = source.shardIndex.empty() ? source.weightFiles.front()->path() : source.shardIndex;
+    const std::string name = head.filename().string();
+    const fs::path destination = resolvedPath(output);
+    return (source.isFolder || isStandardWeightsName(name)) && looksLikeWeights(destination.filename().string()) &&
+           destination.parent_path() == resolvedPath(fs::absolute(head).parent_path()) &&
+           isPreferredOver(destination.filename().string(), name);
 }
 
 void requireFreeSpace(const fs::path& output, int64_t bytes) {

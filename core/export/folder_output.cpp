@@ -95,12 +95,20 @@ void FolderOutput::carryOver(std::vector<std::string>& warnings) {
     const bool holdsModel = std::any_of(fs::begin(topLevel), fs::end(topLevel), [&](const fs::directory_entry& entry) {
         return (isAdapter ? isAdapterWeightsName : isStandardWeightsName)(entry.path().filename().string());
     });
+    const std::vector<std::string> written = namesIn(path());
+    const bool bringsTokenizer = std::ranges::any_of(written, isTokenizerFileName);
+    std::vector<std::string> oldTokenizer;
     std::vector<std::string> overridden;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(destination_)) {
         const fs::path relative = entry.path().lexically_relative(destination_);
         const fs::path twin = path() / relative;
         const bool isFolder = fs::is_directory(entry.symlink_status());
-        const bool isModels = !isFolder && isModelFile(relative, isTaken(twin), isAdapter);
+        // With nothing to take its place, a tokenizer may be the only copy.
+        const bool staysAsTokenizer = !bringsTokenizer && isTokenizerFileName(relative.string());
+        if (staysAsTokenizer) {
+            oldTokenizer.push_back(relative.string());
+        }
+        const bool isModels = !isFolder && !staysAsTokenizer && isModelFile(relative, isTaken(twin), isAdapter);
         if (isModels && holdsModel) {
             superseded_.insert(relative.string());
             continue;
@@ -120,6 +128,10 @@ void FolderOutput::carryOver(std::vector<std::string>& warnings) {
         } else {
             linkOrCopy(entry.path(), twin);
         }
+    }
+    if (!oldTokenizer.empty()) {
+        warnings.push_back(fmt::format("The export has no tokenizer, so the folder's {} was kept; check that it fits.",
+                                       listSome(oldTokenizer)));
     }
     if (!overridden.empty()) {
         warnings.push_back(

@@ -127,8 +127,4 @@ std::vector<Change> computeWeights(Job& job, const Model& model, const std::vect
     return changes;
 }
 
-bool isEdited(const Weight& weight, const Weight& opened) {
-    return weight.values->key() != opened.values->key();
-}
-
 } // namespace ws

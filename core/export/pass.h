@@ -13,7 +13,4 @@ using EntrySink = std::function<void(size_t weight, size_t entry, int64_t offset
 std::vector<Change> computeWeights(Job& job, const Model& model, const std::vector<size_t>& chosen,
                                    const EntrySink& sink);
 
-/// Whether any value or the layout differs from the opened weight's.
-bool isEdited(const Weight& weight, const Weight& opened);
-
 } // namespace ws

@@ -145,8 +145,10 @@ void listLosses(ExportPlan& plan) {
     }
     if (model.translation) {
         losses.push_back(fmt::format("The tensors keep {} names and row order, without the model's settings or "
-                                     "tokenizer; export a folder to load the model in transformers.",
-                                     source.format == "gguf" ? "GGUF's" : "Meta's"));
+                                     "tokenizer, so transformers cannot load them.",
+                                     source.format == "gguf"   ? "GGUF's"
+                                     : source.format == "meta" ? "Meta's"
+                                                               : "their"));
     } else if (plan.target == Target::Safetensors && (model.hasConfig() || isAdapterFolder(model))) {
         losses.emplace_back(
             "A single file holds no config or tokenizer; export a folder to load the model in transformers.");
@@ -158,9 +160,10 @@ void listLosses(ExportPlan& plan) {
         losses.emplace_back("The source has no config.json, so transformers cannot load the folder until you add one.");
     }
     if (const std::string name = source.weightFiles.front()->path().filename().string();
-        source.isFolder && source.format != "meta" && !isStandardWeightsName(name)) {
+        source.isFolder && !isOneOf(source.format, {"meta", "distributed"}) && !isStandardWeightsName(name)) {
         losses.push_back(fmt::format(
-            "The weights of {} are written under transformers' names, which another library may not look for.", name));
+            "The file {} gets the name that transformers gives a weight file, which another library may not look for.",
+            name));
     }
 }
 

@@ -84,7 +84,8 @@ Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, c
 
 Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
     requireApartFromSource(source.container, output);
-    const bool isPlainCopy = std::ranges::equal(plan.edited.model.weights, source.weights, std::not_fn(isEdited));
+    const bool isPlainCopy =
+        !source.translation && std::ranges::equal(plan.edited.model.weights, source.weights, std::not_fn(isEdited));
     if (!isPlainCopy && wouldShadowSource(source.container, output)) {
         failAt(output, "it would be loaded instead of the source's own weights; choose another name or folder.");
     }

@@ -77,10 +77,21 @@ std::vector<std::string> setsIn(const fs::path& folder) {
     if (isTaken(folder / distributedMetadataName)) {
         sets.emplace_back(distributedMetadataName);
     }
-    if (sets.empty()) {
-        std::ranges::copy_if(names, std::back_inserter(sets), [&](const std::string& name) {
-            return !name.ends_with(".distcp") && hasKnownFormat(folder / name);
+    if (sets.size() > 1 && std::ranges::any_of(sets, isIndexName)) {
+        std::erase_if(sets,
+                      [listed = indexesByShard(folder)](const std::string& name) { return listed.contains(name); });
+    }
+    // Names say nothing certain. But a broken file of a standard name is reported, and not passed over.
+    const auto isCertain = [&](const std::string& name) {
+        return isIndexName(name) || isStandardWeightsName(name) || isAdapterWeightsName(name) || isRankFileName(name) ||
+               name == distributedMetadataName || hasKnownFormat(folder / name);
+    };
+    if (std::ranges::none_of(sets, isCertain)) {
+        std::vector<std::string> byContent;
+        std::ranges::copy_if(names, std::back_inserter(byContent), [&](const std::string& name) {
+            return !name.ends_with(".distcp") && !isAccessory(name) && hasKnownFormat(folder / name);
         });
+        sets = byContent.empty() ? sets : byContent;
     }
     return sets;
 }
@@ -117,6 +128,10 @@ fs::path chooseWeights(const fs::path& folder, std::string_view openedBy, Contai
                         listSome({sets.begin() + 1, sets.end()})));
     }
     return folder / sets[0];
+}
+
+bool isPreferredOver(const std::string& name, const std::string& other) {
+    return std::pair(preferenceOf(name, ""), name) < std::pair(preferenceOf(other, ""), other);
 }
 
 void findSideFiles(const fs::path& folder, const fs::path& weights, Container& container) {

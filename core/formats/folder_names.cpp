@@ -87,31 +87,17 @@ bool isStandardWeightsName(std::string_view name) {
                        "pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model" + shardNumbers + ".bin"});
 }
 
+bool isTokenizerFileName(std::string_view name) {
+    return isOneOf(name, {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "spiece.model",
+                          "sentencepiece.bpe.model", "special_tokens_map.json", "added_tokens.json", "vocab.json",
+                          "vocab.txt", "merges.txt", "chat_template.jinja", "chat_template.json", "spm.model",
+                          "source.spm", "target.spm", "normalizer.json", "tekken.json"});
+}
+
 bool isStandardSideFileName(std::string_view name) {
-    return matchesAny(name, {configFileName,
-                             generationConfigFileName,
-                             "tokenizer.json",
-                             "tokenizer_config.json",
-                             "tokenizer.model",
-                             "spiece.model",
-                             "sentencepiece.bpe.model",
-                             "special_tokens_map.json",
-                             "added_tokens.json",
-                             "vocab.json",
-                             "vocab.txt",
-                             "merges.txt",
-                             "chat_template.jinja",
-                             "chat_template.json",
-                             "preprocessor_config.json",
-                             "processor_config.json",
-                             "spm.model",
-                             "source.spm",
-                             "target.spm",
-                             "normalizer.json",
-                             "tekken.json",
-                             "modules.json",
-                             "sentence_bert_config.json",
-                             "config_sentence_transformers.json"});
+    return isTokenizerFileName(name) || std::ranges::count(quantizationFileNames, name) > 0 ||
+           isOneOf(name, {configFileName, generationConfigFileName, "preprocessor_config.json", "processor_config.json",
+                          "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
 }
 
 bool isModelCodeName(std::string_view name) {

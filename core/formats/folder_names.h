@@ -2,6 +2,7 @@
 
 // The names that transformers and PEFT give to the files of a model folder.
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@ inline constexpr const char* shardIndexFileName = "model.safetensors.index.json"
 
 inline constexpr const char* adapterWeightsFileName = "adapter_model.safetensors";
 inline constexpr const char* adapterConfigFileName = "adapter_config.json";
+
+/// Where AutoGPTQ, AutoAWQ and ModelOpt keep their settings outside the model's config.
+inline constexpr std::array quantizationFileNames{"quantize_config.json", "quant_config.json", "hf_quant_config.json"};
 
 /// The names in a folder that are not hidden, sorted.
 std::vector<std::string> namesIn(const std::filesystem::path& folder);
@@ -44,6 +48,8 @@ bool isAdapterWeightsName(std::string_view name);
 
 /// A weight file or shard index that `from_pretrained` would load.
 bool isStandardWeightsName(std::string_view name);
+
+bool isTokenizerFileName(std::string_view name);
 
 /// A config or tokenizer file, which is wrong beside any model but its own.
 bool isStandardSideFileName(std::string_view name);

@@ -13,8 +13,6 @@
 namespace ws {
 namespace {
 
-constexpr int64_t sniffedBytes = 512;
-
 void readZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     const FileRegion whole{file, 0, file->size()};
     const std::unique_ptr<ZipArchive> archive = ZipArchive::open(whole);
@@ -43,10 +41,6 @@ constexpr std::array formats{
     Format{"safetensors", "safetensors", "*.safetensors", isSafetensors, readSafetensors},
 };
 
-std::string startOf(const InputFile& file) {
-    return file.readString(0, std::min(file.size(), sniffedBytes));
-}
-
 const Format* formatOf(std::string_view start) {
     const auto* found = std::ranges::find_if(formats, [&](const Format& format) { return format.recognises(start); });
     return found == formats.end() || isExecuTorch(start) ? nullptr : found;
@@ -56,6 +50,11 @@ const Format* formatOf(std::string_view start) {
 
 std::span<const Format> readableFormats() {
     return formats;
+}
+
+std::string startOf(const InputFile& file) {
+    constexpr int64_t sniffedBytes = 512;
+    return file.readString(0, std::min(file.size(), sniffedBytes));
 }
 
 void readWeightFile(Job& job, const fs::path& path, Checkpoint& checkpoint) {

@@ -18,6 +18,9 @@ struct Format {
 
 std::span<const Format> readableFormats();
 
+/// The bytes that formats are recognised by.
+std::string startOf(const InputFile& file);
+
 /// Adds one weight file to `checkpoint`, or fails with what the file is instead.
 void readWeightFile(Job& job, const fs::path& path, Checkpoint& checkpoint);
 

@@ -146,7 +146,11 @@ void readNpz(const ZipArchive& archive, Checkpoint& checkpoint) {
         if (array.type == "|O") {
             checkpoint.container.doubt(fmt::format("'{}' holds pickled objects, which are not looked into.", name));
         }
-        if (array.elementType() == nullptr) {
+        if (isOneOf(array.type, {"|V1", "|V2", "<V1", "<V2"})) {
+            checkpoint.tensors.push_back(
+                {name, undecodedTensor(archive.path(), name, array.shape,
+                                       "NumPy does not record whether it is bfloat16 or another type")});
+        } else if (array.elementType() == nullptr) {
             others.push_back(name);
         } else if (array.bytes() > entry.bytes - dataStart) {
             failDamaged(archive.path(), "the array '{}' is larger than its zip entry", name);

@@ -26,8 +26,14 @@ fs::path headOfSet(const fs::path& file) {
         name.ends_with(".distcp") && isTaken(metadata)) {
         return metadata;
     }
-    const fs::path index = isShardName(name) && !name.ends_with(".gguf") ? indexListing(file) : fs::path();
-    return index.empty() ? file : index;
+    // A folder that cannot be listed may still let its files be read.
+    if (std::error_code closed; name.ends_with(".gguf") || isIndexName(name) ||
+                                fs::directory_iterator(folderOf(file), closed) == fs::directory_iterator()) {
+        return file;
+    }
+    const auto indexes = indexesByShard(folderOf(file));
+    const auto index = indexes.find(name);
+    return index == indexes.end() ? file : folderOf(file) / index->second;
 }
 
 void readSet(Job& job, const fs::path& head, Checkpoint& checkpoint) {

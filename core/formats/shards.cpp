@@ -92,14 +92,21 @@ void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoi
     }
 }
 
-fs::path indexListing(const fs::path& shard) {
-    const fs::path folder = folderOf(shard);
+std::map<std::string, std::string> indexesByShard(const fs::path& folder) {
+    std::map<std::string, std::string> indexes;
     for (const std::string& name : namesIn(folder)) {
-        if (isIndexName(name) && ShardIndex(folder / name).shards().contains(shard.filename().string())) {
-            return folder / name;
+        try {
+            if (isIndexName(name)) {
+                const ShardIndex index(folder / name);
+                for (const auto& shard : index.shards()) {
+                    indexes.emplace(shard.first, name);
+                }
+            }
+        } catch (const Error&) {
+            continue; // It is reported if it is the one opened.
         }
     }
-    return {};
+    return indexes;
 }
 
 void completeNumberedSet(Job& job, Checkpoint& checkpoint) {

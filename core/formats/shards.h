@@ -9,8 +9,8 @@ namespace ws {
 /// Reads the tensors that the index lists, from the shards where it puts them.
 void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoint);
 
-/// The index beside a shard that lists it. Empty if there is none.
-fs::path indexListing(const fs::path& shard);
+/// The name of the index that lists each shard of a folder.
+std::map<std::string, std::string> indexesByShard(const fs::path& folder);
 
 /// If `checkpoint` holds one shard that no index lists, adds the others by their numbers, or else warns.
 void completeNumberedSet(Job& job, Checkpoint& checkpoint);

@@ -61,7 +61,15 @@ std::string_view tarKind(std::string_view bytes) {
                : "it is a tar archive, and Weightscope does not read those, nor tar-format PyTorch; unpack it";
 }
 
-std::string_view textKind(std::string_view bytes) {
+bool isText(std::string_view bytes) {
+    return std::ranges::all_of(bytes, [](char byte) {
+        return static_cast<unsigned char>(byte) >= ' ' || byte == '\n' || byte == '\r' || byte == '\t';
+    });
+}
+
+} // namespace
+
+std::string_view textFileKind(std::string_view bytes) {
     bytes.remove_prefix(bytes.starts_with(byteOrderMark) ? byteOrderMark.size() : 0);
     const std::string text = lowerCase(bytes.substr(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size())));
     if (text.starts_with("version https://git-lfs") || text.starts_with("version https://hawser")) {
@@ -75,14 +83,6 @@ std::string_view textKind(std::string_view bytes) {
     }
     return "";
 }
-
-bool isText(std::string_view bytes) {
-    return std::ranges::all_of(bytes, [](char byte) {
-        return static_cast<unsigned char>(byte) >= ' ' || byte == '\n' || byte == '\r' || byte == '\t';
-    });
-}
-
-} // namespace
 
 bool isExecuTorch(std::string_view firstBytes) {
     const auto isDigitAt = [&](size_t at) {
@@ -103,7 +103,7 @@ std::string unsupportedFileKind(std::string_view firstBytes) {
             return std::string(signature.kind);
         }
     }
-    if (const std::string_view kind = textKind(firstBytes); !kind.empty()) {
+    if (const std::string_view kind = textFileKind(firstBytes); !kind.empty()) {
         return std::string(kind);
     }
     if (isExecuTorch(firstBytes)) {

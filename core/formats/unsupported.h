@@ -11,6 +11,9 @@ std::string unsupportedFileKind(std::string_view firstBytes);
 /// Empty unless the zip file is of a known kind that is not read.
 std::string_view unsupportedZipKind(const ZipArchive& archive);
 
+/// Empty unless these first bytes are a pointer or a web page, which a download left in place of the file.
+std::string_view textFileKind(std::string_view bytes);
+
 bool isExecuTorch(std::string_view firstBytes);
 
 } // namespace ws

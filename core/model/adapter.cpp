@@ -75,6 +75,8 @@ std::string taskOf(const Json& config) {
     for (const auto& [ending, task] : {std::pair{"ForSequenceClassification", "SEQ_CLS"},
                                        {"ForTokenClassification", "TOKEN_CLS"},
                                        {"ForQuestionAnswering", "QUESTION_ANS"},
+                                       {"ForMultipleChoice", "SEQ_CLS"},
+                                       {"ForImageClassification", "IMAGE_CLS"},
                                        {"ForMaskedLM", "MASKED_LM"},
                                        {"LMHeadModel", "CAUSAL_LM"},
                                        {"Model", "FEATURE_EXTRACTION"}}) {
@@ -91,7 +93,7 @@ bool replacesLanguageHead(std::string_view task) {
 
 bool usesPooler(std::string_view task, const Model& base) {
     return task == "SEQ_CLS" ? !contains(base.modelType, "roberta")
-                             : !isOneOf(task, {"TOKEN_CLS", "QUESTION_ANS", "MASKED_LM"});
+                             : !isOneOf(task, {"TOKEN_CLS", "QUESTION_ANS", "MASKED_LM", "IMAGE_CLS"});
 }
 
 /// Whether the class for this task has the weight at all. A base's file has the heads that it was pretrained with.
@@ -101,6 +103,7 @@ bool isUsedFor(std::string_view task, const Model& base, const Weight& weight) {
         isLanguageHeadName(weight.name) || top.starts_with("vocab_") || top == "cls" || top == "lm_head";
     const bool isPooler = contains("." + weight.name, ".pooler.");
     return !(isLanguageHead && replacesLanguageHead(task)) && !(isPooler && !usesPooler(task, base)) &&
+           !(task == "FEATURE_EXTRACTION" && isOneOf(top, {"classifier", "pre_classifier", "score", "qa_outputs"})) &&
            !(task == "MASKED_LM" && weight.name.starts_with("cls.seq_relationship."));
 }
 
@@ -140,7 +143,9 @@ private:
     /// Either may have been saved with or without the prefix of the model inside its head.
     std::optional<size_t> find(const std::string& name) const {
         const std::string inner = name.substr(name.find('.') + 1);
-        for (const std::string& candidate : {name, backbone_ + name, contains(inner, ".") ? inner : name}) {
+        for (const std::string& candidate :
+             {name, backbone_ + name, isInNumberedBlock(inner) ? backbone_ + inner : name,
+              contains(inner, ".") ? inner : name}) {
             if (const auto found = indexOf_.find(candidate); found != indexOf_.end()) {
                 return found->second;
             }
@@ -249,7 +254,7 @@ private:
     void warnOfDoubts() {
         Container& container = joined_.container;
         unmatched_.erase(std::unique(unmatched_.begin(), unmatched_.end()), unmatched_.end());
-        if (!unmatched_.empty()) {
+        if (!unmatched_.empty() && (base_.architecture == nullptr || !base_.architecture->renamedOnLoading)) {
             container.doubt(fmt::format("The base has no {}, so it may not be this adapter's.", listSome(unmatched_)));
         }
         // Other methods hold parameters that they do not save, or save what is no parameter.
@@ -257,9 +262,16 @@ private:
             !isOneOf(method, {"", "LORA", "IA3", "LOHA", "LOKR", "PROMPT_TUNING"})) {
             container.doubt(fmt::format("For {} adapters, PEFT may count other parameters than those saved.", method));
         }
+        const bool lacksHead =
+            task_ != "FEATURE_EXTRACTION" && std::ranges::none_of(joined_.weights, [](const Weight& weight) {
+                return contains(weight.name, "classifier.") || contains(weight.name, "score.") ||
+                       contains(weight.name, "qa_outputs.");
+            });
+        const Json baseConfig = readConfig(base_);
         const bool lacksPooler = contains(base_.modelType, "bert") && !contains(base_.modelType, "distilbert") &&
                                  usesPooler(task_, base_) && !find("pooler.dense.weight");
-        if (replacesLanguageHead(task_) && (base_.architecture == nullptr || lacksPooler)) {
+        if (replacesLanguageHead(task_) && (base_.architecture == nullptr || lacksPooler || lacksHead ||
+                                            isTrue(member(baseConfig, "is_encoder_decoder")))) {
             container.doubt(
                 "The adapter's task takes another class than the base was saved from, which may have other layers.");
         }
@@ -288,17 +300,28 @@ void identifyAdapter(Job& job, Model& model) {
     }
     const Json config = readConfig(model, adapterConfigFileName);
     model.namedBase = asText(member(config, "base_model_name_or_path"));
-    // A whole PeftModel's state dict keeps the adapter's name, such as "default", and has the base in it.
-    model.holdsItsBase = lora != model.weights.end() && !lora->name.ends_with(".lora_A.weight") &&
-                         !lora->name.ends_with(".lora_embedding_A");
+    // An adapter's own file may have an embedding or a head of the base, but never a layer of its blocks.
+    const auto inBlock = std::ranges::find_if(model.weights, [](const Weight& weight) {
+        return contains(weight.name, ".lora_A.") &&
+               !isLanguageHeadName(weight.name.substr(0, weight.name.find(".lora_A.")) + ".weight");
+    });
+    const std::string module =
+        inBlock == model.weights.end() ? "" : inBlock->name.substr(0, inBlock->name.find(".lora_A."));
+    model.holdsItsBase =
+        !module.empty() && (model.find(module + ".base_layer.weight") || model.find(module + ".weight"));
+    // Of several adapters in one model, PEFT trains the one that is active: at first, "default".
+    const bool hasDefault = model.find(module + ".lora_A.default.weight") != nullptr;
     for (Weight& weight : model.weights) {
         const Part part = partOf(weight, config);
         weight.requiresGrad = model.holdsItsBase
-                                  ? contains(weight.name, ".lora_") || contains(weight.name, ".modules_to_save.")
+                                  ? (contains(weight.name, ".lora_") || contains(weight.name, ".modules_to_save.")) &&
+                                        (!hasDefault || contains(weight.name, ".default"))
                                   : part != Part::FrozenBase;
         // With a resized vocabulary, PEFT saves a copy under two names.
         if (contains(weight.name, ".modules_to_save.")) {
             tieIfCopy(job, model, weight, model.find(without(weight.name, ".modules_to_save")));
+        } else if (weight.name.ends_with(".decoder.bias")) {
+            tieIfCopy(job, model, weight, model.find(without(weight.name, ".decoder")));
         }
     }
     if (isTrue(member(config, "ensure_weight_tying"))) {

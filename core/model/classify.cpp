@@ -6,19 +6,37 @@
 namespace ws {
 namespace {
 
-/// An averaged copy is about as large as the model. Anything much smaller is a layer with "ema" in its name,
-/// and with nothing to be a copy of, the averaged weights are the model.
-void findEmaCopy(Model& model) {
-    double named = 0;
-    double others = 0;
-    for (const Weight& weight : model.weights) {
-        if (isParameter(weight.role)) {
-            (isEmaName(weight.name) ? named : others) += static_cast<double>(weight.values->elements());
+/// An averaged copy repeats the shapes of other parameters. With nothing to be a copy of, it is the model.
+void findEmaCopies(Model& model) {
+    std::map<std::string_view, std::vector<Weight*>> candidates;
+    for (Weight& weight : model.weights) {
+        if (const std::string_view prefix = averagePrefixOf(weight.name);
+            !prefix.empty() && weight.role != Role::Optimizer) {
+            candidates[prefix].push_back(&weight);
         }
     }
-    for (Weight& weight : model.weights) {
-        if (others > 0 && named > others / 2 && weight.role != Role::Optimizer && isEmaName(weight.name)) {
-            weight.role = Role::Ema;
+    std::map<Shape, int64_t> originals;
+    int64_t originalCount = 0;
+    for (const Weight& weight : candidates.empty() ? std::span<Weight>() : model.weights) {
+        if (isParameter(weight.role) && averagePrefixOf(weight.name).empty()) {
+            ++originals[weight.values->shape()];
+            ++originalCount;
+        }
+    }
+    for (const auto& [prefix, weights] : candidates) {
+        std::map<Shape, int64_t> seen;
+        int64_t repeating = 0;
+        int64_t own = 0;
+        for (const Weight* weight : weights) {
+            const Shape& shape = weight->values->shape();
+            if (isParameter(weight->role) && !shape.empty()) {
+                ++(++seen[shape] <= originals[shape] ? repeating : own);
+            }
+        }
+        // One layer has a weight and a bias, and may well have the shapes of another.
+        const bool isCopy = repeating > own && (repeating > 2 || 2 * repeating > originalCount);
+        for (Weight* weight : weights) {
+            weight->role = isCopy ? Role::Ema : weight->role;
         }
     }
 }
@@ -67,13 +85,17 @@ Role roleOf(const StoredTensor& tensor) {
     if (tensor.use != StoredTensor::Use::Unknown) {
         return tensor.use == StoredTensor::Use::Buffer ? Role::Buffer : Role::Optimizer;
     }
+    // Lightning pickles the arguments that a model was made with, modules among them.
+    if (tensor.name.starts_with("hyper_parameters.")) {
+        return Role::Buffer;
+    }
     return tensor.requiresGrad.has_value() ? guessParameterRole(tensor.name, tensor.values->shape())
                                            : guessRole(tensor.name, tensor.values->dtype(), tensor.values->shape());
 }
 
 void refineRoles(Model& model, const Json& config) {
     findStrays(model);
-    findEmaCopy(model);
+    findEmaCopies(model);
     findHeadByShape(model, config);
 }
 

@@ -27,14 +27,16 @@ ModelPtr asStored(const Model& model) {
 ModelPtr withEdits(const Model& listing, const Model& source, const Model& edited) {
     std::unordered_map<std::string_view, const Weight*> changed;
     for (size_t index = 0; index < source.weights.size(); ++index) {
-        if (source.weights[index].values->key() != edited.weights[index].values->key()) {
+        if (isEdited(edited.weights[index], source.weights[index])) {
             changed.emplace(source.weights[index].id, &edited.weights[index]);
         }
     }
     Model shown = listing;
     for (Weight& weight : shown.weights) {
         if (const auto found = changed.find(weight.id); found != changed.end()) {
+            std::string name = std::move(weight.name);
             weight = *found->second;
+            weight.name = std::move(name);
         }
     }
     return std::make_shared<const Model>(std::move(shown));

@@ -9,7 +9,7 @@ namespace ws {
 /// Every tensor as its file holds it: a packed weight becomes its codes, scales and other parts.
 ModelPtr asStored(const Model& model);
 
-/// `listing` with the weights that it shares with `source` replaced by their `edited` selves.
+/// `listing` with the weights that it shares with `source` replaced by their `edited` selves, under the same names.
 ModelPtr withEdits(const Model& listing, const Model& source, const Model& edited);
 
 } // namespace ws

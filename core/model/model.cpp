@@ -54,6 +54,10 @@ int64_t Weight::writtenBytes() const {
     return bytes;
 }
 
+bool isEdited(const Weight& weight, const Weight& opened) {
+    return weight.values->key() != opened.values->key() && weight.values->key() != weight.translatedKey;
+}
+
 const Weight* Model::find(std::string_view name) const {
     const auto found = std::ranges::find(weights, name, &Weight::name);
     return found == weights.end() ? nullptr : &*found;

@@ -25,6 +25,7 @@ struct Weight {
     std::string tiedTo{};
     /// Whether the unpacked model holds it as inputs by outputs. Packed, it is outputs by inputs.
     bool conv1d = false;
+    Key translatedKey{};    ///< Of its values once only their layout was changed for the target
     bool isDropped = false; ///< An export leaves it out
 
     bool isQuantized() const { return packing || (encoding && encoding->kind == Encoding::Kind::Quantized); }
@@ -37,6 +38,9 @@ struct Weight {
     /// The same, unless it has an encoding.
     int64_t storedBytes() const;
 };
+
+/// Whether a step has changed any value or the layout of the opened weight.
+bool isEdited(const Weight& weight, const Weight& opened);
 
 /// An immutable snapshot, opened or edited: both have this one interface.
 struct Model {

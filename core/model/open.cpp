@@ -1,10 +1,10 @@
 #include "formats/open.h"
 
 #include "formats/meta.h"
+#include "formats/shards.h"
 #include "model/adapter.h"
 #include "model/classify.h"
 #include "model/config.h"
-#include "model/counts.h"
 #include "model/packed/schemes.h"
 #include "model/ties.h"
 #include "model/translation/translation.h"
@@ -39,6 +39,19 @@ void sortByName(std::vector<Weight>& weights) {
     weights = std::move(sorted);
 }
 
+/// DeepSpeed and Megatron number their ranks in the name of a file or its folder.
+bool isOneOfSeveralRanks(const fs::path& file) {
+    constexpr std::string_view mark = "mp_rank_0";
+    std::string path = fs::absolute(file).lexically_normal().string();
+    const size_t at = path.rfind(mark);
+    if (at == std::string::npos || std::count(path.begin() + static_cast<ptrdiff_t>(at), path.end(), '/') > 1 ||
+        at + mark.size() == path.size()) {
+        return false;
+    }
+    const bool isFirst = std::exchange(path[at + mark.size()], '1') == '0';
+    return !isFirst || !isMissing(path) || contains(file.filename().string(), "zero_pp_rank_");
+}
+
 /// Under ZeRO-3 each rank holds its slices elsewhere, and leaves the parameters themselves empty.
 void warnOfOneRank(Model& model) {
     std::vector<std::string> emptied;
@@ -56,8 +69,8 @@ void warnOfOneRank(Model& model) {
                         "The counts cover only what is here.",
                         emptied.size() == 1 ? "a weight is" : formatCount(std::ssize(emptied)) + " weights are",
                         listSome(emptied)));
-    } else if (const std::string file = model.container.weightFiles.front()->path().filename().string();
-               isFlattened || contains(file, "zero_pp_rank_")) {
+    } else if (isFlattened || model.container.metadata.contains("DCP_SHARDING_INFO") ||
+               isOneOfSeveralRanks(model.container.weightFiles.front()->path())) {
         model.container.doubt("This is one rank's share of a model, so the counts cover only what is here.");
     }
 }
@@ -75,6 +88,14 @@ void warnOfUndecoded(Model& model) {
         model.container.warnings.push_back(
             fmt::format("The values of {} ({}) are not decoded, only listed and counted: {}.",
                         countOf(std::ssize(names), "tensor"), listSome({types.begin(), types.end()}), listSome(names)));
+    }
+}
+
+/// So that a total which does not fit fails here, with the file's name, and nowhere later.
+void requireSummable(const Model& model) {
+    int64_t sum = 0;
+    for (const Weight& weight : model.weights) {
+        sum = checkedAdd(sum, checkedAdd(weight.values->bytes(), weight.storedBytes()));
     }
 }
 
@@ -96,7 +117,7 @@ Model modelOf(Job& job, Checkpoint checkpoint) {
     prepareTranslation(job, model);
     warnOfOneRank(model);
     warnOfUndecoded(model);
-    breakDown(model, Grouping::Role); // Fails here, with the file's name, if a total does not fit.
+    requireSummable(model);
     return model;
 }
 

@@ -19,9 +19,7 @@ bool endsInPath(std::string_view name, Names tails) {
 
 /// A module's name without the keys under which training scripts keep the model.
 std::string_view withoutWrappers(std::string_view module) {
-    while (module.find('.') != std::string_view::npos &&
-           isOneOf(module.substr(0, module.find('.')),
-                   {"state_dict", "model_state_dict", "model", "module", "_orig_mod"})) {
+    while (module.find('.') != std::string_view::npos && isWrapperKey(module.substr(0, module.find('.')))) {
         module.remove_prefix(module.find('.') + 1);
     }
     return module;
@@ -30,7 +28,7 @@ std::string_view withoutWrappers(std::string_view module) {
 bool isTrainingState(std::string_view name) {
     // A distributed checkpoint keys an optimizer's state by the parameters' names, at any depth.
     const size_t state = name.find(".state.");
-    if (state != std::string_view::npos && lastPart(name.substr(0, state)).starts_with("optim")) {
+    if (state != std::string_view::npos && lastPart(name.substr(0, state)).starts_with("opt")) {
         return true;
     }
     if (isOneOf(lastPart(name), {"weight", "bias"})) {
@@ -48,10 +46,34 @@ bool isBuffer(std::string_view name, const Shape& shape) {
     const bool isRotaryTable =
         endsInPath(name, {"rope.freqs", "rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"});
     const bool isObserver = contains(name, "activation_post_process.") || contains(name, "weight_fake_quant.");
-    return isCausalMask || isRotaryTable || isObserver || isQuantizationSideData(name) ||
-           isOneOf(lastPart(name), {"_u", "_v", "freqs_cis", "cos_cached", "sin_cached", "running_mean", "running_var",
-                                    "num_batches_tracked", "inv_freq", "masked_bias", "causal_mask",
-                                    "final_logits_bias", "weight_mask", "bias_mask"});
+    const bool isCodebookState =
+        endsInPath(name, {"codebook.embed", "codebook.embed_avg", "codebook.cluster_size", "codebook.inited"});
+    const bool isCounter = shape.empty() && isOneOf(lastPart(name), {"step", "global_step", "epoch"});
+    const bool isNoiseSchedule =
+        contains(lastPart(name), "alphas_cumprod") || lastPart(name).starts_with("posterior_") || name == "betas";
+    return isCausalMask || isCodebookState || isCounter || isNoiseSchedule || isRotaryTable || isObserver ||
+           isQuantizationSideData(name) ||
+           isOneOf(lastPart(name), {"_u",
+                                    "_v",
+                                    "pe",
+                                    "attn_mask",
+                                    "relative_coords_table",
+                                    "anchors",
+                                    "anchor_grid",
+                                    "e_score_correction_bias",
+                                    "layer_scalar",
+                                    "freqs_cis",
+                                    "cos_cached",
+                                    "sin_cached",
+                                    "running_mean",
+                                    "running_var",
+                                    "num_batches_tracked",
+                                    "inv_freq",
+                                    "masked_bias",
+                                    "causal_mask",
+                                    "final_logits_bias",
+                                    "weight_mask",
+                                    "bias_mask"});
 }
 
 bool isEmbeddingModule(const std::string& module) {
@@ -85,18 +107,40 @@ std::string siblingOf(const std::string& name, std::string_view leaf) {
     return name.substr(0, name.rfind('.') + 1).append(leaf);
 }
 
-bool isEmaName(const std::string& name) {
-    const std::string_view inner = withoutWrappers(name);
-    const size_t dot = inner.find('.');
-    return dot != std::string_view::npos && contains("_" + lowerCase(inner.substr(0, dot)) + "_", "_ema_");
+bool isWrapperKey(std::string_view key) {
+    return isOneOf(key, {"state_dict", "model_state_dict", "model", "module", "_orig_mod", "app"});
+}
+
+std::string_view averagePrefixOf(std::string_view name) {
+    for (size_t start = 0, dot = name.find('.'); dot != std::string_view::npos;
+         start = dot + 1, dot = name.find('.', start)) {
+        const std::string_view key = name.substr(start, dot - start);
+        // Within a numbered block it is a layer, such as efficient multi-scale attention.
+        if (parseSize(key)) {
+            break;
+        }
+        const auto hasWord = [&](std::string_view word) {
+            const size_t at = key.find(word);
+            return at != std::string_view::npos && (at == 0 || key[at - 1] == '_') &&
+                   (at + 3 == key.size() || key[at + 3] == '_');
+        };
+        if (hasWord("ema") || hasWord("swa") || contains(key, "EMA") ||
+            isOneOf(key, {"shadow_params", "current_model_state"})) {
+            return name.substr(0, dot);
+        }
+    }
+    return "";
 }
 
 bool isQuantizationSideData(std::string_view name) {
     return contains(name, ".quant_state.") ||
-           isOneOf(lastPart(name), {"absmax", "quant_map", "nested_absmax", "nested_quant_map", "SCB", "weight_scale",
-                                    "weight_scale_inv", "weight_scale_2", "weight_global_scale", "weight_zero_point",
-                                    "input_scale", "input_global_scale", "input_zero_point", "output_scale", "k_scale",
-                                    "v_scale", "kv_scale", "scaled_fp8"});
+           isOneOf(
+               lastPart(name),
+               {"absmax",       "quant_map",          "nested_absmax",    "nested_quant_map",    "SCB",
+                "weight_scale", "weight_scale_inv",   "weight_scale_2",   "weight_global_scale", "weight_zero_point",
+                "input_scale",  "input_global_scale", "input_zero_point", "output_scale",        "k_scale",
+                "v_scale",      "kv_scale",           "q_scale",          "prob_scale",          "k_zero_point",
+                "v_zero_point", "scaled_fp8"});
 }
 
 bool isInNumberedBlock(const std::string& name) {

@@ -38,8 +38,11 @@ std::string moduleOf(const std::string& name);
 /// "a.b.bias" for "a.b.weight" and "bias".
 std::string siblingOf(const std::string& name, std::string_view leaf);
 
-/// Under a key such as "ema" or "model_ema".
-bool isEmaName(const std::string& name);
+/// A key under which training scripts keep the model, such as "state_dict".
+bool isWrapperKey(std::string_view key);
+
+/// The start of a name up to a key that suggests an averaged copy, such as "model_ema". Empty without one.
+std::string_view averagePrefixOf(std::string_view name);
 
 /// A scale or the like, by a name that quantization libraries use.
 bool isQuantizationSideData(std::string_view name);

@@ -44,7 +44,7 @@ def write_safetensors(path: Path, header: bytes, data_bytes: int = 0) -> None:
 def make_sharded(folder: Path) -> int:
     folder.mkdir()
     size = SHAPE[0] * SHAPE[1] * 2
-    index = {}
+    index: dict[str, str] = {}
     for shard in range(SHARDS):
         file = f"model-{shard + 1:05}-of-{SHARDS:05}.safetensors"
         names = [
@@ -112,7 +112,8 @@ def past_the_limits() -> dict[str, Callable[[Path], None]]:
         "JSON a million levels deep": lambda path: write_safetensors(path, b'{"a":' + b"[" * 10**6),
         "a pickle that unpacks to 1 GB": zipped({"a/data.pkl": [b"N" * 10**6] * 1000}),
         "a pickle of 190 million instructions": zipped({"a/data.pkl": [b"]" * 10**6] * 190}),
-        "a pickle a million levels deep": zipped({"a/data.pkl": [b")", b"\x85" * 10**6, b"."]}),
+        "tuples 7 million levels deep": zipped({"a/data.pkl": [b")", b"\x85" * 7 * 10**6, b"."]}),
+        "lists 3 million levels deep": zipped({"a/data.pkl": [b"]" * 3 * 10**6, b"a" * (3 * 10**6 - 1), b"."]}),
         "a pickle with 2^40 paths to a tensor": zipped({"a/data.pkl": [tensor, b"2\x86" * 40, b"."]}),
         "a GGUF with 2^40 tensors": sparse(b"GGUF" + struct.pack("<IQQ", 3, 2**40, 0), 10**9),
         "a GGUF with 100 million strings": sparse(key + struct.pack("<IIQ", 9, 8, 10**8), 10**9),

@@ -143,6 +143,7 @@ private Q_SLOTS:
 
     void replacingAFolderKeepsWhatIsNotTheModels() {
         Bench bench;
+        writeFile(bench.path("source/tokenizer.json"), "{}");
         const ModelPtr source = openGpt2(bench, DType::BF16);
         for (const char* name :
              {"model-00001-of-00002.safetensors", "model.safetensors.index.json", "vocab.txt", "config.json",
@@ -154,7 +155,7 @@ private Q_SLOTS:
         const Outcome outcome = writeExport(bench.job, *source, planOf(*source, {}), bench.path("out/"), true);
         QCOMPARE(namesIn(bench.path("out")),
                  (QStringList{".git", "README.md", "config.json", "link", "mine.safetensors", "model.safetensors",
-                              "optimizer.pt", "runs"}));
+                              "optimizer.pt", "runs", "tokenizer.json"}));
         for (const char* name : {"README.md", "optimizer.pt", "runs/1/log.txt", ".git/HEAD"}) {
             QCOMPARE(readTextFile(bench.path("out") / name), "old");
         }

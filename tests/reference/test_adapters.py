@@ -71,6 +71,8 @@ def test_a_resized_vocabulary(saved, tied, tmp_path):
         ("bert", "PreTraining", "SEQ_CLS", "SequenceClassification"),
         ("bert", "PreTraining", "TOKEN_CLS", "TokenClassification"),
         ("bert", "PreTraining", None, "MaskedLM"),
+        ("bert", "PreTraining", "SEQ_CLS", "MultipleChoice"),
+        ("llama", "CausalLM", "QUESTION_ANS", "QuestionAnswering"),
         ("roberta", "MaskedLM", "SEQ_CLS", "SequenceClassification"),
         ("t5", "Seq2SeqLM", "SEQ_2_SEQ_LM", "Seq2SeqLM"),
     ],
@@ -100,6 +102,13 @@ def test_a_whole_peft_model_in_one_file(tmp_path):
     torch.save(model.state_dict(), tmp_path / "a.pt")
     counts = counts_of(tmp_path / "a.pt")
     assert (counts["trainable"], counts["total"]) == model.get_nb_trainable_parameters()
+
+
+def test_a_head_that_neither_file_has_makes_the_counts_uncertain(tmp_path):
+    small_decoder().save_pretrained(tmp_path / "base")
+    base = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "base")
+    peft.get_peft_model(base, peft.LoraConfig(**ATTENTION)).save_pretrained(tmp_path / "adapter")
+    assert not counts_of(tmp_path / "adapter", "--base", tmp_path / "base")["exact"]
 
 
 def test_a_wrong_base_is_refused(tmp_path):

@@ -82,6 +82,27 @@ def test_a_truncated_file_says_how_much_is_missing(save, slack, tmp_path):
         assert missing - slack <= int(said[1]) <= missing
 
 
+def test_a_download_that_was_filled_up_with_zeros(tmp_path):
+    torch.save({name: torch.rand(10_000) for name in "abc"}, tmp_path / "a")
+    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:-60_000] + bytes(60_000))
+    assert "filled up with zeros" in run("inspect", tmp_path / "a", status=1).stderr
+
+
+def test_a_folder_is_opened_by_content_and_a_shard_by_its_index(tmp_path):
+    save_file({"a": torch.ones(2)}, tmp_path / "first")
+    save_onnx(tmp_path / "model.onnx")
+    assert counts_of(tmp_path)["total"] == 2
+    save_file({"b": torch.ones(3)}, tmp_path / "second")
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": "first", "b": "second"}}))
+    assert counts_of(tmp_path / "second")["total"] == 5
+
+
+def test_one_of_deepspeeds_ranks_is_warned_of(tmp_path):
+    for rank, exact in enumerate([True, False]):
+        torch.save({"module": small_network().state_dict()}, tmp_path / f"mp_rank_0{rank}_model_states.pt")
+        assert counts_of(tmp_path / "mp_rank_00_model_states.pt")["exact"] == exact
+
+
 def test_no_permission(tmp_path):
     save_file({"w": torch.ones(1)}, tmp_path / "a")
     (tmp_path / "a").chmod(0)

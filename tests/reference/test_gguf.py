@@ -264,6 +264,14 @@ def test_what_would_only_look_right_is_refused(options, cause, tmp_path):
     assert "keep GGUF's names" in run("convert", path, "-o", tmp_path / "a.safetensors").stderr
 
 
+def test_converting_again_keeps_a_tokenizer_that_was_added(tmp_path):
+    path = write_decoder(tmp_path / "a.gguf", small_decoder())
+    assert "No tensor is edited" in run("convert", path, "-o", tmp_path / "folder").stdout
+    (tmp_path / "folder/tokenizer.json").write_text("mine")
+    assert "was kept" in run("convert", path, "-o", tmp_path / "folder", "--force").stderr
+    assert (tmp_path / "folder/tokenizer.json").read_text() == "mine"
+
+
 def test_another_architecture_is_refused(tmp_path):
     path = write(tmp_path / "a.gguf", plain_tensors(), architecture="gemma")
     assert "'gemma'" in run("convert", path, "-o", tmp_path / "folder", status=1).stderr

@@ -250,3 +250,23 @@ def test_fp8_with_block_scales(tmp_path):
     folder = save_folder(tmp_path / "fp8", tensors, config)
     assert_reads(folder, {"fc.weight": expected, "cut.weight": expected[:300, :400]}, tmp_path)
     assert_flagged_without(folder, "fc.weight_scale_inv", "fc.weight", tmp_path)
+
+
+@pytest.mark.parametrize("scale", ["weight_scale", "scale_weight", "qscale_weight"])
+def test_fp8_without_a_config(scale, tmp_path):
+    codes = torch.randn(4, 8).to(torch.float8_e4m3fn)
+    tensors = {"a.weight": codes, f"a.{scale}": torch.tensor(0.25), "experts.down_proj": codes.clone()}
+    save_file(tensors, tmp_path / "a")
+    assert_same(dump(tmp_path / "a", "a.weight", tmp_path), codes.float() / 4)
+    assert "scale is missing" in tensors_of(report("inspect", tmp_path / "a"))["experts.down_proj"]["undecoded"]
+
+
+def test_replacing_a_folder_replaces_its_quantization_settings(tmp_path):
+    for name in ("gptq", "gptq_v2"):
+        (tmp_path / name).mkdir()
+        words = torch.zeros(1, 8, dtype=torch.int32)
+        tensors = {"fc.qweight": words, "fc.scales": torch.ones(1, 8), "fc.qzeros": words[:, :1].clone()}
+        save_file(tensors, tmp_path / name / "model.safetensors")
+        (tmp_path / name / "quantize_config.json").write_text(json.dumps({"bits": 4, "checkpoint_format": name}))
+        run("convert", tmp_path / name, "-o", tmp_path / "out", "--force")
+        assert_reads(tmp_path / "out", {"fc.weight": torch.full((8, 8), -1.0 if name == "gptq" else 0.0)}, tmp_path)

@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from harness import assert_reads, assert_same, counts_of, load_whole, logits_of, run, small_decoder, total_of
+from torch.distributed import checkpoint
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 
 NAMES = {"model.embed_tokens": "tok_embeddings", "lm_head": "output", "model.": "", "self_attn.": "attention.w"}
@@ -109,6 +110,29 @@ def test_meta_settings_carry_over_or_are_refused(tmp_path):
 
     (folder / "params.json").write_text(json.dumps(params | {"use_qk_norm": True}))
     assert "use_qk_norm" in run("convert", folder, "-o", tmp_path / "other", status=1).stderr
+
+
+def test_meta_tensors_never_reach_a_folder_untranslated(tmp_path):
+    tensors = meta_tensors(small_decoder())
+    folder = save_ranks(tmp_path / "meta", tensors, 2)
+    assert "loaded instead" in run("convert", folder, "-o", folder / "model.safetensors", status=1).stderr
+    (folder / "params.json").unlink()
+    assert "no params.json" in run("convert", folder, "-o", tmp_path / "out", status=1).stderr
+    del tensors["output.weight"]
+    headless = save_ranks(tmp_path / "headless", tensors, 2)
+    assert "no output.weight" in run("convert", headless, "-o", tmp_path / "out", status=1).stderr
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", list(checkpoint.filesystem.SerializationFormat))
+def test_a_distributed_checkpoint_with_a_config_converts(form, tmp_path):
+    model = small_decoder()
+    writer = checkpoint.FileSystemWriter(tmp_path / "saved", serialization_format=form)
+    checkpoint.save({"app": {"model": model.state_dict()}, "step": torch.tensor(3.0)}, storage_writer=writer)
+    model.config.save_pretrained(tmp_path / "saved")
+    assert counts_of(tmp_path / "saved")["total"] == total_of(model)
+    assert "'app.model.' is taken off" in run("convert", tmp_path / "saved", "-o", tmp_path / "out").stderr
+    assert_same(logits_of(load_whole(tmp_path / "out")), logits_of(model))
 
 
 SAVE_ON_EACH_RANK = """

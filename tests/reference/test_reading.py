@@ -65,7 +65,7 @@ def test_a_pickled_module_is_counted_by_its_flags(zipped, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.RMSprop])
-@pytest.mark.parametrize("ema", ["EMA", "model_ema_state_dict"])
+@pytest.mark.parametrize("ema", ["EMA", "model_ema_state_dict", "modelEMA", "swa_model"])
 def test_training_state_is_not_counted(kind, ema, tmp_path):
     network = small_network()
     optimizer = kind(network.parameters())
@@ -81,6 +81,24 @@ def test_training_state_is_not_counted(kind, ema, tmp_path):
     torch.save(state, tmp_path / "run.pt")
     counts = report("inspect", tmp_path / "run.pt")["parameters"]
     assert (counts["total"], counts["trainable_basis"]) == (sum(p.numel() for p in network.parameters()), "assumed")
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        lambda: {"extra_state": {"ema": small_network().state_dict()}},
+        lambda: {"hyper_parameters": {"backbone": small_network()}},
+        lambda: {"losses": [torch.rand(1), torch.rand(1)], "mean": torch.rand(3)},
+    ],
+)
+def test_what_stands_beside_the_model_is_not_counted(beside, tmp_path):
+    torch.save({"state_dict": small_network().state_dict()} | beside(), tmp_path / "a.pt")
+    assert report("inspect", tmp_path / "a.pt")["parameters"]["total"] == 201
+
+
+def test_an_average_with_nothing_to_repeat_is_the_model(tmp_path):
+    torch.save({"ema": small_network().state_dict(), "fitness": torch.tensor(0.5)}, tmp_path / "a.pt")
+    assert report("inspect", tmp_path / "a.pt")["parameters"]["total"] == 201
 
 
 def test_layers_named_like_training_state_are_counted(tmp_path):

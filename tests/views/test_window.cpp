@@ -396,6 +396,7 @@ private Q_SLOTS:
         QCOMPARE(count("trainableParameters"), added);
         QCOMPARE(text("tensorZeros"), shown(formatPercent(Amount{0.2}.of(2 * shape[1]), 2 * shape[1])));
 
+        screenshot("adapter");
         auto* tree = child<QTreeView>(window_.get(), "tensorTree");
         const QRect box = tree->visualRect(tree->model()->index(0, TensorTreeModel::TrainsColumn));
         QTest::mouseClick(tree->viewport(), Qt::LeftButton, {}, {box.left() + 10, box.center().y()});

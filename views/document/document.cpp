@@ -7,6 +7,7 @@
 #include "formats/hub_cache.h"
 #include "model/adapter.h"
 #include "model/listing.h"
+#include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>
 
@@ -122,6 +123,7 @@ void Document::adopt(const Views& views, bool keepsRecipe) {
     }
     watcher_.abandon();
     watchTimer_.start();
+    Q_EMIT changedOnDisk({});
     if (isAnotherModel) {
         const Container& container = opened()->model->container;
         spdlog::info("Opened {}: {}, {}.", opened()->title, countOf(std::ssize(opened()->model->weights), "tensor"),
@@ -189,17 +191,24 @@ void Document::saveRecipe(const QString& path) {
         [](const std::string& saved) { spdlog::info("Saved the recipe as {}.", saved); }, Worker::Running::Finish);
 }
 
+Target Document::target() const {
+    const Model& model = *opened()->model;
+    if (model.translation) {
+        return model.translation->refusal.empty() ? Target::Folder : Target::Safetensors;
+    }
+    return resolved(recipe_.target, model);
+}
+
 void Document::replan(const Recipe& recipe) {
     recipe_ = recipe;
     outcome_ = nullptr;
     measurer_.abandon();
     // Every back end gives the same bytes, so the preview needs no GPU.
     planner_.run(
-        [recipe, model = opened()->model, listed = listed()->model](Job&) {
+        [recipe = Recipe{recipe.steps, target()}, model = opened()->model, listed = listed()->model](Job&) {
             const auto plan = std::make_shared<const ExportPlan>(
                 planExport(applyRecipe(*model, recipe, cpuBackend()), recipe.target));
-            const ModelPtr edited(plan, &plan->edited.model);
-            return std::pair(plan, listed == model ? edited : withEdits(*listed, *model, *edited));
+            return std::pair(plan, withEdits(*listed, *model, plan->edited.model));
         },
         [this](const auto& planned) { setPlan(planned.first, planned.second, {}); }, Worker::Running::Finish);
     Q_EMIT recipeChanged();

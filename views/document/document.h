@@ -52,6 +52,8 @@ public:
     void saveRecipe(const QString& path);
     QUndoStack& undoStack() { return undoStack_; }
 
+    /// What the preview is of, and the export dialog offers first.
+    Target target() const;
     /// Null while the recipe cannot be applied.
     const std::shared_ptr<const ExportPlan>& plan() const { return plan_; }
     /// Null until the current plan has been measured.
@@ -74,7 +76,7 @@ Q_SIGNALS:
     void outcomeChanged();
     /// A file could not be opened or saved.
     void failed(const QString& message);
-    /// A weight file is no longer the one that was opened.
+    /// A weight file is no longer the one that was opened. The message is empty once that is over.
     void changedOnDisk(const QString& message);
 
 private:

@@ -27,9 +27,7 @@ QString suggestedPath(const Document& document) {
     const Listing& opened = *document.opened();
     const fs::path title = opened.title;
     const bool isFolder = opened.model->container.isFolder;
-    const auto& translation = opened.model->translation;
-    const bool toFolder = translation ? translation->refusal.empty()
-                                      : resolved(document.recipe().target, *opened.model) == Target::Folder;
+    const bool toFolder = document.target() == Target::Folder;
     const QString name = shown((isFolder ? title.filename() : title.stem()).string()) +
                          (document.recipe().quantizes() ? "-nf4" : "-edited");
     return QDir::home().filePath(toFolder ? name : name + fileSuffix.toString());
@@ -103,7 +101,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     });
     connect(format_, &Picker::activated, this, &ExportDialog::matchPathToFormat);
     connect(path_, &QLineEdit::textChanged, this, [this](const QString& path) {
-        format_->setCurrentIndex(path.endsWith(fileSuffix, Qt::CaseInsensitive) ? 1 : 0);
+        format_->setCurrentIndex(absolutePath(path).endsWith(fileSuffix, Qt::CaseInsensitive) ? 1 : 0);
         clearMessages();
     });
     connect(format_, &Picker::currentIndexChanged, this, &ExportDialog::plan);
@@ -207,9 +205,9 @@ void ExportDialog::start(bool replace) {
 void ExportDialog::showFailure(const QString& message, bool outputExists) {
     replace_->setVisible(outputExists);
     if (outputExists) {
-        warning_->setMessage(format_->currentIndex() == 1
-                                 ? "This file already exists. Replace it?"
-                                 : "This folder already exists. Replace the model in it? Its other files are kept.");
+        warning_->setMessage(format_->currentIndex() == 1 ? "This file already exists. Replace it?"
+                                                          : "This folder already exists. Replace the model in it, with "
+                                                            "its config and tokenizer? Its other files are kept.");
     } else {
         spdlog::error("{}", message.toStdString());
         error_->setMessage(message);

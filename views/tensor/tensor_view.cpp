@@ -4,7 +4,6 @@
 #include "common/colour_map.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
-#include "export/pass.h"
 #include "tensor/plots.h"
 #include "tensor/spectrum_pane.h"
 

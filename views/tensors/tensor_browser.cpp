@@ -88,15 +88,15 @@ void TensorBrowser::showListing() {
     chosen = chosen != weights.end() ? chosen : std::ranges::find(weights, Role::Linear, &Weight::role);
     const QModelIndex first = filtered_->mapFromSource(
         model_->indexOfWeight(chosen == weights.end() ? 0 : static_cast<size_t>(chosen - weights.begin())));
+    // The whole of its layer is opened, since that shows what every layer holds.
+    QModelIndex layer;
     for (QModelIndex above = first.parent(); above.isValid(); above = above.parent()) {
         tree_->expand(above);
+        layer = !layer.isValid() && isInNumberedBlock(above.data().toString().toStdString()) ? above : layer;
     }
-    // The whole of the first layer is opened, since it shows what every layer holds.
-    const QModelIndex layer = first.parent().parent();
-    tree_->expandRecursively(layer.isValid() && filtered_->rowCount(layer) < 32 ? layer
-                             : first.parent().isValid()                         ? first.parent()
-                                                                                : first,
-                             3);
+    if (layer.isValid()) {
+        tree_->expandRecursively(layer, 2);
+    }
     tree_->setCurrentIndex(first);
 }
 

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "common/theme.h"
 #include "common/widgets.h"
-#include "export/pass.h"
 
 namespace ws {
 namespace {

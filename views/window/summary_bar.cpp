@@ -67,10 +67,9 @@ QWidget* SummaryBar::makeReloadRow() {
     QPushButton* reload = makeButton("Reload", "reload", "primary");
     QWidget* row = makeNotice(text, {reload});
     connect(reload, &QPushButton::clicked, &document_, &Document::reload);
-    connect(&document_, &Document::modelOpened, row, &QWidget::hide);
     connect(&document_, &Document::changedOnDisk, row, [row, text](const QString& message) {
         text->setText(message + " Reloading keeps the recipe.");
-        row->show();
+        row->setVisible(!message.isEmpty());
     });
     return row;
 }

@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 #include "formats/folder_names.h"
+#include "formats/format.h"
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
+#include "formats/safetensors.h"
 #include "formats/shards.h"
 #include "formats/unsupported.h"
 #include "tensor/assembled.h"
@@ -11,23 +13,27 @@
 namespace ws {
 namespace {
 
-TensorPtr chunkTensor(const FileRegion& region, DType dtype, const Shape& shape, const std::string& name) {
-    const Key key = makeKey("chunk", region.file->identity(), region.start, dtype, shape);
-    return makeTensor(dtype, shape, key, [region, dtype, shape, name](Job& job) {
-        const fs::path& path = region.file->path();
-        region.file->requireUnchanged();
-        const std::unique_ptr<ZipArchive> archive = ZipArchive::open(region);
-        if (!archive) {
-            failAt(path, "a chunk of '{}' is not as torch.save writes it; save the checkpoint again in that format.",
-                   name);
-        }
-        Checkpoint chunk;
+/// A chunk is a torch.save file within its file or, in the other format, the tensor of its name in a safetensors file.
+TensorPtr openChunk(Job& job, const FileRegion& region, const std::string& name) {
+    Checkpoint chunk;
+    if (isSafetensors(startOf(*region.file))) {
+        readSafetensors(job, region.file, chunk);
+        std::erase_if(chunk.tensors, [&](const StoredTensor& tensor) { return tensor.name != name; });
+    } else if (const std::unique_ptr<ZipArchive> archive = ZipArchive::open(region)) {
         readPyTorchZip(job, *archive, chunk);
-        if (chunk.tensors.size() != 1 || chunk.tensors[0].values->dtype() != dtype ||
-            chunk.tensors[0].values->shape() != shape) {
-            failDamaged(path, "a chunk of '{}' is not what the metadata says", name);
+    }
+    return chunk.tensors.size() == 1 ? chunk.tensors[0].values : nullptr;
+}
+
+TensorPtr chunkTensor(const FileRegion& region, DType dtype, const Shape& shape, const std::string& name) {
+    const Key key = makeKey("chunk", region.file->identity(), region.start, name, dtype, shape);
+    return makeTensor(dtype, shape, key, [region, dtype, shape, name](Job& job) {
+        region.file->requireUnchanged();
+        const TensorPtr chunk = openChunk(job, region, name);
+        if (!chunk || chunk->dtype() != dtype || chunk->shape() != shape) {
+            failDamaged(region.file->path(), "a chunk of '{}' is not what the metadata says", name);
         }
-        return chunk.tensors[0].values->prepare(job);
+        return chunk->prepare(job);
     });
 }
 
@@ -53,7 +59,10 @@ public:
         }
         for (const auto& [name, file] : files_) {
             if (file.opened && file.needed > file.opened->size()) {
-                checkpoint_.container.damage.push_back(file.opened->truncation(file.needed));
+                const std::string kind(textFileKind(startOf(*file.opened)));
+                checkpoint_.container.damage.push_back(
+                    kind.empty() ? file.opened->truncation(file.needed)
+                                 : fmt::format("{}: {}.", file.opened->path().string(), kind));
             }
         }
         noteMissingShards(checkpoint_.container, path_, missing_);
@@ -171,8 +180,7 @@ private:
 
 void readDistributed(const fs::path& metadataPath, Checkpoint& checkpoint) {
     const auto file = std::make_shared<const InputFile>(metadataPath);
-    if (const std::string start = file->readString(0, std::min<int64_t>(file->size(), UINT8_MAX));
-        !start.starts_with('\x80')) {
+    if (const std::string start = startOf(*file); !start.starts_with('\x80')) {
         failAt(metadataPath, "{}.", unsupportedFileKind(start));
     }
     const Pickle pickle(pickleAt(*file, 0, limits::distributedInstructions), metadataPath,

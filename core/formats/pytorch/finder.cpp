@@ -25,12 +25,13 @@ public:
           checkpoint_(checkpoint), name_(objects.buffersUnder) {}
 
     void findAll(const PickleValue& root) {
-        const size_t before = checkpoint_.tensors.size();
+        root_ = &root;
         visit(root, name_.empty() ? Use::Unknown : Use::Buffer);
-        // Beside a nested model a lone number is a loss or a metric, and beside tensors a NumPy array is a record.
+        // Beside a nested model a lone number is a loss or a metric, and so is any bare tensor where the model has its
+        // usual key. Beside float tensors, a NumPy array is a record.
         markAsBuffers(anyNested_ ? topLevelScalars_ : std::vector<size_t>());
-        markAsBuffers(checkpoint_.tensors.size() - before > arrayIndices_.size() ? arrayIndices_
-                                                                                 : std::vector<size_t>());
+        markAsBuffers(anyUnderModelKey_ ? bareTensors_ : std::vector<size_t>());
+        markAsBuffers(anyFloatTensor_ ? arrayIndices_ : std::vector<size_t>());
         if (const auto& kinds = rebuilder_.unknownKinds(); !kinds.empty()) {
             const bool isShare = std::ranges::any_of(kinds, [](auto& kind) { return contains(kind, ".distributed."); });
             checkpoint_.container.doubt(fmt::format(
@@ -69,7 +70,9 @@ private:
         } else if (TensorRebuilder::isTensor(value)) {
             addTensor(value, use);
         } else if (const TensorPtr array = arrays_.read(value)) {
-            arrayIndices_.push_back(checkpoint_.tensors.size());
+            if (!isUnderModelKey()) {
+                arrayIndices_.push_back(checkpoint_.tensors.size());
+            }
             add({currentName(), array, {}, use});
         } else if (value.kind != Kind::Persistent) {
             visitContainer(value, use);
@@ -184,6 +187,10 @@ private:
         return std::ranges::any_of(items, [&](const PickleValue* item) { return item->text == text; });
     }
 
+    bool isUnderModelKey() const {
+        return isOneOf(std::string_view(name_).substr(0, name_.find('.')), {"state_dict", "model_state_dict", "model"});
+    }
+
     std::string currentName() const {
         if (name_.size() > nameLimit) {
             failAt(path_, "a tensor's name passes the limit of {} bytes; save the state dict alone.", nameLimit);
@@ -207,8 +214,15 @@ private:
         tensor.requiresGrad = isScriptParameter ? rebuilt->tracksGradient : tensor.requiresGrad;
         const bool isNested = ancestors_.size() > 1;
         anyNested_ = anyNested_ || isNested;
-        if (!isNested && tensor.values->shape().empty() && !tensor.requiresGrad.has_value()) {
+        if (!isNested && tensor.values->elements() == 1 && !tensor.requiresGrad.has_value()) {
             topLevelScalars_.push_back(checkpoint_.tensors.size());
+        }
+        anyFloatTensor_ = anyFloatTensor_ || isFloat(tensor.values->dtype());
+        anyUnderModelKey_ = anyUnderModelKey_ || (isNested && isUnderModelKey());
+        const bool isBare = std::ranges::all_of(
+            ancestors_, [&](const PickleValue* each) { return each == root_ || each->kind == Kind::Sequence; });
+        if (isBare && !isUnderModelKey() && !tensor.requiresGrad.has_value()) {
+            bareTensors_.push_back(checkpoint_.tensors.size());
         }
         add(std::move(tensor));
         if (rebuilt->attributes != nullptr) {
@@ -239,7 +253,11 @@ private:
     int64_t visits_ = 0;
     int64_t found_ = 0;
     size_t nameBytes_ = 0;
+    const PickleValue* root_ = nullptr;
     bool anyNested_ = false;
+    bool anyUnderModelKey_ = false;
+    bool anyFloatTensor_ = false;
+    std::vector<size_t> bareTensors_;
     std::vector<size_t> topLevelScalars_;
     std::vector<size_t> arrayIndices_;
 };

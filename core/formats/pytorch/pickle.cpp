@@ -137,7 +137,7 @@ private:
             return;
         }
         case Action::Persistent:
-            return push({.kind = Kind::Persistent, .arguments = pop()});
+            return push({.kind = Kind::Persistent, .depth = top()->depth + 1, .arguments = pop()});
         default:
             const Values call = popMany(action == Action::CallWithKeywords ? 3 : 2);
             return pushCall(call[0], call[1]);
@@ -173,8 +173,23 @@ private:
         }
     }
 
-    void push(PickleValue value) { stack_.push_back(&pickle_.values_.emplace_back(std::move(value))); }
-    void pushSequence(Values items) { push({.kind = Kind::Sequence, .items = std::move(items)}); }
+    void push(PickleValue value) {
+        // Far past the limit on nesting, which is checked later: this only saves building the rest first.
+        constexpr size_t hopelessDepth = 1'000'000;
+        if (value.depth + stack_.size() > hopelessDepth) {
+            failAt(path_,
+                   "its pickle nests past the limit of {} levels, or has a tuple of over a million items; "
+                   "save the state dict alone.",
+                   limits::pickleDepth);
+        }
+        stack_.push_back(&pickle_.values_.emplace_back(std::move(value)));
+    }
+
+    void pushSequence(Values items) {
+        const auto deepest = std::ranges::max_element(items, {}, &PickleValue::depth);
+        const uint32_t depth = deepest == items.end() ? 0 : (*deepest)->depth + 1;
+        push({.kind = Kind::Sequence, .depth = depth, .items = std::move(items)});
+    }
 
     /// None and small integers are a third of all values, so each is made once.
     void pushShared(size_t slot, PickleValue value) {
@@ -201,7 +216,10 @@ private:
     }
 
     void pushCall(const PickleValue* callable, const PickleValue* arguments) {
-        push({.kind = Kind::Object, .callable = callable, .arguments = arguments});
+        push({.kind = Kind::Object,
+              .depth = std::max(callable->depth, arguments->depth) + 1,
+              .callable = callable,
+              .arguments = arguments});
         // Python 2 pickles an OrderedDict as a call with a list of pairs.
         if (callable->globalName() == "collections.OrderedDict" && arguments->items.size() == 1) {
             const Values& pairs = arguments->items[0]->items;

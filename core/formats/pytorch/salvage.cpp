@@ -72,6 +72,11 @@ void salvagePyTorchZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoin
             unmet.erase(reference);
         }
     }
+    // Where the walk ends in zeros, nothing tells how much of the last storage arrived.
+    if (const std::string next = readUpTo(*file, position, shortEntryBytes);
+        std::ssize(next) == shortEntryBytes && next.find_first_not_of('\0') == std::string::npos) {
+        failAt(path, "it is truncated, and filled up with zeros as an unfinished download is; download it again.");
+    }
     for (const auto& [key, reference] : unmet) {
         position = checkedAdd(position,
                               checkedAdd(checkedMul(reference.length, reference.unitBytes(path)), LocalHeader::bytes));

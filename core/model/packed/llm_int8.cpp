@@ -8,8 +8,8 @@ namespace {
 std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
     const std::string& name = tensor.name;
     const bool isCodes = tensor.values->dtype() == DType::I8 && lastPart(name) == "weight" &&
-                         (isTrue(member(settings.config, "load_in_8bit")) || pool.find(siblingOf(name, "SCB")) ||
-                          pool.find(siblingOf(name, "weight_format")));
+                         (isTrue(member(settings.config, "load_in_8bit")) ||
+                          pool.find(siblingOf(name, "weight_format")) || pool.hasEnding("SCB"));
     return isCodes ? name : "";
 }
 

@@ -10,13 +10,17 @@ namespace {
 
 constexpr int64_t wordBits = 32;
 
+// DeepSeek's `_scale_inv` is the inverse of the scale that quantized, so it multiplies as the others do. The last four
+// are ComfyUI's, Mistral's, DeepSeek's own code's and torchchat's.
+constexpr std::array<std::string_view, 6> scaleParts{"_scale_inv",    "_scale", "scale_weight",
+                                                     "qscale_weight", "scale",  "scales"};
+
 bool isByteCode(DType dtype) {
     return dtype == DType::I8 || (isFloat(dtype) && bytesOf(dtype) == 1 && dtype != DType::F8E8M0);
 }
 
 std::string_view scalePartOf(const std::function<bool(std::string_view)>& has) {
-    // DeepSeek's `_scale_inv` is the inverse of the scale that quantized, so it multiplies as the others do.
-    for (const std::string_view part : {"_scale_inv", "_scale", "scale_weight"}) {
+    for (const std::string_view part : scaleParts) {
         if (has(part)) {
             return part;
         }
@@ -27,12 +31,16 @@ std::string_view scalePartOf(const std::function<bool(std::string_view)>& has) {
 std::string scaledWeightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
     const std::string& name = tensor.name;
     if (!isByteCode(tensor.values->dtype()) || tensor.values->shape().size() < 2 || name.ends_with("_zero_point") ||
-        contains(lastPart(name), "_scale")) {
+        contains(lastPart(name), "scale")) {
         return "";
     }
-    const bool needsScale = lastPart(name) == "weight" && (!settings.method.empty() || pool.hasEnding("weight_scale") ||
-                                                           pool.hasEnding("weight_scale_inv"));
-    const auto has = [&](std::string_view part) { return pool.find(partName(name, part)) != nullptr; };
+    // Fused experts are not named "weight". An int8 tensor of another name is more likely an index.
+    const bool needsScale = (lastPart(name) == "weight" || isFloat(tensor.values->dtype())) &&
+                            (!settings.method.empty() || pool.hasEnding("weight_scale") ||
+                             pool.hasEnding("scale_weight") || pool.hasEnding("_scale_inv"));
+    const auto has = [&](std::string_view part) {
+        return (part[0] == '_' || lastPart(name) == "weight") && pool.find(partName(name, part)) != nullptr;
+    };
     return needsScale || !scalePartOf(has).empty() ? name : "";
 }
 
@@ -79,6 +87,8 @@ TensorPtr decodeScaled(Assembly& assembly) {
     const std::string_view type = elementType(codes->dtype()).name;
     assembly.packing().type =
         codes->dtype() == DType::I8 ? "int8_scaled" : fmt::format("fp8_{}", type.substr(type.find('_') + 1));
+    // Some keep two 4-bit floats in each int8, beside a scale of this name.
+    assembly.require(codes->dtype() != DType::I8 || !assembly.optionalPart("scale"), "its codes may be of any width");
     assembly.setShape(codes->shape());
     const std::string_view scalePart =
         scalePartOf([&](std::string_view part) { return assembly.optionalPart(part) != nullptr; });
@@ -144,13 +154,14 @@ TensorPtr decodePacked(Assembly& assembly) {
 std::vector<std::string_view> withSideData(std::vector<std::string_view> parts) {
     parts.insert(parts.end(), {"_scale", "_zero_point", "_g_idx", "_shape", "_global_scale", "_scale_2", "input_scale",
                                "input_zero_point", "input_scale_ub", "output_scale", "output_zero_point",
-                               "activation_scale", "scale_input"});
+                               "activation_scale", "qscale_act", "scale_input"});
     return parts;
 }
 
 } // namespace
 
-const Scheme scaledScheme{scaledWeightOf, withSideData({"", "_scale_inv", "scale_weight"}), decodeScaled};
+const Scheme scaledScheme{
+    scaledWeightOf, withSideData({"", "_scale_inv", "scale_weight", "qscale_weight", "scale", "scales"}), decodeScaled};
 const Scheme packedIntegerScheme{packedWeightOf, withSideData({"_packed"}), decodePacked};
 
 } // namespace ws

@@ -22,8 +22,9 @@ std::string_view telltaleOf(const TensorPool& pool, const std::string& name) {
         const Tensor* weight = pool.find(siblingOf(name, "weight"));
         return weight != nullptr && !isFloat(weight->dtype()) ? leaf : "";
     }
-    return isOneOf(leaf, {"absmax", "SCB", "qweight", "qzeros", "weight_packed", "W_q", "q_weight", "trellis",
-                          "weight_scale_2", "gate_up_proj_blocks"})
+    return leaf.ends_with("_qdata") || name.ends_with("weight._data") ||
+                   isOneOf(leaf, {"scales_and_zeros", "absmax", "SCB", "qweight", "qzeros", "weight_packed", "W_q",
+                                  "q_weight", "trellis", "weight_scale_2", "gate_up_proj_blocks"})
                ? leaf
                : "";
 }
@@ -61,7 +62,10 @@ private:
         job_.throwIfCancelled();
         std::vector<StoredTensor> parts;
         for (const std::string_view part : scheme.parts) {
-            if (TensorPtr found = pool_.take(partName(name, part))) {
+            // What stands beside a weight belongs only to the one named "weight".
+            const std::string stored = partName(name, part);
+            if (TensorPtr found =
+                    stored.starts_with(name) || lastPart(name) == "weight" ? pool_.take(stored) : nullptr) {
                 parts.push_back({std::string(part), std::move(found)});
             }
         }

@@ -26,7 +26,4 @@ struct QuantizationSettings {
 /// The safetensors metadata key under which a lone file keeps its `quantization_config`.
 inline constexpr const char* quantizationMetadataKey = "weightscope.quantization";
 
-/// The files in which AutoGPTQ and AutoAWQ kept their settings before the model's config did.
-inline constexpr std::array quantizationFileNames{"quantize_config.json", "quant_config.json"};
-
 } // namespace ws

@@ -86,6 +86,16 @@ Decoder describeMeta(const Model& model, Translation& translation) {
     if (isTrue(member(params, "use_scaled_rope"))) {
         chooseRopeScaling(params, decoder, translation);
     }
+    if (model.find("output.weight") == nullptr && !isTrue(member(params, "tied_embeddings"))) {
+        refuse("it has no output.weight");
+    }
+    for (const auto& [key, name] :
+         {std::pair{"vocab_size", "tok_embeddings.weight"}, {"hidden_dim", "layers.0.feed_forward.w1.weight"}}) {
+        const Weight* weight = model.find(name);
+        if (size(key) > 0 && weight != nullptr && asMatrix(weight->values->shape()).rows != size(key)) {
+            refuse("the {} in its params.json is not that of '{}'", key, name);
+        }
+    }
     const Weight* embedding = model.find("tok_embeddings.weight");
     const bool isLlama3 = embedding != nullptr && asMatrix(embedding->values->shape()).rows == llama3Vocabulary;
     decoder.settings.update({{"bos_token_id", isLlama3 ? 128'000 : 1},

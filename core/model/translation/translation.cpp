@@ -227,6 +227,14 @@ Json configFor(const Model& model, const Decoder& decoder) {
 void prepareTranslation(Job& job, Model& model) {
     const bool isGguf = model.container.format == "gguf";
     if (!isGguf && model.container.format != "meta") {
+        // Such names without their settings: a lone rank, or an earlier export. A class of its own may have them too.
+        const bool isMetas = model.find("layers.0.attention.wq.weight") != nullptr;
+        if ((isMetas || model.find("blk.0.attn_norm.weight") != nullptr) &&
+            (!model.hasConfig() || model.architecture != nullptr)) {
+            model.translation = std::make_shared<const Translation>(
+                Translation{isMetas ? "its tensors have Meta's names and no params.json is beside them"
+                                    : "its tensors have GGUF's names without the GGUF's settings"});
+        }
         return;
     }
     Translation translation;
@@ -268,6 +276,7 @@ void translate(Model& model) {
             weight.values = withHalvesApart(weight.values, config["head_dim"].get<int64_t>());
         }
         weight.reference = weight.values;
+        weight.translatedKey = weight.values->key();
     }
     Container& container = model.container;
     model.architecture = findArchitecture(model.modelType);
