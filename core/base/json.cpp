@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <array>
+#include <unordered_map>
 
 namespace ws {
 namespace {
@@ -92,6 +93,74 @@ std::string withNumbersMarked(std::string_view text) {
     return strict.append(text.substr(copied));
 }
 
+/// Builds a document that keeps its keys' order. The library's own builder searches all the keys for each new one,
+/// which takes seconds for a classifier's 21,000 labels.
+class OrderedBuilder final : public nlohmann::json_sax<Json> {
+public:
+    explicit OrderedBuilder(Json& root) : next_(&root) {}
+
+    bool null() override { return add(nullptr); }
+    bool boolean(bool value) override { return add(value); }
+    bool number_integer(int64_t value) override { return add(value); }
+    bool number_unsigned(uint64_t value) override { return add(value); }
+    bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+    bool string(std::string& value) override { return add(std::move(value)); }
+    bool binary(binary_t& /*value*/) override { return false; }
+    bool start_object(size_t /*size*/) override { return open(Json::object()); }
+    bool start_array(size_t /*size*/) override { return open(Json::array()); }
+    bool end_object() override { return close(); }
+    bool end_array() override { return close(); }
+
+    bool key(std::string& name) override {
+        auto& members = open_.back().container->get_ref<Json::object_t&>();
+        const auto [known, isNew] = open_.back().positions.emplace(name, std::ssize(members));
+        if (isNew) {
+            members.emplace_back(name, nullptr);
+        }
+        next_ = &members.begin()[known->second].second;
+        return true;
+    }
+
+    bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& problem) override {
+        throw Json::exception(problem);
+    }
+
+private:
+    struct Open {
+        Json* container;
+        std::unordered_map<std::string, ptrdiff_t> positions{};
+    };
+
+    bool add(Json value) {
+        next_ = !open_.empty() && open_.back().container->is_array() ? &open_.back().container->emplace_back() : next_;
+        *next_ = std::move(value);
+        return true;
+    }
+
+    bool open(Json container) {
+        add(std::move(container));
+        open_.push_back({next_});
+        return true;
+    }
+
+    bool close() {
+        open_.pop_back();
+        return true;
+    }
+
+    Json* next_;
+    std::vector<Open> open_;
+};
+
+void parseInto(SortedJson& document, const std::string& text) {
+    document = SortedJson::parse(text);
+}
+
+void parseInto(Json& document, const std::string& text) {
+    OrderedBuilder builder(document);
+    Json::sax_parse(text, &builder);
+}
+
 } // namespace
 
 std::string toStrictJson(std::string text, const std::filesystem::path& path, std::string_view what) {
@@ -119,7 +188,7 @@ template <typename Document>
 Document parseJsonObject(std::string_view text, const std::filesystem::path& path, std::string_view what) {
     Document document;
     try {
-        document = Document::parse(toStrictJson(std::string(text), path, what));
+        parseInto(document, toStrictJson(std::string(text), path, what));
     } catch (const nlohmann::json::exception& problem) {
         constexpr size_t longestCause = 160;
         const std::string_view cause = problem.what();

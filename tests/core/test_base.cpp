@@ -15,6 +15,12 @@ class BaseTest : public QObject {
     Q_OBJECT
 
 private Q_SLOTS:
+    void jsonKeepsItsOrderAndTheLastOfARepeatedKey() {
+        const std::string text =
+            R"({"z": [1, {"b": -2.5, "a": [[], null]}, "x"], "a": {}, "z2": true, "a": {"k": 18446744073709551615}})";
+        QCOMPARE(parseJsonObject<Json>(text, "p").dump(), Json::parse(text).dump());
+    }
+
     void schedulerRunsEachItemOnce() {
         Scheduler scheduler(4);
         std::vector<int> runs(1000);
