@@ -102,9 +102,11 @@ bool isUsedFor(std::string_view task, const Model& base, const Weight& weight) {
     const bool isLanguageHead =
         isLanguageHeadName(weight.name) || top.starts_with("vocab_") || top == "cls" || top == "lm_head";
     const bool isPooler = contains("." + weight.name, ".pooler.");
-    return !(isLanguageHead && replacesLanguageHead(task)) && !(isPooler && !usesPooler(task, base)) &&
-           !(task == "FEATURE_EXTRACTION" && isOneOf(top, {"classifier", "pre_classifier", "score", "qa_outputs"})) &&
-           !(task == "MASKED_LM" && weight.name.starts_with("cls.seq_relationship."));
+    const bool isUnused =
+        (isLanguageHead && replacesLanguageHead(task)) || (isPooler && !usesPooler(task, base)) ||
+        (task == "FEATURE_EXTRACTION" && isOneOf(top, {"classifier", "pre_classifier", "score", "qa_outputs"})) ||
+        (task == "MASKED_LM" && weight.name.starts_with("cls.seq_relationship."));
+    return !isUnused;
 }
 
 class Attachment {

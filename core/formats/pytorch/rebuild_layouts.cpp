@@ -122,6 +122,7 @@ TensorPtr TensorRebuilder::numbersIn(const PickleValue& value) {
     integersRead_ += std::ssize(value.items);
     require(integersRead_ <= limits::pickleInstructions);
     std::vector<double> numbers;
+    numbers.reserve(value.items.size());
     for (const PickleValue* number : value.items) {
         numbers.push_back(required(number->number()));
     }

@@ -6,6 +6,7 @@
 #include "model/translation/decoder.h"
 #include "tensor/layout.h"
 
+#include <cmath>
 #include <span>
 
 namespace ws {
@@ -175,7 +176,7 @@ Json configFor(const Model& model, const Decoder& decoder) {
     if (std::min({decoder.hidden, decoder.layers, decoder.heads, decoder.keyValueHeads, decoder.headSize,
                   decoder.context}) < 1 ||
         decoder.layers > std::ssize(model.weights) || decoder.heads % decoder.keyValueHeads != 0 ||
-        decoder.headSize % 2 != 0 || !(decoder.normEpsilon > 0 && decoder.ropeBase > 0)) {
+        decoder.headSize % 2 != 0 || !std::isgreater(decoder.normEpsilon, 0) || !std::isgreater(decoder.ropeBase, 0)) {
         refuse("its sizes are missing or do not fit together");
     }
     const int64_t vocabulary = rowsOf(model, "token_embd.weight", "tok_embeddings.weight");
