@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
 
 namespace ws {
 namespace {
@@ -201,7 +202,11 @@ bool naturalLess(std::string_view a, std::string_view b) {
     const std::string_view wholeA = a;
     const std::string_view wholeB = b;
     // Names share long beginnings, which are skipped up to the number that they may end in.
-    auto shared = static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+    constexpr size_t word = 8;
+    size_t shared = 0;
+    while (shared + word <= std::min(a.size(), b.size()) && std::memcmp(&a[shared], &b[shared], word) == 0) {
+        shared += word;
+    }
     while (shared > 0 && isDigit(a[shared - 1])) {
         --shared;
     }

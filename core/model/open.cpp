@@ -30,7 +30,8 @@ void sortByName(std::vector<Weight>& weights) {
     for (const Weight& weight : weights) {
         order.emplace_back(weight.name, order.size());
     }
-    std::ranges::sort(order, naturalLess, &decltype(order)::value_type::first);
+    // A merge sort, since files list their tensors in long runs that are in order already.
+    std::ranges::stable_sort(order, naturalLess, &decltype(order)::value_type::first);
     std::vector<Weight> sorted;
     sorted.reserve(weights.size());
     for (const auto& entry : order) {

@@ -17,8 +17,7 @@ QString subtitleOf(const Weight& weight, const Weight& opened) {
     std::vector<std::string> facts{formatShape(weight.values->shape()), weight.typeName(),
                                    std::string(roleName(weight.role)), formatBytes(weight.storedBytes())};
     if (weight.isQuantized() && weight.storedBytes() > 0) {
-        facts.push_back(
-            fmt::format("{:.3g} bits a weight", bitsPerWeight(weight.storedBytes(), weight.values->elements())));
+        facts.push_back(fmt::format("{:.3g} bits", bitsPerWeight(weight.storedBytes(), weight.values->elements())));
     } else if (weight.isNested()) {
         facts.push_back(
             fmt::format("nested: {} end to end", countOf(std::ssize(weight.encoding->components), "component")));
@@ -26,7 +25,7 @@ QString subtitleOf(const Weight& weight, const Weight& opened) {
         facts.push_back(weight.encoding->type);
     }
     if (weight.packing && weight.conv1d) {
-        facts.emplace_back("transposed, as it is packed");
+        facts.emplace_back("packed transposed");
     } else if (weight.values->shape() != opened.values->shape()) {
         facts.push_back("was " + formatShape(opened.values->shape()));
     }
