@@ -56,12 +56,14 @@ void decodeWhatCannotStay(Draft& draft, const Model& source) {
     }
     const bool anyForeign = std::ranges::any_of(
         source.weights, [](const Weight& weight) { return weight.packing && !weight.packing->isBnb4(); });
+    if (!anyDecoded || !anyForeign) {
+        return;
+    }
     for (Weight& weight : draft.model.weights) {
-        if (anyDecoded && anyForeign && weight.packing && !weight.packing->isBnb4()) {
+        if (weight.packing && !weight.packing->isBnb4()) {
             draft.unpack(weight);
         }
-        weight.isDropped = weight.isDropped || (anyDecoded && anyForeign && weight.role == Role::Buffer &&
-                                                isQuantizationSideData(weight.name));
+        weight.isDropped = weight.isDropped || (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
     }
 }
 

@@ -69,10 +69,6 @@ std::string shardFileName(size_t shard, size_t shards) {
     return shards == 1 ? singleWeightsFileName : fmt::format("model-{:05}-of-{:05}.safetensors", shard + 1, shards);
 }
 
-bool isShardName(std::string_view name) {
-    return NumberedName::parse(name).has_value();
-}
-
 bool isIndexName(std::string_view name) {
     return name.ends_with(".json") && contains(name, ".index.");
 }

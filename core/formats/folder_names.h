@@ -42,7 +42,6 @@ struct NumberedName {
 
 std::string shardFileName(size_t shard, size_t shards);
 
-bool isShardName(std::string_view name);
 bool isIndexName(std::string_view name);
 bool isAdapterWeightsName(std::string_view name);
 

@@ -63,9 +63,14 @@ int64_t ranksByShape(const Sizes& sizes, const std::vector<StoredTensor>& oneRan
     return tells ? std::min(sizes.queries / queries->shape()[0], rankLimit) : 0;
 }
 
+/// "wq" for "layers.0.attention.wq.weight".
+std::string_view layerOf(std::string_view name) {
+    return lastPart(name.substr(0, name.rfind('.')));
+}
+
 /// Empty for a tensor of which each rank has a copy.
 std::optional<size_t> splitDimension(const std::string& name, const Shape& shape, const Sizes& sizes) {
-    const std::string_view module = lastPart(std::string_view(name).substr(0, name.rfind('.')));
+    const std::string_view module = layerOf(name);
     if (shape.size() < 2) {
         const bool followsRows =
             shape.size() == 1 && name.ends_with(".bias") && isOneOf(module, {"wq", "wk", "wv", "w1", "w3", "output"});
@@ -77,9 +82,8 @@ std::optional<size_t> splitDimension(const std::string& name, const Shape& shape
 }
 
 bool isKnownMatrix(const std::string& name) {
-    const std::string_view module = lastPart(std::string_view(name).substr(0, name.rfind('.')));
     return name.ends_with(".weight") &&
-           isOneOf(module, {"wq", "wk", "wv", "wo", "w1", "w2", "w3", "output", "tok_embeddings"});
+           isOneOf(layerOf(name), {"wq", "wk", "wv", "wo", "w1", "w2", "w3", "output", "tok_embeddings"});
 }
 
 TensorPtr joined(const fs::path& folder, const std::string& name, std::vector<TensorPtr> parts, const Sizes& sizes) {

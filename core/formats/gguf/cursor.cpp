@@ -66,7 +66,7 @@ int64_t GgufCursor::sizeOfType(uint32_t type) const {
     return valueBytes[type];
 }
 
-Json GgufCursor::value(uint32_t type, int depth) {
+Json GgufCursor::value(uint32_t type) {
     sizeOfType(type);
     switch (type) {
     case U8:
@@ -97,7 +97,7 @@ Json GgufCursor::value(uint32_t type, int depth) {
         const auto itemType = number<uint32_t>();
         Json items = Json::array();
         for (int64_t left = count(sizeOfType(itemType)); left > 0; --left) {
-            items.push_back(value(itemType, depth + 1));
+            items.push_back(value(itemType));
         }
         return items;
     }
@@ -121,7 +121,7 @@ Property GgufCursor::property() {
     Property property{text(), Json::array()};
     const auto type = number<uint32_t>();
     if (type != Array) {
-        property.value = value(type, 0);
+        property.value = value(type);
         return property;
     }
     const int64_t start = position_;
@@ -129,12 +129,12 @@ Property GgufCursor::property() {
     property.length = count(sizeOfType(itemType));
     const int64_t kept = itemType == Array ? 0 : std::min(property.length, itemsKept);
     for (int64_t item = 0; item < kept; ++item) {
-        property.value.push_back(value(itemType, 1));
+        property.value.push_back(value(itemType));
     }
     skipValues(itemType, property.length - kept, 1);
     if (kept < property.length) {
         property.whole = [file = file_, start, bigEndian = bigEndian_] {
-            return GgufCursor(file, start, bigEndian).value(Array, 0);
+            return GgufCursor(file, start, bigEndian).value(Array);
         };
     }
     return property;

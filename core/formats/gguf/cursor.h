@@ -36,7 +36,8 @@ private:
     void skip(int64_t bytes);
     void require(int64_t bytes) const;
     int64_t sizeOfType(uint32_t type) const;
-    Json value(uint32_t type, int depth);
+    /// It recurses, so nested arrays come here only after `skipValues` has checked their depth.
+    Json value(uint32_t type);
     void skipValues(uint32_t type, int64_t count, int depth);
 
     InputFilePtr file_;

@@ -151,8 +151,10 @@ TensorPtr decodePacked(Assembly& assembly) {
     return scaledTensor(unpackedCodes(words, bits, shape.back()), scaling);
 }
 
-std::vector<std::string_view> withSideData(std::vector<std::string_view> parts) {
-    parts.insert(parts.end(), {"_scale", "_zero_point", "_g_idx", "_shape", "_global_scale", "_scale_2", "input_scale",
+std::vector<std::string_view> partsOf(std::string_view codes, std::span<const std::string_view> scales) {
+    std::vector<std::string_view> parts{codes};
+    parts.insert(parts.end(), scales.begin(), scales.end());
+    parts.insert(parts.end(), {"_zero_point", "_g_idx", "_shape", "_global_scale", "_scale_2", "input_scale",
                                "input_zero_point", "input_scale_ub", "output_scale", "output_zero_point",
                                "activation_scale", "qscale_act", "scale_input"});
     return parts;
@@ -160,8 +162,8 @@ std::vector<std::string_view> withSideData(std::vector<std::string_view> parts) 
 
 } // namespace
 
-const Scheme scaledScheme{
-    scaledWeightOf, withSideData({"", "_scale_inv", "scale_weight", "qscale_weight", "scale", "scales"}), decodeScaled};
-const Scheme packedIntegerScheme{packedWeightOf, withSideData({"_packed"}), decodePacked};
+const Scheme scaledScheme{scaledWeightOf, partsOf("", scaleParts), decodeScaled};
+const Scheme packedIntegerScheme{packedWeightOf, partsOf("_packed", std::array<std::string_view, 1>{"_scale"}),
+                                 decodePacked};
 
 } // namespace ws
