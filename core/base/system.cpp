@@ -48,6 +48,10 @@ fs::path sampleModelFolder() {
     return programFolder().parent_path() / "share" / "weightscope" / "toy-llama";
 }
 
+bool errorsGoToTerminal() {
+    return ::isatty(STDERR_FILENO) == 1 && environmentVariable("TERM") != "dumb";
+}
+
 int affinityCores() {
     cpu_set_t allowed;
     if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {

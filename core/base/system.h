@@ -37,6 +37,9 @@ fs::path programFolder();
 fs::path moduleFolder();
 fs::path sampleModelFolder();
 
+/// Whether standard error is a terminal that can redraw a line.
+bool errorsGoToTerminal();
+
 /// The cores that this process may be scheduled on.
 int affinityCores();
 int64_t physicalMemoryBytes();

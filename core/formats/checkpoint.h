@@ -44,6 +44,13 @@ struct Property {
     std::function<Json()> whole{}; ///< Reads all of a long array
 };
 
+/// A function or class, beyond those of ordinary checkpoints, that loading a pickle would import.
+struct PickleImport {
+    std::string file;
+    std::string name;
+    bool runsCode = false; ///< It is called, or can do anything. Otherwise it only names a class or function.
+};
+
 /// A config, tokenizer or other file that travels with the weights.
 struct SideFile {
     fs::path source;
@@ -62,6 +69,8 @@ struct Container {
     std::map<std::string, SideFile> sideFiles;   ///< By path within the folder
     /// Epoch counters, hyperparameters and the like, which safetensors cannot hold.
     std::vector<std::string> plainValues;
+    std::vector<Property> savedValues; ///< What is in those, each under the path to it
+    std::vector<PickleImport> imports;
     /// Errors for the parts that are missing or broken. What is listed is then partial, and nothing is exported.
     std::vector<std::string> damage;
     std::vector<std::string> warnings;
