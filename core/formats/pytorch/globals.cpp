@@ -1,6 +1,7 @@
 #include "formats/pytorch/globals.h"
 
 #include "base/text.h"
+#include "formats/pytorch/import_risk.h"
 
 #include <set>
 
@@ -67,11 +68,41 @@ bool onlyNamesMemoryFormats(const Pickle& pickle) {
     });
 }
 
+/// Each kind has its own limit, so that a crowd of harmless names cannot hide one that runs code.
+constexpr size_t mostNamed = 200;
+
+using Globals = std::set<std::pair<std::string_view, bool>>;
+
+template <typename IsUnusual>
+void noteImports(const Globals& globals, const IsUnusual& isUnusual, const ImportRisk& risk, const std::string& file,
+                 std::vector<PickleImport>& imports) {
+    std::map<std::string, size_t> positions;
+    for (size_t index = 0; index < imports.size(); ++index) {
+        if (imports[index].file == file) {
+            positions.emplace(imports[index].name, index);
+        }
+    }
+    size_t harmless = 0;
+    size_t running = 0;
+    for (const auto& [name, isIndirect] : globals) {
+        const bool runsCode = isIndirect || risk.runsCode(name);
+        size_t& named = runsCode ? running : harmless;
+        if (named == mostNamed || !isUnusual(name, isIndirect)) {
+            continue;
+        }
+        ++named;
+        const auto [known, isNew] = positions.emplace(asUtf8(name), imports.size());
+        if (isNew) {
+            imports.push_back({file, known->first});
+        }
+        imports[known->second].runsCode = imports[known->second].runsCode || runsCode;
+    }
+}
+
 } // namespace
 
 void warnOfUnusualGlobals(const std::vector<const Pickle*>& pickles, const fs::path& path, Container& container) {
-    constexpr size_t mostNamed = 200;
-    std::set<std::pair<std::string_view, bool>> globals;
+    Globals globals;
     for (const Pickle* pickle : pickles) {
         for (const PickleValue& value : pickle->values()) {
             if (value.kind == PickleValue::Kind::Global) {
@@ -79,22 +110,26 @@ void warnOfUnusualGlobals(const std::vector<const Pickle*>& pickles, const fs::p
             }
         }
     }
+    const auto isUnusual = [&](std::string_view name, bool isIndirect) {
+        const bool isEnumLookup = name == "builtins.getattr" && std::ranges::all_of(pickles, [](const Pickle* pickle) {
+                                      return onlyNamesMemoryFormats(*pickle);
+                                  });
+        return isIndirect || !(isEnumLookup || isOrdinary(std::string(name)));
+    };
     std::vector<std::string> unusual;
     for (const auto& [name, isIndirect] : globals) {
         if (unusual.size() == mostNamed) {
             unusual.emplace_back("perhaps more");
             break;
         }
-        const bool isEnumLookup = name == "builtins.getattr" && std::ranges::all_of(pickles, [](const Pickle* pickle) {
-                                      return onlyNamesMemoryFormats(*pickle);
-                                  });
-        if (isIndirect || !(isEnumLookup || isOrdinary(std::string(name)))) {
+        if (isUnusual(name, isIndirect)) {
             unusual.push_back(asUtf8(name));
         }
     }
     if (!unusual.empty()) {
         container.warnings.push_back(fmt::format("Loading {} in PyTorch would run {}. Nothing was run here.",
                                                  path.filename().string(), join(unusual, ", ")));
+        noteImports(globals, isUnusual, ImportRisk(pickles), asUtf8(path.filename().string()), container.imports);
     }
 }
 
