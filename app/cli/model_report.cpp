@@ -2,6 +2,7 @@
 
 #include "output.h"
 
+#include "formats/pytorch/saved_values.h"
 #include "model/counts.h"
 
 #include <fmt/ranges.h>
@@ -91,6 +92,23 @@ SortedJson metadataJson(const Container& container) {
     return json;
 }
 
+/// One that cannot be read gives the reason, and leaves the rest of the report standing.
+Json valueOrProblem(const Property& saved) {
+    try {
+        return wholeSavedValue(saved);
+    } catch (const Error& error) {
+        return asUtf8(fmt::format("<not read: {}>", error.what()));
+    }
+}
+
+Json savedValuesJson(const Container& container) {
+    Json::object_t members;
+    for (const Property& saved : container.savedValues) {
+        members.emplace_back(saved.key, valueOrProblem(saved));
+    }
+    return members;
+}
+
 std::string metadataText(const Container& container) {
     constexpr size_t longestValue = 100;
     Table table("ll", {"Key", "Value"});
@@ -108,6 +126,12 @@ std::string metadataText(const Container& container) {
     for (const Property& property : container.properties) {
         add(property.key, property.value.is_string() ? property.value.get<std::string>() : property.value.dump(),
             property.whole ? fmt::format(" of {}", countOf(property.length, "item")) : "");
+    }
+    for (const Property& saved : container.savedValues) {
+        const Json value = valueOrProblem(saved);
+        const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+        const bool isCut = value.is_array() && text.size() > longestValue;
+        add(saved.key, text, isCut ? " of " + countOf(saved.whole ? std::ssize(value) : saved.length, "item") : "");
     }
     return table.text() + "\n";
 }
@@ -147,6 +171,7 @@ std::string ModelReport::json() const {
         out +=
             "  \"metadata\": " + metadataJson(counted->container).dump(-1, ' ', true, Json::error_handler_t::replace) +
             ",\n";
+        out += "  \"saved_values\": " + compactJson(savedValuesJson(counted->container)) + ",\n";
     }
     out += "  \"tensors\": [";
     for (size_t index = 0; index < listed->weights.size(); ++index) {

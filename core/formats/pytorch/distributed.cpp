@@ -5,6 +5,7 @@
 #include "formats/format.h"
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
+#include "formats/pytorch/saved_values.h"
 #include "formats/safetensors.h"
 #include "formats/shards.h"
 #include "formats/unsupported.h"
@@ -37,6 +38,24 @@ TensorPtr chunkTensor(const FileRegion& region, DType dtype, const Shape& shape,
     });
 }
 
+/// What is no tensor is a torch.save file of its own too. Several values in it come as one object.
+Json readSavedValue(const FileRegion& region, const std::string& name) {
+    const bool fits = region.start <= region.file->size() && region.bytes <= region.file->size() - region.start;
+    const std::unique_ptr<ZipArchive> archive = fits ? ZipArchive::open(region) : nullptr;
+    if (!archive) {
+        failDamaged(region.file->path(), "'{}' is not where the metadata says", name);
+    }
+    std::vector<Property> values = savedValuesIn(*archive);
+    if (values.size() == 1 && values[0].key == loneValueKey) {
+        return wholeSavedValue(values[0]);
+    }
+    Json::object_t members;
+    for (const Property& value : values) {
+        members.emplace_back(value.key, wholeSavedValue(value));
+    }
+    return members;
+}
+
 class DistributedReader {
 public:
     DistributedReader(fs::path path, Checkpoint& checkpoint) : path_(std::move(path)), checkpoint_(checkpoint) {}
@@ -55,6 +74,7 @@ public:
                 addTensor(key->text, *description);
             } else {
                 checkpoint_.container.plainValues.push_back(asUtf8(key->text));
+                addSavedValue(key->text);
             }
         }
         for (const auto& [name, file] : files_) {
@@ -121,6 +141,29 @@ private:
         const int64_t end = checkedAdd(region.start, region.bytes);
         file.needed = std::max(file.needed, end);
         return file.opened && end <= file.opened->size() ? std::optional(region) : std::nullopt;
+    }
+
+    /// Its file is opened only on request, so that a counter which is missing does not stop the weights being read.
+    void addSavedValue(std::string_view key) {
+        const auto place = places_.find({key, Shape()});
+        std::vector<Property>& values = checkpoint_.container.savedValues;
+        if (place == places_.end() || !hasRoomForSavedValue(values)) {
+            return;
+        }
+        const auto sizeOf = [&](std::string_view name) {
+            const PickleValue* value = place->second->attribute(name);
+            return value != nullptr ? value->size().value_or(0) : 0;
+        };
+        const PickleValue* file = place->second->attribute("relative_path");
+        if (file == nullptr || file->text.size() > UINT8_MAX || !staysInFolder(file->text)) {
+            return;
+        }
+        const std::string name = savedValueKey(key);
+        values.push_back(
+            {name, nullptr, 0,
+             [path = path_.parent_path() / file->text, start = sizeOf("offset"), bytes = sizeOf("length"), name] {
+                 return readSavedValue({std::make_shared<const InputFile>(path), start, bytes}, name);
+             }});
     }
 
     void addTensor(std::string_view key, const PickleValue& description) {

@@ -2,6 +2,7 @@
 #include "formats/pytorch/finder.h"
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
+#include "formats/pytorch/saved_values.h"
 #include "tensor/layout.h"
 
 namespace ws {
@@ -49,6 +50,7 @@ void readLegacyPyTorch(Job& job, const InputFilePtr& file, Checkpoint& checkpoin
     }
     const bool isTruncated = position > file->size();
     findTensors(job, path, {objects, {findingIn(std::move(storages)), false, isTruncated}}, checkpoint);
+    findSavedValues(objects, checkpoint.container.savedValues);
     warnOfUnusualGlobals({&magic, &version, &system, &objects, &keys}, path, checkpoint.container);
     if (isTruncated) {
         checkpoint.container.damage.push_back(file->truncation(position));

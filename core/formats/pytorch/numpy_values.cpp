@@ -3,10 +3,9 @@
 #include "formats/npy.h"
 
 namespace ws {
-namespace {
 
-/// A dtype is a call with its code, such as "f4", and has the byte order second in its state.
-std::string typeOf(const PickleValue& dtype) {
+std::string numpyTypeOf(const PickleValue& dtype) {
+    // A dtype is a call with its code, such as "f4", and has the byte order second in its state.
     if (dtype.calledName() != "numpy.dtype" || dtype.arguments->items.empty() || dtype.state == nullptr ||
         dtype.state->items.size() < 2) {
         return "";
@@ -16,7 +15,6 @@ std::string typeOf(const PickleValue& dtype) {
                        dtype.arguments->items[0]->text.substr(0, longestCode));
 }
 
-/// Protocol 2 has no bytes, so Python 3 writes each as the character of the same number.
 std::string fromLatin1(std::string_view utf8) {
     std::string bytes;
     for (size_t index = 0; index < utf8.size(); ++index) {
@@ -26,8 +24,6 @@ std::string fromLatin1(std::string_view utf8) {
     }
     return bytes;
 }
-
-} // namespace
 
 TensorPtr PickledArrays::read(const PickleValue& value) {
     const std::string_view function = value.calledName();
@@ -41,7 +37,7 @@ TensorPtr PickledArrays::read(const PickleValue& value) {
         return nullptr;
     }
     const auto shape = fields[hasState ? 1 : 2]->sizes();
-    const NumpyArray array{typeOf(*fields[hasState ? 2 : 1]), shape.value_or(Shape()),
+    const NumpyArray array{numpyTypeOf(*fields[hasState ? 2 : 1]), shape.value_or(Shape()),
                            hasState ? fields[3]->integer != 0 : fields[3]->text == "F"};
     if (!shape || array.elementType() == nullptr) {
         return nullptr;

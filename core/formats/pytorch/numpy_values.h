@@ -7,6 +7,12 @@
 
 namespace ws {
 
+/// A dtype's byte order and code, such as "<f4". Empty for anything else.
+std::string numpyTypeOf(const PickleValue& dtype);
+
+/// Protocol 2 has no bytes, so Python 3 writes each as the character of the same number.
+std::string fromLatin1(std::string_view utf8);
+
 /// Reads the NumPy arrays that a pickle holds within itself.
 class PickledArrays {
 public:

@@ -57,16 +57,16 @@ private:
             return pushShared(smallIntegers, {});
         case Action::True:
         case Action::False:
-            return pushInteger(action == Action::True ? 1 : 0);
+            return pushBoolean(action == Action::True);
         case Action::Unsigned:
             return pushInteger(static_cast<int64_t>(littleEndian(argument)));
         case Action::Signed: {
             const uint64_t sign = !argument.empty() && (argument.back() & 0x80) != 0 ? UINT64_MAX : 0;
-            return pushInteger(argument.size() <= sizeof sign ? std::optional<int64_t>(littleEndian(argument, sign))
-                                                              : std::nullopt);
+            return argument.size() <= sizeof sign ? pushInteger(static_cast<int64_t>(littleEndian(argument, sign)))
+                                                  : push({.kind = Kind::Opaque, .integer = -1, .text = argument});
         }
         case Action::Decimal:
-            return pushInteger(decimal<int64_t>(argument));
+            return pushDecimal(argument);
         case Action::Real:
             return push(
                 {.kind = Kind::Real, .integer = static_cast<int64_t>(__builtin_bswap64(littleEndian(argument)))});
@@ -191,7 +191,7 @@ private:
         push({.kind = Kind::Sequence, .depth = depth, .items = std::move(items)});
     }
 
-    /// None and small integers are a third of all values, so each is made once.
+    /// None, booleans and small integers are a third of all values, so each is made once.
     void pushShared(size_t slot, PickleValue value) {
         if (shared_[slot] == nullptr) {
             shared_[slot] = &pickle_.values_.emplace_back(std::move(value));
@@ -199,8 +199,24 @@ private:
         stack_.push_back(shared_[slot]);
     }
 
-    void pushInteger(std::optional<int64_t> integer) {
-        PickleValue value{.kind = integer ? Kind::Integer : Kind::Opaque, .integer = integer.value_or(-1)};
+    void pushBoolean(bool truth) {
+        pushShared(smallIntegers + (truth ? 2 : 1),
+                   {.kind = Kind::Integer, .isBoolean = true, .integer = truth ? 1 : 0});
+    }
+
+    void pushDecimal(std::string_view digits) {
+        // Before protocol 2, a leading zero marks a boolean.
+        if (digits == "00" || digits == "01") {
+            pushBoolean(digits == "01");
+        } else if (const std::optional<int64_t> integer = decimal<int64_t>(digits)) {
+            pushInteger(*integer);
+        } else {
+            push({.kind = Kind::Opaque, .isDecimal = true, .integer = -1, .text = digits});
+        }
+    }
+
+    void pushInteger(int64_t integer) {
+        PickleValue value{.kind = Kind::Integer, .integer = integer};
         if (const auto slot = static_cast<size_t>(value.integer); slot < smallIntegers) {
             pushShared(slot, std::move(value));
         } else {
@@ -302,7 +318,7 @@ private:
     std::vector<PickleValue*> memo_;
     size_t remembered_ = 0;
     size_t copiedPairs_ = 0;
-    std::array<PickleValue*, smallIntegers + 1> shared_{};
+    std::array<PickleValue*, smallIntegers + 3> shared_{};
 };
 
 const PickleValue* PickleValue::entry(std::string_view key) const {

@@ -28,6 +28,9 @@ struct PickleValue {
     Kind kind = Kind::None;
     /// For a global: its name is a path of attributes, which can lead from a harmless module to any function.
     bool isIndirect = false;
+    bool isBoolean = false; ///< For an integer
+    /// For an integer beyond 64 bits: `text` has its digits, and not its bytes from the lowest up.
+    bool isDecimal = false;
     uint32_t depth = 0;  ///< Of the values within it when it was made
     int64_t integer = 0; ///< For a real number, its bits
     std::string_view text{};

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/pytorch/finder.h"
 #include "formats/pytorch/globals.h"
+#include "formats/pytorch/saved_values.h"
 
 namespace ws {
 namespace {
@@ -58,6 +59,7 @@ void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint)
     const ZipArchive::Entry* constantsEntry = archive.find(root + "constants.pkl");
     if (constantsEntry == nullptr) {
         findTensors(job, path, {pickle, storagesIn(archive, root, "data/")}, checkpoint);
+        findSavedValues(pickle, checkpoint.container.savedValues);
         warnOfUnusualGlobals({&pickle}, path, checkpoint.container);
         return;
     }
@@ -71,6 +73,13 @@ void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint)
     if (!hasOwnTensors && !checkpoint.tensors.empty()) {
         checkpoint.container.doubt("This TorchScript is frozen: its weights are constants, which are not parameters.");
     }
+}
+
+std::vector<Property> savedValuesIn(const ZipArchive& archive) {
+    const Pickle pickle(pickleIn(archive, *archive.find(rootFolder(archive) + "data.pkl")), archive.path());
+    std::vector<Property> values;
+    findSavedValues(pickle, values);
+    return values;
 }
 
 } // namespace ws

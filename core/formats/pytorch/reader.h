@@ -11,6 +11,9 @@ namespace ws {
 /// Reads TorchScript archives too.
 void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint);
 
+/// What the archive holds besides tensors.
+std::vector<Property> savedValuesIn(const ZipArchive& archive);
+
 /// Lists what is whole in a zip file that lost its end, and with it the directory.
 void salvagePyTorchZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
 

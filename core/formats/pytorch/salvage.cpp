@@ -4,6 +4,7 @@
 #include "formats/pytorch/finder.h"
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
+#include "formats/pytorch/saved_values.h"
 #include "tensor/layout.h"
 
 namespace ws {
@@ -82,6 +83,7 @@ void salvagePyTorchZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoin
                               checkedAdd(checkedMul(reference.length, reference.unitBytes(path)), LocalHeader::bytes));
     }
     findTensors(job, path, {pickle, {findingIn(std::move(storages)), bigEndian, true}}, checkpoint);
+    findSavedValues(pickle, checkpoint.container.savedValues);
     warnOfUnusualGlobals({&pickle}, path, checkpoint.container);
     checkpoint.container.damage.push_back(
         file->truncation(std::max(checkedAdd(position, directoryBytes), file->size() + 1)));
