@@ -10,7 +10,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Each folder is a library that sees only its own headers and those of the folders listed before it, so an
 # include in the wrong direction does not compile.
-set(layers base tensor hardware compute engine formats model analysis edit export)
+set(layers base tensor hardware compute engine formats tokenizer model analysis edit export)
 set(previous "")
 foreach(layer IN LISTS layers)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${layer}/*.cpp")

@@ -47,6 +47,7 @@ struct Command {
 Command inspectCommand();
 Command dumpCommand();
 Command spectrumCommand();
+Command vocabularyCommand();
 Command convertCommand();
 Command pruneCommand();
 Command padCommand();
