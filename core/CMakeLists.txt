@@ -7,6 +7,7 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
 # Each folder is a library that sees only its own headers and those of the folders listed before it, so an
 # include in the wrong direction does not compile.
@@ -29,6 +30,7 @@ target_link_libraries(ws_base
     PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json simdjson::simdjson hwy::hwy Threads::Threads
     PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
+target_link_libraries(ws_model PRIVATE PkgConfig::pcre2)
 
 include("${PROJECT_SOURCE_DIR}/cmake/CudaModule.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/TorchModule.cmake")

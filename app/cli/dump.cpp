@@ -1,16 +1,30 @@
 #include "command.h"
 #include "output.h"
 
+#include "export/destination.h"
 #include "export/writer.h"
 #include "model/listing.h"
+#include "model/lora.h"
 
 #include <spdlog/spdlog.h>
 
 namespace ws::cli {
 namespace {
 
+ModelPtr openMerged(Job& job, const Arguments& arguments) {
+    if (arguments.has("--stored")) {
+        fail<UsageError>("No file stores a merged tensor; leave out --stored or --base.");
+    }
+    const ModelPtr adapter = openModel(job, arguments.text("PATH"));
+    requireApartFromSource(adapter->container, arguments.text("--output"));
+    ModelPtr merged = withAdapterMerged(*adapter, *openModel(job, arguments.text("--base")));
+    warnOfAll(merged->container.warnings);
+    return merged;
+}
+
 void dump(Job& job, const Arguments& arguments) {
-    const ModelPtr opened = openAndWarn(job, arguments.text("PATH"));
+    const ModelPtr opened =
+        arguments.has("--base") ? openMerged(job, arguments) : openAndWarn(job, arguments.text("PATH"));
     const ModelPtr model = arguments.has("--stored") ? asStored(*opened) : opened;
     const Weight& weight = model->require(arguments.text("TENSOR"));
     if (weight.isNested()) {
@@ -29,6 +43,7 @@ Command dumpCommand() {
             {pathOption,
              tensorOption,
              {"-o,--output", "FILE.npy", "The file to write", Option::Count::Required},
+             {"--base", "PATH", "The model to merge a LoRA adapter into; TENSOR is then a name of that model"},
              storedOption,
              forceOption,
              threadsOption},

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "model/model.h"
+
+namespace ws {
+
+/// `base` with a LoRA adapter merged into it, as PEFT's `merge_and_unload` leaves it. Reads no values.
+///
+/// An adapted weight becomes lazy float32 in the layout that it had, one that the adapter saved is replaced, and those
+/// that the base lacks come last. The config stays the base's. Fails for whatever is not known to come out right.
+ModelPtr withAdapterMerged(const Model& adapter, const Model& base);
+
+} // namespace ws
