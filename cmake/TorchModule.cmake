@@ -8,7 +8,7 @@ if(NOT EXISTS "${WEIGHTSCOPE_TORCH_DIR}/lib/libtorch_cpu.so")
     message(FATAL_ERROR "WEIGHTSCOPE_TORCH_DIR (${WEIGHTSCOPE_TORCH_DIR}) has no lib/libtorch_cpu.so")
 endif()
 
-add_library(ws_engine_module MODULE engine/torch_module.cpp)
+add_library(ws_engine_module MODULE engine/torch_module.cpp engine/lanczos_module.cpp)
 target_include_directories(ws_engine_module PRIVATE "${PROJECT_BINARY_DIR}/include/engine")
 target_include_directories(ws_engine_module SYSTEM PRIVATE
     "${WEIGHTSCOPE_TORCH_DIR}/include" "${WEIGHTSCOPE_TORCH_DIR}/include/torch/csrc/api/include")

@@ -4,6 +4,35 @@
 #include "base/system.h"
 
 namespace ws {
+namespace {
+
+/// Carries what `read` throws around the module, which no exception may cross.
+void callOnMatrix(int64_t rows, int64_t columns, const Engine::ReadRows& read,
+                  const std::function<const char*(const WsMatrix*)>& call) {
+    struct Callback {
+        const Engine::ReadRows* read;
+        std::exception_ptr failure;
+    } callback{&read, nullptr};
+    const auto readRows = [](void* context, int64_t firstRow, int64_t rowCount, double* out) {
+        auto& self = *static_cast<Callback*>(context);
+        try {
+            (*self.read)(firstRow, rowCount, out);
+        } catch (...) {
+            self.failure = std::current_exception();
+        }
+        return !self.failure;
+    };
+    const WsMatrix matrix{rows, columns, &callback, readRows};
+    const char* failure = call(&matrix);
+    if (callback.failure) {
+        std::rethrow_exception(callback.failure);
+    }
+    if (failure != nullptr) {
+        fail("LibTorch could not compute the singular values ({}).", failure);
+    }
+}
+
+} // namespace
 
 Engine::Engine(const fs::path& modules) : path_(modules / "libweightscope-engine.so") {
     if (!fs::exists(path_)) {
@@ -19,29 +48,17 @@ Engine::Engine(const fs::path& modules) : path_(modules / "libweightscope-engine
 }
 
 std::vector<double> Engine::singularValues(int64_t rows, int64_t columns, const ReadRows& read, int threads) const {
-    struct Callback {
-        const ReadRows* read;
-        std::exception_ptr failure;
-    } callback{&read, nullptr};
-    const auto readRows = [](void* context, int64_t firstRow, int64_t rowCount, double* out) {
-        auto& self = *static_cast<Callback*>(context);
-        try {
-            (*self.read)(firstRow, rowCount, out);
-        } catch (...) {
-            self.failure = std::current_exception();
-        }
-        return !self.failure;
-    };
-    const WsMatrix matrix{rows, columns, &callback, readRows};
     std::vector<double> values(static_cast<size_t>(columns));
-    const char* failure = module_->singularValues(&matrix, threads, values.data());
-    if (callback.failure) {
-        std::rethrow_exception(callback.failure);
-    }
-    if (failure != nullptr) {
-        fail("LibTorch could not compute the singular values ({}).", failure);
-    }
+    callOnMatrix(rows, columns, read,
+                 [&](const WsMatrix* matrix) { return module_->singularValues(matrix, threads, values.data()); });
     return values;
+}
+
+WsSpectrumEstimate Engine::estimateSpectrum(int64_t rows, int64_t columns, const ReadRows& read, int threads) const {
+    WsSpectrumEstimate estimate{};
+    callOnMatrix(rows, columns, read,
+                 [&](const WsMatrix* matrix) { return module_->estimateSpectrum(matrix, threads, &estimate); });
+    return estimate;
 }
 
 } // namespace ws

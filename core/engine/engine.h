@@ -22,6 +22,8 @@ public:
 
     /// Largest first, for a matrix with no more columns than rows. What `read` throws is passed on.
     std::vector<double> singularValues(int64_t rows, int64_t columns, const ReadRows& read, int threads) const;
+    /// The leading ones, from `wsEstimatePasses` readings of such a matrix with at least `wsFewestEstimatedColumns`.
+    WsSpectrumEstimate estimateSpectrum(int64_t rows, int64_t columns, const ReadRows& read, int threads) const;
 
 private:
     std::filesystem::path path_;

@@ -7,7 +7,13 @@
 extern "C" {
 
 /// Raise it with any change to this file.
-constexpr int32_t wsEngineVersion = 1;
+constexpr int32_t wsEngineVersion = 2;
+
+/// An estimate multiplies the matrix by as many vectors as it gives values, once in each pass over the rows.
+constexpr int64_t wsLeadingValues = 64;
+constexpr int64_t wsEstimatePasses = 12;
+/// Room for all those vectors, and one more block of them.
+constexpr int64_t wsFewestEstimatedColumns = wsLeadingValues * (wsEstimatePasses + 1);
 
 /// The engine gets weights through a callback, and so knows no file format.
 struct WsMatrix {
@@ -18,12 +24,19 @@ struct WsMatrix {
     bool (*readRows)(void* context, int64_t firstRow, int64_t rowCount, double* out);
 };
 
+struct WsSpectrumEstimate {
+    double leading[wsLeadingValues]; ///< Largest first. None is above the true value, but for rounding.
+    double effectiveRank;
+};
+
 /// Functions return null, or a message that lives until the thread's next call.
 struct WsEngineModule {
     int32_t version;
     const char* torchVersion;
     /// Writes one value a column, largest first. The matrix has no more columns than rows.
     const char* (*singularValues)(const WsMatrix* matrix, int32_t threads, double* out);
+    /// Randomized, from a fixed seed. The matrix has at least `wsFewestEstimatedColumns`.
+    const char* (*estimateSpectrum)(const WsMatrix* matrix, int32_t threads, WsSpectrumEstimate* out);
 };
 
 __attribute__((visibility("default"))) const WsEngineModule* weightscopeEngineModule();

@@ -1,3 +1,4 @@
+#include "engine/lanczos_module.h"
 #include "engine/module_api.h"
 
 #include <ATen/Parallel.h>
@@ -33,11 +34,12 @@ const char* computeSingularValues(const WsMatrix& matrix, double* out) {
     return nullptr;
 }
 
-const char* singularValues(const WsMatrix* matrix, int32_t threads, double* out) {
+template <typename Work>
+const char* runGuarded(int32_t threads, const Work& work) {
     thread_local std::string failure;
     try {
         at::set_num_threads(threads);
-        return computeSingularValues(*matrix, out);
+        return work();
     } catch (const c10::Error& error) {
         failure = error.what_without_backtrace();
     } catch (const std::exception& error) {
@@ -46,9 +48,20 @@ const char* singularValues(const WsMatrix* matrix, int32_t threads, double* out)
     return failure.c_str();
 }
 
+const char* singularValues(const WsMatrix* matrix, int32_t threads, double* out) {
+    return runGuarded(threads, [&] { return computeSingularValues(*matrix, out); });
+}
+
+const char* estimateSpectrum(const WsMatrix* matrix, int32_t threads, WsSpectrumEstimate* out) {
+    return runGuarded(threads, [&]() -> const char* {
+        ws::estimateByLanczos(*matrix, *out);
+        return nullptr;
+    });
+}
+
 } // namespace
 
 const WsEngineModule* weightscopeEngineModule() {
-    static const WsEngineModule table{wsEngineVersion, TORCH_VERSION, singularValues};
+    static const WsEngineModule table{wsEngineVersion, TORCH_VERSION, singularValues, estimateSpectrum};
     return &table;
 }

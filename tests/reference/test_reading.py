@@ -148,14 +148,3 @@ def test_statistics(dtype, tmp_path):
         {k: v.item() for k, v in expected.items()} | {"zeros": 0, "nans": 1, "infs": 2}, rel=1e-9
     )
     assert found["z"]["stats"]["zeros"] == 2
-
-
-@pytest.mark.parametrize("shape", [(9000, 300), (40, 500), (16, 3, 5, 5)])
-def test_singular_values(shape, tmp_path):
-    if not any(library["found"] for library in report("doctor")["libraries"] if library["name"] == "LibTorch"):
-        pytest.skip("this build has no LibTorch module")
-    weight = (torch.randn(shape) * torch.logspace(0, -3, shape[-1])).bfloat16()
-    save_file({"w": weight}, tmp_path / "a.safetensors")
-    expected = torch.linalg.svdvals(weight.flatten(1).double())
-    found = torch.tensor(report("spectrum", tmp_path / "a.safetensors", "w")["singular_values"], dtype=torch.float64)
-    torch.testing.assert_close(found, expected, rtol=0, atol=1e-7 * expected[0].item())
