@@ -35,6 +35,9 @@ private:
     std::map<std::string, std::vector<std::string>> given_;
 };
 
+/// Ends a command that has printed its result with status 3: an error in the model, or a difference.
+struct Found : std::exception {};
+
 /// One row of the command table. Each is defined in the file of its name.
 struct Command {
     std::string name;
@@ -54,6 +57,9 @@ Command padCommand();
 Command quantizeCommand();
 Command applyCommand();
 Command doctorCommand();
+Command checkCommand();
+Command diffCommand();
+Command historyCommand();
 
 inline const Option pathOption{"PATH", "PATH",
                                "A weight file, a model folder, a shard, or org/name in the Hugging Face cache",

@@ -2,6 +2,7 @@
 #include "model_report.h"
 #include "output.h"
 
+#include "analysis/scan.h"
 #include "model/adapter.h"
 #include "model/listing.h"
 
@@ -20,10 +21,11 @@ void inspect(Job& job, const Arguments& arguments) {
     warnOfAll(model->container.warnings);
     ModelReport report{model, arguments.has("--stored") ? asStored(*model) : model, {}, arguments.has("--metadata")};
     if (arguments.has("--stats")) {
-        for (const Weight& weight : report.listed->weights) {
-            report.statistics.push_back(weight.values->whyUnreadable().empty()
-                                            ? std::optional(statisticsOf(job, *weight.values))
-                                            : std::nullopt);
+        ModelScan scan(report.listed);
+        scan.run(job);
+        for (size_t weight = 0; weight < report.listed->weights.size(); ++weight) {
+            report.statistics.push_back(scan.find(weight) != nullptr ? std::optional(*scan.find(weight))
+                                                                     : std::nullopt);
         }
     }
     print(arguments.has("--json") ? report.json() : asCsv ? report.csv() : report.text());

@@ -1,5 +1,6 @@
 #include "command.h"
 #include "output.h"
+#include "progress.h"
 
 #include "base/system.h"
 #include "hardware/cpu.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int exitFailed = 1;
 constexpr int exitUsage = 2;
+constexpr int exitFound = 3;
 
 std::atomic<Job*> runningJob = nullptr;
 
@@ -68,6 +70,7 @@ void run(const Command& command, const CLI::App& parser) {
     Workspace workspace(static_cast<int>(threads));
     Job job(workspace);
     const Interruptible interruptible(job);
+    const ProgressBar progress(job);
     command.run(job, arguments);
 }
 
@@ -82,9 +85,10 @@ void run(const Command& command, const CLI::App& parser) {
 }
 
 int dispatch(int count, char** words) {
-    const std::vector<Command> commands{inspectCommand(),    dumpCommand(),  spectrumCommand(), convertCommand(),
-                                        pruneCommand(),      padCommand(),   quantizeCommand(), applyCommand(),
-                                        vocabularyCommand(), doctorCommand()};
+    const std::vector<Command> commands{inspectCommand(), checkCommand(),    diffCommand(),       historyCommand(),
+                                        dumpCommand(),    spectrumCommand(), vocabularyCommand(), convertCommand(),
+                                        pruneCommand(),   padCommand(),      quantizeCommand(),   applyCommand(),
+                                        doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
     if (given.empty() || (!given[0].starts_with('-') && std::ranges::count(commands, given[0], &Command::name) == 0)) {
         startWindow(given);
@@ -93,6 +97,11 @@ int dispatch(int count, char** words) {
                  "weightscope");
     app.set_version_flag("--version", "Weightscope " WEIGHTSCOPE_VERSION);
     app.require_subcommand(1);
+    app.footer("Examples:\n"
+               "  weightscope inspect model.safetensors --stats\n"
+               "  weightscope check runs/checkpoint-500\n"
+               "  weightscope diff base fine-tuned\n"
+               "  weightscope quantize base -o base-nf4 --type nf4");
     for (const Command& command : commands) {
         declare(app, command);
     }
@@ -118,6 +127,8 @@ int main(int count, char** words) {
         prepareProcess();
         cli::logToStandardError();
         return cli::dispatch(count, words);
+    } catch (const cli::Found&) {
+        return cli::exitFound;
     } catch (const UsageError& error) {
         spdlog::error("{}", error.what());
         return cli::exitUsage;

@@ -1,5 +1,7 @@
 #include "output.h"
 
+#include "progress.h"
+
 #include "base/text.h"
 
 #include <spdlog/sinks/base_sink.h>
@@ -18,6 +20,7 @@ protected:
                                                                    : "note";
         const std::string line =
             fmt::format("{}: {}\n", label, printable({message.payload.data(), message.payload.size()}));
+        const auto aside = ProgressBar::stepAside();
         std::fputs(line.c_str(), stderr);
     }
 
@@ -47,6 +50,7 @@ ModelPtr openAndWarn(Job& job, const fs::path& path) {
 }
 
 void print(std::string_view text) {
+    const auto aside = ProgressBar::stepAside();
     if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
         fail("Standard output cannot be written ({}); send it somewhere else.", lastSystemError());
     }

@@ -1,5 +1,6 @@
 #include "analysis/change.h"
 
+#include "analysis/reading.h"
 #include "base/scratch.h"
 #include "compute/cpu/kernels.h"
 
@@ -7,9 +8,6 @@
 
 namespace ws {
 namespace {
-
-// Two pieces of floats fit the first-level cache, and a float sum over one keeps six digits.
-constexpr int64_t pieceElements = 4096;
 
 template <typename Number>
 Change measureExactly(const Number* before, const Number* after, int64_t count) {
@@ -43,10 +41,6 @@ const float* floatsOf(const Values& values, Range piece, float* buffer) {
     }
     cpu::toFloats(values.dtype, at(values, piece.first), piece.count, buffer);
     return buffer;
-}
-
-bool fitsFloat(DType dtype) {
-    return dtype == DType::F32 || bytesOf(dtype) <= 2;
 }
 
 /// Adds up `measure(piece, firstBuffer, secondBuffer)`.

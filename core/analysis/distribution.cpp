@@ -73,6 +73,7 @@ Distribution count(Job& job, const Tensor& tensor) {
     totals[0] -= distribution.masked; // A masked entry reads as +0, whose code is 0.
 
     distribution.exact = type.bytes <= 2;
+    distribution.isBfloat16 = type.id == DType::BF16;
     for (size_t code = 0; code < codeCount; ++code) {
         if (totals[code] > 0) {
             const auto bits = static_cast<uint16_t>(code);

@@ -17,6 +17,7 @@ struct Distribution {
     };
 
     bool exact = false;
+    bool isBfloat16 = false;
     std::vector<Bin> bins; ///< Only the occupied ones, in no particular order. They leave out masked entries.
     int64_t masked = 0;    ///< Entries that an earlier pruning removed
 

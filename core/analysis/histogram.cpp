@@ -20,8 +20,10 @@ Histogram binned(const Distribution& distribution, double low, double high, int 
         if (bin.value == 0 || !std::isfinite(bin.value)) {
             continue;
         }
-        const double near = position(bin.value);
-        const double far = position(farEnd(distribution, bin.value));
+        // Its 8 bits are coarse enough to comb the bins.
+        const double halfStep = distribution.isBfloat16 ? std::ldexp(1.0, std::ilogb(bin.value) - 8) : 0;
+        const double near = position(bin.value - halfStep);
+        const double far = position(farEnd(distribution, bin.value) + halfStep);
         if (std::max(near, far) < 0 || std::min(near, far) > bins) {
             continue;
         }
@@ -41,7 +43,7 @@ double magnitudeQuantile(const Distribution& distribution, double fraction) {
     MagnitudeCounts magnitudes;
     int64_t total = 0;
     for (const Distribution::Bin& bin : distribution.bins) {
-        if (std::isfinite(bin.value)) {
+        if (std::isfinite(bin.value) && bin.value != 0) {
             magnitudes.counts.emplace_back(std::abs(farEnd(distribution, bin.value)), bin.count);
             total += bin.count;
         }

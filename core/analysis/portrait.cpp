@@ -1,39 +1,84 @@
 #include "analysis/portrait.h"
 
-#include <numeric>
+#include "analysis/reading.h"
 
 namespace ws {
 namespace {
 
-constexpr int bins = 160;
-// Trained weights have a few huge outliers, which would squeeze all the rest into one bin and one colour.
-constexpr double histogramCoverage = 0.9995;
-constexpr double colourCoverage = 0.998;
+/// All of one sign and far from zero, as the weights of a norm are.
+bool isNarrow(const Statistics& statistics) {
+    return statistics.finite > 0 && statistics.max - statistics.min < 0.75 * statistics.largestMagnitude();
+}
+
+/// Counts in equal steps from the least value to the greatest.
+Distribution countEvenly(Job& job, const Tensor& tensor, const Statistics& statistics) {
+    constexpr size_t steps = 8192;
+    const double step = (statistics.max - statistics.min) / (steps - 1);
+    const Reader reader = tensor.prepare(job);
+    std::vector<std::atomic<int64_t>> totals(steps);
+    job.forEach(chunkCount(tensor.elements()), [&](int64_t chunk) {
+        const Range range = chunkRange(tensor.elements(), chunk);
+        const Scratch values(range.count * int64_t{sizeof(double)});
+        readDoubles(reader, tensor.dtype(), range, values.data<double>());
+        std::vector<int64_t> counts(steps);
+        for (const double value : std::span(values.data<double>(), static_cast<size_t>(range.count))) {
+            if (std::isfinite(value)) {
+                const double position = step > 0 ? std::round((value - statistics.min) / step) : 0;
+                ++counts[std::min(static_cast<size_t>(position), steps - 1)];
+            }
+        }
+        for (size_t index = 0; index < steps; ++index) {
+            totals[index] += counts[index];
+        }
+    });
+    Distribution distribution;
+    distribution.exact = true;
+    for (size_t index = 0; index < steps; ++index) {
+        if (totals[index] > 0) {
+            distribution.bins.push_back(
+                {static_cast<float>(statistics.min + static_cast<double>(index) * step), totals[index]});
+        }
+    }
+    return distribution;
+}
+
+double reachOf(const Portrait& portrait, double coverage) {
+    const double largest = portrait.statistics.largestMagnitude();
+    const double quantile = std::min(magnitudeQuantile(*portrait.distribution, coverage), largest);
+    return quantile > 0 ? quantile : largest > 0 ? largest : 1;
+}
+
+/// With room for the extremes to be drawn whole.
+Interval widened(double low, double high) {
+    const double margin = high > low ? high / 64 - low / 64 : low != 0 ? std::abs(low) / 4 : 1;
+    return {low - margin, high + margin};
+}
 
 } // namespace
 
-Portrait portraitOf(Job& job, const Tensor& before, const Tensor& after) {
-    const auto original = distributionOf(job, before);
-    const Statistics extent = statisticsOf(job, before);
-    const double largest = extent.finite > 0 ? std::max(-extent.min, extent.max) : 0;
-    const auto reach = [&](double coverage) {
-        const double quantile = magnitudeQuantile(*original, coverage);
-        return quantile > 0 ? quantile : largest > 0 ? largest : 1;
-    };
-    const double limit = reach(histogramCoverage);
-    double low = std::max(extent.min, -limit);
-    double high = std::min(extent.max, limit);
-    if (extent.finite == 0 || low >= high) {
-        low = -1.25 * limit;
-        high = 1.25 * limit;
+Interval Portrait::colourRange(int64_t entriesInCell) const {
+    if (isNarrow(statistics) && statistics.min < statistics.max) {
+        return {statistics.min, statistics.max};
     }
-    // Wider than the rounding of a distribution's bins, so that the extremes are drawn whole.
-    const double margin = std::max(-low, high) / 128;
-    Portrait portrait{statisticsOf(job, after), binned(*original, low - margin, high + margin, bins),
-                      binned(*distributionOf(job, after), low - margin, high + margin, bins), 0, reach(colourCoverage)};
-    const double drawn = std::accumulate(portrait.after.counts.begin(), portrait.after.counts.end(), 0.0);
-    portrait.beyondHistogram =
-        std::max<int64_t>(0, portrait.statistics.finite - portrait.statistics.zeros - std::llround(drawn));
+    // About one cell in a hundred is beyond the ends.
+    const double limit = reachOf(*this, 1 - std::min(0.002, 0.01 / static_cast<double>(entriesInCell)));
+    return {-limit, limit};
+}
+
+Portrait portraitOf(Job& job, const Tensor& tensor) {
+    Portrait portrait{{}, distributionOf(job, tensor), {}, {}};
+    const bool isExact = portrait.distribution->exact;
+    const Statistics& statistics = portrait.statistics =
+        isExact ? statisticsFrom(*portrait.distribution) : statisticsOf(job, tensor);
+    if (!isExact && isNarrow(statistics)) {
+        // The top 16 bits cannot tell such values apart.
+        portrait.distribution = job.cache().get(makeKey("even distribution", tensor.key()),
+                                                [&] { return countEvenly(job, tensor, statistics); });
+    }
+    portrait.whole = statistics.finite > 0 ? widened(statistics.min, statistics.max) : widened(0, 0);
+    const double limit = reachOf(portrait, 0.9995);
+    const Interval bulk{std::max(statistics.min, -limit), std::min(statistics.max, limit)};
+    portrait.bulk = bulk.low < bulk.high ? widened(bulk.low, bulk.high) : portrait.whole;
     return portrait;
 }
 

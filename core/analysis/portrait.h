@@ -5,16 +5,17 @@
 
 namespace ws {
 
-/// A tensor's values before and after a recipe, on shared scales. The scales come from the values before, so
-/// that they hold still while a slider moves.
+/// What the plots need of a tensor's values, to be binned at any scale without reading them again.
 struct Portrait {
-    Statistics statistics; ///< Of the values after
-    Histogram before;
-    Histogram after;
-    int64_t beyondHistogram = 0; ///< Outliers after, which the histogram's range leaves out
-    double colourLimit = 1;      ///< The magnitude at the ends of a colour map
+    Statistics statistics;
+    std::shared_ptr<const Distribution> distribution;
+    Interval bulk;  ///< Leaves out the few huge outliers, which would squeeze all the rest into one bin
+    Interval whole; ///< Holds every finite value
+
+    /// The values at the ends of a colour map, where each cell shows the peak of so many entries.
+    Interval colourRange(int64_t entriesInCell) const;
 };
 
-Portrait portraitOf(Job& job, const Tensor& before, const Tensor& after);
+Portrait portraitOf(Job& job, const Tensor& tensor);
 
 } // namespace ws

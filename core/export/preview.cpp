@@ -47,6 +47,21 @@ Change previewWeight(Job& job, const Model& edited, size_t index) {
                  : *job.cache().store(changeKey(weight), computeWeights(job, edited, {index}, nullptr).front());
 }
 
+std::vector<std::optional<Change>> changesIn(const Model& listing, const Model& source, const Outcome& outcome) {
+    std::map<std::string_view, std::optional<Change>> changeOf;
+    for (size_t index = 0; index < source.weights.size(); ++index) {
+        if (outcome.weights[index].edited) {
+            changeOf.emplace(source.weights[index].id, outcome.weights[index].change);
+        }
+    }
+    std::vector<std::optional<Change>> changes(listing.weights.size());
+    std::ranges::transform(listing.weights, changes.begin(), [&](const Weight& weight) {
+        const auto found = changeOf.find(weight.id);
+        return found != changeOf.end() ? found->second : std::nullopt;
+    });
+    return changes;
+}
+
 Outcome summarize(const Model& source, const Model& edited, const std::vector<std::optional<Change>>& changes) {
     Outcome outcome;
     std::vector<std::string> overflowing;

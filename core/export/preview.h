@@ -27,6 +27,9 @@ Outcome previewExport(Job& job, const Model& source, const Model& edited, Covera
 /// One weight's change, through the same cache.
 Change previewWeight(Job& job, const Model& edited, size_t index);
 
+/// The change of each edited weight that `listing` shares with `source`, in the listing's order.
+std::vector<std::optional<Change>> changesIn(const Model& listing, const Model& source, const Outcome& outcome);
+
 /// `changes` has an entry for each weight.
 Outcome summarize(const Model& source, const Model& edited, const std::vector<std::optional<Change>>& changes);
 

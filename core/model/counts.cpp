@@ -78,6 +78,14 @@ std::vector<Share> breakDown(const Model& model, Grouping grouping) {
     return shares;
 }
 
+int64_t parameterBytes(const Model& model) {
+    int64_t bytes = 0;
+    for (const Weight& weight : model.weights) {
+        bytes = checkedAdd(bytes, parametersIn(weight) > 0 ? weight.storedBytes() : 0);
+    }
+    return bytes;
+}
+
 int64_t weightFileBytes(const Model& model) {
     int64_t bytes = 0;
     for (const InputFilePtr& file : model.container.weightFiles) {

@@ -39,6 +39,8 @@ struct Share {
 /// group, such as "layers.*.mlp.up_proj".
 std::vector<Share> breakDown(const Model& model, Grouping grouping);
 
+/// As stored, tied ones once.
+int64_t parameterBytes(const Model& model);
 int64_t weightFileBytes(const Model& model);
 
 } // namespace ws

@@ -65,6 +65,10 @@ private:
 
 } // namespace
 
+std::string ModuleTree::nameOf(size_t node) const {
+    return nodes[node].parent == 0 ? nodes[node].label : nameOf(nodes[node].parent) + "." + nodes[node].label;
+}
+
 ModuleTree buildModuleTree(const Model& model, int64_t (*count)(const Weight&)) {
     ModuleTree tree{{ModuleTree::Node()}};
     std::vector<size_t> all(model.weights.size());

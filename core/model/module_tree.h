@@ -15,7 +15,10 @@ struct ModuleTree {
         int64_t parameters = 0;         ///< Of everything below it
     };
 
-    std::vector<Node> nodes; ///< The first is the root
+    std::vector<Node> nodes; ///< The first is the root, and each comes after its parent
+
+    /// The whole name of a module or tensor.
+    std::string nameOf(size_t node) const;
 };
 
 /// `count` gives what each weight adds to the nodes above it.

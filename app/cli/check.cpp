@@ -1,0 +1,57 @@
+#include "command.h"
+#include "output.h"
+
+#include "analysis/health/health.h"
+
+namespace ws::cli {
+namespace {
+
+Json reportJson(const std::vector<Finding>& findings) {
+    Json list = Json::array();
+    for (const Finding& finding : findings) {
+        list.push_back({{"severity", severityName(finding.severity)},
+                        {"check", finding.check},
+                        {"tensor", finding.tensor.empty() ? Json() : Json(finding.tensor)},
+                        {"message", finding.message},
+                        {"positions", finding.positions}});
+    }
+    return {{"findings", std::move(list)}};
+}
+
+std::string reportText(const std::vector<Finding>& findings, bool showsAll) {
+    constexpr int64_t mostNotes = 10;
+    const auto count = [&](Severity severity) { return std::ranges::count(findings, severity, &Finding::severity); };
+    const int64_t hidden = showsAll ? 0 : std::max<int64_t>(0, count(Severity::Info) - mostNotes);
+    Table table("lll", {"Severity", "Tensor", "Finding"});
+    std::for_each(findings.begin(), findings.end() - hidden, [&](const Finding& finding) {
+        table.addRow({std::string(severityName(finding.severity)), finding.tensor, finding.message});
+    });
+    return (findings.empty() ? "" : table.text() + "\n") +
+           fmt::format("{}, {}, {}{}\n", countOf(count(Severity::Error), "error"),
+                       countOf(count(Severity::Warning), "warning"), countOf(count(Severity::Info), "note"),
+                       hidden > 0 ? fmt::format(" ({} not shown: pass --all)", formatCount(hidden)) : "");
+}
+
+void check(Job& job, const Arguments& arguments) {
+    const std::vector<Finding> findings = checkHealth(job, *openModel(job, arguments.text("PATH")));
+    if (arguments.has("--json")) {
+        printJson(reportJson(findings));
+    } else {
+        print(reportText(findings, arguments.has("--all")));
+    }
+    if (std::ranges::count(findings, Severity::Error, &Finding::severity) > 0) {
+        throw Found();
+    }
+}
+
+} // namespace
+
+Command checkCommand() {
+    return {"check",
+            "Look for NaN, dead weights, wrong shapes and pickled code; the status is 3 for an error",
+            "check runs/checkpoint-500",
+            {pathOption, {"--all", "", "List every note, and not only the first ten"}, jsonOption, threadsOption},
+            check};
+}
+
+} // namespace ws::cli

@@ -1,0 +1,33 @@
+#include "analysis/health/checks.h"
+
+namespace ws::health {
+
+bool startsAsZeros(const std::string& name) {
+    return (contains("." + name, ".lora_B") && lastPart(name) != "bias") || contains(name, ".lora_embedding_A") ||
+           contains(name, ".lora_up.");
+}
+
+Findings findUntrainedAdapter(Job& /*job*/, const Ward& ward) {
+    Findings findings;
+    size_t matrices = 0;
+    for (size_t index = 0; index < ward.statistics.size(); ++index) {
+        const std::optional<Statistics>& statistics = ward.statistics[index];
+        const Weight& weight = ward.model.weights[index];
+        if (statistics && statistics->elements() > 0 && isParameter(weight.role) && startsAsZeros(weight.name)) {
+            ++matrices;
+            if (statistics->zeros == statistics->elements()) {
+                findings.push_back(
+                    ward.findingAt(index, Severity::Warning,
+                                   "It is all zero, as it starts: this module of the adapter never trained."));
+            }
+        }
+    }
+    if (matrices > 0 && findings.size() == matrices) {
+        findings.erase(findings.begin() + 1, findings.end());
+        findings[0].severity = Severity::Error;
+        findings[0].message = "The adapter never trained: every lora_B is all zero, so it changes nothing.";
+    }
+    return findings;
+}
+
+} // namespace ws::health

@@ -1,0 +1,92 @@
+#include "analysis/health/checks.h"
+
+#include "analysis/reading.h"
+
+#include <numeric>
+
+namespace ws {
+namespace {
+
+using namespace health;
+
+struct Check {
+    std::string_view name;
+    Findings (*ofWeight)(Job&, const Patient&);
+    Findings (*ofModel)(Job&, const Ward&);
+};
+
+constexpr std::array checks{
+    Check{"pickle", nullptr, findCode},
+    Check{"file", nullptr, findFaultsOfFiles},
+    Check{"non-finite", findNonFinite, findBrokenOptimizer},
+    Check{"config", nullptr, findConfigMismatches},
+    Check{"untrained-adapter", nullptr, findUntrainedAdapter},
+    Check{"fp16-overflow", findHalfOverflow, nullptr},
+    Check{"all-zero", findAllZero, nullptr},
+    Check{"duplicate", nullptr, findDuplicates},
+    Check{"dead-channels", findDeadChannels, nullptr},
+    Check{"outlier-channels", findOutlierChannels, nullptr},
+};
+
+void append(Findings found, const Check& check, Findings& all) {
+    for (Finding& finding : found) {
+        finding.check = check.name;
+        all.push_back(std::move(finding));
+    }
+}
+
+/// All checks of a weight run together, while its bytes are still in the page cache.
+Findings checkWeight(Job& job, const Model& model, size_t index, std::optional<Statistics>& statistics) {
+    const Weight& weight = model.weights[index];
+    const Weight* owner = weight.tiedTo.empty() ? nullptr : model.find(weight.tiedTo);
+    if (!weight.values->whyUnreadable().empty() || (owner != nullptr && owner->values->key() == weight.values->key())) {
+        return {};
+    }
+    Findings findings;
+    try {
+        const Patient patient{weight, statistics.emplace(statisticsOf(job, *weight.values))};
+        for (const Check& check : checks) {
+            append(check.ofWeight != nullptr ? check.ofWeight(job, patient) : Findings(), check, findings);
+        }
+    } catch (const FileChanged&) {
+        throw;
+    } catch (const Error& error) {
+        findings.push_back({.severity = Severity::Error, .message = error.what(), .check = "file"});
+    }
+    for (Finding& finding : findings) {
+        finding.tensor = weight.name;
+        finding.weight = index;
+    }
+    return findings;
+}
+
+} // namespace
+
+std::string_view severityName(Severity severity) {
+    return severity == Severity::Error ? "error" : severity == Severity::Warning ? "warning" : "info";
+}
+
+std::vector<Finding> checkHealth(Job& job, const Model& model) {
+    std::vector<int64_t> sizes(model.weights.size());
+    std::ranges::transform(model.weights, sizes.begin(),
+                           [](const Weight& weight) { return weight.values->elements(); });
+    job.beginStage("Checking the values", std::accumulate(sizes.begin(), sizes.end(), int64_t{0}));
+    std::vector<std::optional<Statistics>> statistics(sizes.size());
+    std::vector<Findings> byWeight(sizes.size());
+    forEachTensor(job, sizes,
+                  [&](size_t index) { byWeight[index] = checkWeight(job, model, index, statistics[index]); });
+
+    Findings findings;
+    for (Findings& found : byWeight) {
+        std::ranges::move(found, std::back_inserter(findings));
+    }
+    for (const Check& check : checks) {
+        append(check.ofModel != nullptr ? check.ofModel(job, {model, statistics}) : Findings(), check, findings);
+    }
+    std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+        return std::pair(finding.severity, std::ranges::find(checks, finding.check, &Check::name));
+    });
+    return findings;
+}
+
+} // namespace ws

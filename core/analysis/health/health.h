@@ -1,0 +1,27 @@
+#pragma once
+
+#include "model/model.h"
+
+namespace ws {
+
+enum class Severity : uint8_t {
+    Error,   ///< The model is broken, or dangerous to load
+    Warning, ///< Rare in a healthy model
+    Info,    ///< Common in healthy models, and good to know
+};
+
+std::string_view severityName(Severity severity);
+
+struct Finding {
+    Severity severity;
+    std::string message;
+    std::string tensor{};           ///< Empty for the model as a whole
+    std::vector<Shape> positions{}; ///< The first few entries concerned
+    std::optional<size_t> weight{}; ///< Empty for a tensor of another file, or a missing one
+    std::string_view check{};
+};
+
+/// Reads every value. The findings come gravest first, then by check and in the model's order.
+std::vector<Finding> checkHealth(Job& job, const Model& model);
+
+} // namespace ws

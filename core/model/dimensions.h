@@ -1,0 +1,37 @@
+#pragma once
+
+#include "model/model.h"
+
+namespace ws {
+
+enum class Dimension : uint8_t {
+    Layers,
+    DecoderLayers,
+    Hidden,
+    Heads,
+    KeyValueHeads,
+    HeadSize,
+    Mlp,
+    Experts,
+    ActiveExperts,
+    Vocabulary,
+    Context,
+    ImageSize,
+    PatchSize,
+    MelBins,
+    Rank,
+    Alpha,
+};
+
+/// The sizes that a model's config, GGUF keys or params.json state, under whichever key its family uses.
+std::map<Dimension, int64_t> statedDimensions(const Model& model);
+
+struct Fact {
+    std::string label;
+    std::string value;
+};
+
+/// The architecture and its main dimensions, for a person. Where nothing states them, the tensors' shapes are used.
+std::vector<Fact> describeArchitecture(const Model& model);
+
+} // namespace ws
