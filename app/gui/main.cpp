@@ -1,3 +1,4 @@
+#include "base/job.h"
 #include "base/system.h"
 #include "common/theme.h"
 #include "hardware/cpu.h"
@@ -38,13 +39,13 @@ int main(int count, char** words) {
     qInstallMessageHandler(nullptr);
     QApplication::setApplicationName("Weightscope");
     QApplication::setApplicationVersion(WEIGHTSCOPE_VERSION);
-    ws::theme::apply(application);
+    ws::theme::apply();
 
     ws::Workspace workspace(ws::usableCores());
     ws::MainWindow window(workspace);
-    window.show();
-    if (const QStringList arguments = QApplication::arguments(); arguments.size() > 1) {
-        window.open(arguments[1]);
+    for (const QString& path : QApplication::arguments().mid(1)) {
+        window.open(path);
     }
+    window.show();
     return QApplication::exec();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/heatmap.h"
+#include "analysis/histogram.h"
 
 #include <QImage>
 
@@ -8,8 +9,23 @@ namespace ws {
 
 /// Blue at -1, through light grey, to red at 1, in even perceptual steps.
 QRgb divergingColour(double position);
+/// Dark violet at 0, through teal, to yellow at 1.
+QRgb sequentialColour(double position);
+/// Black or white, whichever reads on `ground`.
+QColor inkOn(QRgb ground);
 
-/// One pixel a cell. Zeros darken their cell; NaN is green and infinity yellow.
-QImage paintHeatmap(const Heatmap& map, double limit);
+struct Colouring {
+    Interval range{-1, 1};
+    bool showsZeros = false; ///< The share of a cell that is zero, in place of its peak
+
+    /// Diverging where the range spans zero, and else sequential.
+    QRgb ofValue(double value) const;
+    /// Zeros darken their cell, but never hide its peak. NaN is green and infinity magenta.
+    QRgb ofCell(const Heatmap::Cell& cell) const;
+    bool operator==(const Colouring&) const = default;
+};
+
+/// One pixel a cell.
+QImage paintHeatmap(const Heatmap& map, const Colouring& colouring);
 
 } // namespace ws

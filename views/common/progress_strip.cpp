@@ -13,8 +13,9 @@ constexpr int refreshMilliseconds = 80;
 } // namespace
 
 ProgressStrip::ProgressStrip(const Worker& worker, bool showsStage)
-    : worker_(worker), showsStage_(showsStage), bar_(new QProgressBar), stage_(new ElidedLabel("caption")) {
+    : worker_(worker), isMeasured_(showsStage), bar_(new QProgressBar), stage_(new ElidedLabel("caption")) {
     bar_->setTextVisible(false);
+    bar_->setAccessibleName("Progress");
     QSizePolicy policy = bar_->sizePolicy();
     policy.setRetainSizeWhenHidden(true);
     bar_->setSizePolicy(policy);
@@ -39,7 +40,7 @@ void ProgressStrip::refresh() {
     stage_->setText(progress ? QString("%1… %2%").arg(progress->stage).arg(qRound(progress->fraction * 100))
                              : QString());
     // Without stages there is no one scale of progress, so the bar only shows that work goes on.
-    bar_->setRange(0, showsStage_ ? resolution : 0);
+    bar_->setRange(0, isMeasured_ ? resolution : 0);
     bar_->setValue(progress ? qRound(progress->fraction * resolution) : 0);
 }
 

@@ -16,11 +16,14 @@ class ProgressStrip : public QWidget {
 public:
     ProgressStrip(const Worker& worker, bool showsStage);
 
+    /// Shows how far the job has come, though not its stage.
+    void setMeasured(bool isMeasured) { isMeasured_ = isMeasured; }
+
 private:
     void refresh();
 
     const Worker& worker_;
-    bool showsStage_;
+    bool isMeasured_;
     QProgressBar* bar_;
     ElidedLabel* stage_;
     QTimer timer_;

@@ -1,6 +1,7 @@
 #include "common/theme.h"
 
 #include "common/colour_map.h"
+#include "common/settings.h"
 
 #include <QApplication>
 #include <QFile>
@@ -12,6 +13,19 @@
 
 namespace ws::theme {
 namespace {
+
+constexpr QColor rgb(QRgb value) {
+    return {qRed(value), qGreen(value), qBlue(value)};
+}
+
+constexpr Colours darkColours{rgb(0x121419), rgb(0x191C23), rgb(0x21252E), rgb(0x2C313C), rgb(0x484F5F),
+                              rgb(0x98A1B3), rgb(0xE6E9EF), rgb(0x6EA8FE), rgb(0x2A4470), rgb(0xFFB4AB),
+                              rgb(0x3B2023), rgb(0xF2CF87), rgb(0x352D1C), rgb(0x9FE0B5), rgb(0x1B3226)};
+constexpr Colours lightColours{rgb(0xFFFFFF), rgb(0xF3F4F7), rgb(0xFCFCFD), rgb(0xDDE0E7), rgb(0xB0B7C4),
+                               rgb(0x5A6375), rgb(0x191D26), rgb(0x2565D6), rgb(0xCFE0FC), rgb(0xB3261E),
+                               rgb(0xFDECEA), rgb(0x805500), rgb(0xFFF3D6), rgb(0x176B3A), rgb(0xE2F5E9)};
+
+bool usesDark = true;
 
 /// Fusion's check boxes all but vanish on a dark palette.
 class Style final : public QProxyStyle {
@@ -29,11 +43,11 @@ public:
         const auto at = [&](double x, double y) { return box.topLeft() + QPointF(x * box.width(), y * box.height()); };
         painter->save();
         painter->setRenderHint(QPainter::Antialiasing);
-        painter->setPen(checked ? accent : muted);
-        painter->setBrush(checked ? accent : window);
+        painter->setPen(checked ? colours().accent : colours().muted);
+        painter->setBrush(checked ? colours().accent : colours().window);
         painter->drawRoundedRect(box, 3, 3);
         if (checked) {
-            painter->setPen(QPen(window, 2, Qt::SolidLine, Qt::RoundCap));
+            painter->setPen(QPen(colours().window, 2, Qt::SolidLine, Qt::RoundCap));
             painter->drawPolyline(QPolygonF({at(0.25, 0.52), at(0.43, 0.7), at(0.76, 0.32)}));
         }
         painter->restore();
@@ -43,38 +57,82 @@ public:
 QString styleSheet() {
     QFile file(":/style.qss");
     QString sheet = file.open(QIODevice::ReadOnly) ? QString::fromUtf8(file.readAll()) : QString();
-    for (const auto& [name, colour] : {std::pair{"@window", window},
-                                       {"@panel", panel},
-                                       {"@raised", raised},
-                                       {"@line", line},
-                                       {"@edge", edge},
-                                       {"@muted", muted},
-                                       {"@text", text},
-                                       {"@accent", accent}}) {
+    const Colours& now = colours();
+    // A name that starts another comes after it.
+    for (const auto& [name, colour] : {std::pair{"@window", now.window},
+                                       {"@panel", now.panel},
+                                       {"@raised", now.raised},
+                                       {"@line", now.line},
+                                       {"@edge", now.edge},
+                                       {"@muted", now.muted},
+                                       {"@text", now.text},
+                                       {"@accent", now.accent},
+                                       {"@selection", now.selection},
+                                       {"@errorGround", now.errorGround},
+                                       {"@error", now.error},
+                                       {"@warningGround", now.warningGround},
+                                       {"@warning", now.warning},
+                                       {"@successGround", now.successGround},
+                                       {"@success", now.success}}) {
         sheet.replace(name, colour.name());
     }
     return sheet;
 }
 
-} // namespace
-
-void apply(QApplication& application) {
-    QApplication::setStyle(new Style);
-    QPalette palette(text, raised, edge, window, line, text, text, panel, window);
-    palette.setColor(QPalette::Highlight, QColor(0x2A, 0x44, 0x70));
-    palette.setColor(QPalette::HighlightedText, text);
-    palette.setColor(QPalette::PlaceholderText, muted);
-    palette.setColor(QPalette::AlternateBase, raised);
+void paintApplication() {
+    const Colours& now = colours();
+    QPalette palette(now.text, now.raised, now.edge, now.window, now.line, now.text, now.text, now.panel, now.window);
+    palette.setColor(QPalette::Highlight, now.selection);
+    palette.setColor(QPalette::HighlightedText, now.text);
+    palette.setColor(QPalette::PlaceholderText, now.muted);
+    palette.setColor(QPalette::AlternateBase, now.raised);
     for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText}) {
-        palette.setColor(QPalette::Disabled, role, edge);
+        palette.setColor(QPalette::Disabled, role, now.edge);
     }
     QApplication::setPalette(palette);
+    qApp->setStyleSheet(styleSheet());
+}
+
+} // namespace
+
+const Colours& colours() {
+    return usesDark ? darkColours : lightColours;
+}
+
+QColor series(size_t index) {
+    constexpr std::array<QRgb, seriesCount> onDark{0x6EA8FE, 0xF5A65B, 0x5FCF9B, 0xF07F8C, 0xB69CF7,
+                                                   0xE3D266, 0x5CCFE0, 0xEE94D4, 0xA3C96A, 0xC9A68B};
+    constexpr std::array<QRgb, seriesCount> onLight{0x3F7FE4, 0xE8862A, 0x23A06B, 0xD9485C, 0x8A66DE,
+                                                    0xB59E14, 0x189FB5, 0xCC56A8, 0x6E9B2C, 0x9A7153};
+    return rgb((usesDark ? onDark : onLight)[index % seriesCount]);
+}
+
+void apply() {
+    usesDark = settings::prefersDark();
+    QApplication::setStyle(new Style);
     QFont font = QApplication::font();
     font.setFamilies({"Inter", font.family()});
     font.setPixelSize(13);
     QApplication::setFont(font);
     QApplication::setWindowIcon(logo(64));
-    application.setStyleSheet(styleSheet());
+    paintApplication();
+}
+
+bool isDark() {
+    return usesDark;
+}
+
+void setDark(bool dark) {
+    if (std::exchange(usesDark, dark) != dark) {
+        settings::setPrefersDark(dark);
+        paintApplication();
+        Q_EMIT notifier()->changed();
+    }
+}
+
+Notifier* notifier() {
+    static Notifier one;
+    return &one;
 }
 
 QPixmap logo(int size) {

@@ -4,6 +4,7 @@
 #include "common/theme.h"
 
 #include <QButtonGroup>
+#include <QLineEdit>
 #include <QPainter>
 #include <QScrollArea>
 
@@ -46,7 +47,9 @@ QString shown(std::string_view text) {
 }
 
 QString shownAsTooltip(std::string_view text) {
-    return "<p style='white-space:pre'>" + shown(text).toHtmlEscaped() + "</p>";
+    constexpr size_t longestLine = 140;
+    return QString(text.size() <= longestLine ? "<p style='white-space:pre'>" : "<p>") + shown(text).toHtmlEscaped() +
+           "</p>";
 }
 
 QLabel* makeLabel(const QString& text, const char* kind) {
@@ -77,11 +80,30 @@ QFrame* makeFrame(const char* kind) {
     return frame;
 }
 
+QLineEdit* makeSearchBox(const char* name, const QString& accessibleName, const QString& placeholder) {
+    auto* box = new QLineEdit;
+    box->setObjectName(name);
+    box->setAccessibleName(accessibleName);
+    box->setPlaceholderText(placeholder);
+    box->setClearButtonEnabled(true);
+    return box;
+}
+
+Picker* makeCompactPicker(const QStringList& choices, const char* name, const QString& accessibleName) {
+    auto* picker = new Picker(choices, name, accessibleName);
+    picker->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+    picker->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Fixed);
+    picker->setMinimumWidth(70);
+    picker->setMaxVisibleItems(16);
+    return picker;
+}
+
 QWidget* makeScrollArea(QWidget* content) {
     auto* area = new QScrollArea;
     area->setWidget(content);
     area->setWidgetResizable(true);
     area->setFrameShape(QFrame::NoFrame);
+    area->setFocusPolicy(Qt::NoFocus);
     area->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     return area;
 }
@@ -161,7 +183,7 @@ void Picker::paintEvent(QPaintEvent* event) {
     QComboBox::paintEvent(event);
     QPainter painter(this);
     painter.setRenderHint(QPainter::Antialiasing);
-    painter.setPen(QPen(isEnabled() ? theme::muted : theme::edge, 1.5));
+    painter.setPen(QPen(isEnabled() ? theme::colours().muted : theme::colours().edge, 1.5));
     painter.translate(width() - 13, height() / 2.0);
     painter.drawPolyline(QPolygonF({{-4, -2}, {0, 2}, {4, -2}}));
 }

@@ -71,4 +71,8 @@ protected:
     void paintEvent(QPaintEvent* event) override;
 };
 
+/// One that is only as wide as its choices.
+Picker* makeCompactPicker(const QStringList& choices, const char* name, const QString& accessibleName);
+QLineEdit* makeSearchBox(const char* name, const QString& accessibleName, const QString& placeholder);
+
 } // namespace ws

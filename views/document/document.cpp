@@ -1,10 +1,11 @@
 #include "document/document.h"
 
+#include "analysis/compare/run.h"
 #include "base/staging.h"
 #include "base/text.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
-#include "formats/hub_cache.h"
+
 #include "model/adapter.h"
 #include "model/listing.h"
 #include "model/translation/translation.h"
@@ -12,15 +13,6 @@
 #include <spdlog/spdlog.h>
 
 namespace ws {
-
-namespace {
-
-ListingPtr listingOf(const ModelPtr& model) {
-    return std::make_shared<const Listing>(
-        Listing{model, modelTitle(model->container.path), buildModuleTree(*model), countParameters(*model)});
-}
-
-} // namespace
 
 class Document::RecipeChange final : public QUndoCommand {
 public:
@@ -52,13 +44,15 @@ private:
 Document::Document(Workspace& workspace)
     : workspace_(workspace), opener_(workspace, Priority::Interactive), recipeFiles_(workspace, Priority::Interactive),
       planner_(workspace, Priority::Interactive), measurer_(workspace, Priority::Background),
-      watcher_(workspace, Priority::Background) {
+      watcher_(workspace, Priority::Background), scanner_(workspace) {
     for (const Worker* worker : {&opener_, &recipeFiles_}) {
         connect(worker, &Worker::failed, this, [this](const QString& message) {
             spdlog::error("{}", message.toStdString());
             Q_EMIT failed(message);
         });
     }
+    connect(&scanner_.worker(), &Worker::failed, this,
+            [](const QString& message) { spdlog::error("{}", message.toStdString()); });
     connect(&planner_, &Worker::failed, this,
             [this](const QString& message) { setPlan(nullptr, listed()->model, message); });
     connect(&measurer_, &Worker::failed, this, [this](const QString& message) {
@@ -80,47 +74,38 @@ Document::Views Document::viewsOf(Job& job, const ListingPtr& own, const fs::pat
     if (views.base) {
         views.counted = listingOf(withBase(*own->model, *views.base));
     }
-    const Model& model = *views.counted->model;
-    if (std::ranges::any_of(model.weights, [](const Weight& weight) { return weight.packing || weight.encoding; })) {
-        const ModelPtr stored = asStored(model);
-        const auto elementsOf = [](const Weight& weight) { return weight.values->elements(); };
-        views.stored = std::make_shared<const Listing>(
-            Listing{stored, own->title, buildModuleTree(*stored, elementsOf), {}, true});
-    }
+    views.stored = storedListingOf(*views.counted);
     return views;
 }
 
 void Document::open(const QString& path) {
-    load(path.toStdString(), {}, false);
+    load(path.toStdString(), {});
 }
 
 void Document::reload() {
-    load(opened()->model->container.path, base() ? base()->container.path : fs::path(), true);
+    load(opened()->model->container.path, base() ? base()->container.path : fs::path());
 }
 
-void Document::load(const fs::path& path, const fs::path& basePath, bool keepsRecipe) {
+void Document::load(const fs::path& path, const fs::path& basePath) {
     opener_.run(
-        [=](Job& job) { return viewsOf(job, listingOf(openModel(job, path, OnDamage::ListTheRest)), basePath); },
-        [this, keepsRecipe](const Views& views) { adopt(views, keepsRecipe); });
+        [=](Job& job) {
+            return viewsOf(job, listingOf(openModel(job, modelOrLastStep(path), OnDamage::ListTheRest)), basePath);
+        },
+        [this](const Views& views) { adopt(views); });
 }
 
 void Document::attachBase(const QString& path) {
     opener_.run([own = opened(), path = fs::path(path.toStdString())](Job& job) { return viewsOf(job, own, path); },
-                [this](const Views& views) { adopt(views, true); });
+                [this](const Views& views) { adopt(views); });
 }
 
-void Document::adopt(const Views& views, bool keepsRecipe) {
+void Document::adopt(const Views& views) {
     const bool isAnotherModel = views.own != views_.own;
     views_ = views;
     training_ = std::make_unique<TrainingChoice>(*counted()->model, counted()->tree);
     plan_ = nullptr;
     outcome_ = nullptr;
     problem_.clear();
-    if (!keepsRecipe) {
-        showsStored_ = false;
-        recipe_ = {};
-        undoStack_.clear();
-    }
     watcher_.abandon();
     watchTimer_.start();
     Q_EMIT changedOnDisk({});
@@ -130,9 +115,11 @@ void Document::adopt(const Views& views, bool keepsRecipe) {
                      countOf(opened()->counts.total, "parameter"));
         std::ranges::for_each(container.damage, [](const std::string& error) { spdlog::error("{}", error); });
         std::ranges::for_each(container.warnings, [](const std::string& warning) { spdlog::warn("{}", warning); });
-        Q_EMIT modelOpened();
     }
     relist();
+    if (isAnotherModel) {
+        Q_EMIT modelOpened();
+    }
 }
 
 void Document::setShowsStored(bool showsStored) {
@@ -144,8 +131,10 @@ void Document::setShowsStored(bool showsStored) {
 void Document::relist() {
     planner_.abandon();
     edited_ = listed()->model;
+    changes_ = nullptr;
     Q_EMIT listingChanged();
     replan(recipe_);
+    scanner_.setListing(*listed());
 }
 
 void Document::setTrains(size_t node, bool trains) {
@@ -177,7 +166,8 @@ void Document::setRecipe(const Recipe& recipe, const QString& description, quint
 
 void Document::loadRecipe(const QString& path) {
     recipeFiles_.run([path = path.toStdString()](Job&) { return ws::loadRecipe(path); },
-                     [this](const Recipe& recipe) { setRecipe(recipe, "Open recipe"); }, Worker::Running::Finish);
+                     [this](const Recipe& recipe) { setRecipe(savedRecipe_ = recipe, "Open recipe"); },
+                     Worker::Running::Finish);
 }
 
 void Document::saveRecipe(const QString& path) {
@@ -188,7 +178,12 @@ void Document::saveRecipe(const QString& path) {
             writeTextFile(path, recipeText(recipe), true); // The file dialog has asked before replacing.
             return path;
         },
-        [](const std::string& saved) { spdlog::info("Saved the recipe as {}.", saved); }, Worker::Running::Finish);
+        [this, recipe = recipe_](const std::string& file) {
+            spdlog::info("Saved the recipe as {}.", file);
+            savedRecipe_ = recipe;
+            Q_EMIT recipeSaved();
+        },
+        Worker::Running::Finish);
 }
 
 Target Document::target() const {
@@ -202,6 +197,7 @@ Target Document::target() const {
 void Document::replan(const Recipe& recipe) {
     recipe_ = recipe;
     outcome_ = nullptr;
+    changes_ = nullptr;
     measurer_.abandon();
     // Every back end gives the same bytes, so the preview needs no GPU.
     planner_.run(
@@ -221,12 +217,14 @@ void Document::setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, 
     problem_ = problem;
     if (plan_ && !planner_.isBusy()) {
         measurer_.run(
-            [source = opened()->model, plan = plan_](Job& job) {
-                return std::make_shared<const Outcome>(
+            [source = opened()->model, plan = plan_, listed = listed()->model](Job& job) {
+                const auto outcome = std::make_shared<const Outcome>(
                     previewExport(job, *source, plan->edited.model, Coverage::EditedWeights));
+                return std::pair(outcome, std::make_shared<const std::vector<std::optional<Change>>>(
+                                              changesIn(*listed, *source, *outcome)));
             },
-            [this](const auto& outcome) {
-                outcome_ = outcome;
+            [this](const auto& measured) {
+                std::tie(outcome_, changes_) = measured;
                 Q_EMIT outcomeChanged();
             });
     }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/worker.h"
-#include "document/listing.h"
+#include "document/scanner.h"
 #include "export/preview.h"
 #include "model/training.h"
 
@@ -19,9 +19,9 @@ public:
 
     Workspace& workspace() const { return workspace_; }
 
-    /// If opening fails, the model that was open stays. A damaged model opens as far as it is readable.
+    /// A damaged model opens as far as it is readable, and a training run at its last checkpoint.
     void open(const QString& path);
-    /// Opens the same paths again, and keeps the recipe.
+    /// Opens the same paths again, and keeps the recipe. If that fails, the model that was open stays.
     void reload();
     /// The model that the recipe edits. Null until one is open.
     const ListingPtr& opened() const { return views_.own; }
@@ -40,6 +40,10 @@ public:
     /// The listed model after the recipe, with the same weights in the same order.
     const ModelPtr& edited() const { return edited_; }
 
+    Scanner& scanner() { return scanner_; }
+    /// What is known of the listed weights.
+    Survey survey() const { return {listed()->model, listed()->scan, changes_}; }
+
     /// For the nodes of `counted()`.
     const TrainingChoice& training() const { return *training_; }
     void setTrains(size_t node, bool trains);
@@ -50,6 +54,7 @@ public:
     void setRecipe(const Recipe& recipe, const QString& description, quint64 gesture = 0);
     void loadRecipe(const QString& path);
     void saveRecipe(const QString& path);
+    bool hasUnsavedRecipe() const { return !recipe_.steps.empty() && recipe_ != savedRecipe_; }
     QUndoStack& undoStack() { return undoStack_; }
 
     /// What the preview is of, and the export dialog offers first.
@@ -61,7 +66,6 @@ public:
     /// Why the recipe cannot be applied or measured. Empty if it can.
     const QString& problem() const { return problem_; }
 
-    const Worker& opener() const { return opener_; }
     const Worker& measurer() const { return measurer_; }
     /// Whether the plan and the outcome are those of the current recipe.
     bool isSettled() const { return !opener_.isBusy() && !planner_.isBusy() && !measurer_.isBusy(); }
@@ -72,6 +76,7 @@ Q_SIGNALS:
     void listingChanged();
     void trainingChanged();
     void recipeChanged();
+    void recipeSaved();
     void planChanged();
     void outcomeChanged();
     /// A file could not be opened or saved.
@@ -90,8 +95,8 @@ private:
     };
 
     static Views viewsOf(Job& job, const ListingPtr& own, const fs::path& basePath);
-    void load(const fs::path& path, const fs::path& basePath, bool keepsRecipe);
-    void adopt(const Views& views, bool keepsRecipe);
+    void load(const fs::path& path, const fs::path& basePath);
+    void adopt(const Views& views);
     void relist();
     void replan(const Recipe& recipe);
     void setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, const QString& problem);
@@ -102,9 +107,11 @@ private:
     bool showsStored_ = false;
     std::unique_ptr<TrainingChoice> training_;
     Recipe recipe_;
+    Recipe savedRecipe_;
     std::shared_ptr<const ExportPlan> plan_;
     ModelPtr edited_;
     std::shared_ptr<const Outcome> outcome_;
+    std::shared_ptr<const std::vector<std::optional<Change>>> changes_;
     QString problem_;
     QUndoStack undoStack_;
     QTimer watchTimer_;
@@ -113,6 +120,7 @@ private:
     Worker planner_;
     Worker measurer_;
     Worker watcher_;
+    Scanner scanner_;
 };
 
 } // namespace ws

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "analysis/arrangement.h"
 #include "model/counts.h"
-#include "model/module_tree.h"
 
 namespace ws {
 
@@ -12,8 +12,15 @@ struct Listing {
     ModuleTree tree;
     ParameterCounts counts;
     bool isStored = false; ///< Its tensors are those of the files, and the tree counts their elements
+    double bitsPerParameter = 0;
+    Arrangement whole{};               ///< Unfiltered and in natural order
+    std::shared_ptr<ModelScan> scan{}; ///< The one part that changes: it fills in
 };
 
 using ListingPtr = std::shared_ptr<const Listing>;
+
+ListingPtr listingOf(const ModelPtr& model);
+/// Null where it would be the same.
+ListingPtr storedListingOf(const Listing& listing);
 
 } // namespace ws

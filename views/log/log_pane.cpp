@@ -42,6 +42,7 @@ LogPane::LogPane() : sink_(std::make_shared<Sink>(this)) {
     setObjectName("log");
     setAccessibleName("Log");
     setReadOnly(true);
+    setTabChangesFocus(true);
     setMaximumBlockCount(mostLines);
     document()->setDocumentMargin(10);
     spdlog::set_default_logger(std::make_shared<spdlog::logger>("", sink_));

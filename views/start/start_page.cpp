@@ -1,15 +1,37 @@
 #include "start/start_page.h"
 
 #include "base/system.h"
+#include "common/settings.h"
 #include "common/theme.h"
 #include "common/widgets.h"
 #include "formats/hub_cache.h"
 
 #include <QListWidget>
+#include <QTimer>
 
 namespace ws {
 
-StartPage::StartPage(Workspace& workspace) : lister_(workspace, Priority::Interactive) {
+namespace {
+
+void fill(QListWidget& list, const std::vector<CachedModel>& models) {
+    constexpr int mostRows = 6;
+    constexpr int rowHeight = 32;
+    list.clear();
+    for (const CachedModel& model : models) {
+        auto* item = new QListWidgetItem(shown(model.name), &list);
+        item->setData(Qt::UserRole, QString::fromStdString(model.folder));
+        item->setToolTip(shownAsTooltip(model.folder.string()));
+        item->setSizeHint({0, rowHeight});
+    }
+    list.setFixedHeight(std::min(list.count(), mostRows) * rowHeight);
+    list.parentWidget()->setHidden(models.empty());
+}
+
+} // namespace
+
+StartPage::StartPage(Workspace& workspace)
+    : lister_(workspace, Priority::Interactive), recent_(makeList("recentModels", "Recent")),
+      downloaded_(makeList("downloadedModels", "Downloaded from Hugging Face")) {
     QLabel* logo = makeLabel();
     logo->setPixmap(theme::logo(60));
     QPushButton* folder = makeButton("Open a model folder…", "openFolder", "primary");
@@ -30,7 +52,7 @@ StartPage::StartPage(Workspace& workspace) : lister_(workspace, Priority::Intera
     sampleCard->setLayout(sampleRow);
 
     auto* content = new QWidget;
-    content->setFixedWidth(620);
+    content->setFixedWidth(720);
     content->setLayout(makeColumn(
         {makeRow({logo,
                   makeColumn({makeLabel("Weightscope", "hero"),
@@ -39,38 +61,43 @@ StartPage::StartPage(Workspace& workspace) : lister_(workspace, Priority::Intera
                   nullptr},
                  18),
          makeRow({folder, file, makeLabel("or drop one on this window", "muted"), nullptr}, 10, {0, 12, 0, 12}),
-         sampleCard, makeDownloadsCard()},
+         sampleCard, makeRow({recent_->parentWidget(), downloaded_->parentWidget()}, 14)},
         14));
     setLayout(makeColumn({nullptr, makeRow({nullptr, content, nullptr}), nullptr}, 0, {0, 12, 0, 40}));
+    lister_.run([](Job&) { return listCachedModels(hubCacheFolder()); },
+                [this](const std::vector<CachedModel>& models) { fill(*downloaded_, models); });
 }
 
-QWidget* StartPage::makeDownloadsCard() {
+QListWidget* StartPage::makeList(const char* name, const QString& title) {
     auto* list = new QListWidget;
-    list->setObjectName("downloadedModels");
-    list->setAccessibleName("Downloaded models");
+    list->setObjectName(name);
+    list->setAccessibleName(title);
     list->setCursor(Qt::PointingHandCursor);
+    list->setTextElideMode(Qt::ElideMiddle);
+    list->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     QFrame* card = makeFrame("card");
-    card->setLayout(makeColumn(
-        {makeRow({makeLabel("Downloaded from Hugging Face", "heading")}, 0, {10, 0, 0, 0}), list}, 6, {6, 14, 6, 8}));
+    card->setLayout(
+        makeColumn({makeRow({makeLabel(title, "heading")}, 0, {10, 0, 0, 0}), list, nullptr}, 6, {6, 14, 6, 2}));
+    card->setParent(this);
     card->hide();
+    // Opening a model rewrites the list, which must not happen within its own click.
     const auto choose = [this](const QListWidgetItem* item) {
-        Q_EMIT modelChosen(item->data(Qt::UserRole).toString());
+        QTimer::singleShot(0, this, [this, path = item->data(Qt::UserRole).toString()] { Q_EMIT modelChosen(path); });
     };
     connect(list, &QListWidget::itemClicked, this, choose);
     connect(list, &QListWidget::itemActivated, this, choose);
-    lister_.run([](Job&) { return listCachedModels(hubCacheFolder()); },
-                [list, card](const std::vector<CachedModel>& models) {
-                    for (const CachedModel& model : models) {
-                        (new QListWidgetItem(shown(model.name), list))
-                            ->setData(Qt::UserRole, QString::fromStdString(model.folder));
-                    }
-                    if (!models.empty()) {
-                        constexpr int mostRows = 6;
-                        card->show();
-                        list->setFixedHeight(std::min(list->count(), mostRows) * list->sizeHintForRow(0));
-                    }
-                });
-    return card;
+    return list;
+}
+
+void StartPage::showRecentModels() {
+    std::vector<CachedModel> models;
+    for (const QString& path : settings::recentModels()) {
+        const fs::path place = path.toStdString();
+        if (!place.empty()) {
+            models.push_back({place.is_absolute() ? modelTitle(place) : place.string(), place});
+        }
+    }
+    fill(*recent_, models);
 }
 
 } // namespace ws

@@ -4,14 +4,18 @@
 
 #include <QWidget>
 
+class QListWidget;
+
 namespace ws {
 
-/// The ways to open a model: a dialog, the sample, or one already downloaded from Hugging Face.
+/// The ways to open a model: a dialog, the sample, a recent one, or one already downloaded from Hugging Face.
 class StartPage : public QWidget {
     Q_OBJECT
 
 public:
     explicit StartPage(Workspace& workspace);
+
+    void showRecentModels();
 
 Q_SIGNALS:
     void folderWanted();
@@ -19,9 +23,12 @@ Q_SIGNALS:
     void modelChosen(const QString& path);
 
 private:
-    QWidget* makeDownloadsCard();
+    /// The list stands in a card of its own, which is its parent.
+    QListWidget* makeList(const char* name, const QString& title);
 
     Worker lister_;
+    QListWidget* recent_;
+    QListWidget* downloaded_;
 };
 
 } // namespace ws

@@ -1,89 +1,74 @@
 #include "tensor/tensor_view.h"
 
 #include "base/text.h"
-#include "common/colour_map.h"
 #include "common/progress_strip.h"
+#include "common/splitter.h"
 #include "common/widgets.h"
-#include "tensor/plots.h"
-#include "tensor/spectrum_pane.h"
+#include "plots/histogram_plot.h"
+#include "plots/line_plot.h"
+#include "tensor/profile_pane.h"
+#include "tensor/sheet_picker.h"
 
 #include <QCheckBox>
+#include <QClipboard>
+#include <QGuiApplication>
+#include <QLineEdit>
 #include <QStackedLayout>
 
 namespace ws {
 namespace {
 
-QString subtitleOf(const Weight& weight, const Weight& opened) {
-    std::vector<std::string> facts{formatShape(weight.values->shape()), weight.typeName(),
-                                   std::string(roleName(weight.role)), formatBytes(weight.storedBytes())};
-    if (weight.isQuantized() && weight.storedBytes() > 0) {
-        facts.push_back(fmt::format("{:.3g} bits", bitsPerWeight(weight.storedBytes(), weight.values->elements())));
-    } else if (weight.isNested()) {
-        facts.push_back(
-            fmt::format("nested: {} end to end", countOf(std::ssize(weight.encoding->components), "component")));
-    } else if (weight.encoding) {
-        facts.push_back(weight.encoding->type);
-    }
-    if (weight.packing && weight.conv1d) {
-        facts.emplace_back("packed transposed");
-    } else if (weight.values->shape() != opened.values->shape()) {
-        facts.push_back("was " + formatShape(opened.values->shape()));
-    }
-    if (!weight.tiedTo.empty()) {
-        facts.push_back("tied to " + weight.tiedTo);
-    }
-    return shown(join(facts, "  ·  "));
-}
-
-QStringList figureTexts(const TensorView::Content& content) {
+QStringList figureTexts(const TensorContent& content) {
     const Statistics& values = content.portrait.statistics;
     const auto moment = [&](double value) { return values.finite > 0 ? QString::number(value, 'g', 4) : QString("–"); };
     return {moment(values.min),
             moment(values.max),
             moment(values.mean),
             moment(values.deviation),
-            shown(formatPercent(values.zeros, values.finite + values.nans + values.infinities)),
-            content.change ? QString::number(content.change->rmse(), 'g', 4) : QString("–")};
+            shown(formatPercent(values.zeros, values.elements())),
+            content.rmse ? QString::number(*content.rmse, 'g', 4) : QString("–")};
 }
 
 } // namespace
 
-TensorView::TensorView(Document& document)
-    : document_(document), painter_(document.workspace(), Priority::Interactive), title_(new ElidedLabel("title")),
-      subtitle_(new ElidedLabel("muted")), showEdited_(makeButton("Edited", "showEdited", "quiet")),
-      showOriginal_(makeButton("Original", "showOriginal", "quiet")), error_(new Banner("error", "tensorError")),
-      heatmap_(new HeatmapPlot), histogram_(new HistogramPlot), spectrum_(new SpectrumPane(document.workspace())) {
+TensorView::TensorView(Workspace& workspace, Side firstSide)
+    : painter_(workspace, Priority::Interactive), picker_(workspace, Priority::Interactive),
+      title_(new ElidedLabel("title")), subtitle_(new ElidedLabel("muted")),
+      sides_{makeButton("Before", "showBefore", "quiet"), makeButton("After", "showAfter", "quiet"),
+             makeButton("Difference", "showDifference", "quiet")},
+      showZeros_(makeButton("Pruned", "showZeros", "quiet")), readout_(new ElidedLabel("")),
+      goTo_(makeSearchBox("goTo", "Go to an entry", "Go to…")), error_(new Banner("error", "tensorError")),
+      sheetPicker_(new SheetPicker), heatmap_(new HeatmapPlot), histogram_(new HistogramPlot),
+      profile_(new ProfilePane(workspace)) {
     title_->setObjectName("tensorTitle");
-    QHBoxLayout* header = makeRow({makeColumn({title_, subtitle_}, 2), makeSwitch({showEdited_, showOriginal_})});
+    QHBoxLayout* header = makeRow({makeColumn({title_, subtitle_}, 2), makeSwitch({sides_[0], sides_[1], sides_[2]})});
     header->setStretch(0, 1);
-    QWidget* heatmapPane = makeHeatmapPane();
-    QWidget* lowerPane = makeLowerPane();
+    sides_[static_cast<size_t>(firstSide)]->setChecked(true);
+    auto* plots = new Splitter(Qt::Vertical, "tensorPlots", {{makeHeatmapPane(), 420}, {makeLowerPane(), 250}});
     QVBoxLayout* column =
-        makeColumn({new ProgressStrip(painter_, false), header, makeFigures(), error_, heatmapPane, lowerPane}, 10,
-                   {18, 0, 18, 8});
-    column->setStretchFactor(heatmapPane, 8);
-    column->setStretchFactor(lowerPane, 5);
+        makeColumn({new ProgressStrip(painter_, false), header, makeFigures(), error_, plots}, 7, {18, 0, 18, 4});
+    column->setStretchFactor(plots, 1);
     setLayout(column);
 
-    // Zooming moves both axes; the timer makes that one request.
+    // A request waits for the events that are due, so that several make one.
     repaint_.setSingleShot(true);
     repaint_.setInterval(0);
     connect(&repaint_, &QTimer::timeout, this, &TensorView::compute);
     connect(heatmap_, &HeatmapPlot::viewChanged, &repaint_, qOverload<>(&QTimer::start));
-    connect(showEdited_, &QPushButton::toggled, this, &TensorView::refresh);
-    connect(&document, &Document::planChanged, this, &TensorView::refresh);
-    connect(&document, &Document::listingChanged, this, [this] {
-        index_.reset();
-        painter_.abandon();
-        for (QLabel* label : {title_, subtitle_}) {
-            label->clear();
-        }
-        present(std::nullopt);
-    });
+    connect(heatmap_, &HeatmapPlot::cursorMoved, this, &TensorView::readCursor);
+    connect(sheetPicker_, &SheetPicker::changed, this, [this] { refresh(false); });
+    for (QPushButton* button : sides_) {
+        connect(button, &QPushButton::clicked, this, [this] {
+            chosenRange_.reset();
+            refresh(false);
+        });
+    }
     connect(&painter_, &Worker::failed, this, [this](const QString& message) {
         present(std::nullopt);
+        heatmap_->setNotice(" ");
         error_->setMessage(message);
     });
+    setSubject({}, true);
 }
 
 QLayout* TensorView::makeFigures() {
@@ -98,102 +83,212 @@ QLayout* TensorView::makeFigures() {
 }
 
 QWidget* TensorView::makeHeatmapPane() {
-    const QString hint = "Cells show their largest entry, darkened by zeros. Scroll to zoom.";
-    auto* readout = new ElidedLabel("caption");
-    readout->setObjectName("heatmapReadout");
-    readout->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-    readout->setText(hint);
-    connect(heatmap_, &HeatmapPlot::pointedAt, readout,
-            [readout, hint](const QString& text) { readout->setText(text.isEmpty() ? hint : text); });
-    QHBoxLayout* header = makeRow({makeLabel("Heatmap", "heading"), readout}, 12, {0, 4, 0, 0});
-    header->setStretch(1, 1);
-    auto* pane = new QWidget;
-    pane->setLayout(makeColumn({header, heatmap_}, 2));
-    return pane;
-}
-
-QWidget* TensorView::makeLowerPane() {
-    QPushButton* histogramTab = makeButton("Histogram", "showHistogram", "quiet");
-    auto* logScale = new QCheckBox("Log scale");
-    logScale->setObjectName("logScale");
+    QPushButton* fit = makeButton("Fit", "fitHeatmap", "quiet");
+    fit->setToolTip("Show the whole matrix");
+    showZeros_->setToolTip("Colour each cell by the fraction of its entries that are zero");
+    readout_->setObjectName("heatmapReadout");
+    readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+    goTo_->setFixedWidth(110);
+    goTo_->setClearButtonEnabled(false);
+    goTo_->setToolTip("An index such as 12, 40");
     QHBoxLayout* header = makeRow(
-        {makeSwitch({histogramTab, makeButton("Singular values", "showSpectrum", "quiet")}), nullptr, logScale});
-    auto* plots = new QStackedLayout;
+        {makeSwitch({makeButton("Values", "showValues", "quiet"), showZeros_}), sheetPicker_, readout_, goTo_, fit}, 6);
+    header->setStretch(2, 1);
     auto* pane = new QWidget;
-    pane->setLayout(makeColumn({header, plots}, 2));
-    plots->addWidget(histogram_);
-    plots->addWidget(spectrum_);
-    connect(logScale, &QCheckBox::toggled, histogram_, &HistogramPlot::setLogScale);
-    connect(histogramTab, &QPushButton::toggled, this, [plots, logScale](bool isHistogram) {
-        plots->setCurrentIndex(isHistogram ? 0 : 1);
-        logScale->setVisible(isHistogram);
+    pane->setLayout(makeColumn({header, sheetPicker_->sliceRow(), heatmap_}, 3));
+    connect(fit, &QPushButton::clicked, heatmap_, &HeatmapPlot::showWhole);
+    connect(showZeros_, &QPushButton::toggled, this, &TensorView::recolour);
+    connect(goTo_, &QLineEdit::returnPressed, this, [this] {
+        if (const std::optional<Shape> index = parseIndex(goTo_->text().toStdString(), sheet_.shape)) {
+            goTo(*index);
+            heatmap_->setFocus();
+        } else {
+            readout_->setText("No such entry in " + shown(formatShape(sheet_.shape)));
+        }
     });
     return pane;
 }
 
-void TensorView::showWeight(size_t index) {
-    if (index_ != index) {
-        index_ = index;
-        painter_.abandon();
-        present(std::nullopt);
-        heatmap_->showWhole();
-        refresh();
+QWidget* TensorView::makeLowerPane() {
+    const std::array tabs{
+        makeButton("Histogram", "showHistogram", "quiet"), makeButton("Row norms", "showRows", "quiet"),
+        makeButton("Column norms", "showColumns", "quiet"), makeButton("Singular values", "showSpectrum", "quiet")};
+    auto* logScale = new QCheckBox("Log scale");
+    logScale->setObjectName("logScale");
+    auto* plots = new QStackedLayout;
+    auto* pane = new QWidget;
+    pane->setLayout(makeColumn({makeRow({makeSwitch({tabs[0], tabs[1], tabs[2], tabs[3]}), nullptr, logScale}), plots},
+                               2, {0, 6, 0, 0}));
+    plots->addWidget(histogram_);
+    plots->addWidget(profile_);
+    for (size_t tab = 0; tab < tabs.size(); ++tab) {
+        connect(tabs[tab], &QPushButton::clicked, this, [this, plots, tab] {
+            if (tab > 0) {
+                profile_->setKind(static_cast<ProfilePane::Kind>(tab - 1));
+            }
+            plots->setCurrentIndex(tab > 0 ? 1 : 0);
+        });
     }
+    connect(logScale, &QCheckBox::toggled, histogram_, &HistogramPlot::setLogScale);
+    connect(logScale, &QCheckBox::toggled, &profile_->plot(), &LinePlot::setLogScale);
+    connect(histogram_, &HistogramPlot::rangeChosen, this, [this](std::optional<Interval> range) {
+        chosenRange_ = range;
+        recolour();
+    });
+    connect(profile_, &ProfilePane::spotChosen, this, [this](Spot spot) {
+        goTo((sheetPicker_->showsSlice() ? sheet_ : Sheet::flattened(sheet_.shape)).indexAt(spot));
+    });
+    return pane;
 }
 
-void TensorView::refresh() {
-    if (!index_) {
-        return;
+void TensorView::setSubject(Subject subject, bool isAnotherTensor) {
+    subject_ = std::move(subject);
+    title_->setText(subject_.name);
+    subtitle_->setText(subject_.subtitle);
+    for (QPushButton* button : sides_) {
+        button->setVisible(subject_.difference != nullptr);
     }
-    const Weight& opened = document_.listed()->model->weights[*index_];
-    const ModelPtr model = document_.edited();
-    const bool edited = isEdited(model->weights[*index_], opened);
-    const Weight& weight = showEdited_->isChecked() ? model->weights[*index_] : opened;
-    showEdited_->setVisible(edited);
-    showOriginal_->setVisible(edited);
-    title_->setText(shown(weight.name));
-    subtitle_->setText(subtitleOf(weight, opened));
-    heatmap_->setMatrixSize(asMatrix(weight.values->shape()));
-    spectrum_->setTensors(weight.values, opened.values);
+    refresh(isAnotherTensor);
+}
+
+TensorView::Side TensorView::side() const {
+    return subject_.difference
+               ? static_cast<Side>(std::ranges::find_if(sides_, &QPushButton::isChecked) - sides_.begin())
+               : Side::After;
+}
+
+TensorPtr TensorView::shownTensor() const {
+    return side() == Side::Before ? subject_.before : side() == Side::After ? subject_.after : subject_.difference;
+}
+
+void TensorView::refresh(bool startsAfresh) {
+    const TensorPtr tensor = shownTensor();
+    const Shape shape = tensor ? tensor->shape() : Shape();
+    if (startsAfresh || shape != sheet_.shape) {
+        chosenRange_.reset();
+        present(std::nullopt);
+        sheetPicker_->setShape(shape, subject_.isConvolution);
+    }
+    if (const Sheet sheet = sheetPicker_->sheet(); startsAfresh || sheet != sheet_) {
+        painter_.abandon();
+        wantsSketch_ = true;
+        sheet_ = sheet;
+        heatmap_->setSheet(sheet);
+    }
+    heatmap_->setNotice(!tensor ? " " : tensor->elements() == 0 ? "This tensor is empty." : "");
+    const auto matrixOf = [&](const TensorPtr& values) {
+        return values && sheetPicker_->showsSlice() && values->shape() == shape ? sheet_.of(values) : values;
+    };
+    const bool compares =
+        side() == Side::After && subject_.before && (!sheetPicker_->showsSlice() || subject_.before->shape() == shape);
+    profile_->setMatrices(matrixOf(tensor), compares ? matrixOf(subject_.before) : nullptr);
+    readCursor();
+    repaint_.start();
+}
+
+void TensorView::showEvent(QShowEvent* /*event*/) {
     repaint_.start();
 }
 
 void TensorView::compute() {
-    if (!index_) {
+    const TensorPtr tensor = shownTensor();
+    if (!tensor || !isVisible()) {
         return;
     }
-    const ModelPtr source = document_.listed()->model;
-    painter_.run(
-        [source, model = showEdited_->isChecked() ? document_.edited() : source, index = *index_,
-         region = heatmap_->visibleRegion(), cells = heatmap_->resolution()](Job& job) {
-            const Weight& weight = model->weights[index];
-            Content content{portraitOf(job, *source->weights[index].values, *weight.values),
-                            heatmapOf(job, *weight.values, region, cells.width(), cells.height()),
-                            {},
-                            {}};
-            content.image = paintHeatmap(*content.map, content.portrait.colourLimit);
-            if (isEdited(weight, source->weights[index])) {
-                content.change = previewWeight(job, *model, index);
-            }
-            return content;
-        },
-        [this](const Content& content) { present(content); }, Worker::Running::Finish);
+    const ContentRequest request{tensor,
+                                 side() == Side::After && subject_.before ? subject_.before : tensor,
+                                 sheet_,
+                                 heatmap_->visibleRegion(),
+                                 heatmap_->resolution(),
+                                 subject_.rmse};
+    if (wantsSketch_) {
+        painter_.run([request](Job& job) { return sketchOf(job, request); },
+                     [this](const TensorContent& sketch) {
+                         if (sketch.picture.map) {
+                             heatmap_->setPicture(sketch.picture, colouring(sketch.colourRange));
+                             readout_->setText("Sampled; refining…");
+                         }
+                         wantsSketch_ = false;
+                         repaint_.start();
+                     });
+        return;
+    }
+    painter_.run([request](Job& job) { return contentOf(job, request); },
+                 [this](const TensorContent& content) { present(content); }, Worker::Running::Finish);
 }
 
-void TensorView::present(std::optional<Content> content) {
+void TensorView::present(std::optional<TensorContent> content) {
+    const bool wasSampled = heatmap_->heatmapPicture().map && heatmap_->heatmapPicture().map->isSampled;
+    const bool hasSameValues = content && content_ &&
+                               content->portrait.distribution == content_->portrait.distribution &&
+                               content->scale.distribution == content_->scale.distribution;
     content_ = std::move(content);
     error_->setMessage({});
     const QStringList texts = content_ ? figureTexts(*content_) : QStringList();
     for (size_t figure = 0; figure < figures_.size(); ++figure) {
         figures_[figure]->setValue(texts.value(static_cast<qsizetype>(figure), "–"));
     }
-    if (content_) {
-        heatmap_->setPicture(content_->map, content_->image, content_->portrait.colourLimit);
-        histogram_->setPortrait(&content_->portrait, content_->change.has_value());
-    } else {
-        heatmap_->setPicture(nullptr, {}, 1);
-        histogram_->setPortrait(nullptr, false);
+    figures_.back()->setVisible(subject_.rmse != nullptr);
+    if (wasSampled) {
+        readCursor();
     }
+    if (!content_) {
+        heatmap_->setPicture({}, {});
+        histogram_->clear();
+        return;
+    }
+    heatmap_->setPicture(content_->picture, colouring(content_->colourRange));
+    histogram_->setHandles(heatmap_->colouring().range);
+    if (!hasSameValues) {
+        histogram_->setPortraits(content_->portrait, content_->scale, side() == Side::After && subject_.before);
+    }
+}
+
+Colouring TensorView::colouring(Interval automatic) const {
+    return {chosenRange_.value_or(automatic), showZeros_->isChecked()};
+}
+
+void TensorView::recolour() {
+    heatmap_->setColouring(colouring(content_ ? content_->colourRange : heatmap_->colouring().range));
+    histogram_->setHandles(heatmap_->colouring().range);
+}
+
+void TensorView::goTo(const Shape& index) {
+    if (index.size() == sheet_.shape.size() && elementCount(sheet_.shape) > 0) {
+        sheetPicker_->reveal(index);
+        heatmap_->goTo(sheet_.spotOf(index));
+    }
+}
+
+void TensorView::focusGoTo() {
+    goTo_->setFocus();
+    goTo_->selectAll();
+}
+
+void TensorView::readCursor() {
+    picker_.abandon();
+    cursorValue_.clear();
+    const TensorPtr tensor = shownTensor();
+    const std::optional<Spot> spot = heatmap_->cursorSpot();
+    if (!spot || !tensor || tensor->elements() == 0) {
+        readout_->clear();
+        return;
+    }
+    picker_.run([matrix = sheet_.of(tensor), spot = *spot](
+                    Job& job) { return entryTexts(job, *matrix, {{spot.row, 1}, {spot.column, 1}}).front(); },
+                [this, place = formatIndex(sheet_.indexAt(*spot))](const std::string& value) {
+                    cursorValue_ = shown(value);
+                    readout_->setText(shown(place) + " = " + cursorValue_);
+                });
+}
+
+void TensorView::copy() {
+    QGuiApplication::clipboard()->setText(heatmap_->hasFocus() && heatmap_->cursorSpot() ? cursorValue_
+                                                                                         : subject_.name);
+}
+
+bool TensorView::isSettled() const {
+    return !painter_.isBusy() && !picker_.isBusy() && !repaint_.isActive() && profile_->isSettled();
 }
 
 } // namespace ws

@@ -1,68 +1,91 @@
 #pragma once
 
-#include "analysis/heatmap.h"
-#include "analysis/portrait.h"
-#include "document/document.h"
+#include "common/offers.h"
+#include "common/worker.h"
+#include "tensor/content.h"
 
-#include <QImage>
 #include <QTimer>
-#include <QWidget>
 
 class QLabel;
+class QLineEdit;
 class QPushButton;
 
 namespace ws {
 
 class Banner;
 class Figure;
-class HeatmapPlot;
 class HistogramPlot;
-class SpectrumPane;
+class ProfilePane;
+class SheetPicker;
 
-/// One weight as the recipe leaves it: its figures, heatmap, histogram and singular values.
-class TensorView : public QWidget {
+/// One tensor, or one before and after a change: its figures, heatmap, histogram, norms and singular values.
+class TensorView : public QWidget, public OffersTensor, public OffersText {
     Q_OBJECT
 
 public:
-    /// All that one job computes, so that the plots never show different states.
-    struct Content {
-        Portrait portrait;
-        std::shared_ptr<const Heatmap> map;
-        QImage image;
-        std::optional<Change> change; ///< Where the edited values are shown
+    enum class Side : uint8_t { Before, After, Difference };
+
+    struct Subject {
+        QString name;
+        QString subtitle;
+        TensorPtr after;        ///< Null shows only the words
+        TensorPtr before{};     ///< Null where there is nothing to compare with
+        TensorPtr difference{}; ///< The same
+        std::function<double(Job&)> rmse{};
+        bool isConvolution = false;
     };
 
-    explicit TensorView(Document& document);
+    TensorView(Workspace& workspace, Side firstSide);
 
-    void showWeight(size_t index);
+    /// Another tensor starts afresh. The same one with new values keeps its zoom, and its picture until the next.
+    void setSubject(Subject subject, bool isAnotherTensor);
+    void goTo(const Shape& index);
+    void focusGoTo();
 
-    /// Empty until the first picture of the chosen weight arrives.
-    const std::optional<Content>& content() const { return content_; }
-    bool isSettled() const { return !painter_.isBusy() && !repaint_.isActive(); }
+    /// Empty until the first exact picture arrives.
+    const std::optional<TensorContent>& content() const { return content_; }
+    bool isSettled() const;
+
+    TensorPtr shownTensor() const override;
+    QString shownName() const override { return subject_.name; }
+    void copy() override;
+
+protected:
+    void showEvent(QShowEvent* event) override;
 
 private:
     QLayout* makeFigures();
     QWidget* makeHeatmapPane();
     QWidget* makeLowerPane();
-    void refresh();
+    Side side() const;
+    void refresh(bool startsAfresh);
     void compute();
-    void present(std::optional<Content> content);
+    void present(std::optional<TensorContent> content);
+    Colouring colouring(Interval automatic) const;
+    void recolour();
+    void readCursor();
 
-    Document& document_;
-    std::optional<size_t> index_;
-    std::optional<Content> content_;
+    Subject subject_;
+    Sheet sheet_ = Sheet::flattened({});
+    std::optional<TensorContent> content_;
+    std::optional<Interval> chosenRange_;
+    bool wantsSketch_ = false;
+    QString cursorValue_;
     Worker painter_;
+    Worker picker_;
     QTimer repaint_;
     QLabel* title_;
     QLabel* subtitle_;
-    QPushButton* showEdited_;
-    QPushButton* showOriginal_;
+    std::array<QPushButton*, 3> sides_;
+    QPushButton* showZeros_;
+    QLabel* readout_;
+    QLineEdit* goTo_;
     Banner* error_;
     std::array<Figure*, 6> figures_{};
+    SheetPicker* sheetPicker_;
     HeatmapPlot* heatmap_;
     HistogramPlot* histogram_;
-
-    SpectrumPane* spectrum_;
+    ProfilePane* profile_;
 };
 
 } // namespace ws

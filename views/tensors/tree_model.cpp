@@ -1,51 +1,69 @@
 #include "tensors/tree_model.h"
 
-#include "base/text.h"
+#include "common/table.h"
 #include "common/theme.h"
 #include "common/widgets.h"
 
 namespace ws {
 namespace {
 
+using Column = TensorTreeModel::Column;
+
 QVariant alignmentOf(int column) {
-    return static_cast<int>(Qt::AlignVCenter |
-                            (column == TensorTreeModel::ParametersColumn ? Qt::AlignRight : Qt::AlignLeft));
+    const bool isNumber = column == Column::ParametersColumn || column >= Column::SizeColumn;
+    return static_cast<int>(Qt::AlignVCenter | (isNumber ? Qt::AlignRight : Qt::AlignLeft));
 }
 
-std::string shortTypeName(const Weight& weight) {
-    const std::string_view code = elementType(weight.values->dtype()).safetensors;
-    const std::string name = weight.isQuantized() || code.empty() ? weight.typeName() : lowerCase(code);
-    const size_t detail = std::min({name.find("_packed"), name.find("_scaled"), name.find("_e")});
-    return name.substr(name.starts_with("llm_") ? 4 : 0, detail);
+const MeasureInfo& measureIn(int column) {
+    return measures()[static_cast<size_t>(column - Column::FirstMeasureColumn)];
 }
 
 } // namespace
 
+Ordering TensorTreeModel::orderingBy(int column, Qt::SortOrder order) {
+    using By = Ordering::By;
+    constexpr std::array byColumn{By::Name, By::Elements, By::Type, By::Parameters, By::Name, By::Role, By::Bytes};
+    const bool isDescending = order == Qt::DescendingOrder;
+    return column >= FirstMeasureColumn
+               ? Ordering{By::Measure, measureIn(column).id, isDescending}
+               : Ordering{byColumn[static_cast<size_t>(std::max(column, 0))], {}, isDescending};
+}
+
 TensorTreeModel::TensorTreeModel(Document& document) : document_(document) {
     connect(&document, &Document::listingChanged, this, [this] {
         beginResetModel();
-        opened_ = document_.listed();
-        edited_ = opened_->model;
+        listing_ = document_.listed();
+        edited_ = listing_->model;
+        survey_ = document_.survey();
+        arrangement_ = {listing_, &listing_->whole};
         endResetModel();
     });
-    connect(&document, &Document::planChanged, this, [this] {
+    connect(&document, &Document::outcomeChanged, this, [this] {
         edited_ = document_.edited();
+        survey_ = document_.survey();
         repaintAll();
     });
+    connect(&document.scanner(), &Scanner::progressed, this, &TensorTreeModel::repaintAll);
     connect(&document, &Document::trainingChanged, this, &TensorTreeModel::repaintAll);
 }
 
+void TensorTreeModel::setArrangement(std::shared_ptr<const Arrangement> arrangement) {
+    beginResetModel();
+    arrangement_ = std::move(arrangement);
+    endResetModel();
+}
+
 void TensorTreeModel::repaintAll() {
-    // A view repaints all that it shows for a change of several cells, so the top level is enough.
-    if (const int rows = rowCount({}); rows > 0) {
-        Q_EMIT dataChanged(index(0, ShapeColumn, {}), index(rows - 1, TrainsColumn, {}),
+    // A view repaints all that it shows for a change of several cells, so the first row is enough.
+    if (rowCount({}) > 0) {
+        Q_EMIT dataChanged(index(0, ShapeColumn, {}), index(0, columnCount({}) - 1, {}),
                            {Qt::ForegroundRole, Qt::CheckStateRole});
     }
 }
 
 QVariant TensorTreeModel::checkStateOf(const QModelIndex& index) const {
     // While the document changes, this may still be the listing before.
-    if (index.column() != TrainsColumn || opened_ != document_.counted()) {
+    if (index.column() != TrainsColumn || listing_ != document_.counted()) {
         return {};
     }
     switch (document_.training().stateOf(index.internalId())) {
@@ -69,64 +87,121 @@ bool TensorTreeModel::setData(const QModelIndex& index, const QVariant& value, i
 }
 
 Qt::ItemFlags TensorTreeModel::flags(const QModelIndex& index) const {
-    return QAbstractItemModel::flags(index) |
-           (checkStateOf(index).isValid() ? Qt::ItemIsUserCheckable : Qt::NoItemFlags);
-}
-
-QModelIndex TensorTreeModel::indexOfWeight(size_t weight) const {
-    const auto& nodes = opened_->tree.nodes;
-    const auto found = std::ranges::find(nodes, std::optional(weight), &ModuleTree::Node::weight);
-    return found == nodes.end() ? QModelIndex() : indexOfNode(static_cast<size_t>(found - nodes.begin()));
+    if (!index.isValid()) {
+        return {};
+    }
+    const bool isCheckable = index.column() == TrainsColumn && checkStateOf(index).isValid();
+    return Qt::ItemIsEnabled | Qt::ItemIsSelectable | (isCheckable ? Qt::ItemIsUserCheckable : Qt::NoItemFlags);
 }
 
 const ModuleTree::Node& TensorTreeModel::nodeAt(const QModelIndex& index) const {
-    return opened_->tree.nodes[index.isValid() ? index.internalId() : 0];
+    return listing_->tree.nodes[index.internalId()];
+}
+
+std::optional<size_t> TensorTreeModel::weightAt(const QModelIndex& index) const {
+    return index.isValid() ? nodeAt(index).weight : std::nullopt;
 }
 
 QModelIndex TensorTreeModel::indexOfNode(size_t node) const {
-    return node == 0 ? QModelIndex() : createIndex(static_cast<int>(opened_->tree.nodes[node].position), 0, node);
+    const Arrangement::Row& row = arrangement_->rows[node];
+    const bool isShown = node != 0 && row.tensors > 0 && (!arrangement_->isFlat || listing_->tree.nodes[node].weight);
+    return isShown ? createIndex(static_cast<int>(row.position), 0, node) : QModelIndex();
 }
 
 QModelIndex TensorTreeModel::index(int row, int column, const QModelIndex& parent) const {
-    return hasIndex(row, column, parent) ? createIndex(row, column, nodeAt(parent).children[static_cast<size_t>(row)])
-                                         : QModelIndex();
+    const bool isInside = row >= 0 && row < rowCount(parent) && column >= 0 && column < columnCount({});
+    return isInside ? createIndex(row, column, arrangement_->childrenOf(parent.internalId())[static_cast<size_t>(row)])
+                    : QModelIndex();
 }
 
 QModelIndex TensorTreeModel::parent(const QModelIndex& child) const {
-    return child.isValid() ? indexOfNode(nodeAt(child).parent) : QModelIndex();
+    return child.isValid() ? indexOfNode(arrangement_->rows[child.internalId()].parent) : QModelIndex();
 }
 
 int TensorTreeModel::rowCount(const QModelIndex& parent) const {
-    return opened_ && parent.column() <= 0 ? static_cast<int>(nodeAt(parent).children.size()) : 0;
+    return arrangement_ && parent.column() <= 0 ? static_cast<int>(arrangement_->rows[parent.internalId()].childCount)
+                                                : 0;
 }
 
-QString TensorTreeModel::textOf(const ModuleTree::Node& node, int column) const {
-    if (column == NameColumn || column == TrainsColumn) {
-        return column == NameColumn ? shown(node.label) : QString();
+int TensorTreeModel::columnCount(const QModelIndex& /*parent*/) const {
+    return FirstMeasureColumn + static_cast<int>(measures().size());
+}
+
+std::optional<double> TensorTreeModel::measureAt(const QModelIndex& index) const {
+    const std::optional<size_t> weight = weightAt(index);
+    return weight && index.column() >= FirstMeasureColumn ? survey_.valueOf(measureIn(index.column()).id, *weight)
+                                                          : std::nullopt;
+}
+
+std::string TensorTreeModel::textAt(const QModelIndex& index) const {
+    const ModuleTree::Node& node = nodeAt(index);
+    const Arrangement::Row& row = arrangement_->rows[index.internalId()];
+    const Weight* weight = node.weight ? &edited_->weights[*node.weight] : nullptr;
+    switch (index.column()) {
+    case NameColumn:
+        return arrangement_->isFlat && weight != nullptr ? weight->name : node.label;
+    case ShapeColumn: {
+        std::string shape = weight != nullptr ? formatShape(weight->values->shape()) : "";
+        std::erase(shape, ' ');
+        return weight != nullptr ? shape : countOf(row.tensors, "tensor");
     }
-    if (!node.weight) {
-        return column == ParametersColumn ? shown(formatShortCount(node.parameters)) : QString();
+    case TypeColumn:
+        return weight != nullptr ? shortTypeName(*weight) : "";
+    case ParametersColumn:
+        return weight == nullptr || listing_->isStored ? formatShortCount(row.parameters)
+               : !isParameter(weight->role)            ? std::string(roleName(weight->role))
+               : weight->tiedTo.empty()                ? formatShortCount(row.parameters)
+                                                       : "tied";
+    case RoleColumn:
+        return weight != nullptr ? std::string(roleName(weight->role)) : "";
+    case SizeColumn:
+        return formatBytes(row.bytes);
+    default:
+        const std::optional<double> value = measureAt(index);
+        return value ? formatMeasure(*value, measureIn(index.column()).unit) : "";
     }
-    const Weight& weight = edited_->weights[*node.weight];
-    if (column == ParametersColumn) {
-        return shown(opened_->isStored           ? formatShortCount(node.parameters)
-                     : !isParameter(weight.role) ? std::string(roleName(weight.role))
-                     : weight.tiedTo.empty()     ? formatShortCount(node.parameters)
-                                                 : "tied");
+}
+
+std::string TensorTreeModel::fullTextAt(const QModelIndex& index) const {
+    const Arrangement::Row& row = arrangement_->rows[index.internalId()];
+    if (const std::optional<double> value = measureAt(index)) {
+        return fmt::format("{}", *value);
     }
-    return column == ShapeColumn ? shown(formatShape(weight.values->shape())).remove(' ')
-                                 : shown(shortTypeName(weight));
+    if (index.column() == ParametersColumn || index.column() == SizeColumn) {
+        return std::to_string(index.column() == SizeColumn ? row.bytes : row.parameters);
+    }
+    return index.column() == NameColumn || index.column() == TrainsColumn ? listing_->tree.nameOf(index.internalId())
+                                                                          : textAt(index);
+}
+
+QColor TensorTreeModel::colourAt(const QModelIndex& index) const {
+    const theme::Colours& colours = theme::colours();
+    const std::optional<size_t> weight = weightAt(index);
+    const bool isBroken = weight && survey_.valueOf(Measure::NonFinite, *weight) > 0;
+    if (index.column() != NameColumn) {
+        return isBroken && index.column() == columnOf(Measure::NonFinite) ? colours.error : colours.muted;
+    }
+    return isBroken                                                                           ? colours.error
+           : weight && isEdited(edited_->weights[*weight], listing_->model->weights[*weight]) ? colours.accent
+                                                                                              : colours.text;
+}
+
+double TensorTreeModel::barAt(const QModelIndex& index) const {
+    if (index.column() == SizeColumn) {
+        return static_cast<double>(arrangement_->rows[index.internalId()].bytes) /
+               static_cast<double>(std::max<int64_t>(arrangement_->rows[0].bytes, 1));
+    }
+    const std::optional<double> value = measureAt(index);
+    return value && measureIn(index.column()).unit == MeasureInfo::Unit::Share ? *value : 0;
 }
 
 QVariant TensorTreeModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) {
         return {};
     }
-    const ModuleTree::Node& node = nodeAt(index);
-    const Weight* weight = node.weight ? &edited_->weights[*node.weight] : nullptr;
     switch (role) {
     case Qt::DisplayRole:
-        return textOf(node, index.column());
+        return shown(textAt(index));
     case Qt::TextAlignmentRole:
         return alignmentOf(index.column());
     case Qt::CheckStateRole:
@@ -135,30 +210,26 @@ QVariant TensorTreeModel::data(const QModelIndex& index, int role) const {
         if (index.column() == TrainsColumn) {
             return checkStateOf(index).isValid() ? "Freeze or unfreeze this, to see the trainable count change" : "";
         }
-        return shownAsTooltip(weight != nullptr ? fmt::format("{}, {}, {}", weight->name,
-                                                              formatShape(weight->values->shape()), weight->typeName())
-                                                : node.label);
+        return fullTextAt(index).empty() ? QString() : shownAsTooltip(fullTextAt(index));
     case Qt::ForegroundRole:
-        if (index.column() != NameColumn) {
-            return theme::muted;
-        }
-        return node.weight && isEdited(*weight, opened_->model->weights[*node.weight]) ? theme::accent : theme::text;
-    case weightIndexRole:
-        return node.weight ? QVariant(qulonglong{*node.weight}) : QVariant();
-    case fullNameRole:
-        return weight != nullptr ? QVariant(shown(weight->name)) : QVariant();
+        return colourAt(index);
+    case BarDelegate::barRole:
+        return barAt(index);
     default:
         return {};
     }
 }
 
 QVariant TensorTreeModel::headerData(int section, Qt::Orientation orientation, int role) const {
-    if (orientation != Qt::Horizontal) {
+    if (orientation != Qt::Horizontal || section < 0 || section >= columnCount({})) {
         return {};
     }
+    if (section >= FirstMeasureColumn && (role == Qt::DisplayRole || role == Qt::ToolTipRole)) {
+        return shown(role == Qt::DisplayRole ? measureIn(section).shortName : measureIn(section).name);
+    }
     if (role == Qt::DisplayRole) {
-        return QStringList{"Name", "Shape", "Type", opened_ && opened_->isStored ? "Elements" : "Params", "Trains"}
-            .value(section);
+        return QStringList{"Name",   "Shape", "Type", listing_ && listing_->isStored ? "Elements" : "Params",
+                           "Trains", "Role",  "Size"}[section];
     }
     return role == Qt::TextAlignmentRole ? alignmentOf(section) : QVariant();
 }

@@ -1,203 +1,256 @@
 #include "window/main_window.h"
 
-#include "common/progress_strip.h"
+#include "common/file_dialogs.h"
+#include "common/settings.h"
+#include "common/splitter.h"
 #include "common/theme.h"
 #include "common/widgets.h"
-#include "export/export_dialog.h"
-#include "formats/format.h"
 #include "hardware/hardware_page.h"
 #include "log/log_pane.h"
 #include "start/start_page.h"
+#include "window/menus.h"
 #include "window/model_page.h"
 
+#include <QDir>
 #include <QDragEnterEvent>
-#include <QFileDialog>
-#include <QMenuBar>
-#include <QMimeData>
+#include <QEventLoop>
+#include <QMessageBox>
 #include <QScreen>
-#include <QSplitter>
 #include <QStackedWidget>
+#include <QTabBar>
 
 namespace ws {
 namespace {
 
-constexpr size_t modelTab = 1;
-constexpr const char* recipeFilter = "Recipes (*.json)";
+constexpr QSize usualSize(1440, 900);
 
-QString droppedPath(const QMimeData& data) {
-    return data.urls().size() == 1 ? data.urls().front().toLocalFile() : QString();
-}
-
-QString modelFilters() {
-    QStringList patterns;
-    QStringList filters;
-    for (const Format& format : readableFormats()) {
-        if (!format.title.empty()) {
-            patterns.append(shown(format.filePatterns));
-            filters.append(shown(format.title) + " (" + patterns.back() + ")");
-        }
-    }
-    return "Checkpoints (" + patterns.join(' ') + ");;" + filters.join(";;") + ";;All files (*)";
+/// What is no file stays as it is, since it may be "org/name".
+QString absoluteIfThere(const QString& path) {
+    return QFileInfo::exists(path) ? QDir::cleanPath(QFileInfo(path).absoluteFilePath()) : path;
 }
 
 } // namespace
 
 MainWindow::MainWindow(Workspace& workspace)
-    : document_(workspace), pages_(new QStackedWidget), modelPage_(new ModelPage(document_)),
-      error_(new Banner("error", "openError")),
-      tabs_{makeButton("Start", "startTab", "quiet"), makeButton("Model", "modelTab", "quiet"),
-            makeButton("Hardware", "hardwareTab", "quiet")},
+    : workspace_(workspace), menus_(new Menus(*this)), tabs_(new QTabBar), pages_(new QStackedWidget),
+      start_(new StartPage(workspace)), error_(new Banner("error", "openError")),
       logToggle_(makeButton("Log", "logToggle", "quiet")) {
-    setWindowTitle("Weightscope");
     setAcceptDrops(true);
-    resize(QSize(1440, 900).boundedTo(screen()->availableSize()));
+    if (!restoreGeometry(settings::layout("geometry").toByteArray())) {
+        resize(usualSize.boundedTo(screen()->availableSize()));
+    }
     auto* log = new LogPane;
-    auto* start = new StartPage(workspace);
-    pages_->addWidget(start);
-    pages_->addWidget(modelPage_);
+    pages_->addWidget(start_);
     pages_->addWidget(new HardwarePage(workspace));
-    auto* splitter = new QSplitter(Qt::Vertical);
-    splitter->setHandleWidth(1);
-    splitter->setChildrenCollapsible(false);
-    splitter->addWidget(pages_);
-    splitter->addWidget(log);
-    splitter->setStretchFactor(0, 1);
-    splitter->setSizes({700, 120});
+    auto* rows = new Splitter(Qt::Vertical, "logRows", {{pages_, 700}, {log, 120, false}});
     log->hide();
-    QVBoxLayout* column = makeColumn({makeNavigation(), error_, splitter}, 0);
-    column->setStretchFactor(splitter, 1);
+    QVBoxLayout* column = makeColumn({makeTopBar(), error_, rows}, 0);
+    column->setStretchFactor(rows, 1);
     setCentralWidget(new QWidget);
     centralWidget()->setLayout(column);
-    addMenus();
     pages_->setFocus(); // Else the first tab would start with a focus ring.
 
     connect(logToggle_, &QPushButton::toggled, log, &LogPane::setVisible);
-    connect(start, &StartPage::folderWanted, this, &MainWindow::chooseFolder);
-    connect(start, &StartPage::fileWanted, this, &MainWindow::chooseFile);
-    connect(start, &StartPage::modelChosen, this, &MainWindow::open);
-    connect(modelPage_, &ModelPage::exportWanted, this, &MainWindow::showExport);
-    connect(&document_, &Document::failed, error_, &Banner::setMessage);
-    connect(&document_, &Document::recipeChanged, error_, [this] { error_->setMessage({}); });
-    connect(&document_, &Document::modelOpened, this, [this] {
-        // Qt takes "[*]" for its own placeholder, unless it is doubled.
-        setWindowTitle(shown(document_.opened()->title).replace("[*]", "[*][*]") + " – Weightscope");
-        tabs_[modelTab]->setEnabled(true);
-        tabs_[modelTab]->setChecked(true);
+    connect(start_, &StartPage::folderWanted, this, &MainWindow::chooseFolder);
+    connect(start_, &StartPage::fileWanted, this, &MainWindow::chooseFile);
+    connect(start_, &StartPage::modelChosen, this, &MainWindow::open);
+    connect(tabs_, &QTabBar::currentChanged, this, [this] {
+        error_->setMessage({});
+        refresh();
     });
+    refresh();
 }
 
 MainWindow::~MainWindow() {
-    // The pages refer to the document, which as a member would go before them.
-    delete takeCentralWidget();
+    tabs_->disconnect(this);
 }
 
-void MainWindow::open(const QString& path) {
-    error_->setMessage({});
-    document_.open(path);
-}
-
-QWidget* MainWindow::makeNavigation() {
+QWidget* MainWindow::makeTopBar() {
     QLabel* logo = makeLabel();
-    logo->setPixmap(theme::logo(20));
-    auto* opening = new ProgressStrip(document_.opener(), false);
-    opening->setFixedWidth(120);
-    QFrame* bar = makeFrame("bar");
-    bar->setLayout(
-        makeRow({logo, makeSwitch({tabs_[0], tabs_[1], tabs_[2]}), nullptr, opening, logToggle_}, 14, {16, 4, 12, 6}));
-    for (size_t tab = 0; tab < tabs_.size(); ++tab) {
-        connect(tabs_[tab], &QPushButton::toggled, this, [this, tab](bool checked) {
-            if (checked) {
-                pages_->setCurrentIndex(static_cast<int>(tab));
-                error_->setMessage({});
-            }
-        });
-    }
-    tabs_[modelTab]->setEnabled(false);
+    logo->setPixmap(theme::logo(18));
+    tabs_->setObjectName("tabs");
+    tabs_->setAccessibleName("Open models");
+    tabs_->setDrawBase(false);
+    tabs_->setExpanding(false);
+    tabs_->setElideMode(Qt::ElideMiddle);
+    tabs_->setSelectionBehaviorOnRemove(QTabBar::SelectPreviousTab);
+    tabs_->addTab("Start");
+    tabs_->addTab("Hardware");
     logToggle_->setCheckable(true);
+    QHBoxLayout* row = makeRow({logo, menus_, tabs_, logToggle_}, 10, {16, 2, 12, 2});
+    row->setStretchFactor(tabs_, 1);
+    row->setAlignment(menus_, Qt::AlignVCenter);
+    QFrame* bar = makeFrame("bar");
+    bar->setLayout(row);
     return bar;
 }
 
-void MainWindow::addMenus() {
-    QMenu* file = menuBar()->addMenu("&File");
-    file->addAction("Open model &folder…", QKeySequence::Open, this, &MainWindow::chooseFolder);
-    file->addAction("&Open file…", QKeySequence("Ctrl+Shift+O"), this, &MainWindow::chooseFile);
-    file->addSeparator();
-    QList<QAction*> needModel{file->addAction("Re&load", QKeySequence::Refresh, &document_, &Document::reload),
-                              file->addAction("Open &recipe…", this, &MainWindow::chooseRecipe),
-                              file->addAction("&Save recipe…", QKeySequence::Save, this, &MainWindow::saveRecipe),
-                              file->addAction("&Export…", QKeySequence("Ctrl+E"), this, &MainWindow::showExport)};
-    file->addSeparator();
-    file->addAction("&Quit", QKeySequence("Ctrl+Q"), this, &MainWindow::close);
+ModelPage* MainWindow::modelAt(int tab) const {
+    return qobject_cast<ModelPage*>(pages_->widget(tab));
+}
 
-    QMenu* edit = menuBar()->addMenu("&Edit");
-    QAction* undo = document_.undoStack().createUndoAction(this);
-    QAction* redo = document_.undoStack().createRedoAction(this);
-    undo->setShortcut(QKeySequence::Undo);
-    redo->setShortcuts({QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")});
-    edit->addActions({undo, redo});
-    edit->addSeparator();
-    needModel.append(edit->addAction("&Find a tensor", QKeySequence::Find, this, [this] {
-        tabs_[modelTab]->click();
-        modelPage_->focusSearch();
-    }));
+ModelPage* MainWindow::currentModel() const {
+    ModelPage* model = modelAt(tabs_->currentIndex());
+    return model != nullptr && model->document().opened() ? model : nullptr;
+}
 
-    QMenu* view = menuBar()->addMenu("&View");
-    for (size_t tab = 0; tab < tabs_.size(); ++tab) {
-        view->addAction(tabs_[tab]->text(), QKeySequence(QString("Ctrl+%1").arg(tab + 1)), tabs_[tab],
-                        &QPushButton::click);
+void MainWindow::refresh() {
+    pages_->setCurrentIndex(tabs_->currentIndex());
+    menus_->refresh();
+    start_->showRecentModels();
+    ModelPage* model = currentModel();
+    // Qt takes "[*]" for its own placeholder, unless it is doubled.
+    setWindowTitle(model != nullptr
+                       ? shown(model->document().opened()->title).replace("[*]", "[*][*]") + " – Weightscope"
+                       : "Weightscope");
+}
+
+void MainWindow::open(const QString& path) {
+    if (path.isEmpty()) {
+        return;
     }
-    needModel.append(view->actions()[modelTab]);
-    view->addAction("&Log", QKeySequence("Ctrl+L"), logToggle_, &QPushButton::click);
-
-    for (QAction* action : needModel) {
-        action->setEnabled(false);
-        connect(&document_, &Document::modelOpened, action, [action] { action->setEnabled(true); });
+    const QString whole = absoluteIfThere(path);
+    for (int tab = 0; tab < tabs_->count(); ++tab) {
+        if (tabs_->tabData(tab) == whole) {
+            showTab(tab);
+            return;
+        }
     }
+    auto* model = new ModelPage(workspace_, whole);
+    const int tab = pages_->addWidget(model);
+    tabs_->addTab("Opening…");
+    tabs_->setTabData(tab, whole);
+    tabs_->setTabToolTip(tab, shownAsTooltip(whole.toStdString()));
+    QPushButton* close = makeButton("×", "closeTab", "close");
+    close->setAccessibleName("Close this model");
+    close->setFocusPolicy(Qt::NoFocus);
+    tabs_->setTabButton(tab, QTabBar::RightSide, close);
+    showTab(tab);
+
+    connect(close, &QPushButton::clicked, model, [this, model] {
+        if (mayClose(*model)) {
+            closeModel(model);
+        }
+    });
+    connect(&model->document(), &Document::modelOpened, this, [this, model, whole] {
+        tabs_->setTabText(pages_->indexOf(model), shown(model->document().opened()->title).replace('&', "&&"));
+        settings::noteOpened(whole);
+        refresh();
+    });
+    connect(&model->document(), &Document::failed, this, [this, model](const QString& message) {
+        if (!model->document().opened()) {
+            closeModel(model);
+            error_->setMessage(message);
+        }
+    });
 }
 
 void MainWindow::chooseFolder() {
-    if (const QString path = QFileDialog::getExistingDirectory(this, "Open a model folder"); !path.isEmpty()) {
-        open(path);
-    }
+    open(askForModelFolder(this, "Open a model folder"));
 }
 
 void MainWindow::chooseFile() {
-    if (const QString path = QFileDialog::getOpenFileName(this, "Open a checkpoint", {}, modelFilters());
-        !path.isEmpty()) {
-        open(path);
+    open(askForModelFile(this, "Open a checkpoint"));
+}
+
+bool MainWindow::saveRecipe(ModelPage& model) {
+    const QString path = askWhereToSave(this, "Save the recipe", "recipe.json", {"Recipes (*.json)"});
+    if (path.isEmpty()) {
+        return false;
+    }
+    Document& document = model.document();
+    QEventLoop writing;
+    connect(&document, &Document::recipeSaved, &writing, &QEventLoop::quit);
+    connect(&document, &Document::failed, &writing, &QEventLoop::quit);
+    document.saveRecipe(path);
+    writing.exec(QEventLoop::ExcludeUserInputEvents);
+    return !document.hasUnsavedRecipe();
+}
+
+bool MainWindow::mayClose(ModelPage& model) {
+    if (!model.document().hasUnsavedRecipe()) {
+        return true;
+    }
+    showTab(pages_->indexOf(&model));
+    QMessageBox question(QMessageBox::NoIcon, "Unsaved recipe", {},
+                         QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, this);
+    question.setTextFormat(Qt::PlainText);
+    question.setText("The recipe for " + shown(model.document().opened()->title) +
+                     " is not saved. Save it before closing?");
+    question.setDefaultButton(QMessageBox::Save);
+    question.button(QMessageBox::Discard)->setText("Discard");
+    const int answer = question.exec();
+    return answer == QMessageBox::Discard || (answer == QMessageBox::Save && saveRecipe(model));
+}
+
+void MainWindow::closeModel(ModelPage* model) {
+    const int tab = pages_->indexOf(model);
+    model->document().disconnect(this);
+    pages_->removeWidget(model);
+    tabs_->removeTab(tab);
+    if (tabs_->count() == hardwareTab + 1) {
+        showTab(startTab);
+    }
+    refresh();
+    model->deleteLater();
+}
+
+void MainWindow::closeCurrentTab() {
+    if (ModelPage* model = modelAt(tabs_->currentIndex()); model != nullptr && mayClose(*model)) {
+        closeModel(model);
     }
 }
 
-void MainWindow::chooseRecipe() {
-    if (const QString path = QFileDialog::getOpenFileName(this, "Open a recipe", {}, recipeFilter); !path.isEmpty()) {
-        document_.loadRecipe(path);
-    }
+void MainWindow::showTab(int tab) {
+    tabs_->setCurrentIndex(tab);
 }
 
-void MainWindow::saveRecipe() {
-    if (const QString path = QFileDialog::getSaveFileName(this, "Save the recipe", "recipe.json", recipeFilter);
-        !path.isEmpty()) {
-        document_.saveRecipe(path);
-    }
+void MainWindow::stepTab(int step) {
+    showTab((tabs_->currentIndex() + step + tabs_->count()) % tabs_->count());
 }
 
-void MainWindow::showExport() {
-    // A box that is being typed in gives up its text when it loses the focus, and the export must have it.
-    if (QWidget* typing = focusWidget()) {
-        typing->clearFocus();
+void MainWindow::toggleLog() {
+    logToggle_->click();
+}
+
+void MainWindow::resetLayout() {
+    settings::resetLayout();
+    showNormal();
+    resize(usualSize.boundedTo(screen()->availableSize()));
+    logToggle_->setChecked(false);
+    for (ModelPage* model : findChildren<ModelPage*>()) {
+        model->setRecipeShown(false);
     }
-    (new ExportDialog(document_, this))->open();
+    std::ranges::for_each(findChildren<Splitter*>(), &Splitter::restore);
+}
+
+void MainWindow::forgetRecentModels() {
+    settings::forgetRecentModels();
+    refresh();
+}
+
+void MainWindow::closeEvent(QCloseEvent* event) {
+    for (int tab = 0; tab < tabs_->count(); ++tab) {
+        if (ModelPage* model = modelAt(tab); model != nullptr && !mayClose(*model)) {
+            event->ignore();
+            return;
+        }
+    }
+    settings::setLayout("geometry", saveGeometry());
 }
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-    event->setAccepted(!droppedPath(*event->mimeData()).isEmpty());
+    event->setAccepted(!droppedPaths(*event->mimeData()).isEmpty());
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
+    constexpr qsizetype mostOpened = 8;
     // Accepting a proposed move would tell the file manager to delete the model.
     event->setDropAction(Qt::CopyAction);
     event->accept();
-    open(droppedPath(*event->mimeData()));
+    for (const QString& path : droppedPaths(*event->mimeData()).mid(0, mostOpened)) {
+        open(path);
+    }
 }
 
 } // namespace ws

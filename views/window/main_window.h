@@ -1,46 +1,65 @@
 #pragma once
 
-#include "document/document.h"
-
 #include <QMainWindow>
 
 class QPushButton;
 class QStackedWidget;
+class QTabBar;
 
 namespace ws {
 
 class Banner;
+class Menus;
 class ModelPage;
+class StartPage;
+struct Workspace;
 
-/// Holds the pages and the menus, and connects them to one document.
+/// A tab for the start page, one for the hardware, and one for each open model.
 class MainWindow : public QMainWindow {
     Q_OBJECT
 
 public:
+    static constexpr int startTab = 0;
+    static constexpr int hardwareTab = 1;
+
     explicit MainWindow(Workspace& workspace);
     ~MainWindow() override;
 
-    Document& document() { return document_; }
+    /// In a new tab, unless it has one. A tab whose model does not open goes again, and leaves the error.
     void open(const QString& path);
+    void chooseFolder();
+    void chooseFile();
+    /// Null unless the current tab is of a model that has opened.
+    ModelPage* currentModel() const;
+    /// Waits for the file. False if the person cancels or the writing fails.
+    bool saveRecipe(ModelPage& model);
+
+    void showTab(int tab);
+    void stepTab(int step);
+    void closeCurrentTab();
+    void toggleLog();
+    void resetLayout();
+    void forgetRecentModels();
 
 protected:
+    void closeEvent(QCloseEvent* event) override;
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dropEvent(QDropEvent* event) override;
 
 private:
-    QWidget* makeNavigation();
-    void addMenus();
-    void chooseFolder();
-    void chooseFile();
-    void chooseRecipe();
-    void saveRecipe();
-    void showExport();
+    QWidget* makeTopBar();
+    ModelPage* modelAt(int tab) const;
+    /// Asks about a recipe that is not saved.
+    bool mayClose(ModelPage& model);
+    void closeModel(ModelPage* model);
+    void refresh();
 
-    Document document_;
+    Workspace& workspace_;
+    Menus* menus_;
+    QTabBar* tabs_;
     QStackedWidget* pages_;
-    ModelPage* modelPage_;
+    StartPage* start_;
     Banner* error_;
-    std::array<QPushButton*, 3> tabs_;
     QPushButton* logToggle_;
 };
 

@@ -1,37 +1,223 @@
 #include "window/model_page.h"
 
+#include "common/settings.h"
+#include "common/splitter.h"
 #include "common/widgets.h"
+#include "compare/compare_page.h"
+#include "export/export_dialog.h"
+#include "health/health_page.h"
+#include "metadata/metadata_page.h"
+#include "overview/overview_page.h"
 #include "recipe/recipe_panel.h"
-#include "tensor/tensor_view.h"
+#include "tensor/tensor_page.h"
 #include "tensors/tensor_browser.h"
+#include "window/saver.h"
+#include "window/status_line.h"
 #include "window/summary_bar.h"
 
-#include <QSplitter>
+#include <QButtonGroup>
+#include <QContextMenuEvent>
+#include <QMenu>
+#include <QStackedWidget>
 
 namespace ws {
 
-ModelPage::ModelPage(Document& document) {
+ModelPage::ModelPage(Workspace& workspace, const QString& path)
+    : document_(workspace), saver_(new Saver(document_, this)) {
+    // The model opens on its own thread while the widgets are made.
+    document_.open(path);
+    QLabel* opening = makeLabel("Opening…", "muted");
+    opening->setAlignment(Qt::AlignCenter);
+    content_ = makeContent();
+    content_->hide();
+    setLayout(makeColumn({opening, content_}, 0));
+    connectPages();
+    connect(&document_, &Document::modelOpened, opening, [this, opening] {
+        opening->hide();
+        content_->show();
+    });
+    showPage(Page::Overview);
+}
+
+ModelPage::~ModelPage() {
+    // They refer to the document, which as a member would go before them.
+    delete content_;
+    delete saver_;
+}
+
+QWidget* ModelPage::makeContent() {
+    auto* summary = new SummaryBar(document_);
+    QWidget* pageBar = makePageBar();
     // The view comes first: it must forget the old model before the browser chooses a weight of the new one.
-    auto* view = new TensorView(document);
-    browser_ = new TensorBrowser(document);
-    auto* recipe = new RecipePanel(document);
-    auto* splitter = new QSplitter;
-    splitter->setHandleWidth(1);
-    splitter->setChildrenCollapsible(false);
-    splitter->addWidget(browser_);
-    splitter->addWidget(view);
-    splitter->addWidget(recipe);
-    splitter->setStretchFactor(1, 1);
-    splitter->setSizes({480, 500, 320});
-    QVBoxLayout* column = makeColumn({new SummaryBar(document), splitter}, 0);
-    column->setStretch(1, 1);
-    setLayout(column);
-    connect(browser_, &TensorBrowser::weightChosen, view, &TensorView::showWeight);
-    connect(recipe, &RecipePanel::exportWanted, this, &ModelPage::exportWanted);
+    tensor_ = new TensorPage(document_);
+    browser_ = new TensorBrowser(document_);
+    pages_ = new QStackedWidget;
+    for (QWidget* page : std::initializer_list<QWidget*>{overview_ = new OverviewPage(document_), tensor_,
+                         health_ = new HealthPage(document_), compare_ = new ComparePage(document_),
+                         metadata_ = new MetadataPage(document_)}) {
+        pages_->addWidget(page);
+    }
+    auto* recipe = new RecipePanel(document_);
+    auto* columns =
+        new Splitter(Qt::Horizontal, "modelColumns", {{browser_, 350, false}, {pages_, 600}, {recipe, 320, false}});
+    recipe->setVisible(recipeToggle_->isChecked());
+    connect(recipeToggle_, &QPushButton::toggled, recipe, &QWidget::setVisible);
+    connect(recipe, &RecipePanel::exportWanted, this, &ModelPage::showExport);
+    error_ = new Banner("error", "modelError");
+    status_ = new StatusLine(document_);
+    QVBoxLayout* column = makeColumn({summary, pageBar, error_, columns, status_}, 0);
+    column->setStretchFactor(columns, 1);
+    auto* content = new QWidget;
+    content->setLayout(column);
+    return content;
+}
+
+QWidget* ModelPage::makePageBar() {
+    QHBoxLayout* row = makeRow({}, 2, {6, 0, 12, 1});
+    auto* group = new QButtonGroup(this);
+    for (size_t page = 0; page < pageNames.size(); ++page) {
+        QPushButton* button = pageButtons_[page] = makeButton(pageNames[page], "", "page");
+        button->setObjectName(QString("page") + pageNames[page]);
+        button->setCheckable(true);
+        group->addButton(button);
+        row->addWidget(button);
+        connect(button, &QPushButton::clicked, this, [this, page] { showPage(static_cast<Page>(page)); });
+    }
+    recipeToggle_ = makeButton("Recipe", "recipeToggle", "quiet");
+    recipeToggle_->setToolTip("Try pruning, padding and quantization, and export the result");
+    recipeToggle_->setCheckable(true);
+    recipeToggle_->setChecked(settings::layout("showsRecipe").toBool());
+    connect(recipeToggle_, &QPushButton::clicked, this,
+            [](bool isShown) { settings::setLayout("showsRecipe", isShown); });
+    row->addStretch(1);
+    row->addWidget(recipeToggle_);
+    QFrame* bar = makeFrame("bar");
+    bar->setLayout(row);
+    return bar;
+}
+
+void ModelPage::connectPages() {
+    connect(browser_, &TensorBrowser::weightChosen, tensor_, &TensorPage::showWeight);
+    connect(browser_, &TensorBrowser::weightOpened, this, [this] { showPage(Page::Tensor); });
+    connect(overview_, &OverviewPage::weightChosen, this, &ModelPage::showWeight);
+    connect(health_, &HealthPage::placeChosen, this, &ModelPage::showPlace);
+    connect(health_, &HealthPage::configWanted, this, [this] { showPage(Page::Metadata); });
+    connect(metadata_, &MetadataPage::placeChosen, this, &ModelPage::showPlace);
+    connect(saver_, &Saver::saved, status_, &StatusLine::setText);
+    connect(saver_, &Saver::saved, error_, [this] { error_->setMessage({}); });
+    connect(saver_, &Saver::failed, error_, &Banner::setMessage);
+    connect(&document_, &Document::failed, error_, &Banner::setMessage);
+    connect(&document_, &Document::recipeChanged, error_, [this] {
+        const size_t steps = document_.recipe().steps.size();
+        recipeToggle_->setText(steps > 0 ? QString("Recipe (%1)").arg(steps) : "Recipe");
+        error_->setMessage({});
+    });
+}
+
+void ModelPage::showPage(Page page) {
+    page_ = page;
+    pageButtons_[static_cast<size_t>(page)]->setChecked(true);
+    status_->setText({});
+    error_->setMessage({});
+    if (page != Page::Tensors) {
+        pages_->setCurrentWidget(pageWidget());
+        // A page that is out of sight must not set the window's least size.
+        for (int index = 0; index < pages_->count(); ++index) {
+            const auto policy = index == pages_->currentIndex() ? QSizePolicy::Expanding : QSizePolicy::Ignored;
+            pages_->widget(index)->setSizePolicy(policy, policy);
+        }
+    }
+    pages_->setVisible(page != Page::Tensors);
+    browser_->setVisible(page <= Page::Tensor);
+    browser_->setWide(page == Page::Tensors);
+}
+
+QWidget* ModelPage::pageWidget() const {
+    return std::array<QWidget*, pageNames.size()>{
+        overview_, browser_, tensor_, health_, compare_, metadata_}[static_cast<size_t>(page_)];
+}
+
+bool ModelPage::isSettled() const {
+    return document_.isSettled() && browser_->isSettled() && overview_->isSettled() && tensor_->isSettled() &&
+           health_->isSettled() && compare_->isSettled() && metadata_->isSettled();
+}
+
+void ModelPage::showWeight(size_t weight) {
+    browser_->choose(weight);
+    showPage(Page::Tensor);
+}
+
+void ModelPage::showPlace(size_t countedWeight, const Shape& index) {
+    document_.setShowsStored(false);
+    showWeight(countedWeight);
+    // The page has its size only once the layout has run.
+    QTimer::singleShot(0, tensor_, [this, index] { tensor_->goToOpenedEntry(index); });
 }
 
 void ModelPage::focusSearch() {
+    if (page_ == Page::Metadata) {
+        metadata_->focusSearch();
+        return;
+    }
+    showPage(page_ <= Page::Tensor ? page_ : Page::Tensors);
     browser_->focusSearch();
+}
+
+void ModelPage::focusGoTo() {
+    auto* view = offerWithin<TensorView>(*this);
+    if (view == nullptr) {
+        showPage(Page::Tensor);
+    }
+    (view != nullptr ? view : tensor_)->focusGoTo();
+}
+
+void ModelPage::focusCompare() {
+    showPage(Page::Compare);
+    compare_->focusPath();
+}
+
+void ModelPage::setRecipeShown(bool isShown) {
+    recipeToggle_->setChecked(isShown);
+}
+
+void ModelPage::toggleRecipe() {
+    recipeToggle_->click();
+}
+
+void ModelPage::showExport() {
+    // A box that is being typed in gives up its text when it loses the focus, and the export must have it.
+    if (QWidget* typing = focusWidget()) {
+        typing->clearFocus();
+    }
+    (new ExportDialog(document_, this))->open();
+}
+
+bool ModelPage::event(QEvent* event) {
+    if (event->type() == QEvent::StatusTip && status_ != nullptr) {
+        status_->setText(static_cast<QStatusTipEvent*>(event)->tip());
+        return true;
+    }
+    return QWidget::event(event);
+}
+
+void ModelPage::contextMenuEvent(QContextMenuEvent* event) {
+    QWidget* under = event->reason() == QContextMenuEvent::Keyboard ? focusWidget() : childAt(event->pos());
+    QMenu menu(this);
+    if (auto* text = offerAround<OffersText>(under)) {
+        menu.addAction("Copy", [text] { text->copy(); });
+    }
+    if (auto* plot = offerAround<Plot>(under)) {
+        menu.addAction("Save plot as PNG or PDF…", [this, plot] { saver_->savePlot(*plot); });
+    }
+    if (auto* table = offerAround<OffersTable>(under)) {
+        menu.addAction("Save table as CSV…", [this, table] { saver_->saveTable(*table); });
+    }
+    if (auto* tensor = offerAround<OffersTensor>(under); tensor != nullptr && tensor->shownTensor()) {
+        menu.addAction("Save tensor as .npy…", [this, tensor] { saver_->saveTensor(*tensor); });
+    }
+    if (!menu.isEmpty()) {
+        menu.exec(event->globalPos());
+    }
 }
 
 } // namespace ws

@@ -4,24 +4,75 @@
 
 #include <QWidget>
 
+class QPushButton;
+class QStackedWidget;
+
 namespace ws {
 
+class Banner;
+class ComparePage;
+class HealthPage;
+class MetadataPage;
+class OverviewPage;
+class Saver;
+class StatusLine;
 class TensorBrowser;
+class TensorPage;
 
-/// The open model: its counts above the tensor tree, the chosen tensor and the recipe.
+/// The tab of one model: its counts above its pages, beside its recipe.
 class ModelPage : public QWidget {
     Q_OBJECT
 
 public:
-    explicit ModelPage(Document& document);
+    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata };
+    static constexpr std::array pageNames{"Overview", "Tensors", "Tensor", "Health", "Compare", "Metadata"};
+
+    /// Starts to open the model.
+    ModelPage(Workspace& workspace, const QString& path);
+    ~ModelPage() override;
+
+    Document& document() { return document_; }
+    Saver& saver() const { return *saver_; }
+    Page page() const { return page_; }
+    void showPage(Page page);
+    /// The page itself, without the tree and the recipe beside it.
+    QWidget* pageWidget() const;
+    /// Whether all that is in sight is up to date, the background scan apart.
+    bool isSettled() const;
 
     void focusSearch();
+    void focusGoTo();
+    void focusCompare();
+    void setRecipeShown(bool isShown);
+    void toggleRecipe();
+    void showExport();
 
-Q_SIGNALS:
-    void exportWanted();
+protected:
+    bool event(QEvent* event) override;
+    void contextMenuEvent(QContextMenuEvent* event) override;
 
 private:
-    TensorBrowser* browser_;
+    QWidget* makeContent();
+    QWidget* makePageBar();
+    void connectPages();
+    void showWeight(size_t weight);
+    void showPlace(size_t countedWeight, const Shape& index);
+
+    Document document_;
+    Page page_ = Page::Overview;
+    Saver* saver_;
+    QWidget* content_ = nullptr;
+    std::array<QPushButton*, pageNames.size()> pageButtons_{};
+    QPushButton* recipeToggle_ = nullptr;
+    Banner* error_ = nullptr;
+    QStackedWidget* pages_ = nullptr;
+    TensorBrowser* browser_ = nullptr;
+    OverviewPage* overview_ = nullptr;
+    TensorPage* tensor_ = nullptr;
+    HealthPage* health_ = nullptr;
+    ComparePage* compare_ = nullptr;
+    MetadataPage* metadata_ = nullptr;
+    StatusLine* status_ = nullptr;
 };
 
 } // namespace ws

@@ -1,10 +1,9 @@
 #include "window/summary_bar.h"
 
+#include "common/file_dialogs.h"
 #include "common/widgets.h"
 #include "formats/hub_cache.h"
 #include "window/breakdown_dialog.h"
-
-#include <QFileDialog>
 
 namespace ws {
 namespace {
@@ -27,18 +26,19 @@ SummaryBar::SummaryBar(Document& document)
     : document_(document), title_(new ElidedLabel("title")), subtitle_(new ElidedLabel("muted")),
       total_(new Figure("Parameters", "totalParameters")), trainable_(new Figure("Trainable", "trainableParameters")),
       tensors_(new Figure("Tensors", "tensorCount")), size_(new Figure("On disk", "sizeOnDisk")),
+      bits_(new Figure("Bits a weight", "bitsPerWeight")),
       resetTraining_(makeButton("Reset", "resetTraining", "quiet")), damage_(new Banner("error", "modelDamage")),
       warnings_(new Banner("warning", "modelWarnings")), adapterText_(makeParagraph({}, "")),
       attachNamed_(makeButton("Attach it", "attachNamedBase")), detach_(makeButton("Detach", "detachBase")),
       adapterRow_(makeAdapterRow()) {
-    setProperty("kind", "bar");
+    setProperty("kind", "panel");
     QPushButton* breakdown = makeButton("Breakdown…", "showBreakdown");
     resetTraining_->setToolTip("Freeze and unfreeze as the model was saved");
     QHBoxLayout* row = makeRow({makeColumn({title_, subtitle_}, 1), total_, makeRow({trainable_, resetTraining_}, 4),
-                                tensors_, size_, breakdown},
-                               32);
+                                tensors_, size_, bits_, breakdown},
+                               28);
     row->setStretch(0, 1);
-    setLayout(makeColumn({row, makeReloadRow(), adapterRow_, damage_, warnings_}, 8, {16, 10, 14, 10}));
+    setLayout(makeColumn({row, makeReloadRow(), adapterRow_, damage_, warnings_}, 8, {16, 8, 14, 4}));
     setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
 
     connect(breakdown, &QPushButton::clicked, this, [this] { (new BreakdownDialog(document_, this))->open(); });
@@ -51,7 +51,7 @@ QWidget* SummaryBar::makeAdapterRow() {
     adapterText_->setObjectName("adapterNotice");
     QPushButton* choose = makeButton("Choose a base…", "chooseBase");
     connect(choose, &QPushButton::clicked, this, [this] {
-        if (const QString path = QFileDialog::getExistingDirectory(this, "Choose the base model"); !path.isEmpty()) {
+        if (const QString path = askForModelFolder(this, "Choose the base model"); !path.isEmpty()) {
             document_.attachBase(path);
         }
     });
@@ -92,6 +92,7 @@ void SummaryBar::showModel() {
     total_->setValue(shown(formatCount(counted.counts.total)));
     tensors_->setValue(shown(formatCount(std::ssize(document_.listed()->model->weights))));
     size_->setValue(shown(formatBytes(weightFileBytes(model))));
+    bits_->setValue(QString::number(counted.bitsPerParameter, 'g', 4));
     damage_->setMessages(container.damage);
     warnings_->setMessages(container.warnings);
     showAdapter();

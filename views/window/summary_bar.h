@@ -34,6 +34,7 @@ private:
     Figure* trainable_;
     Figure* tensors_;
     Figure* size_;
+    Figure* bits_;
     QPushButton* resetTraining_;
     Banner* damage_;
     Banner* warnings_;

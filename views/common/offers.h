@@ -1,0 +1,52 @@
+#pragma once
+
+// What a widget can hand over. The menus act on the one with the focus or under the pointer, or else on the first
+// in sight.
+
+#include "tensor/tensor.h"
+
+#include <QWidget>
+
+namespace ws {
+
+struct OffersText {
+    virtual ~OffersText() = default;
+    /// Puts the current name or value on the clipboard.
+    virtual void copy() = 0;
+};
+
+struct OffersTable {
+    virtual ~OffersTable() = default;
+    /// The function makes the CSV on any thread.
+    virtual std::function<std::string()> csv() const = 0;
+};
+
+struct OffersTensor {
+    virtual ~OffersTensor() = default;
+    /// Null while none is shown.
+    virtual TensorPtr shownTensor() const = 0;
+    virtual QString shownName() const = 0;
+};
+
+/// `widget` or its nearest ancestor that makes the offer.
+template <typename Offer>
+Offer* offerAround(QWidget* widget) {
+    for (; widget != nullptr; widget = widget->parentWidget()) {
+        if (auto* offer = dynamic_cast<Offer*>(widget)) {
+            return offer;
+        }
+    }
+    return nullptr;
+}
+
+template <typename Offer>
+Offer* offerWithin(const QWidget& parent) {
+    for (QWidget* widget : parent.findChildren<QWidget*>()) {
+        if (auto* offer = dynamic_cast<Offer*>(widget); offer != nullptr && widget->isVisible()) {
+            return offer;
+        }
+    }
+    return nullptr;
+}
+
+} // namespace ws

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "common/offers.h"
+
+#include <QStyledItemDelegate>
+#include <QTableView>
+
+#include <optional>
+
+namespace ws {
+
+/// Draws a thin bar under the text of cells whose `barRole` gives a share from 0 to 1.
+class BarDelegate : public QStyledItemDelegate {
+public:
+    static constexpr int barRole = Qt::UserRole + 100;
+
+    using QStyledItemDelegate::QStyledItemDelegate;
+    void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override;
+};
+
+/// A list of any length whose cells are made when they are seen.
+class Table : public QTableView, public OffersText, public OffersTable {
+    Q_OBJECT
+
+public:
+    /// The functions take an item's number. They hold what they read, and are safe on any thread.
+    struct Column {
+        const char* title;
+        int width; ///< Zero stretches
+        std::function<std::string(size_t)> text;
+        /// Makes the column one of numbers: they sort it, and go into CSV unrounded.
+        std::function<std::optional<double>(size_t)> number{};
+        std::function<double(size_t)> bar{};
+        std::function<QColor(size_t)> colour{};
+    };
+
+    Table(const char* name, const QString& accessibleName);
+
+    /// Shows these items, in this order until a header is clicked.
+    void setItems(std::vector<Column> columns, std::vector<size_t> items);
+    std::optional<size_t> currentItem() const;
+
+    void copy() override;
+    std::function<std::string()> csv() const override;
+
+Q_SIGNALS:
+    void itemChosen(size_t item);
+    /// By a click or the Enter key.
+    void itemOpened(size_t item);
+
+protected:
+    void currentChanged(const QModelIndex& current, const QModelIndex& previous) override;
+    void keyPressEvent(QKeyEvent* event) override;
+
+private:
+    class Rows;
+
+    Rows* rows_;
+};
+
+} // namespace ws

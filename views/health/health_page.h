@@ -1,0 +1,50 @@
+#pragma once
+
+#include "analysis/health/health.h"
+#include "document/document.h"
+
+#include <QWidget>
+
+class QLabel;
+class QPushButton;
+
+namespace ws {
+
+class Banner;
+class Table;
+
+/// What is wrong with the model. It checks when first shown.
+class HealthPage : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit HealthPage(Document& document);
+
+    bool isSettled() const { return !checker_.isBusy(); }
+
+Q_SIGNALS:
+    /// A weight of the document's counted model. The index is empty for the whole of it.
+    void placeChosen(size_t weight, const ws::Shape& index);
+    void configWanted();
+
+protected:
+    void showEvent(QShowEvent* event) override;
+
+private:
+    void check();
+    void present();
+    void open(const Finding& finding);
+
+    Document& document_;
+    Worker checker_;
+    ListingPtr checked_;
+    std::shared_ptr<const std::vector<Finding>> findings_; ///< Null until a check has ended
+    QLabel* verdict_;
+    std::array<QPushButton*, 3> severities_;
+    QPushButton* stop_;
+    Banner* error_;
+    Table* table_;
+    QLabel* scope_;
+};
+
+} // namespace ws

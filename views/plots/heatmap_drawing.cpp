@@ -1,0 +1,166 @@
+#include "plots/heatmap_plot.h"
+
+#include "common/theme.h"
+
+#include <qcustomplot.h>
+
+namespace ws {
+namespace {
+
+/// Ticks in the middle of groups of `size` entries, numbered in steps of `stride`.
+class GroupTicker final : public QCPAxisTicker {
+public:
+    GroupTicker(int64_t size, int64_t stride, const char* prefix)
+        : size_(static_cast<double>(size)), stride_(static_cast<double>(stride)), prefix_(prefix) {
+        setTickOrigin((size_ - 1) / 2);
+    }
+
+private:
+    double getTickStep(const QCPRange& range) override {
+        return size_ * std::max(1.0, std::round(cleanMantissa(range.size() / size_ / tickCount())));
+    }
+
+    QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
+        return prefix_ + QString::number(std::llround(std::floor(tick / size_) * stride_));
+    }
+
+    double size_;
+    double stride_;
+    QString prefix_;
+};
+
+QString axisLabel(const Sheet& sheet, const std::vector<size_t>& dimensions, const char* inMatrix) {
+    if (sheet.shape.size() <= 2) {
+        return sheet.shape.size() == 2 ? inMatrix : dimensions.empty() ? "" : "Index";
+    }
+    return dimensions.size() == 1
+               ? QString("Dimension %1").arg(dimensions.front())
+               : QString("Dimensions %1 to %2, flattened").arg(dimensions.front()).arg(dimensions.back());
+}
+
+/// An exact value in as many digits as fit.
+QString shortened(const std::string& exact, const QFontMetrics& metrics, double width) {
+    QString text = QString::fromStdString(exact);
+    bool isReal = false;
+    const double value = text.toDouble(&isReal);
+    for (int digits = 6; isReal && digits > 0 && metrics.horizontalAdvance(text) > width; --digits) {
+        text = QString::number(value, 'g', digits);
+    }
+    return metrics.elidedText(text, Qt::ElideRight, qCeil(width) + 1);
+}
+
+} // namespace
+
+void HeatmapPlot::setUpAxes() {
+    const MatrixSize kernel = sheet_.kernel;
+    const bool isFolded = sheet_.filtersAcross > 1;
+    plot_->xAxis->setTicker(QSharedPointer<GroupTicker>::create(
+        isFolded ? size_.columns / sheet_.filtersAcross : kernel.columns, 1, isFolded ? "+" : ""));
+    plot_->yAxis->setTicker(QSharedPointer<GroupTicker>::create(kernel.rows, sheet_.filtersAcross, ""));
+    plot_->yAxis->setTickLabels(!sheet_.down.empty());
+    if (sheet_.showsKernels()) {
+        plot_->yAxis->setLabel(isFolded ? "First filter of the row" : "Filter");
+        plot_->xAxis->setLabel(isFolded ? "Filter within the row, with its input channels side by side"
+                                        : "Input channel");
+    } else {
+        plot_->yAxis->setLabel(axisLabel(sheet_, sheet_.down, "Row"));
+        plot_->xAxis->setLabel(axisLabel(sheet_, sheet_.across, "Column"));
+    }
+}
+
+void HeatmapPlot::showColourScale() {
+    constexpr int stops = 64;
+    const Interval range = colouring_.showsZeros ? Interval{0, 100} : colouring_.range;
+    QCPColorGradient gradient;
+    for (int stop = 0; stop <= stops; ++stop) {
+        const double along = static_cast<double>(stop) / stops;
+        gradient.setColorStopAt(along, QColor(colouring_.showsZeros
+                                                  ? sequentialColour(along)
+                                                  : colouring_.ofValue(std::lerp(range.low, range.high, along))));
+    }
+    scale_->setGradient(gradient);
+    scale_->setDataRange({range.low, range.high});
+    scale_->setLabel(colouring_.showsZeros ? "Zeros, %" : "");
+}
+
+void HeatmapPlot::drawCells(QPainter& painter) const {
+    for (const Layer* layer : {&backdrop_, &front_}) {
+        if (!layer->map || (layer == &backdrop_ && layer->map == front_.map)) {
+            continue;
+        }
+        // Only the part in sight, since a whole picture at high zoom passes what the painter can scale.
+        const Heatmap& map = *layer->map;
+        const QRectF whole = pixelsOf(map.spotOf(0), {map.height * map.rowStep, map.width * map.columnStep});
+        const QRectF seen = whole.intersected(area());
+        const double across = layer->image.width() / whole.width();
+        const double down = layer->image.height() / whole.height();
+        painter.drawImage(seen, layer->image,
+                          {(seen.x() - whole.x()) * across, (seen.y() - whole.y()) * down, seen.width() * across,
+                           seen.height() * down});
+    }
+}
+
+void HeatmapPlot::drawKernelLines(QPainter& painter) const {
+    const auto drawEvery = [&](MatrixSize block, double width) {
+        constexpr double smallestBlock = 9;
+        const QRectF first = pixelsOf({0, 0}, block);
+        const Region seen = visibleRegion();
+        painter.setPen(QPen(theme::colours().window, width));
+        for (int64_t row = seen.rows.first / block.rows + 1;
+             first.height() >= smallestBlock && row * block.rows < seen.rows.end(); ++row) {
+            const double y = pixelsOf({row * block.rows, 0}, block).top();
+            painter.drawLine(QLineF(area().left(), y, area().right(), y));
+        }
+        for (int64_t column = seen.columns.first / block.columns + 1;
+             first.width() >= smallestBlock && column * block.columns < seen.columns.end(); ++column) {
+            const double x = pixelsOf({0, column * block.columns}, block).left();
+            painter.drawLine(QLineF(x, area().top(), x, area().bottom()));
+        }
+    };
+    if (sheet_.showsKernels()) {
+        drawEvery(sheet_.kernel, printsValues() ? 3 : 1);
+    }
+    if (sheet_.filtersAcross > 1) {
+        drawEvery({sheet_.kernel.rows, size_.columns / sheet_.filtersAcross}, 3);
+    }
+}
+
+bool HeatmapPlot::printsValues() const {
+    const QRectF cell = pixelsOf({0, 0}, {1, 1});
+    return !picture_.texts.empty() && cell.width() >= 44 && cell.height() >= 13;
+}
+
+void HeatmapPlot::drawValues(QPainter& painter) const {
+    painter.setFont(smallFont());
+    for (size_t cell = 0; printsValues() && cell < picture_.texts.size(); ++cell) {
+        const QRectF box = pixelsOf(picture_.map->spotOf(cell), {1, 1});
+        const QString text = shortened(picture_.texts[cell], painter.fontMetrics(), box.width() - 6);
+        // Half a number would read as another.
+        if (QRectF(area()).contains(painter.boundingRect(box, Qt::AlignCenter, text).adjusted(0, 2, 0, -2))) {
+            painter.setPen(inkOn(colouring_.ofCell(picture_.map->cells[cell])));
+            painter.drawText(box, Qt::AlignCenter, text);
+        }
+    }
+}
+
+void HeatmapPlot::drawMarks(QPainter& painter) const {
+    constexpr double radius = 6;
+    painter.setRenderHint(QPainter::Antialiasing);
+    for (const QPen& pen : {QPen(Qt::white, 3.5), QPen(Qt::black, 1.5)}) {
+        painter.setPen(pen);
+        for (const size_t cell : picture_.landmarks) {
+            const QRectF box = pixelsOf(picture_.map->spotOf(cell), {picture_.map->rowStep, picture_.map->columnStep});
+            if (!colouring_.showsZeros && std::max(box.width(), box.height()) < 2 * radius) {
+                painter.drawEllipse(box.center(), radius, radius);
+            }
+        }
+        if (cursor_) {
+            const QRectF cell = pixelsOf(*cursor_, {1, 1});
+            QRectF box({}, cell.size().expandedTo({9, 9}));
+            box.moveCenter(cell.center());
+            painter.drawRect(box);
+        }
+    }
+}
+
+} // namespace ws

@@ -1,0 +1,208 @@
+#include "plots/histogram_plot.h"
+
+#include "base/text.h"
+#include "common/theme.h"
+#include "common/widgets.h"
+
+#include <qcustomplot.h>
+
+#include <numeric>
+
+namespace ws {
+namespace {
+
+QString valueAxisLabel(const Statistics& statistics, const Histogram& histogram) {
+    const int64_t drawn = std::llround(std::accumulate(histogram.counts.begin(), histogram.counts.end(), 0.0));
+    std::vector<std::string> parts;
+    for (const auto& [count, noun] : {std::pair{statistics.zeros, "zero"},
+                                      {statistics.finite - statistics.zeros - drawn, "outlier"},
+                                      {statistics.nans, "NaN"},
+                                      {statistics.infinities, "infinite value"}}) {
+        if (count > 0) {
+            parts.push_back(countOf(count, noun));
+        }
+    }
+    return parts.empty() ? "Value" : "Value (not drawn: " + shown(join(parts, ", ")) + ")";
+}
+
+} // namespace
+
+HistogramPlot::HistogramPlot()
+    : Plot("histogram", "Histogram",
+           "Drag the handles to set the heatmap's colours. Scroll to zoom, and double-click to reset."),
+      bars_(new QCPBars(plot_->xAxis, plot_->yAxis)), outline_(plot_->addGraph()) {
+    bars_->setName("After");
+    bars_->setPen(Qt::NoPen);
+    bars_->setAntialiasedFill(false); // Else seams show between the bars.
+    outline_->setName("Before");
+    plot_->axisRect()->insetLayout()->setMargins({12, 12, 18, 12});
+    plot_->yAxis->setLabel("Count");
+    setLogarithmic(false);
+    addDrawing("overlay", [this](QPainter& painter) { drawHandles(painter); });
+    clear();
+}
+
+void HistogramPlot::applyTheme() {
+    Plot::applyTheme();
+    bars_->setBrush(theme::colours().accent);
+    outline_->setPen(QPen(theme::colours().text, 1));
+}
+
+void HistogramPlot::setPortraits(const Portrait& shown, const Portrait& scale, bool outlinesScale) {
+    shown_ = shown;
+    scale_ = scale;
+    outlinesScale_ = outlinesScale;
+    setNotice(shown.statistics.finite > shown.statistics.zeros || outlinesScale ? ""
+              : shown.statistics.elements() == 0                                ? "There are no values."
+              : shown.statistics.zeros == shown.statistics.elements()           ? "Every value is zero."
+                                                                                : "Every value is zero, NaN or Inf.");
+    rebin();
+}
+
+void HistogramPlot::clear() {
+    zoomed_.reset();
+    shown_ = scale_ = {};
+    setNotice(" ");
+}
+
+void HistogramPlot::setLogScale(bool logarithmic) {
+    setLogarithmic(logarithmic);
+    zoomed_.reset();
+    rebin();
+}
+
+void HistogramPlot::rebin() {
+    if (!shown_.distribution) {
+        return;
+    }
+    // Only a logarithmic scale can show the tails beside the bulk.
+    const bool logarithmic = plot_->yAxis->scaleType() == QCPAxis::stLogarithmic;
+    const Interval range = zoomed_.value_or(logarithmic ? scale_.whole : scale_.bulk);
+    const int bins =
+        static_cast<int>(std::clamp(2 * std::sqrt(static_cast<double>(scale_.statistics.finite)), 16.0, 160.0));
+    histogram_ = binned(*shown_.distribution, range.low, range.high, bins);
+    const Histogram before = outlinesScale_ ? binned(*scale_.distribution, range.low, range.high, bins) : histogram_;
+    bars_->data()->clear();
+    outline_->data()->clear();
+    const double floor = logarithmic ? 0.5 : 0;
+    double tallest = 1;
+    for (size_t bin = 0; bin < histogram_.counts.size(); ++bin) {
+        if (histogram_.counts[bin] > floor) {
+            bars_->addData(histogram_.centre(bin), histogram_.counts[bin]);
+        }
+        if (outlinesScale_) {
+            outline_->addData(histogram_.centre(bin), std::max(before.counts[bin], floor));
+        }
+        tallest = std::max({tallest, histogram_.counts[bin], before.counts[bin]});
+    }
+    bars_->setWidth(histogram_.binWidth());
+    bars_->setBaseValue(floor);
+    plot_->legend->setVisible(outlinesScale_);
+    plot_->xAxis->setLabel(valueAxisLabel(shown_.statistics, histogram_));
+    plot_->xAxis->setRange(range.low, range.high);
+    plot_->yAxis->setRange(floor, tallest * (logarithmic ? 2 : 1.08));
+    redraw();
+}
+
+void HistogramPlot::setHandles(Interval handles) {
+    handles_ = handles;
+    redraw();
+}
+
+double HistogramPlot::handlePixel(bool isHigh) const {
+    return std::max<double>(
+        area().left() + 4,
+        std::min<double>(area().right() - 4, plot_->xAxis->coordToPixel(isHigh ? handles_.high : handles_.low)));
+}
+
+void HistogramPlot::drawHandles(QPainter& painter) const {
+    painter.setRenderHint(QPainter::Antialiasing);
+    for (const bool isHigh : {false, true}) {
+        const double x = handlePixel(isHigh);
+        painter.setPen(QPen(theme::colours().muted, 1, Qt::DashLine));
+        painter.drawLine(QLineF(x, area().top(), x, area().bottom()));
+        painter.setPen(Qt::NoPen);
+        painter.setBrush(theme::colours().muted);
+        painter.drawRoundedRect(QRectF(x - 3.5, area().top() + 1, 7, 16), 3, 3);
+    }
+}
+
+HistogramPlot::Grip HistogramPlot::gripAt(double x) const {
+    constexpr double reach = 9;
+    const double toLow = std::abs(x - handlePixel(false));
+    const double toHigh = std::abs(x - handlePixel(true));
+    return std::min(toLow, toHigh) > reach ? Grip::None : toLow < toHigh ? Grip::Low : Grip::High;
+}
+
+void HistogramPlot::moveHandle(bool isHigh, double pixel) {
+    Interval range = handles_;
+    (isHigh ? range.high : range.low) = plot_->xAxis->pixelToCoord(pixel);
+    if (range.low < range.high) {
+        announce(QString("Colours run from %1 to %2").arg(range.low, 0, 'g', 4).arg(range.high, 0, 'g', 4));
+        Q_EMIT rangeChosen(range);
+    }
+}
+
+void HistogramPlot::reset() {
+    zoomed_.reset();
+    rebin();
+    Q_EMIT rangeChosen(std::nullopt);
+}
+
+void HistogramPlot::zoom(double factor, double about) {
+    const Interval range{std::max(scale_.whole.low, about + (histogram_.low - about) * factor),
+                         std::min(scale_.whole.high, about + (histogram_.high - about) * factor)};
+    if (range.high - range.low > (scale_.bulk.high - scale_.bulk.low) / 1000) {
+        zoomed_ = range;
+        rebin();
+    }
+}
+
+void HistogramPlot::mousePressEvent(QMouseEvent* event) {
+    grip_ = gripAt(event->position().x());
+}
+
+void HistogramPlot::mouseMoveEvent(QMouseEvent* event) {
+    const double x = event->position().x();
+    if (grip_ != Grip::None && event->buttons().testFlag(Qt::LeftButton)) {
+        moveHandle(grip_ == Grip::High, x);
+        return;
+    }
+    setCursor(gripAt(x) != Grip::None ? Qt::SplitHCursor : Qt::ArrowCursor);
+    const double bin = std::floor((plot_->xAxis->pixelToCoord(x) - histogram_.low) / histogram_.binWidth());
+    const bool isInside = shown_.distribution && gripAt(x) == Grip::None && bin >= 0 &&
+                          bin < static_cast<double>(histogram_.counts.size());
+    announce(isInside ? shown(fmt::format("About {} from {:.4g} to {:.4g}",
+                                          countOf(std::llround(histogram_.counts[static_cast<size_t>(bin)]), "value"),
+                                          histogram_.low + bin * histogram_.binWidth(),
+                                          histogram_.low + (bin + 1) * histogram_.binWidth()))
+                      : QString());
+}
+
+void HistogramPlot::mouseDoubleClickEvent(QMouseEvent* /*event*/) {
+    reset();
+}
+
+void HistogramPlot::wheelEvent(QWheelEvent* event) {
+    zoom(std::pow(0.8, event->angleDelta().y() / 120.0), plot_->xAxis->pixelToCoord(event->position().x()));
+}
+
+void HistogramPlot::keyPressEvent(QKeyEvent* event) {
+    constexpr double nudge = 8;
+    const bool isHigh = !event->modifiers().testFlag(Qt::ShiftModifier);
+    switch (event->key()) {
+    case Qt::Key_Left:
+    case Qt::Key_Right:
+        return moveHandle(isHigh, handlePixel(isHigh) + (event->key() == Qt::Key_Left ? -nudge : nudge));
+    case Qt::Key_Plus:
+    case Qt::Key_Equal:
+    case Qt::Key_Minus:
+        return zoom(event->key() == Qt::Key_Minus ? 1.25 : 0.8, plot_->xAxis->range().center());
+    case Qt::Key_Home:
+        return reset();
+    default:
+        event->ignore();
+    }
+}
+
+} // namespace ws

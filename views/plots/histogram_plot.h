@@ -1,0 +1,61 @@
+#pragma once
+
+#include "analysis/portrait.h"
+#include "plots/plot.h"
+
+#include <optional>
+
+class QCPBars;
+class QCPGraph;
+
+namespace ws {
+
+/// A histogram with two handles that set a heatmap's colour range. The wheel zooms, and a double click resets both.
+class HistogramPlot : public Plot {
+    Q_OBJECT
+
+public:
+    HistogramPlot();
+
+    /// `scale` sets the axis, so that it holds still while a slider moves. With `outlinesScale` it is drawn too.
+    void setPortraits(const Portrait& shown, const Portrait& scale, bool outlinesScale);
+    void clear();
+    void setLogScale(bool logarithmic);
+    void setHandles(Interval handles);
+    /// Where a handle is drawn: at the edge, if its value is beyond.
+    double handlePixel(bool isHigh) const;
+
+Q_SIGNALS:
+    /// Empty goes back to the automatic range.
+    void rangeChosen(std::optional<ws::Interval> range);
+
+protected:
+    void applyTheme() override;
+    void mousePressEvent(QMouseEvent* event) override;
+    void mouseMoveEvent(QMouseEvent* event) override;
+    void mouseDoubleClickEvent(QMouseEvent* event) override;
+    void wheelEvent(QWheelEvent* event) override;
+    void keyPressEvent(QKeyEvent* event) override;
+
+private:
+    enum class Grip : uint8_t { None, Low, High };
+
+    void rebin();
+    void reset();
+    void zoom(double factor, double about);
+    Grip gripAt(double x) const;
+    void moveHandle(bool isHigh, double pixel);
+    void drawHandles(QPainter& painter) const;
+
+    QCPBars* bars_;
+    QCPGraph* outline_;
+    Portrait shown_; ///< Without a distribution while it is clear
+    Portrait scale_;
+    bool outlinesScale_ = false;
+    Histogram histogram_;
+    std::optional<Interval> zoomed_;
+    Interval handles_{-1, 1};
+    Grip grip_ = Grip::None;
+};
+
+} // namespace ws

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "analysis/portrait.h"
+#include "plots/heatmap_plot.h"
+
+namespace ws {
+
+/// What a tensor view asks for.
+struct ContentRequest {
+    TensorPtr shown;
+    TensorPtr scale; ///< Sets the colours and the histogram's axis, so that they hold still while a slider moves
+    Sheet sheet;
+    Region region;
+    QSize cells;
+    std::function<double(Job&)> rmse;
+};
+
+/// All that one job computes, so that the plots never show different states.
+struct TensorContent {
+    HeatmapPicture picture;
+    Interval colourRange;
+    Portrait portrait;
+    Portrait scale;
+    std::optional<double> rmse;
+};
+
+TensorContent contentOf(Job& job, const ContentRequest& request);
+
+/// Only a sampled picture and its colours. It has no map where the content will come as soon.
+TensorContent sketchOf(Job& job, const ContentRequest& request);
+
+} // namespace ws

@@ -1,0 +1,76 @@
+#include "tensor/tensor_page.h"
+
+#include "analysis/compare/difference.h"
+#include "common/widgets.h"
+
+namespace ws {
+namespace {
+
+QString subtitleOf(const Weight& weight, const Weight& opened) {
+    std::vector<std::string> facts{formatShape(weight.values->shape()), weight.typeName(),
+                                   std::string(roleName(weight.role)), formatBytes(weight.storedBytes())};
+    if (weight.isQuantized() && weight.storedBytes() > 0) {
+        facts.push_back(fmt::format("{:.3g} bits", bitsPerWeight(weight.storedBytes(), weight.values->elements())));
+    } else if (weight.isNested()) {
+        facts.push_back(
+            fmt::format("nested: {} end to end", countOf(std::ssize(weight.encoding->components), "component")));
+    } else if (weight.encoding) {
+        facts.push_back(weight.encoding->type);
+    }
+    if (weight.packing && weight.conv1d) {
+        facts.emplace_back("packed transposed");
+    } else if (weight.values->shape() != opened.values->shape()) {
+        facts.push_back("was " + formatShape(opened.values->shape()));
+    }
+    if (!weight.tiedTo.empty()) {
+        facts.push_back("tied to " + weight.tiedTo);
+    }
+    return shown(join(facts, "  ·  "));
+}
+
+} // namespace
+
+TensorPage::TensorPage(Document& document) : TensorView(document.workspace(), Side::After), document_(document) {
+    connect(&document, &Document::planChanged, this, [this] { describeWeight(false); });
+    connect(&document, &Document::listingChanged, this, [this] {
+        index_.reset();
+        setSubject({}, true);
+    });
+}
+
+void TensorPage::showWeight(size_t index) {
+    if (std::exchange(index_, index) != index) {
+        describeWeight(true);
+    }
+}
+
+void TensorPage::goToOpenedEntry(const Shape& index) {
+    if (!index_) {
+        return;
+    }
+    const Weight& opened = document_.listed()->model->weights[*index_];
+    const Weight& weight = document_.edited()->weights[*index_];
+    if (!isEdited(weight, opened) || weight.reference->key() == opened.values->key()) {
+        goTo(index);
+    }
+}
+
+void TensorPage::describeWeight(bool isAnotherTensor) {
+    if (!index_) {
+        return;
+    }
+    const ModelPtr model = document_.edited();
+    const Weight& opened = document_.listed()->model->weights[*index_];
+    const Weight& weight = model->weights[*index_];
+    Subject subject{shown(weight.name), subtitleOf(weight, opened), weight.values};
+    subject.isConvolution = weight.role == Role::Convolution;
+    if (isEdited(weight, opened)) {
+        // The reference has the edited layout, so that switching sides keeps the place. But padding is no part of it.
+        subject.before = weight.reference->elements() == opened.values->elements() ? weight.reference : opened.values;
+        subject.difference = differenceTensor(weight.reference, weight.values);
+        subject.rmse = [model, index = *index_](Job& job) { return previewWeight(job, *model, index).rmse(); };
+    }
+    setSubject(std::move(subject), isAnotherTensor);
+}
+
+} // namespace ws

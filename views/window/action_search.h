@@ -1,0 +1,30 @@
+#pragma once
+
+#include <QDialog>
+
+class QLineEdit;
+class QListWidget;
+
+namespace ws {
+
+/// Finds one of the menus' actions by some words of its name, and runs it.
+class ActionSearch : public QDialog {
+    Q_OBJECT
+
+public:
+    ActionSearch(const QWidget& menuBar, QWidget* parent);
+
+protected:
+    void keyPressEvent(QKeyEvent* event) override;
+
+private:
+    void collect(const QWidget& menu, const QString& path);
+    void filter();
+    void runCurrent();
+
+    std::vector<QAction*> actions_; ///< One for each row
+    QLineEdit* search_;
+    QListWidget* list_;
+};
+
+} // namespace ws

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "common/offers.h"
+#include "document/document.h"
+
+namespace ws {
+
+class Plot;
+
+/// Asks where to save a plot, table or tensor of a document, and writes it there whole or not at all.
+class Saver : public QObject {
+    Q_OBJECT
+
+public:
+    Saver(const Document& document, QWidget* page);
+
+    void savePlot(Plot& plot);
+    void saveTable(const OffersTable& table);
+    void saveTensor(const OffersTensor& source);
+
+Q_SIGNALS:
+    void saved(const QString& message);
+    void failed(const QString& message);
+
+private:
+    void write(const QString& path, std::function<void(Job&, const Model&, const fs::path&)> work);
+
+    const Document& document_;
+    QWidget* page_;
+};
+
+} // namespace ws
