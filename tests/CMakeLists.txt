@@ -21,32 +21,31 @@ add_fake(wrong weightscope-cuda12 host_module.cpp FLAW=WrongCode)
 add_fake(failing weightscope-cuda12 host_module.cpp FLAW=Fails)
 add_fake(outdated weightscope-cuda12 host_module.cpp FLAW=OldVersion)
 
-function(add_qt_test source)
+if(Qt6_VERSION VERSION_GREATER_EQUAL 6.8)
+    add_compile_options(-Wno-conversion) # Its QTRY macros narrow a timeout.
+endif()
+
+function(add_qt_program source library)
     get_filename_component(name "${source}" NAME_WE)
     add_executable(${name} "${source}")
     set_target_properties(${name} PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
-    target_link_libraries(${name} PRIVATE ws_test_support)
-    if(Qt6_VERSION VERSION_GREATER_EQUAL 6.8)
-        target_compile_options(${name} PRIVATE -Wno-conversion) # Its QTRY macros narrow a timeout.
-    endif()
+    target_link_libraries(${name} PRIVATE ${library})
+endfunction()
+
+# Further arguments are the command that it runs under.
+function(add_qt_test source library)
+    get_filename_component(name "${source}" NAME_WE)
+    add_qt_program("${source}" ${library})
     add_test(NAME ${name} COMMAND ${ARGN} $<TARGET_FILE:${name}>)
 endfunction()
 
 file(GLOB core_tests CONFIGURE_DEPENDS core/*.cpp)
 foreach(source IN LISTS core_tests)
-    add_qt_test("${source}")
+    add_qt_test("${source}" ws_test_support)
 endforeach()
 
 if(WEIGHTSCOPE_WINDOW)
-    # A real X server where there is one, and never the desktop of whoever runs the tests.
-    find_program(XVFB_RUN xvfb-run)
-    if(XVFB_RUN)
-        add_qt_test(views/test_window.cpp "${XVFB_RUN}" --auto-servernum "--server-args=-screen 0 1600x1000x24"
-                    env QT_QPA_PLATFORM=xcb)
-    else()
-        add_qt_test(views/test_window.cpp env QT_QPA_PLATFORM=offscreen)
-    endif()
-    target_link_libraries(test_window PRIVATE ws_views)
+    add_subdirectory(views)
 endif()
 
 add_subdirectory(fuzz)

@@ -62,8 +62,7 @@ std::string distinctionOf(const std::string& stack, const std::set<std::string>&
 } // namespace
 
 std::vector<WeightKind> kindsByDepth(const Model& model) {
-    std::vector<WeightKind> kinds;
-    std::vector<std::string> stackOfKind;
+    std::vector<std::pair<std::string, WeightKind>> found; // With its stack
     std::unordered_map<std::string, size_t> positions;
     std::unordered_map<std::string, std::unordered_map<std::string, int64_t>> depths;
     for (size_t index = 0; index < model.weights.size(); ++index) {
@@ -74,19 +73,27 @@ std::vector<WeightKind> kindsByDepth(const Model& model) {
         }
         auto& blocks = depths[placed->stack];
         const int64_t depth = blocks.try_emplace(placed->block, std::ssize(blocks)).first->second;
-        const auto [position, isNew] = positions.try_emplace(placed->stack + "#" + placed->part, kinds.size());
+        const auto [position, isNew] = positions.try_emplace(placed->stack + "#" + placed->part, found.size());
         if (isNew) {
-            kinds.push_back(
-                {placed->part.ends_with(".weight") ? moduleOf(placed->part) : placed->part, weight.role, {}});
-            stackOfKind.push_back(placed->stack);
+            const std::string label = placed->part.ends_with(".weight") ? moduleOf(placed->part) : placed->part;
+            found.emplace_back(placed->stack, WeightKind{label, weight.role, {}});
         }
-        kinds[position->second].members.push_back({depth, index});
+        found[position->second].second.members.push_back({depth, index});
     }
-    const std::set<std::string> stacks(stackOfKind.begin(), stackOfKind.end());
-    for (size_t kind = 0; kind < kinds.size(); ++kind) {
-        if (const std::string stack = distinctionOf(stackOfKind[kind], stacks); !stack.empty()) {
-            kinds[kind].label.insert(0, stack + " ");
+    // A lone numbered module, such as "classifier.1", is no stack beside a real one.
+    if (std::ranges::any_of(depths, [](const auto& stack) { return stack.second.size() > 1; })) {
+        std::erase_if(found, [&](const auto& each) { return depths[each.first].size() == 1; });
+    }
+    std::set<std::string> stacks;
+    for (const auto& [stack, kind] : found) {
+        stacks.insert(stack);
+    }
+    std::vector<WeightKind> kinds;
+    for (auto& [stack, kind] : found) {
+        if (const std::string distinction = distinctionOf(stack, stacks); !distinction.empty()) {
+            kind.label.insert(0, distinction + " ");
         }
+        kinds.push_back(std::move(kind));
     }
     return kinds;
 }

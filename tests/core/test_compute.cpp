@@ -7,6 +7,7 @@
 
 #include <hwy/targets.h>
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -48,6 +49,50 @@ struct Encoded {
     bool operator==(const Encoded&) const = default;
 };
 
+bool isClose(double found, double expected) {
+    return std::abs(found - expected) < 1e-12;
+}
+
+void compareSums(std::span<const float> first, const float* second) {
+    cpu::ShiftedSums shifted{};
+    cpu::PairSums pairs;
+    for (size_t index = 0; index < first.size(); ++index) {
+        const double a = first[index];
+        const double b = second[index];
+        shifted.sum += a - first[0];
+        shifted.squares += (a - first[0]) * (a - first[0]);
+        pairs = {pairs.unequal + (a != b ? 1 : 0), std::max(pairs.largestGap, std::abs(a - b)),
+                 pairs.squaredGaps + (a - b) * (a - b), pairs.squaredFirst + a * a, pairs.squaredSecond + b * b};
+    }
+    const cpu::ShiftedSums sums = cpu::shiftedSums(first.data(), std::ssize(first));
+    QVERIFY(sums.min == std::ranges::min(first) && sums.max == std::ranges::max(first));
+    QCOMPARE(sums.zeros, std::ranges::count(first, 0.0F));
+    QVERIFY(isClose(sums.sum, shifted.sum) && isClose(sums.squares, shifted.squares));
+    const cpu::PairSums found = cpu::pairSums(first.data(), second, std::ssize(first));
+    QCOMPARE(found.unequal, pairs.unequal);
+    QVERIFY(isClose(found.largestGap, pairs.largestGap) && isClose(found.squaredGaps, pairs.squaredGaps));
+    QVERIFY(isClose(found.squaredFirst, pairs.squaredFirst) && isClose(found.squaredSecond, pairs.squaredSecond));
+}
+
+/// The outputs are one longer, and that entry must stay as it was.
+void compareFolds(std::span<const float> values) {
+    std::vector<double> squares(values.size() + 1, 1);
+    std::vector<float> sums(squares.size(), 1);
+    std::vector<uint32_t> peaks(squares.size(), 0);
+    std::vector<uint32_t> zeros(squares.size(), 1);
+    const double total = cpu::addSquares(values.data(), std::ssize(values), squares.data());
+    cpu::addScaled(2, values.data(), std::ssize(values), sums.data());
+    cpu::foldPeaks(values.data(), std::ssize(values), peaks.data(), zeros.data());
+    for (size_t index = 0; index < squares.size(); ++index) {
+        const float value = index < values.size() ? values[index] : 0;
+        QVERIFY(isClose(squares[index], 1 + double{value} * value));
+        QCOMPARE(sums[index], 1 + 2 * value);
+        QCOMPARE(std::rotr(peaks[index], 1), std::bit_cast<uint32_t>(value));
+        QCOMPARE(zeros[index], index < values.size() && value == 0 ? 2U : 1U);
+    }
+    QVERIFY(isClose(total, std::accumulate(squares.begin(), squares.end(), -static_cast<double>(squares.size()))));
+}
+
 NvidiaDriver fakeDriver(const char* status = "0") {
     qputenv("FAKE_CUDA_STATUS", status);
     return detectNvidiaDriver(fakeFolder("driver") / "libcuda.so.1");
@@ -63,6 +108,18 @@ private Q_SLOTS:
         std::set<std::string> names;
         forEachSimdTarget([&] { names.insert(cpu::simdTarget()); });
         QCOMPARE(names.size(), hwy::SupportedAndGeneratedTargets().size());
+    }
+
+    void reductionsEqualPlainLoopsAtEveryLength() {
+        std::vector<float> first = normalValues(200, 1);
+        std::vector<float> second = normalValues(200, 2);
+        first[5] = first[70] = second[70] = 0;
+        forEachSimdTarget([&] {
+            for (size_t count = 1; count < 150 && !QTest::currentTestFailed(); ++count) {
+                compareSums(std::span(first).subspan(1, count), &second[1]);
+                compareFolds(std::span(first).subspan(1, count));
+            }
+        });
     }
 
     void nf4EqualsTheReferenceAtEveryLength() {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a widget can hand over. The menus act on the one with the focus or under the pointer, or else on the first
+// What a widget can hand over. The menus act on the one with the focus or under the pointer, or else on the highest
 // in sight.
 
 #include "tensor/tensor.h"
@@ -39,14 +39,18 @@ Offer* offerAround(QWidget* widget) {
     return nullptr;
 }
 
+/// The highest in sight.
 template <typename Offer>
 Offer* offerWithin(const QWidget& parent) {
+    const auto topOf = [&](const QWidget* widget) { return widget->mapTo(&parent, QPoint()).y(); };
+    QWidget* highest = nullptr;
     for (QWidget* widget : parent.findChildren<QWidget*>()) {
-        if (auto* offer = dynamic_cast<Offer*>(widget); offer != nullptr && widget->isVisible()) {
-            return offer;
+        if (widget->isVisible() && dynamic_cast<Offer*>(widget) != nullptr &&
+            (highest == nullptr || topOf(widget) < topOf(highest))) {
+            highest = widget;
         }
     }
-    return nullptr;
+    return dynamic_cast<Offer*>(highest);
 }
 
 } // namespace ws

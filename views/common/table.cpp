@@ -14,11 +14,14 @@ namespace ws {
 
 void BarDelegate::paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const {
     QStyledItemDelegate::paint(painter, option, index);
-    if (const double share = index.data(barRole).toDouble(); share > 0) {
-        const double length = std::max(1.0, std::min(share, 1.0) * (option.rect.width() - 14));
+    if (const double length = std::min(index.data(barRole).toDouble(), 1.0) * (option.rect.width() - 14); length >= 2) {
         painter->fillRect(QRectF(option.rect.right() - 3 - length, option.rect.bottom() - 2, length, 2),
                           theme::colours().accent);
     }
+}
+
+QSize BarDelegate::sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const {
+    return QStyledItemDelegate::sizeHint(option, index).expandedTo({0, 22});
 }
 
 class Table::Rows final : public QAbstractTableModel {

@@ -34,7 +34,7 @@ public:
 
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override {
-        if (element != PE_IndicatorCheckBox) {
+        if (element != PE_IndicatorCheckBox && element != PE_IndicatorItemViewItemCheck) {
             QProxyStyle::drawPrimitive(element, option, painter, widget);
             return;
         }
@@ -49,6 +49,8 @@ public:
         if (checked) {
             painter->setPen(QPen(colours().window, 2, Qt::SolidLine, Qt::RoundCap));
             painter->drawPolyline(QPolygonF({at(0.25, 0.52), at(0.43, 0.7), at(0.76, 0.32)}));
+        } else if (option->state.testFlag(State_NoChange)) {
+            painter->fillRect(QRectF(at(0.25, 0.42), at(0.75, 0.58)), colours().accent);
         }
         painter->restore();
     }

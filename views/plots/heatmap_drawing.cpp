@@ -59,7 +59,7 @@ void HeatmapPlot::setUpAxes() {
     plot_->yAxis->setTicker(QSharedPointer<GroupTicker>::create(kernel.rows, sheet_.filtersAcross, ""));
     plot_->yAxis->setTickLabels(!sheet_.down.empty());
     if (sheet_.showsKernels()) {
-        plot_->yAxis->setLabel(isFolded ? "First filter of the row" : "Filter");
+        plot_->yAxis->setLabel(isFolded ? "First filter" : "Filter");
         plot_->xAxis->setLabel(isFolded ? "Filter within the row, with its input channels side by side"
                                         : "Input channel");
     } else {
@@ -85,7 +85,7 @@ void HeatmapPlot::showColourScale() {
 
 void HeatmapPlot::drawCells(QPainter& painter) const {
     for (const Layer* layer : {&backdrop_, &front_}) {
-        if (!layer->map || (layer == &backdrop_ && layer->map == front_.map)) {
+        if (layer->image.isNull() || (layer == &backdrop_ && layer->map == front_.map)) {
             continue;
         }
         // Only the part in sight, since a whole picture at high zoom passes what the painter can scale.

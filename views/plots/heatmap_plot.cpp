@@ -55,6 +55,11 @@ void HeatmapPlot::applyTheme() {
     }
 }
 
+void HeatmapPlot::spaceTicks() {
+    Plot::spaceTicks();
+    scale_->axis()->ticker()->setTickCount(plot_->yAxis->ticker()->tickCount());
+}
+
 void HeatmapPlot::setSheet(const Sheet& sheet) {
     const MatrixSize size{std::max<int64_t>(sheet.size().rows, 1), std::max<int64_t>(sheet.size().columns, 1)};
     // Stepping through slices keeps the place.
@@ -117,7 +122,7 @@ void HeatmapPlot::moveCursor(Spot spot) {
     const QPointF centre = centreOf(spot);
     setView(view().translated(centre.x() - std::max(inner.left(), std::min(centre.x(), inner.right())),
                               centre.y() - std::max(inner.top(), std::min(centre.y(), inner.bottom()))));
-    announce(describe(spot));
+    announce({});
     Q_EMIT cursorMoved();
 }
 

@@ -44,6 +44,7 @@ Q_SIGNALS:
 
 protected:
     void applyTheme() override;
+    void spaceTicks() override;
     void resizeEvent(QResizeEvent* event) override;
     void wheelEvent(QWheelEvent* event) override;
     void mousePressEvent(QMouseEvent* event) override;

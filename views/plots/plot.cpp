@@ -63,6 +63,7 @@ Plot::Plot(const char* name, const QString& accessibleName, const QString& hint)
             painter.drawRect(area().adjusted(0, 0, -1, -1));
         }
     });
+    connect(plot_, &QCustomPlot::beforeReplot, this, &Plot::spaceTicks);
     connect(theme::notifier(), &theme::Notifier::changed, this, [this] {
         applyTheme();
         redraw();
@@ -98,6 +99,11 @@ void Plot::applyTheme(QCPAxis& axis) {
     axis.grid()->setZeroLinePen(Qt::NoPen);
 }
 
+void Plot::spaceTicks() {
+    plot_->yAxis->ticker()->setTickCount(std::clamp((height() - 30) / 40, 2, 5));
+    plot_->xAxis->ticker()->setTickCount(std::clamp(width() / 130, 2, 8));
+}
+
 void Plot::setLogarithmic(bool logarithmic) {
     plot_->yAxis->setScaleType(logarithmic ? QCPAxis::stLogarithmic : QCPAxis::stLinear);
     if (logarithmic) {
@@ -105,7 +111,6 @@ void Plot::setLogarithmic(bool logarithmic) {
     } else {
         plot_->yAxis->setTicker(QSharedPointer<CountTicker<QCPAxisTicker>>::create());
     }
-    plot_->yAxis->ticker()->setTickCount(4);
 }
 
 QCPLayerable* Plot::addDrawing(const char* layer, std::function<void(QPainter&)> draw) {

@@ -29,6 +29,8 @@ protected:
 
     virtual void applyTheme();
     static void applyTheme(QCPAxis& axis);
+    /// Runs before each painting, so that the labels of a small plot do not overlap.
+    virtual void spaceTicks();
     static QFont smallFont();
     /// Large numbers on the vertical axis are written as "25 K".
     void setLogarithmic(bool logarithmic);

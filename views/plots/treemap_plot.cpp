@@ -89,7 +89,8 @@ QString TreemapPlot::labelOf(size_t node) const {
         return shown(above);
     }
     const std::string label = own.label.ends_with(".weight") ? moduleOf(own.label) : own.label;
-    return shown(own.parent != 0 && parseSize(label) ? fmt::format("{}.{}", lastPart(above), label) : label);
+    const std::string start = label.substr(0, label.find('.'));
+    return shown(own.parent != 0 && parseSize(start) ? fmt::format("{}.{}", lastPart(above), start) : label);
 }
 
 size_t TreemapPlot::largestWeightIn(size_t node) const {
@@ -104,8 +105,10 @@ void TreemapPlot::drawTiles(QPainter& painter) const {
     const auto write = [&](const QRectF& box, size_t node, const QColor& ink) {
         constexpr int fewestCharacters = 4;
         const QString label = labelOf(node);
-        const QString text = painter.fontMetrics().elidedText(label, Qt::ElideLeft, qFloor(box.width()) - 7);
-        if (text == label || text.size() > fewestCharacters + 2) {
+        // A block is told by its number at the end, and a tensor by the start of its name.
+        const QString text = painter.fontMetrics().elidedText(
+            label, tree_->nodes[node].weight ? Qt::ElideRight : Qt::ElideLeft, qFloor(box.width()) - 7);
+        if (text == label || text.size() > fewestCharacters) {
             painter.setPen(ink);
             painter.drawText(QRectF(box.x() + 4, box.y(), box.width() - 4, treemapTitleHeight), Qt::AlignVCenter, text);
         }
@@ -213,7 +216,6 @@ void TreemapPlot::keyPressEvent(QKeyEvent* event) {
     } else if (key == Qt::Key_Backspace) {
         goUp();
     } else if (key >= Qt::Key_Left && key <= Qt::Key_Down && !tiles_.empty()) {
-
         const size_t step = key == Qt::Key_Right || key == Qt::Key_Down ? 1 : tiles_.size() - 1;
         size_t tile = (pointed_.value_or(tiles_.size() - 1) + step) % tiles_.size();
         for (size_t tried = 0; tried < tiles_.size() && !isTarget(tiles_[tile]); ++tried) {

@@ -23,7 +23,7 @@ Profile profileOf(Job& job, const TensorPtr& matrix, Kind kind) {
         const std::vector<double>& values = kind == Kind::Rows ? norms->rows : norms->columns;
         const auto largest = std::ranges::max_element(values);
         return {values, values.empty() ? ""
-                                       : fmt::format("Median {:.4g}  ·  largest {:.4g}, at {}  ·  {} zero",
+                                       : fmt::format("Median {:.4g}  ·  largest {:.4g}, at {}  ·  {} at zero",
                                                      medianOf(values), *largest, largest - values.begin(),
                                                      formatCount(std::ranges::count(values, 0.0)))};
     }
@@ -89,7 +89,7 @@ void ProfilePane::compute() {
     plot_->setLabels(kind_ == Kind::Rows      ? "Row"
                      : kind_ == Kind::Columns ? "Column"
                                               : "Index",
-                     kind_ == Kind::SingularValues ? "Singular value" : "Norm");
+                     kind_ == Kind::SingularValues ? "Value" : "Norm");
     worker_.run(
         [matrix = shown_, before = before_, kind = kind_](Job& job) {
             return std::pair(profileOf(job, matrix, kind), before ? profileOf(job, before, kind) : Profile());

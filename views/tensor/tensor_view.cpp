@@ -279,6 +279,7 @@ void TensorView::readCursor() {
                 [this, place = formatIndex(sheet_.indexAt(*spot))](const std::string& value) {
                     cursorValue_ = shown(value);
                     readout_->setText(shown(place) + " = " + cursorValue_);
+                    heatmap_->setAccessibleDescription(readout_->text());
                 });
 }
 

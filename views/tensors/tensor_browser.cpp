@@ -17,15 +17,34 @@ namespace {
 
 using Column = TensorTreeModel::Column;
 
-/// The same tensor in a new listing, or a part of it, or else the first matrix.
-size_t weightLike(const std::string& name, const std::vector<Weight>& weights) {
+/// Follows the modules that hold most of their parent's parameters, from the root down.
+std::vector<size_t> trunkOf(const ModuleTree& tree) {
+    std::vector<size_t> trunk{0};
+    for (bool grew = true; grew;) {
+        const ModuleTree::Node& last = tree.nodes[trunk.back()];
+        const auto child = std::ranges::find_if(last.children, [&](size_t node) {
+            return !tree.nodes[node].weight && tree.nodes[node].parameters > last.parameters / 2;
+        });
+        grew = child != last.children.end();
+        if (grew) {
+            trunk.push_back(*child);
+        }
+    }
+    return trunk;
+}
+
+/// The same tensor in a new listing, or a part of it, or else the first matrix of the main module.
+size_t weightLike(const std::string& name, const Listing& listing) {
+    const std::vector<Weight>& weights = listing.model->weights;
     auto found = std::ranges::find(weights, name, &Weight::name);
     if (const std::string module = moduleOf(name) + "."; found == weights.end()) {
         found = std::ranges::find_if(weights, [&](const Weight& weight) { return weight.name.starts_with(module); });
     }
     if (found == weights.end()) {
-        found = std::ranges::find_if(weights, [](const Weight& weight) {
-            return weight.role == Role::Linear || weight.role == Role::Convolution;
+        const std::vector<size_t> trunk = trunkOf(listing.tree);
+        const std::string main = trunk.size() > 1 ? listing.tree.nameOf(trunk[1]) : "";
+        found = std::ranges::find_if(weights, [&](const Weight& weight) {
+            return (weight.role == Role::Linear || weight.role == Role::Convolution) && weight.name.starts_with(main);
         });
     }
     return found == weights.end() ? 0 : static_cast<size_t>(found - weights.begin());
@@ -78,7 +97,7 @@ void TensorBrowser::setUpTree() {
     header.setStretchLastSection(false);
     header.setSectionsClickable(true);
     header.setSortIndicator(Column::NameColumn, Qt::AscendingOrder);
-    constexpr std::array widths{200, 98, 54, 68, 46, 88, 74};
+    constexpr std::array widths{200, 104, 54, 68, 50, 88, 74, 80, 80, 88};
     for (int column = 0; column < header.count(); ++column) {
         header.resizeSection(column, column < std::ssize(widths) ? widths[static_cast<size_t>(column)] : 80);
     }
@@ -155,8 +174,8 @@ void TensorBrowser::showColumns() {
         }
         if (!isWide_) {
             return !model_->arrangement()->isFlat &&
-                   (column == Column::ParametersColumn || (column == Column::ShapeColumn && room >= 300) ||
-                    (column == Column::TypeColumn && room >= 400));
+                   (column == Column::ParametersColumn || (column == Column::ShapeColumn && room >= 400) ||
+                    (column == Column::TypeColumn && room >= 460));
         }
         if (column >= TensorTreeModel::columnOf(Measure::Sparsity)) {
             return !document_.recipe().steps.empty();
@@ -196,7 +215,10 @@ void TensorBrowser::showListing() {
     if (listing.model->weights.empty()) {
         return;
     }
-    const size_t node = listing.whole.nodeOfWeight[weightLike(chosenName_, listing.model->weights)];
+    for (const size_t node : trunkOf(listing.tree)) {
+        tree_->expand(model_->indexOfNode(node));
+    }
+    const size_t node = listing.whole.nodeOfWeight[weightLike(chosenName_, listing)];
     reveal(node);
     // The whole of its layer is opened, since that shows what every layer holds.
     constexpr int64_t largestOpened = 40;

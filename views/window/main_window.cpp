@@ -186,6 +186,7 @@ bool MainWindow::mayClose(ModelPage& model) {
 void MainWindow::closeModel(ModelPage* model) {
     const int tab = pages_->indexOf(model);
     model->document().disconnect(this);
+    model->document().scanner().setStopped(true);
     pages_->removeWidget(model);
     tabs_->removeTab(tab);
     if (tabs_->count() == hardwareTab + 1) {

@@ -15,6 +15,7 @@
 #include "window/status_line.h"
 #include "window/summary_bar.h"
 
+#include <QAbstractItemView>
 #include <QButtonGroup>
 #include <QContextMenuEvent>
 #include <QMenu>
@@ -59,7 +60,7 @@ QWidget* ModelPage::makeContent() {
     }
     auto* recipe = new RecipePanel(document_);
     auto* columns =
-        new Splitter(Qt::Horizontal, "modelColumns", {{browser_, 350, false}, {pages_, 600}, {recipe, 320, false}});
+        new Splitter(Qt::Horizontal, "modelColumns", {{browser_, 330, false}, {pages_, 600}, {recipe, 320, false}});
     recipe->setVisible(recipeToggle_->isChecked());
     connect(recipeToggle_, &QPushButton::toggled, recipe, &QWidget::setVisible);
     connect(recipe, &RecipePanel::exportWanted, this, &ModelPage::showExport);
@@ -73,7 +74,7 @@ QWidget* ModelPage::makeContent() {
 }
 
 QWidget* ModelPage::makePageBar() {
-    QHBoxLayout* row = makeRow({}, 2, {6, 0, 12, 1});
+    QHBoxLayout* row = makeRow({}, 2, {6, 0, 14, 1});
     auto* group = new QButtonGroup(this);
     for (size_t page = 0; page < pageNames.size(); ++page) {
         QPushButton* button = pageButtons_[page] = makeButton(pageNames[page], "", "page");
@@ -83,7 +84,7 @@ QWidget* ModelPage::makePageBar() {
         row->addWidget(button);
         connect(button, &QPushButton::clicked, this, [this, page] { showPage(static_cast<Page>(page)); });
     }
-    recipeToggle_ = makeButton("Recipe", "recipeToggle", "quiet");
+    recipeToggle_ = makeButton("Recipe", "recipeToggle", "toggle");
     recipeToggle_->setToolTip("Try pruning, padding and quantization, and export the result");
     recipeToggle_->setCheckable(true);
     recipeToggle_->setChecked(settings::layout("showsRecipe").toBool());
@@ -115,6 +116,7 @@ void ModelPage::connectPages() {
 }
 
 void ModelPage::showPage(Page page) {
+    const QWidget* focused = focusWidget();
     page_ = page;
     pageButtons_[static_cast<size_t>(page)]->setChecked(true);
     status_->setText({});
@@ -130,6 +132,16 @@ void ModelPage::showPage(Page page) {
     pages_->setVisible(page != Page::Tensors);
     browser_->setVisible(page <= Page::Tensor);
     browser_->setWide(page == Page::Tensors);
+    if (focused != focusWidget()) {
+        focusPage();
+    }
+}
+
+void ModelPage::focusPage() {
+    // Qt would hand the focus of a hidden widget to whichever button comes next.
+    QWidget* main = offerWithin<QAbstractItemView>(*pageWidget());
+    main = main != nullptr ? main : offerWithin<Plot>(*pageWidget());
+    (main != nullptr ? main : pageWidget())->setFocus();
 }
 
 QWidget* ModelPage::pageWidget() const {

@@ -55,6 +55,7 @@ private:
     QWidget* makeContent();
     QWidget* makePageBar();
     void connectPages();
+    void focusPage();
     void showWeight(size_t weight);
     void showPlace(size_t countedWeight, const Shape& index);
 

@@ -1,0 +1,116 @@
+"""Time the real window under Xvfb: launch, the first picture of a large tensor, and stalls of the event loop.
+
+The peers are an empty Qt window, and PyTorch reducing the same tensor to a picture. The exit status is 1 if a target
+is missed.
+
+usage: ./dev bench window [--runs N]
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from measure import verdict
+from opening import PER_SHARD, SHARDS, make_sharded, write_safetensors
+from safetensors.torch import load_file, save_file
+
+LAUNCH_TARGET_MS = 300
+PICTURE_TARGET_MS = 150
+STALL_TARGET_MS = 50
+LARGE = "model.embed_tokens.weight"
+
+
+def make_seven_billion(folder: Path) -> None:
+    """Llama 2 7B's names and shapes. The embedding has values, and the other weights are holes."""
+    folder.mkdir()
+    torch.manual_seed(0)
+    save_file({LARGE: (torch.randn(32000, 4096) * 0.02).bfloat16()}, folder / "embedding.safetensors")
+    parts = {f"self_attn.{name}_proj": [4096, 4096] for name in "qkvo"}
+    parts |= {"mlp.gate_proj": [11008, 4096], "mlp.up_proj": [11008, 4096], "mlp.down_proj": [4096, 11008]}
+    parts |= {"input_layernorm": [4096], "post_attention_layernorm": [4096]}
+    shapes = {f"model.layers.{layer}.{part}.weight": shape for layer in range(32) for part, shape in parts.items()}
+    shapes |= {"model.norm.weight": [4096], "lm_head.weight": [32000, 4096]}
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    write_safetensors(folder / "rest.safetensors", json.dumps(header).encode(), end)
+    index = {LARGE: "embedding.safetensors"} | dict.fromkeys(shapes, "rest.safetensors")
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": index}))
+    (folder / "config.json").write_text('{"model_type": "llama"}')
+
+
+class Probe:
+    def __init__(self, program: Path, settings: Path) -> None:
+        self.path = program.parent.parent / "tests" / "window_probe"
+        self.environment = os.environ | {"XDG_CONFIG_HOME": str(settings), "QT_QPA_PLATFORM": "xcb"}
+
+    def run(self, *words: str | Path) -> dict[str, Any]:
+        done = subprocess.run([self.path, *words], env=self.environment, check=True, capture_output=True, timeout=300)
+        return dict(json.loads(done.stdout))
+
+    def time_to_paint(self, *words: str | Path) -> float:
+        start = time.monotonic() * 1000
+        return float(self.run(*words)["painted"]) - start
+
+
+def time_pytorch_picture(file: Path) -> float:
+    start = time.perf_counter()
+    load_file(file)[LARGE].abs().view(500, 64, 1024, 4).amax((1, 3))
+    return (time.perf_counter() - start) * 1000
+
+
+def measure(probe: Probe, folder: Path, runs: int) -> list[tuple[str, bool]]:
+    model, many = folder / "7b", folder / "many"
+    make_seven_billion(model)
+    make_sharded(many)
+    probe.run("launch", model)  # Warms the page cache and the font cache.
+
+    launches = [(probe.time_to_paint("launch", model), probe.time_to_paint("bare")) for _ in range(runs)]
+    launch, bare = (statistics.median(side) for side in zip(*launches, strict=True))
+    text = f"tree of a 7B model painted (target {LAUNCH_TARGET_MS} ms): {launch:.0f} ms from launch"
+    results = [(f"{text}, {launch / bare:.1f} times an empty Qt window's {bare:.0f} ms", launch <= LAUNCH_TARGET_MS)]
+
+    pictures = [probe.run("picture", model, LARGE) for _ in range(runs)]
+    first, exact = (statistics.median(picture[key] for picture in pictures) for key in ("first", "exact"))
+    peer = statistics.median(time_pytorch_picture(model / "embedding.safetensors") for _ in range(runs))
+    text = f"first picture of 32,000 x 4,096 (target {PICTURE_TARGET_MS} ms): {first:.0f} ms, {first / peer:.2f} times"
+    text += f" PyTorch's {peer:.0f} ms; exact with its histogram after {exact:.0f} ms"
+    results.append((text, first <= PICTURE_TARGET_MS))
+
+    for path, what in ((model, "the 7B model"), (many, f"{SHARDS * PER_SHARD:,} tensors")):
+        rounds = [probe.run("stalls", path) for _ in range(3)]
+        for activity in rounds[0]["stalls"]:
+            longest = max(each["stalls"][activity] for each in rounds)
+            text = f"longest stall with {what} while {activity} (target {STALL_TARGET_MS} ms): {longest:.0f} ms"
+            results.append((text, longest <= STALL_TARGET_MS))
+    print(f"The tree of the 100,000 tensors is painted {probe.time_to_paint('launch', many):.0f} ms from launch.")
+    return results
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("--models", type=Path, required=True, help="a folder on a file system with sparse files")
+    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--on-this-display", action="store_true", help="do not start Xvfb")
+    args = parser.parse_args()
+    if not args.on_this_display:
+        xvfb = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1000x24"]
+        return subprocess.run([*xvfb, sys.executable, *sys.argv, "--on-this-display"], check=False).returncode
+    args.models.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=args.models) as name:
+        return verdict(measure(Probe(args.program, Path(name)), Path(name), args.runs))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

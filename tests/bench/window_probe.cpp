@@ -1,0 +1,180 @@
+// The real window with a stopwatch, for window.py. It prints milliseconds as JSON.
+//
+// usage: window_probe bare | launch MODEL | picture MODEL TENSOR | stalls MODEL
+// "bare" and "launch" give the monotonic clock, for the caller to subtract its own reading from.
+
+#include "base/json.h"
+#include "base/system.h"
+#include "common/theme.h"
+#include "hardware/cpu.h"
+#include "tensor/tensor_view.h"
+#include "tensors/tensor_browser.h"
+#include "window/main_window.h"
+#include "window/model_page.h"
+
+#include <QApplication>
+#include <QHeaderView>
+#include <QLineEdit>
+#include <QScrollBar>
+#include <QTreeView>
+#include <QWheelEvent>
+
+#include <iostream>
+
+using namespace ws;
+
+namespace {
+
+using Page = ModelPage::Page;
+
+double now() {
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// Runs the event loop, which looks at the condition every millisecond.
+void waitUntil(const std::function<bool()>& isOver) {
+    QEventLoop loop;
+    QTimer look;
+    QObject::connect(&look, &QTimer::timeout, &loop, [&] { isOver() ? loop.quit() : void(); });
+    look.start(1);
+    loop.exec();
+}
+
+void waitFor(double milliseconds) {
+    waitUntil([end = now() + milliseconds] { return now() >= end; });
+}
+
+/// Returns once a widget that `counts` has been painted, and the frame has gone to the display.
+void waitForPaint(const std::function<bool(const QWidget&)>& counts) {
+    struct Watch final : QObject {
+        const std::function<bool(const QWidget&)>* counts = nullptr;
+        bool isPainted = false;
+
+        bool eventFilter(QObject* watched, QEvent* event) override {
+            isPainted = isPainted || (event->type() == QEvent::Paint && watched->isWidgetType() &&
+                                      (*counts)(*static_cast<QWidget*>(watched)));
+            return false;
+        }
+    } watch;
+    watch.counts = &counts;
+    qApp->installEventFilter(&watch);
+    waitUntil([&] { return watch.isPainted; });
+    QGuiApplication::sync();
+}
+
+/// The longest time between two turns of the event loop while `act` runs.
+double longestStall(const std::function<void()>& act) {
+    double last = now();
+    double longest = 0;
+    QTimer tick;
+    QObject::connect(&tick, &QTimer::timeout, [&] { longest = std::max(longest, now() - std::exchange(last, now())); });
+    tick.start(1);
+    act();
+    waitFor(100);
+    return longest;
+}
+
+void waitForTree() {
+    waitForPaint([](const QWidget& widget) {
+        const auto* tree = qobject_cast<const QTreeView*>(widget.parent());
+        return tree != nullptr && tree->viewport() == &widget && tree->model()->rowCount() > 0;
+    });
+}
+
+Json timePicture(ModelPage& model, const std::string& name) {
+    const Model& listed = *model.document().listed()->model;
+    const auto* heatmap = model.findChild<HeatmapPlot*>();
+    const auto isHeatmap = [&](const QWidget& widget) { return widget.parent() == heatmap && widget.isVisible(); };
+    const double start = now();
+    model.findChild<TensorBrowser*>()->choose(static_cast<size_t>(&listed.require(name) - listed.weights.data()));
+    model.showPage(Page::Tensor);
+    waitForPaint([&](const QWidget& widget) { return isHeatmap(widget) && heatmap->heatmapPicture().map; });
+    const double first = now() - start;
+    waitUntil([&] { return model.findChild<TensorView*>()->content().has_value(); });
+    return {{"first", first}, {"exact", now() - start}};
+}
+
+void zoomInAndOut(ModelPage& model) {
+    model.showPage(Page::Tensor);
+    auto* heatmap = model.findChild<HeatmapPlot*>();
+    waitUntil([&] { return model.isSettled(); });
+    for (int notch = 0; notch < 56; ++notch) {
+        const QPoint at = heatmap->rect().center();
+        QWheelEvent wheel(at, heatmap->mapToGlobal(at), {}, {0, notch < 28 ? 120 : -120}, {}, {}, Qt::NoScrollPhase,
+                          false);
+        QApplication::sendEvent(heatmap, &wheel);
+        waitFor(40);
+    }
+}
+
+void typeFilters(ModelPage& model) {
+    model.showPage(Page::Tensors);
+    auto* search = model.findChild<QLineEdit*>("tensorSearch");
+    for (const QString filter : {"experts.1*.up", "type:bf16 -gate", "2000x1000"}) {
+        for (int length = 1; length <= 2 * filter.size(); ++length) {
+            search->setText(filter.left(length <= filter.size() ? length : 2 * filter.size() - length));
+            waitFor(80);
+        }
+    }
+    waitUntil([&] { return model.isSettled(); });
+}
+
+void sortAndScroll(ModelPage& model) {
+    auto* tree = model.findChild<QTreeView*>("tensorTree");
+    tree->header()->setSortIndicator(TensorTreeModel::columnOf(Measure::Deviation), Qt::DescendingOrder);
+    for (int step = 0; step <= 40; ++step) {
+        waitFor(60);
+        tree->verticalScrollBar()->setValue(tree->verticalScrollBar()->maximum() * step / 40);
+    }
+}
+
+Json timeStalls(ModelPage& model) {
+    const std::shared_ptr<ModelScan> scan = model.document().listed()->scan;
+    Json stalls;
+    stalls["scanning"] = longestStall([&] {
+        for (const Page page : {Page::Overview, Page::Tensors}) {
+            model.showPage(page);
+            waitFor(2000);
+        }
+    });
+    stalls["zooming"] = longestStall([&] { zoomInAndOut(model); });
+    stalls["filtering"] = longestStall([&] { typeFilters(model); });
+    stalls["sorting"] = longestStall([&] { sortAndScroll(model); });
+    stalls["filtering a sorted list"] = longestStall([&] { typeFilters(model); });
+    return {{"stalls", stalls}, {"scanned", scan->ended()}};
+}
+
+Json probe(const QStringList& words) {
+    if (words.value(1) == "bare") {
+        QTreeView bare;
+        bare.resize(1440, 900);
+        bare.show();
+        waitForPaint([](const QWidget&) { return true; });
+        return {{"painted", now()}};
+    }
+    theme::apply();
+    Workspace workspace(usableCores());
+    MainWindow window(workspace);
+    window.open(words.value(2));
+    window.show();
+    waitForTree();
+    if (words.value(1) == "launch") {
+        return {{"painted", now()}};
+    }
+    ModelPage& model = *window.currentModel();
+    waitUntil([&] { return model.isSettled(); });
+    return words.value(1) == "picture" ? timePicture(model, words.value(3).toStdString()) : timeStalls(model);
+}
+
+} // namespace
+
+int main(int count, char** words) {
+    try {
+        prepareProcess();
+        const QApplication application(count, words);
+        std::cout << jsonText(probe(QApplication::arguments()));
+    } catch (const std::exception& error) {
+        std::cerr << error.what() << '\n';
+        return 1;
+    }
+}

@@ -1,0 +1,61 @@
+#include "views/driver.h"
+
+#include "base/system.h"
+
+using namespace ws;
+using namespace ws::test;
+
+class HealthPageTest : public WindowTest {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void theSampleIsHealthy() {
+        open(sampleModelFolder());
+        click("pageHealth");
+        QCOMPARE(text("healthVerdict"), "No errors or warnings");
+    }
+
+    void aClickGoesToThePlace() {
+        std::vector<float> values = normalValues(int64_t{300} * 200, 1);
+        values[size_t{123} * 200 + 45] = NAN;
+        open({{"a.weight", normalTensor({4, 4}, 1)},
+              {"b.weight", tensorOf({300, 200}, values)},
+              {"c.weight", tensorOf({64, 64}, std::vector<float>(4096))}});
+        type("tensorSearch", "a.weight");
+        click("pageHealth");
+        QCOMPARE(text("healthVerdict"), "1 error found");
+        QCOMPARE(column("findings", 2), (QStringList{"b.weight", "c.weight"}));
+        click("showErrors");
+        QCOMPARE(column("findings", 2), QStringList{"c.weight"});
+        click("showErrors");
+        clickCell("findings", 0);
+        QCOMPARE(model().page(), ModelPage::Page::Tensor);
+        QCOMPARE(text("tensorTitle"), "b.weight");
+        QCOMPARE(text("heatmapReadout"), "[123, 45] = nan");
+    }
+
+    void theCheckCanBeStoppedAndRunAgain() {
+        open({{"a.weight", normalTensor({2048, 1024}, 1)}});
+        {
+            const HeldWorkers held(bench().job);
+            model().showPage(ModelPage::Page::Health);
+            QCOMPARE(text("healthVerdict"), "Checking every value…");
+            click("stopCheck");
+            QCOMPARE(text("healthVerdict"), "The check did not finish");
+        }
+        click("stopCheck");
+        QCOMPARE(text("healthVerdict"), "No errors or warnings");
+    }
+
+    void aReloadChecksAgain() {
+        open({{"a.weight", normalTensor({4, 4}, 1)}});
+        click("pageHealth");
+        writeSafetensors(bench().job, bench().path("new"), {{"a.weight", tensorOf({1, 2}, {1, INFINITY})}});
+        fs::rename(bench().path("new"), bench().path("m.safetensors"));
+        press("F5");
+        QCOMPARE(text("healthVerdict"), "1 error found");
+    }
+};
+
+QTEST_MAIN(HealthPageTest)
+#include "test_health_page.moc"

@@ -1,0 +1,77 @@
+// Works the window from a script on standard input, to take screenshots. A line is a command and its words, which may
+// be quoted; see `commandsOf`.
+
+#include "views/driver.h"
+
+#include "common/theme.h"
+
+#include <QApplication>
+#include <QProcess>
+
+#include <iostream>
+
+using namespace ws;
+using namespace ws::test;
+
+namespace {
+
+using Words = const QStringList&;
+
+void takeScreenshot(const WindowDriver& driver, const QString& path) {
+    driver.settle();
+    QTest::qWait(250);
+    driver.settle();
+    QWidget* dialog = QApplication::activeModalWidget();
+    if (!(dialog != nullptr ? dialog : &driver.window())->grab().save(path)) {
+        qFatal("Cannot write %s.", qPrintable(path));
+    }
+}
+
+std::map<QString, std::function<void(Words)>> commandsOf(const WindowDriver& driver) {
+    const auto pointOf = [](Words words) { return QPoint(words.value(2).toInt(), words.value(3).toInt()); };
+    return {
+        {"open", [&](Words words) { driver.open(words.value(1).toStdString()); }},
+        {"scanned", [&](Words) { driver.finishScan(); }},
+        {"choose", [&](Words words) { driver.choose(words.value(1)); }},
+        {"click", [&](Words words) { driver.click(words.value(1)); }},
+        {"at", [&, pointOf](Words words) { driver.clickAt(words.value(1), pointOf(words)); }},
+        {"hover", [&, pointOf](Words words) { driver.hover(words.value(1), pointOf(words)); }},
+        {"row", [&](Words words) { driver.clickCell(words.value(1), words.value(2).toInt()); }},
+        {"sort", [&](Words words) { driver.clickHeader(words.value(1), words.value(2).toInt()); }},
+        {"scroll", [&](Words words) { driver.scroll(words.value(1), words.value(2).toInt()); }},
+        {"type", [&](Words words) { driver.type(words.value(1), words.value(2)); }},
+        {"enter", [&](Words words) { driver.type(words.value(1), words.value(2) + "\r"); }},
+        {"pick", [&](Words words) { driver.pick(words.value(1), words.value(2)); }},
+        {"press", [&](Words words) { driver.press(words.value(1)); }},
+        {"menu", [&](Words words) { driver.trigger(words.value(1)); }},
+        {"file", [&](Words words) { driver.willChooseFile(words.value(1)); }},
+        {"answer", [&](Words words) { driver.willAnswer(words.value(1)); }},
+        {"size", [&](Words words) { driver.window().resize(words.value(1).toInt(), words.value(2).toInt()); }},
+        {"wait", [&](Words words) { QTest::qWait(words.value(1).toInt()); }},
+        {"shot", [&](Words words) { takeScreenshot(driver, words.value(1)); }},
+    };
+}
+
+} // namespace
+
+/// A test, so that a step which goes wrong fails the run.
+class Tour : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void followTheScript() {
+        WindowDriver driver;
+        driver.start();
+        const auto commands = commandsOf(driver);
+        for (std::string line; std::getline(std::cin, line) && !QTest::currentTestFailed();) {
+            if (const QStringList words = QProcess::splitCommand(QString::fromStdString(line)); !words.isEmpty()) {
+                QVERIFY2(commands.contains(words[0]), line.c_str());
+                commands.at(words[0])(words);
+            }
+        }
+        driver.stop();
+    }
+};
+
+QTEST_MAIN(Tour)
+#include "tour.moc"
