@@ -12,13 +12,19 @@ namespace {
 using Status = TensorChange::Status;
 
 Json figuresJson(const std::optional<Difference>& difference) {
+    Json figures{{"max_abs", nullptr}, {"rmse", nullptr}, {"relative", nullptr}, {"cosine", nullptr}};
     if (!difference) {
-        return {{"max_abs", nullptr}, {"rmse", nullptr}, {"relative", nullptr}, {"cosine", nullptr}};
+        return figures;
     }
-    const std::optional<double> cosine = difference->unequal == 0 ? 1 : difference->cosine();
-    return {{"max_abs", difference->largest},     {"rmse", difference->rmse()},
-            {"relative", difference->relative()}, {"cosine", cosine ? Json(*cosine) : Json()},
-            {"unequal", difference->unequal},     {"non_finite", difference->nonFinite}};
+    if (difference->isMeasured()) {
+        const std::optional<double> cosine = difference->unequal == 0 ? 1 : difference->cosine();
+        figures.update({{"max_abs", difference->largest},
+                        {"rmse", difference->rmse()},
+                        {"relative", difference->relative()},
+                        {"cosine", cosine ? Json(*cosine) : Json()}});
+    }
+    figures.update({{"unequal", difference->unequal}, {"non_finite", difference->nonFinite}});
+    return figures;
 }
 
 Json sideJson(const Weight* weight) {
@@ -54,6 +60,7 @@ std::string reportText(const Comparison& comparison, bool showsAll) {
                           figures[3], change.details()});
         }
     }
+    table.dropEmptyColumns();
     return (comparison.isSame() && !showsAll ? "" : table.text() + "\n") + comparison.summary() + "\n";
 }
 

@@ -76,6 +76,21 @@ void Table::addRow(std::vector<std::string> cells) {
     rows_.push_back(std::move(cells));
 }
 
+void Table::dropEmptyColumns() {
+    for (size_t column = alignments_.size(); column-- > 0;) {
+        const auto isFilled = [&](const auto& row) { return column < row.size() && !row[column].empty(); };
+        if (std::any_of(rows_.begin() + 1, rows_.end(), isFilled)) {
+            continue;
+        }
+        alignments_.erase(column, 1);
+        for (auto& row : rows_) {
+            if (column < row.size()) {
+                row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+            }
+        }
+    }
+}
+
 std::string Table::text() const {
     constexpr size_t widestColumn = 160; // One absurd name must not widen every row.
     std::vector<size_t> widths(alignments_.size());

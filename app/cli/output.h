@@ -27,6 +27,8 @@ public:
     Table(std::string alignments, const std::vector<std::string>& titles);
 
     void addRow(std::vector<std::string> cells);
+    /// Those with nothing below their title.
+    void dropEmptyColumns();
     std::string text() const;
 
 private:

@@ -9,6 +9,7 @@
 #include "tensor/layout.h"
 
 #include <numeric>
+#include <set>
 
 namespace ws {
 namespace {
@@ -172,9 +173,26 @@ void measure(Job& job, TensorChange& change) {
             change.remark = fmt::format("NaN or Inf differ in {}", countOf(difference.nonFinite, "place"));
         } else if (change.status == Status::Reshaped) {
             change.remark = isSame ? "the part that both have is the same" : "measured on the part that both have";
+        } else if (!isSame && difference.squaredBefore == 0) {
+            change.remark = "it was all zero";
         }
     }
     change.status = change.status == Status::Same && !isSame ? Status::Changed : change.status;
+}
+
+Difference totalOf(const std::vector<TensorChange>& tensors) {
+    const auto ownerOf = [](const Weight& weight) -> std::string_view {
+        return weight.tiedTo.empty() ? weight.id : weight.tiedTo;
+    };
+    std::set<std::pair<std::string_view, std::string_view>> counted;
+    Difference total;
+    for (const TensorChange& change : tensors) {
+        if (change.status == Status::Changed && change.difference && isParameter(change.after->role) &&
+            counted.emplace(ownerOf(*change.before), ownerOf(*change.after)).second) {
+            total += *change.difference;
+        }
+    }
+    return total;
 }
 
 } // namespace
@@ -184,7 +202,7 @@ std::string_view statusName(Status status) {
 }
 
 std::array<std::string, 4> TensorChange::figures() const {
-    if (!difference) {
+    if (!difference || !difference->isMeasured()) {
         return {};
     }
     const std::optional<double> cosine = difference->unequal == 0 ? 1 : difference->cosine();
@@ -222,6 +240,9 @@ std::string Comparison::summary() const {
         }
     }
     std::string text = join(counts, ", ") + ".";
+    if (count(Status::Added) + count(Status::Removed) == std::ssize(tensors)) {
+        text += " The two have no name in common.";
+    }
     if (total.squaredGaps > 0) {
         text += fmt::format(" The changed parameters moved by {} of their norm, with an RMSE of {:.4g}.",
                             formatMeasure(total.relative(), MeasureInfo::Unit::Share), total.rmse());
@@ -241,15 +262,10 @@ Comparison compareModels(Job& job, ModelPtr before, ModelPtr after) {
     });
     job.beginStage("Comparing", std::accumulate(sizes.begin(), sizes.end(), int64_t{0}));
     forEachTensor(job, sizes, [&](size_t index) { measure(job, tensors[index]); });
-    for (const TensorChange& change : tensors) {
-        if (change.status == Status::Changed && change.difference && isParameter(change.after->role) &&
-            (change.after->tiedTo.empty() || change.before->tiedTo.empty())) {
-            comparison.total += *change.difference;
-        }
-    }
+    comparison.total = totalOf(tensors);
     std::ranges::stable_sort(tensors, {}, [](const TensorChange& change) {
         const Difference difference = change.difference.value_or(Difference());
-        return std::tuple(change.status, difference.nonFinite == 0, -difference.relative());
+        return std::tuple(change.status, -difference.nonFinite, -difference.relative());
     });
     return comparison;
 }

@@ -64,12 +64,18 @@ void addPair(Exact before, Exact after, Difference& sums) {
     sums.squaredGaps += squared(after - before);
     sums.squaredBefore += squared(before);
     sums.squaredAfter += squared(after);
+    sums.products += before.real() * after.real() + before.imag() * after.imag();
 }
 
 Difference ofFloats(const float* before, const float* after, int64_t count) {
     const cpu::PairSums sums = cpu::pairSums(before, after, count);
-    if (std::isfinite(sums.squaredGaps)) {
-        return {count, sums.unequal, 0, sums.largestGap, sums.squaredGaps, sums.squaredFirst, sums.squaredSecond};
+    // The products follow from the three sums of squares, unless one side dwarfs the other and they cancel.
+    constexpr double widestRatio = 1e8;
+    const auto [smaller, larger] = std::minmax(sums.squaredFirst, sums.squaredSecond);
+    if (std::isfinite(sums.squaredGaps) && (smaller == 0 || larger < widestRatio * smaller)) {
+        const double products = smaller == 0 ? 0 : (smaller + larger - sums.squaredGaps) / 2;
+        return {count,   sums.unequal, 0, sums.largestGap, sums.squaredGaps, sums.squaredFirst, sums.squaredSecond,
+                products};
     }
     Difference careful;
     for (int64_t index = 0; index < count; ++index) {
@@ -144,8 +150,7 @@ std::optional<double> Difference::cosine() const {
     if (squaredBefore == 0 || squaredAfter == 0) {
         return std::nullopt;
     }
-    const long double product = (squaredBefore + squaredAfter - squaredGaps) / 2;
-    return std::clamp(static_cast<double>(product / std::sqrt(squaredBefore * squaredAfter)), -1.0, 1.0);
+    return std::clamp(static_cast<double>(products / std::sqrt(squaredBefore * squaredAfter)), -1.0, 1.0);
 }
 
 Difference& Difference::operator+=(const Difference& other) {
@@ -156,6 +161,7 @@ Difference& Difference::operator+=(const Difference& other) {
     squaredGaps += other.squaredGaps;
     squaredBefore += other.squaredBefore;
     squaredAfter += other.squaredAfter;
+    products += other.products;
     return *this;
 }
 

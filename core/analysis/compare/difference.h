@@ -17,7 +17,10 @@ struct Difference {
     long double squaredGaps = 0;
     long double squaredBefore = 0;
     long double squaredAfter = 0;
+    long double products = 0;
 
+    /// False where NaN or Inf left no entry to compare, so that the figures mean nothing.
+    bool isMeasured() const { return compared > 0 || unequal == 0; }
     double rmse() const;
     /// The norm of the difference over the norm before, or 1 where that was zero.
     double relative() const;

@@ -97,6 +97,8 @@ fs::path modelOrLastStep(const fs::path& path) {
 std::optional<RunHistory::Divergence> RunHistory::divergence() const {
     constexpr double alarmingJump = 5;
     std::vector<double> changes;
+    size_t last = 0;
+    double longestGap = 1;
     for (size_t step = 0; step < steps.size(); ++step) {
         const Point point = whole.points[step].value_or(Point());
         if (brokenValues(point) > 0) {
@@ -105,13 +107,18 @@ std::optional<RunHistory::Divergence> RunHistory::divergence() const {
                               fmt::format("NaN or Inf first appear at step {}, most of all in {}.",
                                           formatCount(steps[step].step), tensors[worst].name)};
         }
+        const auto gap = static_cast<double>(steps[step].step - steps[last].step);
+        last = whole.points[step] ? step : last;
         if (!point.sinceLast) {
             continue;
         }
+        // Trainers delete old checkpoints, and over more steps the weights may go further.
+        const double allowance = std::max(1.0, gap / longestGap);
+        longestGap = std::max(longestGap, gap);
         // One change is no measure of the next, since a warm-up starts slowly.
         const double usual = changes.size() >= 2 ? std::max(medianOf(changes), changes.back()) : 0;
         changes.push_back(point.sinceLast->rmse());
-        if (usual > 0 && changes.back() > alarmingJump * usual) {
+        if (usual > 0 && changes.back() > alarmingJump * allowance * usual) {
             const size_t worst = worstAt(tensors, step, movement);
             return Divergence{
                 step, worst,

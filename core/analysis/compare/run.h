@@ -36,7 +36,7 @@ struct RunHistory {
     std::vector<Track> tensors;        ///< The parameters, by name
     std::vector<std::string> problems; ///< Checkpoints that could not be read, which have no points
 
-    /// The first step with NaN or Inf or, failing that, with a change far above those before it.
+    /// The first step with NaN or Inf, or with a change far above those before it.
     struct Divergence {
         size_t step;
         size_t tensor; ///< The one that shows it most
