@@ -24,16 +24,34 @@ std::string reportText(const std::vector<Finding>& findings, bool showsAll) {
     const int64_t hidden = showsAll ? 0 : std::max<int64_t>(0, count(Severity::Info) - mostNotes);
     Table table("lll", {"Severity", "Tensor", "Finding"});
     std::for_each(findings.begin(), findings.end() - hidden, [&](const Finding& finding) {
-        table.addRow({std::string(severityName(finding.severity)), finding.tensor, finding.message});
+        const std::string_view severity = finding.severity == Severity::Info ? "note" : severityName(finding.severity);
+        table.addRow({std::string(severity), finding.tensor, finding.message});
     });
+    table.dropEmptyColumns();
     return (findings.empty() ? "" : table.text() + "\n") +
            fmt::format("{}, {}, {}{}\n", countOf(count(Severity::Error), "error"),
                        countOf(count(Severity::Warning), "warning"), countOf(count(Severity::Info), "note"),
                        hidden > 0 ? fmt::format(" ({} not shown: pass --all)", formatCount(hidden)) : "");
 }
 
+std::vector<Finding> findingsAt(Job& job, const fs::path& path) {
+    ModelPtr model;
+    try {
+        model = openModel(job, path);
+    } catch (const Error& error) {
+        // A file that is made to run code need not be a model, and must not pass for one that is merely broken.
+        std::vector<Finding> findings = findCodeAt(job, path);
+        if (findings.empty()) {
+            throw;
+        }
+        findings.push_back({.severity = Severity::Error, .message = error.what(), .check = "file"});
+        return findings;
+    }
+    return checkHealth(job, *model);
+}
+
 void check(Job& job, const Arguments& arguments) {
-    const std::vector<Finding> findings = checkHealth(job, *openModel(job, arguments.text("PATH")));
+    const std::vector<Finding> findings = findingsAt(job, arguments.text("PATH"));
     if (arguments.has("--json")) {
         printJson(reportJson(findings));
     } else {

@@ -9,6 +9,9 @@
 namespace ws::health {
 namespace {
 
+/// Outliers are at most one channel in this many.
+constexpr int64_t fewChannels = 8;
+
 /// The rows or the columns of a weight. A convolution's are its output and input channels.
 struct Channels {
     std::string noun;
@@ -71,14 +74,20 @@ std::vector<size_t> channelsWhere(const Channels& side, const std::function<bool
     return found;
 }
 
+/// The median is a dead channel's where most are dead, and the largest may be an outlier's.
+double livingNorm(std::vector<double> norms) {
+    const auto high = norms.begin() + std::min(std::ssize(norms) - 1, ceilDiv(std::ssize(norms), fewChannels));
+    std::ranges::nth_element(norms, high, std::greater());
+    return *high;
+}
+
 } // namespace
 
 Findings findDeadChannels(Job& job, const Patient& patient) {
     constexpr double deadShare = 1e-6;
     Findings findings;
     for (const Channels& side : channelsOf(job, patient)) {
-        const double scale = *std::ranges::max_element(side.norms);
-        const double limit = deadShare * (side.median > deadShare * scale ? side.median : scale);
+        const double limit = deadShare * livingNorm(side.norms);
         const std::vector<size_t> dead = channelsWhere(side, [&](double norm) { return norm <= limit; });
         // Padding tokens have rows of zeros, and weight decay switches off some filters of most convolutional nets.
         const Role role = patient.weight.role;
@@ -87,7 +96,7 @@ Findings findDeadChannels(Job& job, const Patient& patient) {
         if (!dead.empty()) {
             const bool areZero = std::ranges::all_of(dead, [&](size_t channel) { return side.norms[channel] == 0; });
             findings.push_back(findingOn(patient, side, dead, isUsual ? Severity::Info : Severity::Warning,
-                                         areZero ? "dead (all zero)" : "dead (under a millionth of the usual norm)"));
+                                         areZero ? "dead (all zero)" : "dead (nearly zero)"));
         }
     }
     return findings;
@@ -97,19 +106,19 @@ Findings findOutlierChannels(Job& job, const Patient& patient) {
     // Trained transformers have channels of several times the median.
     constexpr double notable = 8;
     constexpr double alarming = 50;
-    constexpr size_t fewestChannels = 8;
     Findings findings;
     for (const Channels& side : channelsOf(job, patient)) {
         std::vector<size_t> outliers = channelsWhere(side, [&](double norm) { return norm > notable * side.median; });
         // Where many stand out, it is the others that are dead.
-        if (outliers.empty() || side.norms.size() < fewestChannels || side.median == 0 ||
-            outliers.size() > side.norms.size() / fewestChannels) {
+        if (outliers.empty() || side.median == 0 || std::ssize(outliers) > std::ssize(side.norms) / fewChannels) {
             continue;
         }
         std::ranges::stable_sort(outliers, std::greater(), [&](size_t channel) { return side.norms[channel]; });
         const double ratio = side.norms[outliers.front()] / side.median;
+        // Tables of positions and token types use only a few of their columns: GPT-2's reach 133 times, BERT's 95.
+        const bool isUsual = patient.weight.role == Role::Embedding && side.dimension == 1;
         findings.push_back(
-            findingOn(patient, side, outliers, ratio > alarming ? Severity::Warning : Severity::Info,
+            findingOn(patient, side, outliers, ratio > alarming && !isUsual ? Severity::Warning : Severity::Info,
                       fmt::format("{} {:.3g} times the median norm",
                                   outliers.size() == 1 ? "an outlier, at" : "outliers, at up to", ratio)));
     }

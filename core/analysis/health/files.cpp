@@ -2,27 +2,43 @@
 
 #include "formats/folder_names.h"
 #include "formats/format.h"
+#include "formats/pytorch/globals.h"
 
 #include <set>
 
 namespace ws::health {
 namespace {
 
-/// The PyTorch files in a model's folder that were not opened with it. Loaders and trainers unpickle those too.
-std::vector<fs::path> picklesBeside(const Container& container) {
-    std::set<fs::path> own;
-    for (const InputFilePtr& file : container.weightFiles) {
-        own.insert(file->path().filename());
-    }
-    const fs::path folder = folderOf(container.weightFiles.front()->path());
+std::vector<fs::path> picklesIn(const fs::path& folder) {
     std::vector<fs::path> paths;
-    for (const std::string& name : container.isFolder ? namesIn(folder) : std::vector<std::string>()) {
-        if (isOneOf(lastPart(name), {"bin", "pt", "pth", "ckpt", "pkl"}) && !own.contains(name) &&
-            !fs::is_directory(folder / name)) {
+    for (const std::string& name : namesIn(folder)) {
+        if (isOneOf(lastPart(name), {"bin", "pt", "pth", "ckpt", "pkl"}) && !fs::is_directory(folder / name)) {
             paths.push_back(folder / name);
         }
     }
     return paths;
+}
+
+/// The PyTorch files in a model's folder that were not opened with it. Loaders and trainers unpickle those too.
+std::vector<fs::path> picklesBeside(const Container& container) {
+    if (!container.isFolder) {
+        return {};
+    }
+    std::set<fs::path> own;
+    for (const InputFilePtr& file : container.weightFiles) {
+        own.insert(file->path().filename());
+    }
+    std::vector<fs::path> paths = picklesIn(folderOf(container.weightFiles.front()->path()));
+    std::erase_if(paths, [&](const fs::path& path) { return own.contains(path.filename()); });
+    return paths;
+}
+
+/// Every checkpoint of transformers' Trainer has these. A getattr that runs no code names a member of an enum.
+bool areTrainersSettings(const std::string& file, const std::vector<std::string>& names) {
+    return file == "training_args.bin" && std::ranges::all_of(names, [](const std::string& name) {
+               return isOneOf(name, {"builtins.getattr", "__builtin__.getattr"}) ||
+                      isOneOf(name.substr(0, name.find('.')), {"transformers", "accelerate", "trl", "peft"});
+           });
 }
 
 void reportImports(const std::vector<PickleImport>& imports, Findings& findings) {
@@ -32,15 +48,44 @@ void reportImports(const std::vector<PickleImport>& imports, Findings& findings)
     }
     for (const auto& [group, names] : groups) {
         const auto& [file, runsCode] = group;
-        findings.push_back(
-            runsCode
-                ? Finding{Severity::Error,
-                          fmt::format("Loading the pickle in {} with PyTorch would run code: {}. Nothing was run here.",
-                                      file, join(names, ", "))}
-                : Finding{Severity::Warning,
-                          fmt::format("Loading the pickle in {} with PyTorch would import {}, and run their code.",
-                                      file, listSome(names))});
+        if (runsCode) {
+            findings.push_back({Severity::Error, fmt::format("Unpickling {} would run code: {}. Nothing was run here.",
+                                                             file, join(names, ", "))});
+        } else if (areTrainersSettings(file, names)) {
+            findings.push_back(
+                {Severity::Info, fmt::format("Unpickling {} would import the trainer's classes.", file)});
+        } else {
+            findings.push_back({Severity::Warning, fmt::format("Unpickling {} would import {}, and run their code.",
+                                                               file, listSome(names))});
+        }
     }
+}
+
+/// torch.load runs a plain pickle before it notices that the file is not one of its own.
+std::vector<PickleImport> importsOfPlainPickle(const fs::path& path) {
+    try {
+        const Pickle pickle(pickleAt(InputFile(path), 0), path);
+        Container container;
+        warnOfUnusualGlobals({&pickle}, path, container);
+        return container.imports;
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+void checkPickle(Job& job, const fs::path& path, Findings& findings) {
+    Checkpoint checkpoint;
+    std::vector<PickleImport>& imports = checkpoint.container.imports;
+    try {
+        readWeightFile(job, path, checkpoint);
+    } catch (const Error& error) {
+        imports = imports.empty() ? importsOfPlainPickle(path) : imports;
+        if (std::ranges::none_of(imports, &PickleImport::runsCode)) {
+            findings.push_back(
+                {Severity::Warning, fmt::format("A file beside the weights is not fully checked. {}", error.what())});
+        }
+    }
+    reportImports(imports, findings);
 }
 
 } // namespace
@@ -49,14 +94,7 @@ Findings findCode(Job& job, const Ward& ward) {
     Findings findings;
     reportImports(ward.model.container.imports, findings);
     for (const fs::path& path : picklesBeside(ward.model.container)) {
-        Checkpoint beside;
-        try {
-            readWeightFile(job, path, beside);
-        } catch (const Error& error) {
-            findings.push_back(
-                {Severity::Warning, fmt::format("A file beside the weights is unchecked. {}", error.what())});
-        }
-        reportImports(beside.container.imports, findings);
+        checkPickle(job, path, findings);
     }
     return findings;
 }
@@ -100,3 +138,16 @@ Findings findBrokenOptimizer(Job& job, const Ward& ward) {
 }
 
 } // namespace ws::health
+
+std::vector<ws::Finding> ws::findCodeAt(Job& job, const fs::path& path) {
+    std::error_code unreadable;
+    std::vector<Finding> findings;
+    for (const fs::path& file : fs::is_directory(path, unreadable) ? health::picklesIn(path) : std::vector{path}) {
+        health::checkPickle(job, file, findings);
+    }
+    std::erase_if(findings, [](const Finding& finding) { return finding.severity != Severity::Error; });
+    for (Finding& finding : findings) {
+        finding.check = "pickle";
+    }
+    return findings;
+}

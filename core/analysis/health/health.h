@@ -24,4 +24,7 @@ struct Finding {
 /// Reads every value. The findings come gravest first, then by check and in the model's order.
 std::vector<Finding> checkHealth(Job& job, const Model& model);
 
+/// For a file or folder that does not open as a model: an error for each pickle in it that would run code.
+std::vector<Finding> findCodeAt(Job& job, const fs::path& path);
+
 } // namespace ws
