@@ -12,7 +12,7 @@ void apply(Job& job, const Arguments& arguments) {
 } // namespace
 
 Command applyCommand() {
-    return {"apply", "Carry out a saved recipe", "apply distilgpt2 -o edited --recipe recipe.json",
+    return {"apply", "Carry out a saved recipe", "apply distilbert/distilgpt2 -o edited --recipe recipe.json",
             editingOptions(
                 {{"--recipe", "FILE", "A recipe from the window or from --save-recipe", Option::Count::Required}}),
             apply};

@@ -39,7 +39,7 @@ void dump(Job& job, const Arguments& arguments) {
 Command dumpCommand() {
     return {"dump",
             "Write one tensor's decoded values as a NumPy file",
-            "dump distilgpt2 transformer.wpe.weight -o positions.npy",
+            "dump distilbert/distilgpt2 transformer.wpe.weight -o positions.npy",
             {pathOption,
              tensorOption,
              {"-o,--output", "FILE.npy", "The file to write", Option::Count::Required},

@@ -36,7 +36,7 @@ void inspect(Job& job, const Arguments& arguments) {
 Command inspectCommand() {
     return {"inspect",
             "List a model's tensors and count its parameters",
-            "inspect distilgpt2 --stats",
+            "inspect distilbert/distilgpt2 --stats",
             {pathOption,
              {"--base", "PATH", "The model that a PEFT adapter was trained on, to count the two together"},
              {"--stats", "", "Read the values, and give statistics for each tensor"},

@@ -30,7 +30,8 @@ void pad(Job& job, const Arguments& arguments) {
 } // namespace
 
 Command padCommand() {
-    return {"pad", "Lengthen a dimension, or the vocabulary", "pad distilgpt2 -o padded --vocab --multiple 64 --mean",
+    return {"pad", "Lengthen a dimension, or the vocabulary",
+            "pad distilbert/distilgpt2 -o padded --vocab --multiple 64 --mean",
             selectingOptions({{"--dim", "D", "The dimension to pad; -1 is the last"},
                               {"--vocab", "", "Pad the embedding and the head, and update the config"},
                               {"--to", "N", "Pad to this length"},

@@ -14,7 +14,8 @@ void prune(Job& job, const Arguments& arguments) {
 } // namespace
 
 Command pruneCommand() {
-    return {"prune", "Set the smallest weights to zero", "prune distilgpt2 -o pruned --method l1 --amount 30% --global",
+    return {"prune", "Set the smallest weights to zero",
+            "prune distilbert/distilgpt2 -o pruned --method l1 --amount 30% --global",
             selectingOptions({{"--method", "METHOD", "l1: by magnitude", Option::Count::Required},
                               {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%)"},
                               {"--global", "", "Use one threshold across the tensors"}}),

@@ -13,7 +13,7 @@ void quantize(Job& job, const Arguments& arguments) {
 
 Command quantizeCommand() {
     return {"quantize", "Pack linear weights for transformers with bitsandbytes",
-            "quantize distilgpt2 -o distilgpt2-nf4 --type nf4",
+            "quantize distilbert/distilgpt2 -o distilgpt2-nf4 --type nf4",
             selectingOptions({{"--type", "TYPE", "nf4", Option::Count::Required}}), quantize};
 }
 

@@ -38,7 +38,7 @@ void spectrum(Job& job, const Arguments& arguments) {
 Command spectrumCommand() {
     return {"spectrum",
             "Print a matrix's singular values, largest first",
-            "spectrum distilgpt2 transformer.wpe.weight",
+            "spectrum distilbert/distilgpt2 transformer.wpe.weight",
             {pathOption,
              tensorOption,
              {"--randomized", "",

@@ -42,7 +42,7 @@ void listVocabulary(Job& job, const Arguments& arguments) {
 Command vocabularyCommand() {
     return {"vocabulary",
             "List or search the tokens of a model's tokenizer",
-            "vocabulary distilgpt2 --search hello",
+            "vocabulary distilbert/distilgpt2 --search hello",
             {pathOption,
              {"--search", "TEXT", "Only the tokens that hold this text, or have this id; exact matches come first"},
              jsonOption},
