@@ -17,28 +17,13 @@ from pathlib import Path
 
 import bitsandbytes
 import torch
+from llama import llama_483m, spread
 from measure import run_process, verdict
 from safetensors.torch import load_file
-from transformers import LlamaConfig, LlamaForCausalLM
 
 SPEED_RATIO_TARGET = 12
 MEMORY_TARGET_MB = 300
 INSPECT_TARGET_MS = 20
-
-
-def make_model(folder: Path) -> None:
-    config = LlamaConfig(
-        hidden_size=2048,
-        intermediate_size=5632,
-        num_hidden_layers=8,
-        num_attention_heads=32,
-        num_key_value_heads=4,
-        vocab_size=32000,
-    )
-    torch.manual_seed(0)
-    unfinished = folder.with_suffix(".unfinished")
-    LlamaForCausalLM(config).to(torch.bfloat16).save_pretrained(unfinished)
-    unfinished.rename(folder)
 
 
 def time_bitsandbytes(weights: list[torch.Tensor]) -> float:
@@ -56,19 +41,13 @@ def require_same_codes(weights: dict[str, torch.Tensor], export: Path) -> None:
             sys.exit(f"{name} differs from bitsandbytes' result, so the times mean nothing")
 
 
-def spread(seconds: list[float]) -> str:
-    return f"{statistics.median(seconds):.3f} s (from {min(seconds):.3f} to {max(seconds):.3f})"
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
     parser.add_argument("--models", type=Path, required=True, help="where the generated model is kept")
     parser.add_argument("--runs", type=int, default=7)
     args = parser.parse_args()
-    model = args.models / "llama-483m"
-    if not model.exists():
-        make_model(model)
+    model = llama_483m(args.models)
 
     threads = len(os.sched_getaffinity(0))
     torch.set_num_threads(threads)
