@@ -1,18 +1,67 @@
 #!/usr/bin/env bash
-# Remakes docs/images by driving the window through the whole job. Run ./dev test first, to build the driver.
-# usage: screenshots.sh MODEL_FOLDER
+# Remakes docs/images by working the real window. Run ./dev test first, to build the driver.
 set -euo pipefail
 
-model=$(realpath "${1:?usage: screenshots.sh MODEL_FOLDER}")
 root=$(realpath "$(dirname "$0")/..")
 # The pictures show paths, so the program runs from a copy under a neutral name.
 stage=${TMPDIR:-/tmp}/weightscope
 mkdir "$stage"
 trap 'rm -rf "$stage"' EXIT
 cp -r "$root/build/release/"{lib,share} "$stage"
-install -D "$root/build/release/tests/test_window" "$stage/bin/test_window"
+install -D "$root/build/release/tests/tour" "$stage/bin/tour"
+"$root/dev" python "$root/tools/screenshot_models.py" "$stage"
+"$root/build/release/bin/weightscope" quantize distilbert/distilgpt2 -o "$stage/distilgpt2-nf4" --type nf4 >/dev/null
 
-WINDOW_TEST_MODEL=$model WINDOW_TEST_OUTPUT=$stage QT_QPA_PLATFORM=xcb \
-    xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" "$stage/bin/test_window" theWholeJob \
-    anAdapterTakesItsBaseAndModulesCanBeFrozen
-cp "$stage/"{start,adapter,pruned,recipe,export,hardware}.png "$root/docs/images"
+cd "$stage"
+QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" bin/tour <<EOF
+size 1360 820
+open HuggingFaceTB/SmolLM2-135M-Instruct
+scanned
+shot overview.png
+click pageTensors
+type tensorSearch "role:linear"
+sort tensorTree 12
+sort tensorTree 12
+shot tensors.png
+menu "Close model"
+
+open distilbert/distilgpt2
+click recipeToggle
+choose transformer.h.1.attn.c_proj.weight
+click addPrune
+click addQuantize
+shot recipe.png
+click recipeToggle
+click pageCompare
+enter comparePath $stage/distilgpt2-nf4
+shot compare.png
+press Ctrl+E
+type exportPath $stage/export
+wait 500
+click startExport
+wait 4000
+shot export.png
+click closeExport
+answer Discard
+menu "Close model"
+
+menu "Light palette"
+open microsoft/resnet-50
+choose resnet.embedder.embedder.convolution.weight
+shot tensor.png
+menu "Close model"
+open $stage/run
+click pageHealth
+shot health.png
+click pageCompare
+click followRun
+shot run.png
+menu "Close model"
+
+menu "Dark palette"
+press Ctrl+H
+wait 1500
+shot hardware.png
+EOF
+rm -f "$root/docs/images/"*.png
+cp ./*.png "$root/docs/images"

@@ -1,5 +1,7 @@
 #include "base/job_lane.h"
 
+#include "base/system.h"
+
 #include <utility>
 
 namespace ws {
@@ -39,6 +41,8 @@ std::optional<Job::Progress> JobLane::progress() const {
 }
 
 void JobLane::serve(const std::stop_token& stop) {
+    // The pool's workers are started by a lane, and take after it.
+    yieldToOtherThreads();
     std::unique_lock lock(mutex_);
     while (submitted_.wait(lock, stop, [this] { return waiting_ != nullptr; })) {
         Job job(workspace_, priority_);

@@ -79,6 +79,12 @@ void prepareProcess() {
     std::signal(SIGXFSZ, SIG_IGN);
 }
 
+void yieldToOtherThreads() {
+    // On Linux the nice value belongs to the thread. If this fails, the window is only less brisk.
+    const auto thread = static_cast<id_t>(::gettid());
+    ::setpriority(PRIO_PROCESS, thread, ::getpriority(PRIO_PROCESS, thread) + 8);
+}
+
 void onInterrupt(void (*handler)(int)) {
     struct sigaction action{};
     action.sa_handler = handler;

@@ -50,6 +50,9 @@ std::string readSystemFile(const fs::path& path);
 /// Raises the limit on open files, for models of many shards, and turns a file size limit into a write error.
 void prepareProcess();
 
+/// Lowers the priority of this thread and of those that it starts, so that the window's own never waits for a core.
+void yieldToOtherThreads();
+
 /// Calls `handler` on the first Ctrl+C or termination request; a second one ends the process.
 void onInterrupt(void (*handler)(int));
 

@@ -44,22 +44,24 @@ void waitFor(double milliseconds) {
     waitUntil([end = now() + milliseconds] { return now() >= end; });
 }
 
-/// Returns once a widget that `counts` has been painted, and the frame has gone to the display.
-void waitForPaint(const std::function<bool(const QWidget&)>& counts) {
+/// The time at which the first frame with a widget that `counts` has gone to the display.
+double waitForPaint(std::function<bool(const QWidget&)> counts) {
     struct Watch final : QObject {
-        const std::function<bool(const QWidget&)>* counts = nullptr;
-        bool isPainted = false;
+        std::function<bool(const QWidget&)> counts;
+        double sentAt = 0;
 
         bool eventFilter(QObject* watched, QEvent* event) override {
-            isPainted = isPainted || (event->type() == QEvent::Paint && watched->isWidgetType() &&
-                                      (*counts)(*static_cast<QWidget*>(watched)));
+            if (event->type() == QEvent::Paint && watched->isWidgetType() && counts(*static_cast<QWidget*>(watched))) {
+                QCoreApplication::postEvent(this, new QEvent(QEvent::User), Qt::HighEventPriority);
+            }
             return false;
         }
+        void customEvent(QEvent* /*event*/) override { sentAt = sentAt > 0 ? sentAt : now(); }
     } watch;
-    watch.counts = &counts;
+    watch.counts = std::move(counts);
     qApp->installEventFilter(&watch);
-    waitUntil([&] { return watch.isPainted; });
-    QGuiApplication::sync();
+    waitUntil([&] { return watch.sentAt > 0; });
+    return watch.sentAt;
 }
 
 /// The longest time between two turns of the event loop while `act` runs.
@@ -74,8 +76,8 @@ double longestStall(const std::function<void()>& act) {
     return longest;
 }
 
-void waitForTree() {
-    waitForPaint([](const QWidget& widget) {
+double waitForTree() {
+    return waitForPaint([](const QWidget& widget) {
         const auto* tree = qobject_cast<const QTreeView*>(widget.parent());
         return tree != nullptr && tree->viewport() == &widget && tree->model()->rowCount() > 0;
     });
@@ -84,12 +86,13 @@ void waitForTree() {
 Json timePicture(ModelPage& model, const std::string& name) {
     const Model& listed = *model.document().listed()->model;
     const auto* heatmap = model.findChild<HeatmapPlot*>();
-    const auto isHeatmap = [&](const QWidget& widget) { return widget.parent() == heatmap && widget.isVisible(); };
+    const auto hasPicture = [&](const QWidget& widget) {
+        return widget.parent() == heatmap && heatmap->heatmapPicture().map;
+    };
     const double start = now();
     model.findChild<TensorBrowser*>()->choose(static_cast<size_t>(&listed.require(name) - listed.weights.data()));
     model.showPage(Page::Tensor);
-    waitForPaint([&](const QWidget& widget) { return isHeatmap(widget) && heatmap->heatmapPicture().map; });
-    const double first = now() - start;
+    const double first = waitForPaint(hasPicture) - start;
     waitUntil([&] { return model.findChild<TensorView*>()->content().has_value(); });
     return {{"first", first}, {"exact", now() - start}};
 }
@@ -149,17 +152,15 @@ Json probe(const QStringList& words) {
         QTreeView bare;
         bare.resize(1440, 900);
         bare.show();
-        waitForPaint([](const QWidget&) { return true; });
-        return {{"painted", now()}};
+        return {{"painted", waitForPaint([](const QWidget&) { return true; })}};
     }
     theme::apply();
     Workspace workspace(usableCores());
     MainWindow window(workspace);
     window.open(words.value(2));
     window.show();
-    waitForTree();
-    if (words.value(1) == "launch") {
-        return {{"painted", now()}};
+    if (const double painted = waitForTree(); words.value(1) == "launch") {
+        return {{"painted", painted}};
     }
     ModelPage& model = *window.currentModel();
     waitUntil([&] { return model.isSettled(); });

@@ -24,10 +24,14 @@ private Q_SLOTS:
         type("tensorSearch", "a.weight");
         click("pageHealth");
         QCOMPARE(text("healthVerdict"), "1 error found");
-        QCOMPARE(column("findings", 2), (QStringList{"b.weight", "c.weight"}));
+        QCOMPARE(column("findings", 1), (QStringList{"b.weight", "c.weight"}));
         click("showErrors");
-        QCOMPARE(column("findings", 2), QStringList{"c.weight"});
+        QCOMPARE(column("findings", 1), QStringList{"c.weight"});
         click("showErrors");
+        const auto row = static_cast<int>(column("checks").indexOf("NaN and Inf"));
+        QCOMPARE(column("checks", 1).value(row), "1");
+        clickCell("checks", row);
+        QCOMPARE(column("findings", 1), QStringList{"b.weight"});
         clickCell("findings", 0);
         QCOMPARE(model().page(), ModelPage::Page::Tensor);
         QCOMPARE(text("tensorTitle"), "b.weight");

@@ -8,6 +8,7 @@
 #include <QPainter>
 #include <QProxyStyle>
 #include <QStyleOption>
+#include <QWidget>
 
 #include <array>
 
@@ -54,6 +55,22 @@ public:
         }
         painter->restore();
     }
+
+    /// Qt's own comes from a search of the icon themes, and suits only one palette.
+    QIcon standardIcon(StandardPixmap icon, const QStyleOption* option, const QWidget* widget) const override {
+        if (icon != SP_LineEditClearButton) {
+            return QProxyStyle::standardIcon(icon, option, widget);
+        }
+        QPixmap cross(32, 32);
+        cross.fill(Qt::transparent);
+        QPainter painter(&cross);
+        painter.setRenderHint(QPainter::Antialiasing);
+        painter.setPen(QPen(rgb(0x808899), 3, Qt::SolidLine, Qt::RoundCap));
+        painter.drawLine(9, 9, 23, 23);
+        painter.drawLine(9, 23, 23, 9);
+        painter.end();
+        return cross;
+    }
 };
 
 QString styleSheet() {
@@ -92,7 +109,6 @@ void paintApplication() {
         palette.setColor(QPalette::Disabled, role, now.edge);
     }
     QApplication::setPalette(palette);
-    qApp->setStyleSheet(styleSheet());
 }
 
 } // namespace
@@ -115,9 +131,16 @@ void apply() {
     QFont font = QApplication::font();
     font.setFamilies({"Inter", font.family()});
     font.setPixelSize(13);
+    // Shaping is most of the cost of a table, and Inter's would draw the "x" or "->" of a name as another sign.
+    font.setStyleStrategy(QFont::PreferNoShaping);
     QApplication::setFont(font);
     QApplication::setWindowIcon(logo(64));
     paintApplication();
+}
+
+void dress(QWidget& window) {
+    window.setStyleSheet(styleSheet());
+    QObject::connect(notifier(), &Notifier::changed, &window, [&window] { window.setStyleSheet(styleSheet()); });
 }
 
 bool isDark() {

@@ -18,6 +18,9 @@ inline constexpr size_t seriesCount = 10;
 
 /// Sets the style, the font and the palette that was last chosen.
 void apply();
+/// Gives a window the style sheet. With one on the application, Qt restyles a widget each time an ancestor joins a
+/// layout, which took a third of the start.
+void dress(QWidget& window);
 bool isDark();
 void setDark(bool dark);
 

@@ -26,7 +26,7 @@ std::vector<Table::Column> columnsFor(const std::shared_ptr<const Comparison>& c
         return Table::Column{title, width, [=](size_t item) { return at(item).figures()[position]; },
                              [=](size_t item) {
                                  const std::optional<Difference>& difference = at(item).difference;
-                                 return difference ? number(*difference) : Number();
+                                 return difference && difference->isMeasured() ? number(*difference) : Number();
                              }};
     };
     double largest = 0;

@@ -4,7 +4,7 @@ namespace ws {
 
 Scanner::Scanner(Workspace& workspace) : worker_(workspace, Priority::Background) {
     const auto report = [this] {
-        if (std::exchange(reported_, scan_->ended()) != reported_) {
+        if (scan_ && std::exchange(reported_, scan_->ended()) != reported_) {
             Q_EMIT progressed();
         }
     };
@@ -32,7 +32,7 @@ void Scanner::setStopped(bool stopped) {
 }
 
 void Scanner::start() {
-    if (isStopped_ || scan_->isDone()) {
+    if (isStopped_ || !scan_ || scan_->isDone()) {
         worker_.abandon();
         return;
     }

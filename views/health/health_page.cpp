@@ -1,35 +1,46 @@
 #include "health/health_page.h"
 
 #include "common/progress_strip.h"
+#include "common/splitter.h"
 #include "common/table.h"
 #include "common/theme.h"
 #include "common/widgets.h"
 
 #include <QHeaderView>
 
+#include <numeric>
+
 namespace ws {
 namespace {
 
 using Findings = std::shared_ptr<const std::vector<Finding>>;
 
+QColor colourOf(Severity severity) {
+    const theme::Colours& colours = theme::colours();
+    return std::array{colours.error, colours.warning, colours.muted}[static_cast<size_t>(severity)];
+}
+
 std::vector<Table::Column> columnsFor(const Findings& findings) {
-    const auto severity = [findings](size_t item) {
-        return std::array{"Error", "Warning", "Note"}[static_cast<size_t>((*findings)[item].severity)];
+    const auto at = [findings](size_t item) -> const Finding& { return (*findings)[item]; };
+    const auto severity = [at](size_t item) {
+        return std::array{"Error", "Warning", "Note"}[static_cast<size_t>(at(item).severity)];
     };
-    const auto colour = [findings](size_t item) {
-        const theme::Colours& colours = theme::colours();
-        return std::array{colours.error, colours.warning,
-                          colours.muted}[static_cast<size_t>((*findings)[item].severity)];
-    };
-    return {{"Severity", 80, severity, {}, {}, colour},
-            {"Check",
-             140,
-             [findings](size_t item) { return std::string((*findings)[item].check); },
-             {},
-             {},
-             [](size_t) { return theme::colours().muted; }},
-            {"Tensor", 0, [findings](size_t item) { return (*findings)[item].tensor; }},
-            {"Finding", 0, [findings](size_t item) { return (*findings)[item].message; }}};
+    return {{"Severity", 76, severity, {}, {}, [at](size_t item) { return colourOf(at(item).severity); }},
+            {"Tensor", 0, [at](size_t item) { return at(item).tensor; }},
+            {"Finding", 0, [at](size_t item) { return at(item).message; }}};
+}
+
+std::vector<Table::Column> columnsFor(const std::vector<CheckResult>& results) {
+    return {
+        {"Check", 0, [results](size_t item) { return std::string(results[item].title); }},
+        {"Found",
+         62,
+         [results](size_t item) { return results[item].findings > 0 ? formatCount(results[item].findings) : "none"; },
+         [results](size_t item) { return std::optional(static_cast<double>(results[item].findings)); },
+         {},
+         [results](size_t item) {
+             return results[item].findings > 0 ? colourOf(results[item].gravest) : theme::colours().success;
+         }}};
 }
 
 } // namespace
@@ -39,11 +50,8 @@ HealthPage::HealthPage(Document& document)
       severities_{makeButton({}, "showErrors", "quiet"), makeButton({}, "showWarnings", "quiet"),
                   makeButton({}, "showNotes", "quiet")},
       stop_(makeButton({}, "stopCheck")), error_(new Banner("error", "healthError")),
-      table_(new Table("findings", "Findings")),
-      scope_(makeParagraph(
-          "The check looks for NaN and Inf (in optimizer state too), values that overflow fp16, all-zero "
-          "tensors, dead rows, outlier channels, tensors stored twice, an adapter that never trained, shapes "
-          "that disagree with the config, and pickles that would run code.")) {
+      table_(new Table("findings", "Findings")), checks_(new Table("checks", "Checks")),
+      nothing_(makeLabel({}, "muted")) {
     verdict_->setObjectName("healthVerdict");
     table_->setWordWrap(true);
     table_->verticalHeader()->setDefaultSectionSize(40);
@@ -53,10 +61,19 @@ HealthPage::HealthPage(Document& document)
     progress->setFixedWidth(200);
     QVBoxLayout* column =
         makeColumn({makeRow({verdict_, nullptr, progress, stop_, severities_[0], severities_[1], severities_[2]}, 6),
-                    scope_, error_, table_},
+                    error_, table_, nothing_},
                    8, {18, 12, 18, 0});
     column->setStretchFactor(table_, 1);
-    setLayout(column);
+    column->setStretchFactor(nothing_, 1);
+    nothing_->setAlignment(Qt::AlignCenter);
+    auto* right = new QWidget;
+    right->setLayout(column);
+    QFrame* left = makeFrame("panel");
+    left->setLayout(makeColumn({checks_}, 0, {10, 10, 10, 0}));
+    checks_->setSortingEnabled(false);
+    checks_->verticalHeader()->setDefaultSectionSize(28);
+    setLayout(makeColumn({new Splitter(Qt::Horizontal, "healthColumns", {{left, 290, false}, {right, 900}})}));
+    connect(checks_, &Table::itemChosen, this, &HealthPage::present);
     for (QPushButton* button : severities_) {
         button->setCheckable(true);
         button->setChecked(true);
@@ -69,7 +86,7 @@ HealthPage::HealthPage(Document& document)
     connect(&document, &Document::listingChanged, this, [this] {
         if (checked_ != document_.counted()) {
             checked_ = nullptr;
-            findings_ = nullptr;
+            setFindings(nullptr);
             isVisible() ? check() : checker_.abandon();
         }
     });
@@ -86,16 +103,32 @@ void HealthPage::check() {
     error_->setMessage({});
     checker_.run([model = checked_->model](
                      Job& job) { return std::make_shared<const std::vector<Finding>>(checkHealth(job, *model)); },
-                 [this](const Findings& findings) { findings_ = findings; });
+                 [this](const Findings& findings) { setFindings(findings); });
+}
+
+void HealthPage::setFindings(const Findings& findings) {
+    findings_ = findings;
+    results_.clear();
+    if (findings) {
+        results_ = resultsOf(*findings);
+        results_.insert(
+            results_.begin(),
+            {{}, "All checks", std::ssize(*findings), findings->empty() ? Severity::Info : findings->front().severity});
+    }
+    std::vector<size_t> items(results_.size());
+    std::iota(items.begin(), items.end(), 0);
+    checks_->setItems(columnsFor(results_), std::move(items));
+    checks_->selectRow(0);
 }
 
 void HealthPage::present() {
     std::array<int64_t, 3> counts{};
     std::vector<size_t> items;
+    const size_t chosen = checks_->currentItem().value_or(0);
     for (size_t item = 0; findings_ && item < findings_->size(); ++item) {
         const auto severity = static_cast<size_t>((*findings_)[item].severity);
         ++counts[severity];
-        if (severities_[severity]->isChecked()) {
+        if (severities_[severity]->isChecked() && (chosen == 0 || (*findings_)[item].check == results_[chosen].name)) {
             items.push_back(item);
         }
     }
@@ -110,7 +143,11 @@ void HealthPage::present() {
                                       : "No errors or warnings");
     stop_->setText(checker_.isBusy() ? "Stop" : "Check again");
     stop_->setVisible(!findings_);
-    table_->horizontalHeader()->setVisible(!items.empty());
+    table_->setVisible(!items.empty());
+    nothing_->setVisible(items.empty());
+    nothing_->setText(!findings_           ? ""
+                      : findings_->empty() ? "Every value was read, and nothing was found."
+                                           : "Nothing of this kind was found.");
     table_->setItems(columnsFor(findings_), std::move(items));
 }
 

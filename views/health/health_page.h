@@ -32,19 +32,22 @@ protected:
 
 private:
     void check();
+    void setFindings(const std::shared_ptr<const std::vector<Finding>>& findings);
     void present();
     void open(const Finding& finding);
 
     Document& document_;
     Worker checker_;
     ListingPtr checked_;
-    std::shared_ptr<const std::vector<Finding>> findings_; ///< Null until a check has ended
+    std::shared_ptr<const std::vector<Finding>> findings_;
+    std::vector<CheckResult> results_; ///< The first stands for all ///< Null until a check has ended
     QLabel* verdict_;
     std::array<QPushButton*, 3> severities_;
     QPushButton* stop_;
     Banner* error_;
     Table* table_;
-    QLabel* scope_;
+    Table* checks_;
+    QLabel* nothing_;
 };
 
 } // namespace ws

@@ -32,7 +32,7 @@ DepthPane::DepthPane(Document& document)
     connect(&document, &Document::listingChanged, this, [this] {
         worker_.abandon();
         kinds_ = nullptr;
-        plot_->setSeries({});
+        plot_->setNotice(" ");
     });
 }
 

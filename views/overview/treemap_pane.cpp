@@ -20,25 +20,37 @@ struct Shading {
     double highest = 0;
 };
 
-Shading shadingOf(const Survey& survey, const Model& edited, int choice) {
-    Shading shading;
-    shading.measure = choice > byType ? &infoOf(colourMeasures[static_cast<size_t>(choice - byType - 1)]) : nullptr;
+Shading shadingByMeasure(const Survey& survey, const Model& edited, Measure measure) {
+    Shading shading{.values = {}, .categories = {}, .measure = &infoOf(measure)};
     for (size_t index = 0; index < edited.weights.size(); ++index) {
-        if (shading.measure != nullptr) {
-            const std::optional<double> value = shading.values.emplace_back(survey.valueOf(shading.measure->id, index));
-            shading.highest =
-                std::max(shading.highest, parametersIn(edited.weights[index]) > 0 ? value.value_or(0) : 0);
-            continue;
-        }
-        const Weight& weight = edited.weights[index];
-        const std::string name = choice == byRole ? std::string(roleName(weight.role)) : weight.typeName();
-        const auto position = std::ranges::find(shading.categories, name) - shading.categories.begin();
-        shading.values.emplace_back(position);
-        if (position == std::ssize(shading.categories)) {
-            shading.categories.push_back(name);
-        }
+        const std::optional<double> value = shading.values.emplace_back(survey.valueOf(measure, index));
+        shading.highest = std::max(shading.highest, parametersIn(edited.weights[index]) > 0 ? value.value_or(0) : 0);
     }
     return shading;
+}
+
+/// The largest category comes first, and so has the calmest colour.
+Shading shadingByCategory(const Model& edited, bool isByRole) {
+    const auto categoryOf = [&](const Weight& weight) {
+        return isByRole ? std::string(roleName(weight.role)) : weight.typeName();
+    };
+    std::map<std::string, int64_t> sizes;
+    for (const Weight& weight : edited.weights) {
+        sizes[categoryOf(weight)] += parametersIn(weight);
+    }
+    Shading shading;
+    std::ranges::transform(sizes, std::back_inserter(shading.categories), [](const auto& each) { return each.first; });
+    std::ranges::stable_sort(shading.categories, std::greater(), [&](const std::string& name) { return sizes[name]; });
+    for (const Weight& weight : edited.weights) {
+        shading.values.emplace_back(std::ranges::find(shading.categories, categoryOf(weight)) -
+                                    shading.categories.begin());
+    }
+    return shading;
+}
+
+Shading shadingOf(const Survey& survey, const Model& edited, int choice) {
+    return choice > byType ? shadingByMeasure(survey, edited, colourMeasures[static_cast<size_t>(choice - byType - 1)])
+                           : shadingByCategory(edited, choice == byRole);
 }
 
 TreemapPlot::Paint paintOf(const std::shared_ptr<const Shading>& shading) {

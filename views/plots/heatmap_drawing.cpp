@@ -102,7 +102,7 @@ void HeatmapPlot::drawCells(QPainter& painter) const {
 
 void HeatmapPlot::drawKernelLines(QPainter& painter) const {
     const auto drawEvery = [&](MatrixSize block, double width) {
-        constexpr double smallestBlock = 9;
+        constexpr double smallestBlock = 12;
         const QRectF first = pixelsOf({0, 0}, block);
         const Region seen = visibleRegion();
         painter.setPen(QPen(theme::colours().window, width));

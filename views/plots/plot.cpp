@@ -56,7 +56,7 @@ Plot::Plot(const char* name, const QString& accessibleName, const QString& hint)
     plot_->axisRect()->setMinimumMargins({62, 8, 14, 0});
     plot_->legend->setBrush(Qt::NoBrush);
     plot_->legend->setBorderPen(Qt::NoPen);
-    plot_->legend->setIconSize(16, 10);
+    plot_->legend->setIconSize(24, 10);
     addDrawing("overlay", [this](QPainter& painter) {
         if (hasFocus() && window()->testAttribute(Qt::WA_KeyboardFocusChange)) {
             painter.setPen(theme::colours().accent);

@@ -73,6 +73,8 @@ void TreemapPlot::layOut() {
         tiles_ = layOutTreemap(*tree_, *sizes_, root_,
                                {0, 0, static_cast<double>(width()), static_cast<double>(height() - keyHeight)});
         setNotice((*sizes_)[root_] > 0 ? "" : inBytes_ ? "Nothing is stored here." : "There are no parameters here.");
+    } else {
+        setNotice(" ");
     }
     redraw();
 }

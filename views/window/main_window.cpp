@@ -35,6 +35,7 @@ MainWindow::MainWindow(Workspace& workspace)
     : workspace_(workspace), menus_(new Menus(*this)), tabs_(new QTabBar), pages_(new QStackedWidget),
       start_(new StartPage(workspace)), error_(new Banner("error", "openError")),
       logToggle_(makeButton("Log", "logToggle", "quiet")) {
+    theme::dress(*this);
     setAcceptDrops(true);
     if (!restoreGeometry(settings::layout("geometry").toByteArray())) {
         resize(usualSize.boundedTo(screen()->availableSize()));
@@ -46,8 +47,9 @@ MainWindow::MainWindow(Workspace& workspace)
     log->hide();
     QVBoxLayout* column = makeColumn({makeTopBar(), error_, rows}, 0);
     column->setStretchFactor(rows, 1);
-    setCentralWidget(new QWidget);
-    centralWidget()->setLayout(column);
+    auto* content = new QWidget;
+    content->setLayout(column);
+    setCentralWidget(content);
     pages_->setFocus(); // Else the first tab would start with a focus ring.
 
     connect(logToggle_, &QPushButton::toggled, log, &LogPane::setVisible);

@@ -53,11 +53,8 @@ QWidget* ModelPage::makeContent() {
     tensor_ = new TensorPage(document_);
     browser_ = new TensorBrowser(document_);
     pages_ = new QStackedWidget;
-    for (QWidget* page : std::initializer_list<QWidget*>{overview_ = new OverviewPage(document_), tensor_,
-                         health_ = new HealthPage(document_), compare_ = new ComparePage(document_),
-                         metadata_ = new MetadataPage(document_)}) {
-        pages_->addWidget(page);
-    }
+    pages_->addWidget(overview_ = new OverviewPage(document_));
+    pages_->addWidget(tensor_);
     auto* recipe = new RecipePanel(document_);
     auto* columns =
         new Splitter(Qt::Horizontal, "modelColumns", {{browser_, 330, false}, {pages_, 600}, {recipe, 320, false}});
@@ -101,9 +98,6 @@ void ModelPage::connectPages() {
     connect(browser_, &TensorBrowser::weightChosen, tensor_, &TensorPage::showWeight);
     connect(browser_, &TensorBrowser::weightOpened, this, [this] { showPage(Page::Tensor); });
     connect(overview_, &OverviewPage::weightChosen, this, &ModelPage::showWeight);
-    connect(health_, &HealthPage::placeChosen, this, &ModelPage::showPlace);
-    connect(health_, &HealthPage::configWanted, this, [this] { showPage(Page::Metadata); });
-    connect(metadata_, &MetadataPage::placeChosen, this, &ModelPage::showPlace);
     connect(saver_, &Saver::saved, status_, &StatusLine::setText);
     connect(saver_, &Saver::saved, error_, [this] { error_->setMessage({}); });
     connect(saver_, &Saver::failed, error_, &Banner::setMessage);
@@ -115,7 +109,21 @@ void ModelPage::connectPages() {
     });
 }
 
+void ModelPage::makeLatePage(Page page) {
+    if (page == Page::Health && health_ == nullptr) {
+        pages_->addWidget(health_ = new HealthPage(document_));
+        connect(health_, &HealthPage::placeChosen, this, &ModelPage::showPlace);
+        connect(health_, &HealthPage::configWanted, this, [this] { showPage(Page::Metadata); });
+    } else if (page == Page::Compare && compare_ == nullptr) {
+        pages_->addWidget(compare_ = new ComparePage(document_));
+    } else if (page == Page::Metadata && metadata_ == nullptr) {
+        pages_->addWidget(metadata_ = new MetadataPage(document_));
+        connect(metadata_, &MetadataPage::placeChosen, this, &ModelPage::showPlace);
+    }
+}
+
 void ModelPage::showPage(Page page) {
+    makeLatePage(page);
     const QWidget* focused = focusWidget();
     page_ = page;
     pageButtons_[static_cast<size_t>(page)]->setChecked(true);
@@ -150,8 +158,8 @@ QWidget* ModelPage::pageWidget() const {
 }
 
 bool ModelPage::isSettled() const {
-    return document_.isSettled() && browser_->isSettled() && overview_->isSettled() && tensor_->isSettled() &&
-           health_->isSettled() && compare_->isSettled() && metadata_->isSettled();
+    const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
+    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_);
 }
 
 void ModelPage::showWeight(size_t weight) {

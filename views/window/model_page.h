@@ -55,6 +55,8 @@ private:
     QWidget* makeContent();
     QWidget* makePageBar();
     void connectPages();
+    /// These wait until they are asked for, so that a model opens sooner.
+    void makeLatePage(Page page);
     void focusPage();
     void showWeight(size_t weight);
     void showPlace(size_t countedWeight, const Shape& index);

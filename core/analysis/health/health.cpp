@@ -11,21 +11,22 @@ using namespace health;
 
 struct Check {
     std::string_view name;
+    std::string_view title;
     Findings (*ofWeight)(Job&, const Patient&);
     Findings (*ofModel)(Job&, const Ward&);
 };
 
 constexpr std::array checks{
-    Check{"pickle", nullptr, findCode},
-    Check{"file", nullptr, findFaultsOfFiles},
-    Check{"non-finite", findNonFinite, findBrokenOptimizer},
-    Check{"config", nullptr, findConfigMismatches},
-    Check{"untrained-adapter", nullptr, findUntrainedAdapter},
-    Check{"fp16-overflow", findHalfOverflow, nullptr},
-    Check{"all-zero", findAllZero, nullptr},
-    Check{"duplicate", nullptr, findDuplicates},
-    Check{"dead-channels", findDeadChannels, nullptr},
-    Check{"outlier-channels", findOutlierChannels, nullptr},
+    Check{"pickle", "Pickles that would run code", nullptr, findCode},
+    Check{"file", "Damaged or unreadable files", nullptr, findFaultsOfFiles},
+    Check{"non-finite", "NaN and Inf", findNonFinite, findBrokenOptimizer},
+    Check{"config", "Shapes against the config", nullptr, findConfigMismatches},
+    Check{"untrained-adapter", "An adapter that never trained", nullptr, findUntrainedAdapter},
+    Check{"fp16-overflow", "Values beyond fp16", findHalfOverflow, nullptr},
+    Check{"all-zero", "All-zero tensors", findAllZero, nullptr},
+    Check{"duplicate", "Tensors stored twice", nullptr, findDuplicates},
+    Check{"dead-channels", "Dead rows and channels", findDeadChannels, nullptr},
+    Check{"outlier-channels", "Outlier channels", findOutlierChannels, nullptr},
 };
 
 void append(Findings found, const Check& check, Findings& all) {
@@ -64,6 +65,20 @@ Findings checkWeight(Job& job, const Model& model, size_t index, std::optional<S
 
 std::string_view severityName(Severity severity) {
     return severity == Severity::Error ? "error" : severity == Severity::Warning ? "warning" : "info";
+}
+
+std::vector<CheckResult> resultsOf(const std::vector<Finding>& findings) {
+    std::vector<CheckResult> results;
+    for (const Check& check : checks) {
+        CheckResult& result = results.emplace_back(CheckResult{check.name, check.title});
+        for (const Finding& finding : findings) {
+            if (finding.check == check.name) {
+                ++result.findings;
+                result.gravest = std::min(result.gravest, finding.severity);
+            }
+        }
+    }
+    return results;
 }
 
 std::vector<Finding> checkHealth(Job& job, const Model& model) {

@@ -24,6 +24,16 @@ struct Finding {
 /// Reads every value. The findings come gravest first, then by check and in the model's order.
 std::vector<Finding> checkHealth(Job& job, const Model& model);
 
+struct CheckResult {
+    std::string_view name;
+    std::string_view title;
+    int64_t findings = 0;
+    Severity gravest = Severity::Info;
+};
+
+/// One for every check, whether or not it found something.
+std::vector<CheckResult> resultsOf(const std::vector<Finding>& findings);
+
 /// For a file or folder that does not open as a model: an error for each pickle in it that would run code.
 std::vector<Finding> findCodeAt(Job& job, const fs::path& path);
 
