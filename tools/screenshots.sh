@@ -13,7 +13,7 @@ install -D "$root/build/release/tests/tour" "$stage/bin/tour"
 "$root/build/release/bin/weightscope" quantize distilbert/distilgpt2 -o "$stage/distilgpt2-nf4" --type nf4 >/dev/null
 
 cd "$stage"
-QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" bin/tour <<EOF
+QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" bin/tour -nocrashhandler <<EOF
 size 1360 820
 open HuggingFaceTB/SmolLM2-135M-Instruct
 scanned
@@ -37,9 +37,7 @@ enter comparePath $stage/distilgpt2-nf4
 shot compare.png
 press Ctrl+E
 type exportPath $stage/export
-wait 500
-click startExport
-wait 4000
+wait 1000
 shot export.png
 click closeExport
 answer Discard
@@ -55,6 +53,7 @@ click pageHealth
 shot health.png
 click pageCompare
 click followRun
+click runLogScale
 shot run.png
 menu "Close model"
 

@@ -22,6 +22,7 @@ private Q_SLOTS:
                           {"module.same.weight", ones},
                           {"module.new.weight", ones}});
         open({{"little.weight", ones}, {"much.weight", ones}, {"same.weight", ones}});
+        type("tensorSearch", "much");
         press("Ctrl+D");
         type("comparePath", pathOf("tuned.safetensors") + "\r");
         QCOMPARE(column("changes", 1), (QStringList{"changed", "changed", "added"}));

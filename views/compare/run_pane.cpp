@@ -33,6 +33,7 @@ RunPane::RunPane()
         measure_->addItem(shown(measure.name));
     }
     auto* logScale = new QCheckBox("Log scale");
+    logScale->setObjectName("runLogScale");
     table_->setTextElideMode(Qt::ElideLeft);
     QFrame* left = makeFrame("panel");
     QVBoxLayout* column = makeColumn({summary_, problems_, search_, table_}, 6, {14, 10, 10, 0});

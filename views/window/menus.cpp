@@ -11,8 +11,9 @@
 #include "window/saver.h"
 
 #include <QActionGroup>
-#include <QCoreApplication>
+#include <QApplication>
 #include <QFileDialog>
+#include <QKeyEvent>
 #include <QStatusTipEvent>
 
 namespace ws {
@@ -23,6 +24,22 @@ Menus::Menus(MainWindow& window) : window_(window) {
     addFileMenu();
     addEditMenu();
     addViewMenu();
+    connect(qApp, &QApplication::focusChanged, this, [this](QWidget* /*old*/, QWidget* now) {
+        if (now != nullptr && now->inherits("QLineEdit")) {
+            now->installEventFilter(this);
+        }
+    });
+}
+
+bool Menus::eventFilter(QObject* watched, QEvent* event) {
+    // On X11 a text box would keep these two for its Emacs keys.
+    if (event->type() == QEvent::ShortcutOverride) {
+        const QKeyCombination keys = static_cast<QKeyEvent*>(event)->keyCombination();
+        if (keys == (Qt::CTRL | Qt::Key_D) || keys == (Qt::CTRL | Qt::Key_E)) {
+            return true;
+        }
+    }
+    return QMenuBar::eventFilter(watched, event);
 }
 
 void Menus::addForModel(QMenu& menu, const QString& text, const QKeySequence& keys,

@@ -18,6 +18,9 @@ public:
     /// Enables what suits the current tab, and lists the recent models.
     void refresh();
 
+protected:
+    bool eventFilter(QObject* watched, QEvent* event) override;
+
 private:
     void addFileMenu();
     void addEditMenu();
