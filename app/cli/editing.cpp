@@ -116,12 +116,13 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
         requireWritableFile(recipePath, replace);
     }
     const ExportPlan plan =
-        planExport(applyRecipe(*source, recipe, backendFor(recipe, device)), recipe.target, shardBytes);
+        planExport(applyRecipe(job, *source, recipe, backendFor(recipe, device)), recipe.target, shardBytes);
     if (!recipePath.empty() && !output.empty()) {
         requireApartFromExport(recipePath, output, plan);
     }
     warnOfAll(plan.edited.warnings);
     warnOfAll(plan.edited.losses);
+    warnOfAll(plan.edited.valueWarnings(job));
     for (const std::string& note : plan.edited.notes) {
         spdlog::info("{}", note);
     }

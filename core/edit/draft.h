@@ -5,14 +5,25 @@
 
 namespace ws {
 
+class PruningStack;
+
+/// Gives the warnings that depend on values, and so must wait for the preview or the export.
+using ValueCheck = std::function<std::vector<std::string>(Job&)>;
+
 /// A model while steps describe their edits to it. No values are read meanwhile.
+///
+/// A weight keeps its position: one that goes is marked as dropped, and new ones come last, with ids of their own.
 struct Draft {
+    Job& job; ///< For opening the other files that a step names
     Model model;
     BackendPtr backend;
     std::vector<std::string> warnings{};
     std::vector<std::string> notes{};
     /// The names of weights that were packed in the source and are decoded now.
     std::vector<std::string> decoded{};
+    std::vector<ValueCheck> checks{};
+    /// By the weight's id.
+    std::map<std::string, std::shared_ptr<PruningStack>> prunings{};
 
     /// Makes a packed or encoded weight a plain one of its runtime's type, or of `dtype`, laid out as the unpacked
     /// model has it.

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "edit/fields.h"
+#include "edit/pad_step.h"
 #include "edit/padded_tensor.h"
-#include "edit/steps.h"
 #include "edit/vocabulary.h"
 #include "tensor/cast.h"
 

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "edit/fields.h"
+#include "edit/prune_step.h"
 #include "edit/pruned_tensor.h"
-#include "edit/steps.h"
 
 namespace ws {
 namespace {

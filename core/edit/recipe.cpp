@@ -67,7 +67,38 @@ void decodeWhatCannotStay(Draft& draft, const Model& source) {
     }
 }
 
+/// Returns the weights that it touched.
+std::vector<size_t> describeStep(Draft& draft, const Step& step) {
+    const Model& model = draft.model;
+    if (!model.foreignQuantization.empty()) {
+        failAt(model.container.path,
+               "its weights are quantized as {}, which Weightscope does not decode; edit the unquantized model.",
+               model.foreignQuantization);
+    }
+    const auto stateOf = [](const Weight& weight) {
+        return std::tuple(weight.values->key(), weight.name, weight.isDropped);
+    };
+    std::vector<std::tuple<Key, std::string, bool>> before(model.weights.size());
+    std::ranges::transform(model.weights, before.begin(), stateOf);
+    std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
+    std::vector<size_t> touched;
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        if (index >= before.size() || before[index] != stateOf(model.weights[index])) {
+            touched.push_back(index);
+        }
+    }
+    return touched;
+}
+
 } // namespace
+
+std::vector<std::string> EditedModel::valueWarnings(Job& job) const {
+    std::vector<std::string> found;
+    for (const ValueCheck& check : checks) {
+        std::ranges::move(check(job), std::back_inserter(found));
+    }
+    return found;
+}
 
 Target resolved(Target target, const Model& source) {
     const bool isOwnFolder = source.hasConfig() || source.container.isFolder;
@@ -109,10 +140,10 @@ BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device) {
                                                                           : cpuBackend();
 }
 
-EditedModel applyRecipe(const Model& source, const Recipe& recipe, const BackendPtr& backend) {
+EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
     recipe.validate();
     requireWhole(source);
-    Draft draft{source, backend};
+    Draft draft{job, source, backend};
     std::vector<std::string> losses = layoutLosses(source);
     // Layout comes before blocking, so the steps see the weights as the target has them.
     if (source.translation && recipe.target == Target::Folder) {
@@ -124,17 +155,10 @@ EditedModel applyRecipe(const Model& source, const Recipe& recipe, const Backend
             draft.notes.push_back(fmt::format("'{}' is taken off the names, so that transformers finds them.", prefix));
         }
     }
-    for (const Step& step : recipe.steps) {
-        if (!step.enabled) {
-            continue;
-        }
-        if (!source.foreignQuantization.empty()) {
-            failAt(source.container.path,
-                   "its weights are quantized as {}, which Weightscope does not decode; edit the unquantized model.",
-                   source.foreignQuantization);
-        }
-        std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
-    }
+    std::vector<std::vector<size_t>> touched(recipe.steps.size());
+    std::ranges::transform(recipe.steps, touched.begin(), [&](const Step& step) {
+        return step.enabled ? describeStep(draft, step) : std::vector<size_t>();
+    });
     decodeWhatCannotStay(draft, source);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
@@ -147,8 +171,10 @@ EditedModel applyRecipe(const Model& source, const Recipe& recipe, const Backend
     }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
-    return {std::move(draft.model), recipe.quantizes() ? backend->device() : "cpu", std::move(draft.warnings),
-            std::move(draft.notes), std::move(losses)};
+    return {std::move(draft.model),    recipe.quantizes() ? backend->device() : "cpu",
+            std::move(draft.warnings), std::move(draft.notes),
+            std::move(losses),         std::move(draft.checks),
+            std::move(touched)};
 }
 
 } // namespace ws

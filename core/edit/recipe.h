@@ -22,6 +22,7 @@ struct Step {
 struct Recipe {
     std::vector<Step> steps;
     Target target = Target::Source;
+    bool keepsMasks = false; ///< A pruned weight is written as `_orig` and `_mask`, for further training
 
     bool quantizes() const;
     /// Checks each step's fields, and that quantization comes last.
@@ -38,6 +39,12 @@ struct EditedModel {
     std::vector<std::string> notes;
     /// What the source holds and the target cannot, whatever the steps.
     std::vector<std::string> losses{};
+    std::vector<ValueCheck> checks{};
+    /// For each step of the recipe, the weights that it changes, renames or drops.
+    std::vector<std::vector<size_t>> touched{};
+
+    /// Runs the checks.
+    std::vector<std::string> valueWarnings(Job& job) const;
 };
 
 /// What `Source` stands for with this model.
@@ -47,6 +54,6 @@ Target resolved(Target target, const Model& source);
 BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device);
 
 /// Gives the edited model's shapes, types and config at once. Its values are computed when read.
-EditedModel applyRecipe(const Model& source, const Recipe& recipe, const BackendPtr& backend);
+EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend);
 
 } // namespace ws

@@ -64,8 +64,10 @@ std::vector<TieGroup> selectWeights(const Model& model, const Selection& selecti
     }
     std::vector<TieGroup> selected;
     for (size_t group = 0; group < groups.size(); ++group) {
-        if (chosen[group]) {
-            selected.push_back(groups[group]);
+        TieGroup members = groups[group];
+        std::erase_if(members, [&](size_t index) { return model.weights[index].isDropped; });
+        if (chosen[group] && !members.empty()) {
+            selected.push_back(std::move(members));
         }
     }
     return selected;

@@ -11,6 +11,10 @@ Key changeKey(const Weight& weight) {
     return makeKey("change", weight.values->key(), weight.reference->key());
 }
 
+bool isEditedAt(const Model& source, const Model& edited, size_t index) {
+    return index >= source.weights.size() || isEdited(edited.weights[index], source.weights[index]);
+}
+
 std::optional<Change> changeWithoutScan(Job& job, const Weight& weight) {
     if (const auto cached = job.cache().find<Change>(changeKey(weight))) {
         return *cached;
@@ -26,7 +30,8 @@ Outcome previewExport(Job& job, const Model& source, const Model& edited, Covera
     for (size_t index = 0; index < changes.size(); ++index) {
         job.beginStage("Preparing", std::ssize(changes));
         job.advance(static_cast<int64_t>(index));
-        if (coverage == Coverage::AllWeights || isEdited(edited.weights[index], source.weights[index])) {
+        if (!edited.weights[index].isDropped &&
+            (coverage == Coverage::AllWeights || isEditedAt(source, edited, index))) {
             changes[index] = changeWithoutScan(job, edited.weights[index]);
             if (!changes[index]) {
                 toScan.push_back(index);
@@ -67,9 +72,10 @@ Outcome summarize(const Model& source, const Model& edited, const std::vector<st
     std::vector<std::string> overflowing;
     for (size_t index = 0; index < changes.size(); ++index) {
         const Weight& weight = edited.weights[index];
-        const Outcome::Entry entry{isEdited(weight, source.weights[index]), changes[index]};
+        const Outcome::Entry entry{!weight.isDropped && isEditedAt(source, edited, index), changes[index]};
         outcome.weights.push_back(entry);
-        if (weight.values->key() != weight.reference->key() && entry.change && weight.tiedTo.empty()) {
+        if (weight.values->key() != weight.reference->key() && entry.change && weight.tiedTo.empty() &&
+            !weight.isDropped) {
             outcome.alteredTotal += *entry.change;
             ++outcome.alteredCount;
             if (entry.change->overflowed > 0) {

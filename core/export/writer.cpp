@@ -16,10 +16,11 @@ namespace {
 
 Outcome writeWeights(Job& job, const Model& source, const ExportPlan& plan, const std::vector<OutputFile>& files) {
     const Model& model = plan.edited.model;
-    std::vector<size_t> all(model.weights.size());
-    std::iota(all.begin(), all.end(), 0);
-    const std::vector<Change> changes = computeWeights(
-        job, model, all, [&](size_t weight, size_t entry, int64_t offset, const void* data, int64_t bytes) {
+    std::vector<size_t> kept(model.weights.size());
+    std::iota(kept.begin(), kept.end(), 0);
+    std::erase_if(kept, [&](size_t index) { return model.weights[index].isDropped; });
+    const std::vector<Change> measured = computeWeights(
+        job, model, kept, [&](size_t weight, size_t entry, int64_t offset, const void* data, int64_t bytes) {
             if (const ExportPlan::Placement& place = plan.placements[weight]; !place.offsets.empty()) {
                 files[place.file].write(place.offsets[entry] + offset, data, bytes);
             }
@@ -31,7 +32,11 @@ Outcome writeWeights(Job& job, const Model& source, const ExportPlan& plan, cons
         files[file].sync();
         job.advance(1);
     }
-    return summarize(source, model, {changes.begin(), changes.end()});
+    std::vector<std::optional<Change>> changes(model.weights.size());
+    for (size_t slot = 0; slot < kept.size(); ++slot) {
+        changes[kept[slot]] = measured[slot];
+    }
+    return summarize(source, model, changes);
 }
 
 void writeSideFile(Job& job, const SideFile& side, const FolderOutput& folder, const std::string& name) {

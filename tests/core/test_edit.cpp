@@ -107,7 +107,8 @@ private Q_SLOTS:
         Bench bench;
         const ModelPtr model = openModel(bench.job, sampleModelFolder());
         const auto countPruned = [&](const Selection& selection) {
-            const Model edited = applyRecipe(*model, {{{PruneStep{.selection = selection}}}}, cpuBackend()).model;
+            const Model edited =
+                applyRecipe(bench.job, *model, {{{PruneStep{.selection = selection}}}}, cpuBackend()).model;
             return std::ranges::count_if(edited.weights,
                                          [](const Weight& weight) { return weight.values != weight.reference; });
         };

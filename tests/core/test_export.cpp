@@ -25,7 +25,8 @@ ModelPtr openGpt2(Bench& bench, DType dtype) {
 
 ExportPlan planOf(const Model& source, const Recipe& recipe, Target target = Target::Folder,
                   const BackendPtr& backend = cpuBackend()) {
-    return planExport(applyRecipe(source, recipe, backend), target);
+    Bench bench;
+    return planExport(applyRecipe(bench.job, source, recipe, backend), target);
 }
 
 const Step pruneGlobally{PruneStep{{0.4}, true}};

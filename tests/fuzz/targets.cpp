@@ -84,7 +84,7 @@ void exercise(Job& job, const Model& model) {
     }
     for (const Recipe& recipe : {Recipe{{}, Target::Safetensors}, Recipe{{{CastStep{DType::F16}}}, Target::Folder}}) {
         succeeds([&] {
-            const ExportPlan plan = planExport(applyRecipe(model, recipe, cpuBackend()), recipe.target);
+            const ExportPlan plan = planExport(applyRecipe(job, model, recipe, cpuBackend()), recipe.target);
             if (model.translation) {
                 readSome(job, plan.edited.model);
             }

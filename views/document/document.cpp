@@ -201,9 +201,9 @@ void Document::replan(const Recipe& recipe) {
     measurer_.abandon();
     // Every back end gives the same bytes, so the preview needs no GPU.
     planner_.run(
-        [recipe = Recipe{recipe.steps, target()}, model = opened()->model, listed = listed()->model](Job&) {
+        [recipe = Recipe{recipe.steps, target()}, model = opened()->model, listed = listed()->model](Job& job) {
             const auto plan = std::make_shared<const ExportPlan>(
-                planExport(applyRecipe(*model, recipe, cpuBackend()), recipe.target));
+                planExport(applyRecipe(job, *model, recipe, cpuBackend()), recipe.target));
             return std::pair(plan, withEdits(*listed, *model, plan->edited.model));
         },
         [this](const auto& planned) { setPlan(planned.first, planned.second, {}); }, Worker::Running::Finish);

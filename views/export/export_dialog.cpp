@@ -37,15 +37,15 @@ QString absolutePath(const QString& typed) {
     return QDir::cleanPath(QDir().absoluteFilePath(typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed));
 }
 
-ExportPlan planFor(const Model& source, Recipe recipe, Target target, const BackendPtr& backend) {
+ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend) {
     recipe.target = target;
-    return planExport(applyRecipe(source, recipe, backend), target);
+    return planExport(applyRecipe(job, source, recipe, backend), target);
 }
 
 Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
                     const fs::path& output, bool replace) {
     const BackendPtr backend = backendFor(recipe, DeviceRequest::parse(device));
-    const ExportPlan plan = planFor(source, recipe, targetOf(output), backend);
+    const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend);
     Written written{{}, writeExport(job, source, plan, output, replace).warnings};
     written.summary =
         fmt::format("Wrote {} to {}, computed on {}.", formatBytes(plan.bytes()), output.string(), plan.edited.device);
@@ -120,8 +120,8 @@ void ExportDialog::plan() {
     }
     planner_.run(
         [source = source_, recipe = recipe_,
-         target = format_->currentIndex() == 0 ? Target::Folder : Target::Safetensors](Job&) {
-            return std::make_shared<const ExportPlan>(planFor(*source, recipe, target, cpuBackend()));
+         target = format_->currentIndex() == 0 ? Target::Folder : Target::Safetensors](Job& job) {
+            return std::make_shared<const ExportPlan>(planFor(job, *source, recipe, target, cpuBackend()));
         },
         [this](const auto& planned) {
             const EditedModel& edited = planned->edited;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "edit/draft.h"
+#include "edit/selection.h"
+
+namespace ws {
+
+class Fields;
+
+/// Lengthens a dimension of some tensors, or the vocabulary. It never truncates.
+struct PadStep {
+    static constexpr std::string_view kind = "pad";
+    enum class Goal : uint8_t { Length, Multiple, Longest };
+
+    std::optional<int64_t> dimension{}; ///< Empty for the vocabulary. Negative ones count from the last.
+    Goal goal = Goal::Multiple;
+    int64_t size = 64;
+    double value = 0;
+    bool meanRows = false; ///< New tokens get the mean of the old rows, and not `value`
+    bool first = false;    ///< The padding comes before the data
+    Selection selection{};
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const PadStep&) const = default;
+};
+
+} // namespace ws
