@@ -1,6 +1,7 @@
 #include "analysis/depth_profile.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace ws {
 namespace {
@@ -12,23 +13,40 @@ KindGroup groupOf(Role role) {
                                                              : KindGroup::Others;
 }
 
+/// An average would hide the one expert with an outlier or a NaN.
+double combined(Measure measure, const std::vector<double>& values) {
+    const double sum = std::accumulate(values.begin(), values.end(), 0.0);
+    switch (measure) {
+    case Measure::Min:
+        return std::ranges::min(values);
+    case Measure::Max:
+    case Measure::Largest:
+        return std::ranges::max(values);
+    case Measure::NonFinite:
+        return sum;
+    default:
+        return sum / static_cast<double>(values.size());
+    }
+}
+
 DepthLine lineOf(const WeightKind& kind, const Survey& survey, Measure measure) {
     DepthLine line{kind.label};
     for (auto member = kind.members.begin(); member != kind.members.end();) {
         const int64_t depth = member->depth;
-        size_t highest = member->weight;
-        double sum = 0;
-        double known = 0;
+        std::vector<double> values;
+        std::vector<size_t> weights;
+        const size_t first = member->weight;
         for (; member != kind.members.end() && member->depth == depth; ++member) {
             if (const std::optional<double> value = survey.valueOf(measure, member->weight)) {
-                highest = value > survey.valueOf(measure, highest) ? member->weight : highest;
-                sum += *value;
-                ++known;
+                values.push_back(*value);
+                weights.push_back(member->weight);
             }
         }
+        const auto extreme =
+            measure == Measure::Min ? std::ranges::min_element(values) : std::ranges::max_element(values);
         line.depths.push_back(static_cast<double>(depth));
-        line.values.push_back(known > 0 ? sum / known : NAN);
-        line.weights.push_back(highest);
+        line.values.push_back(values.empty() ? NAN : combined(measure, values));
+        line.weights.push_back(values.empty() ? first : weights[static_cast<size_t>(extreme - values.begin())]);
     }
     return line;
 }

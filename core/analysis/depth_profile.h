@@ -11,8 +11,8 @@ enum class KindGroup : uint8_t { Weights, Norms, Biases, Others };
 struct DepthLine {
     std::string label;
     std::vector<double> depths{};
-    std::vector<double> values{};  ///< The mean over a layer's experts. NaN where none is known.
-    std::vector<size_t> weights{}; ///< The one with the highest value at each depth
+    std::vector<double> values{};  ///< Over all of a layer's experts. NaN where none is known.
+    std::vector<size_t> weights{}; ///< The one with the extreme value at each depth
 };
 
 /// A line for each kind in the group, up to the 20 that most layers have.

@@ -65,6 +65,15 @@ std::string elementText(DType dtype, const std::byte* bytes) {
 
 } // namespace
 
+bool Unpadded::contains(const Shape& index) const {
+    for (size_t dimension = 0; dimension < index.size(); ++dimension) {
+        if (index[dimension] < first[dimension] || index[dimension] >= first[dimension] + size[dimension]) {
+            return false;
+        }
+    }
+    return true;
+}
+
 Sheet Sheet::flattened(const Shape& shape) {
     size_t split = 0;
     while (shape.size() - split > 2 && shape[split] == 1) {

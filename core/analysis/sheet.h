@@ -19,6 +19,14 @@ struct Spot {
     bool operator==(const Spot&) const = default;
 };
 
+/// Where a padded tensor holds what it had before.
+struct Unpadded {
+    Shape first;
+    Shape size;
+
+    bool contains(const Shape& index) const;
+};
+
 /// A way to lay a tensor out as a matrix. Some dimensions run down, some run across, and the rest are held fixed.
 struct Sheet {
     Shape shape;

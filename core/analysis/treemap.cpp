@@ -95,6 +95,33 @@ std::vector<int64_t> nodeSizes(const ModuleTree& tree, const Model& model, bool 
     return sizes;
 }
 
+std::vector<std::optional<double>> nodeValues(const ModuleTree& tree,
+                                              const std::vector<std::optional<double>>& byWeight, Rollup rollup) {
+    std::vector<std::optional<double>> values(tree.nodes.size());
+    std::vector<double> masses(tree.nodes.size());
+    for (size_t node = tree.nodes.size(); node-- > 1;) {
+        if (const std::optional<size_t> index = tree.nodes[node].weight) {
+            values[node] = byWeight[*index];
+            masses[node] = static_cast<double>(tree.nodes[node].parameters);
+        }
+        const std::optional<double> value = values[node];
+        const size_t parent = tree.nodes[node].parent;
+        if (!value || masses[node] == 0) {
+            continue;
+        }
+        const double known = values[parent].value_or(*value);
+        if (rollup == Rollup::OfLargest) {
+            values[parent] = masses[node] > masses[parent] ? *value : known;
+            masses[parent] = std::max(masses[parent], masses[node]);
+        } else {
+            masses[parent] += masses[node];
+            values[parent] = rollup == Rollup::Highest ? std::max(known, *value)
+                                                       : std::lerp(known, *value, masses[node] / masses[parent]);
+        }
+    }
+    return values;
+}
+
 std::vector<TreemapTile> layOutTreemap(const ModuleTree& tree, const std::vector<int64_t>& sizes, size_t root,
                                        Box box) {
     Tiler tiler(tree, sizes);

@@ -27,6 +27,13 @@ inline constexpr double treemapTitleHeight = 16;
 /// For each node, the parameters or the stored bytes at and below it.
 std::vector<int64_t> nodeSizes(const ModuleTree& tree, const Model& model, bool inBytes);
 
+/// How a module gets a value from its children.
+enum class Rollup : uint8_t { OfLargest, Highest, Mean };
+
+/// For each node, from the values of the weights. A module counts only the parameters that have a value.
+std::vector<std::optional<double>> nodeValues(const ModuleTree& tree,
+                                              const std::vector<std::optional<double>>& byWeight, Rollup rollup);
+
 /// Tiles `box` with what is below `root`, in the tree's order and as near square as that allows. Units are pixels.
 std::vector<TreemapTile> layOutTreemap(const ModuleTree& tree, const std::vector<int64_t>& sizes, size_t root, Box box);
 

@@ -44,6 +44,18 @@ int64_t Amount::of(int64_t entries) const {
     return fraction != nullptr ? std::llrint(*fraction * static_cast<double>(entries)) : std::get<int64_t>(value);
 }
 
+int64_t Amount::within(int64_t entries, std::string_view owner, std::string_view things) const {
+    if (of(entries) > entries) {
+        fail("{} cannot lose {} {}, since only {} are left; use a smaller amount.", owner, formatCount(of(entries)),
+             things, formatCount(entries));
+    }
+    return of(entries);
+}
+
+Key Amount::key() const {
+    return std::visit([&](auto number) { return makeKey("amount", value.index(), number); }, value);
+}
+
 std::string Amount::text() const {
     const double* fraction = std::get_if<double>(&value);
     return fraction != nullptr ? fmt::format("{:.6g}%", *fraction * 100) : formatCount(std::get<int64_t>(value));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/key.h"
+
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -16,7 +18,10 @@ struct Amount {
     void validate() const;
     /// A fraction rounds as Python's `round` does, half to even.
     int64_t of(int64_t entries) const;
+    /// The same, but fails if there are not that many. `owner` and `things` are for the message.
+    int64_t within(int64_t entries, std::string_view owner, std::string_view things) const;
     std::string text() const;
+    Key key() const;
 
     bool operator==(const Amount&) const = default;
 };

@@ -8,16 +8,43 @@ namespace ws {
 
 class Fields;
 
-/// Sets the entries of smallest magnitude to zero, as torch.nn.utils.prune's L1Unstructured does.
+/// N:M sparsity keeps N of every M neighbours.
+struct Pattern {
+    int64_t kept = 2;
+    int64_t group = 4;
+
+    /// "2:4"
+    static Pattern parse(std::string_view text);
+    std::string text() const;
+    bool operator==(const Pattern&) const = default;
+};
+
+/// Masks entries or whole channels, as torch.nn.utils.prune does.
 struct PruneStep {
     static constexpr std::string_view kind = "prune";
+    enum class Method : uint8_t { Magnitude, Random, Norm, RandomChannels, Pattern };
 
     Amount amount{};
-    bool global = false; ///< One threshold for all the tensors, not the same amount from each
+    bool global = false; ///< The amount is of all the tensors together, not of each
     Selection selection{};
+    Method method = Method::Magnitude;
+    /// Empty takes the outputs for channels, and the inputs for a pattern. Negative ones count from the last.
+    std::optional<int64_t> dimension{};
+    double norm = 2;
+    int64_t seed = 0;
+    Pattern pattern{};
+    bool masksOffsets = false; ///< A pruned output channel loses its bias and its batch norm too
+
+    /// "l1", "random", "random-channels", "ln" or "nm". With a dimension, "random" takes channels.
+    static Method parseMethod(std::string_view name, bool hasDimension);
+    bool takesChannels() const { return method == Method::Norm || method == Method::RandomChannels; }
+    bool isRandom() const { return method == Method::Random || method == Method::RandomChannels; }
+    bool isUnstructured() const { return method == Method::Magnitude || method == Method::Random; }
+    /// Changes the method, and resets the fields that the new one does not take.
+    void setMethod(Method another);
 
     std::string summary() const;
-    void validate() const { amount.validate(); }
+    void validate() const;
     void write(nlohmann::ordered_json& object) const;
     void read(Fields& fields);
     void describe(Draft& draft) const;

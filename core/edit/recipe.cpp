@@ -1,6 +1,7 @@
 #include "edit/recipe.h"
 
 #include "base/text.h"
+#include "edit/pruning/kept_masks.h"
 #include "model/bnb4_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
@@ -30,7 +31,7 @@ void requireWhole(const Model& source) {
     }
 }
 
-std::vector<std::string> layoutLosses(const Model& source) {
+std::vector<std::string> layoutLosses(const Model& source, bool keepsMasks) {
     std::vector<std::string> losses;
     for (const auto& [kind, loss] :
          {std::pair{Encoding::Kind::Sparse, "safetensors has no sparse layouts, so these are written dense"},
@@ -41,7 +42,7 @@ std::vector<std::string> layoutLosses(const Model& source) {
                 names.push_back(weight.name);
             }
         }
-        if (!names.empty()) {
+        if (!names.empty() && !(keepsMasks && kind == Encoding::Kind::Masked)) {
             losses.push_back(fmt::format("{}: {}.", loss, listSome(names)));
         }
     }
@@ -67,24 +68,40 @@ void decodeWhatCannotStay(Draft& draft, const Model& source) {
     }
 }
 
+void trackPadding(const PadStep* pad, const Shape& before, const Shape& after, size_t index,
+                  std::map<size_t, Unpadded>& unpadded) {
+    if (pad == nullptr || before.size() != after.size()) {
+        unpadded.erase(index);
+        return;
+    }
+    Unpadded& box = unpadded.try_emplace(index, Unpadded{Shape(before.size()), before}).first->second;
+    for (size_t dimension = 0; pad->first && dimension < before.size(); ++dimension) {
+        box.first[dimension] += after[dimension] - before[dimension];
+    }
+}
+
 /// Returns the weights that it touched.
-std::vector<size_t> describeStep(Draft& draft, const Step& step) {
+std::vector<size_t> describeStep(Draft& draft, const Step& step, std::map<size_t, Unpadded>& unpadded) {
     const Model& model = draft.model;
     if (!model.foreignQuantization.empty()) {
         failAt(model.container.path,
                "its weights are quantized as {}, which Weightscope does not decode; edit the unquantized model.",
                model.foreignQuantization);
     }
-    const auto stateOf = [](const Weight& weight) {
-        return std::tuple(weight.values->key(), weight.name, weight.isDropped);
-    };
-    std::vector<std::tuple<Key, std::string, bool>> before(model.weights.size());
-    std::ranges::transform(model.weights, before.begin(), stateOf);
+    const std::vector<Weight> before = model.weights;
     std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
+    const auto stateOf = [](const Weight& weight) {
+        return std::tie(weight.values->key(), weight.name, weight.isDropped);
+    };
     std::vector<size_t> touched;
     for (size_t index = 0; index < model.weights.size(); ++index) {
-        if (index >= before.size() || before[index] != stateOf(model.weights[index])) {
+        const Weight& weight = model.weights[index];
+        if (index >= before.size() || stateOf(before[index]) != stateOf(weight)) {
             touched.push_back(index);
+        }
+        if (index < before.size() && before[index].values->shape() != weight.values->shape()) {
+            trackPadding(std::get_if<PadStep>(&step.edit), before[index].values->shape(), weight.values->shape(), index,
+                         unpadded);
         }
     }
     return touched;
@@ -127,6 +144,9 @@ void Recipe::validate() const {
         }
         quantized = isQuantization(step);
     }
+    if (quantized && keepsMasks) {
+        fail<UsageError>("A quantized weight cannot keep its mask; export the masks or quantize, but not both.");
+    }
 }
 
 size_t Recipe::positionFor(const Edit& edit) const {
@@ -144,7 +164,7 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     recipe.validate();
     requireWhole(source);
     Draft draft{job, source, backend};
-    std::vector<std::string> losses = layoutLosses(source);
+    std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
     // Layout comes before blocking, so the steps see the weights as the target has them.
     if (source.translation && recipe.target == Target::Folder) {
         translate(draft.model);
@@ -156,8 +176,9 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
         }
     }
     std::vector<std::vector<size_t>> touched(recipe.steps.size());
+    std::map<size_t, Unpadded> unpadded;
     std::ranges::transform(recipe.steps, touched.begin(), [&](const Step& step) {
-        return step.enabled ? describeStep(draft, step) : std::vector<size_t>();
+        return step.enabled ? describeStep(draft, step, unpadded) : std::vector<size_t>();
     });
     decodeWhatCannotStay(draft, source);
     removeRepeats(draft.decoded);
@@ -169,12 +190,15 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     if (!draft.decoded.empty() || recipe.quantizes()) {
         updateQuantizationConfig(draft.model);
     }
+    if (recipe.keepsMasks) {
+        keepMasks(draft, source);
+    }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
     return {std::move(draft.model),    recipe.quantizes() ? backend->device() : "cpu",
             std::move(draft.warnings), std::move(draft.notes),
             std::move(losses),         std::move(draft.checks),
-            std::move(touched)};
+            std::move(touched),        std::move(unpadded)};
 }
 
 } // namespace ws

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/sheet.h"
 #include "compute/loader.h"
 #include "edit/steps.h"
 
@@ -42,6 +43,7 @@ struct EditedModel {
     std::vector<ValueCheck> checks{};
     /// For each step of the recipe, the weights that it changes, renames or drops.
     std::vector<std::vector<size_t>> touched{};
+    std::map<size_t, Unpadded> unpadded{}; ///< By weight
 
     /// Runs the checks.
     std::vector<std::string> valueWarnings(Job& job) const;

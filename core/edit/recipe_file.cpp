@@ -54,6 +54,7 @@ Recipe readRecipe(const Json& document) {
         fail("the target '{}' is not known; use source, folder or safetensors.", target);
     }
     recipe.target = static_cast<Target>(known - targetNames.begin());
+    recipe.keepsMasks = fields.flag("keep_masks").value_or(false);
     fields.requireAllRead();
     for (const Json& step : *steps) {
         recipe.steps.push_back(readStep(step, recipe.steps.size() + 1));
@@ -79,10 +80,14 @@ std::string recipeText(const Recipe& recipe) {
         }
         steps.push_back(std::move(object));
     }
-    return jsonText({{"format", formatName},
-                     {"version", formatVersion},
-                     {"target", targetNames[static_cast<size_t>(recipe.target)]},
-                     {"steps", steps}});
+    Json document{{"format", formatName},
+                  {"version", formatVersion},
+                  {"target", targetNames[static_cast<size_t>(recipe.target)]}};
+    if (recipe.keepsMasks) {
+        document["keep_masks"] = true;
+    }
+    document["steps"] = std::move(steps);
+    return jsonText(document);
 }
 
 Recipe parseRecipe(std::string_view text, const fs::path& path) {

@@ -24,6 +24,14 @@ std::vector<TieGroup> tieGroups(const Model& model) {
 
 } // namespace
 
+std::string globFor(std::string_view name) {
+    std::string glob;
+    for (const char character : name) {
+        glob.append(contains("*?[\\", {&character, 1}) ? "\\" : "").push_back(character);
+    }
+    return glob;
+}
+
 std::vector<TieGroup> selectWeights(const Model& model, const Selection& selection, const WeightTest& byDefault,
                                     const WeightTest& onRequest, std::vector<std::string>& warnings) {
     const std::vector<TieGroup> groups = tieGroups(model);

@@ -12,6 +12,9 @@ struct Selection {
     bool operator==(const Selection&) const = default;
 };
 
+/// Matches just this tensor or module.
+std::string globFor(std::string_view name);
+
 using WeightTest = std::function<bool(const Weight&)>;
 
 /// Weights that are tied to each other, as indices into the model, the owner first.

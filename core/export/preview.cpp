@@ -1,7 +1,7 @@
 #include "export/preview.h"
 
 #include "base/text.h"
-#include "edit/pruned_tensor.h"
+#include "edit/pruning/pruner.h"
 #include "export/pass.h"
 
 namespace ws {
@@ -19,7 +19,9 @@ std::optional<Change> changeWithoutScan(Job& job, const Weight& weight) {
     if (const auto cached = job.cache().find<Change>(changeKey(weight))) {
         return *cached;
     }
-    return changeFromDistribution(job, *weight.values, *weight.reference);
+    const auto* pruned = dynamic_cast<const PrunedTensor*>(weight.values.get());
+    const bool isOneStep = pruned != nullptr && pruned->source().key() == weight.reference->key();
+    return isOneStep ? pruned->pruner().knownChange(job, pruned->source()) : std::nullopt;
 }
 
 } // namespace

@@ -17,6 +17,7 @@ struct Outcome {
     Change alteredTotal;
     int64_t alteredCount = 0;
     std::vector<std::string> warnings;
+    bool isEstimate = false;
 };
 
 enum class Coverage : uint8_t { EditedWeights, AllWeights };

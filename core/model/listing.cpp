@@ -1,6 +1,7 @@
 #include "model/listing.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 namespace ws {
 
@@ -26,8 +27,11 @@ ModelPtr asStored(const Model& model) {
 
 ModelPtr withEdits(const Model& listing, const Model& source, const Model& edited) {
     std::unordered_map<std::string_view, const Weight*> changed;
+    std::unordered_set<std::string_view> dropped;
     for (size_t index = 0; index < source.weights.size(); ++index) {
-        if (isEdited(edited.weights[index], source.weights[index])) {
+        if (edited.weights[index].isDropped) {
+            dropped.insert(source.weights[index].id);
+        } else if (isEdited(edited.weights[index], source.weights[index])) {
             changed.emplace(source.weights[index].id, &edited.weights[index]);
         }
     }
@@ -38,6 +42,7 @@ ModelPtr withEdits(const Model& listing, const Model& source, const Model& edite
             weight = *found->second;
             weight.name = std::move(name);
         }
+        weight.isDropped = dropped.contains(weight.id);
     }
     return std::make_shared<const Model>(std::move(shown));
 }

@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from measure import verdict
@@ -50,9 +50,21 @@ def make_seven_billion(folder: Path) -> None:
 
 
 class Probe:
+    """Runs window_probe on a display of its own."""
+
     def __init__(self, program: Path, settings: Path) -> None:
         self.path = program.parent.parent / "tests" / "window_probe"
-        self.environment = os.environ | {"XDG_CONFIG_HOME": str(settings), "QT_QPA_PLATFORM": "xcb"}
+        command = ["Xvfb", "-displayfd", "1", "-noreset", "-screen", "0", "1600x1000x24"]
+        self.server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        display = f":{int(self.server.stdout.readline())}" if self.server.stdout else ""
+        self.environment = os.environ | {"XDG_CONFIG_HOME": str(settings), "QT_QPA_PLATFORM": "xcb", "DISPLAY": display}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.server.terminate()
+        self.server.communicate()
 
     def run(self, *words: str | Path) -> dict[str, Any]:
         done = subprocess.run([self.path, *words], env=self.environment, check=True, capture_output=True, timeout=300)
@@ -102,14 +114,10 @@ def main() -> int:
     parser.add_argument("program", type=Path)
     parser.add_argument("--models", type=Path, required=True, help="a folder on a file system with sparse files")
     parser.add_argument("--runs", type=int, default=7)
-    parser.add_argument("--on-this-display", action="store_true", help="do not start Xvfb")
     args = parser.parse_args()
-    if not args.on_this_display:
-        xvfb = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1000x24"]
-        return subprocess.run([*xvfb, sys.executable, *sys.argv, "--on-this-display"], check=False).returncode
     args.models.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=args.models) as name:
-        return verdict(measure(Probe(args.program, Path(name)), Path(name), args.runs))
+    with tempfile.TemporaryDirectory(dir=args.models) as name, Probe(args.program, Path(name)) as probe:
+        return verdict(measure(probe, Path(name), args.runs))
 
 
 if __name__ == "__main__":

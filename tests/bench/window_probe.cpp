@@ -1,6 +1,6 @@
 // The real window with a stopwatch, for window.py. It prints milliseconds as JSON.
 //
-// usage: window_probe bare | launch MODEL | picture MODEL TENSOR | stalls MODEL
+// usage: window_probe bare | launch MODEL | picture MODEL TENSOR | stalls MODEL | slider MODEL
 // "bare" and "launch" give the monotonic clock, for the caller to subtract its own reading from.
 
 #include "base/json.h"
@@ -16,6 +16,7 @@
 #include <QHeaderView>
 #include <QLineEdit>
 #include <QScrollBar>
+#include <QSlider>
 #include <QTreeView>
 #include <QWheelEvent>
 
@@ -147,6 +148,39 @@ Json timeStalls(ModelPage& model) {
     return {{"stalls", stalls}, {"scanned", scan->ended()}};
 }
 
+/// From each move until the frame that has both the model's figures and the heatmap for it.
+Json timeSlider(ModelPage& model) {
+    Document& document = model.document();
+    const auto* view = model.findChild<TensorView*>();
+    const auto* heatmap = model.findChild<HeatmapPlot*>();
+    model.showPage(Page::Tensor);
+    model.setRecipeShown(true);
+    waitUntil([&] { return model.isSettled() && document.listed()->scan->isDone(); });
+    document.setRecipe({{{PruneStep{{0.2}, true}}}}, "Prune");
+    waitUntil([&] { return model.isSettled(); });
+    auto* slider = model.findChild<QSlider*>("pruneSlider");
+    std::vector<double> moves;
+    for (int percent = 21; percent <= 80; ++percent) {
+        const auto outcome = document.outcome();
+        const auto map = heatmap->heatmapPicture().map;
+        bool hasFigures = false;
+        bool hasPicture = false;
+        const double start = now();
+        slider->setValue(percent);
+        const double painted = waitForPaint([&](const QWidget& widget) {
+            hasFigures = hasFigures ||
+                         (widget.objectName() == "resultZeros" && document.outcome() && document.outcome() != outcome);
+            hasPicture = hasPicture || (widget.parent() == heatmap && heatmap->heatmapPicture().map != map);
+            return hasFigures && hasPicture;
+        });
+        moves.push_back(painted - start);
+        waitFor(15);
+    }
+    const double rested = now();
+    waitUntil([&] { return model.isSettled() && view->content(); });
+    return {{"moves", moves}, {"exact", now() - rested}};
+}
+
 Json probe(const QStringList& words) {
     if (words.value(1) == "bare") {
         QTreeView bare;
@@ -164,6 +198,9 @@ Json probe(const QStringList& words) {
     }
     ModelPage& model = *window.currentModel();
     waitUntil([&] { return model.isSettled(); });
+    if (words.value(1) == "slider") {
+        return timeSlider(model);
+    }
     return words.value(1) == "picture" ? timePicture(model, words.value(3).toStdString()) : timeStalls(model);
 }
 

@@ -2,7 +2,8 @@
 
 #include "base/system.h"
 #include "edit/padded_tensor.h"
-#include "edit/pruned_tensor.h"
+#include "edit/pruning/estimate.h"
+#include "edit/pruning/stack.h"
 #include "edit/recipe_file.h"
 
 #include <numeric>
@@ -11,6 +12,10 @@ using namespace ws;
 using namespace ws::test;
 
 namespace {
+
+TensorPtr prunedTensor(const TensorPtr& tensor, const std::shared_ptr<const PruningPool>& pool, size_t member) {
+    return std::make_shared<PrunedTensor>(tensor, magnitudePruner(pool, member));
+}
 
 TensorPtr pruned(const TensorPtr& tensor, Amount amount) {
     return prunedTensor(tensor, std::make_shared<PruningPool>(std::vector{tensor}, amount, "'w'"), 0);
@@ -57,6 +62,52 @@ private Q_SLOTS:
                                   std::back_inserter(actual));
             }
             QVERIFY2(actual == expected, qPrintable(QString::number(count)));
+        }
+    }
+
+    void anEmptyStackTakesTheNameOfItsFirstMethod() {
+        Bench bench;
+        const TensorPtr tensor = tensorOf({4}, {4, 1, 3, 2});
+        PruningStack stack;
+        QCOMPARE(stack.size(), 0U);
+        const TensorPtr once = stack.add({"fc.weight", patternPruner(tensor, 0, 3, 4)}, tensor);
+        QCOMPARE(stack.tensorName(), "fc.weight");
+        const PrunerPtr next = patternPruner(once, 0, 1, 4);
+        VERIFY_FAILS(stack.add({"fc.bias", next}, once), "'fc.bias' cannot join those that prune 'fc.weight'");
+        QCOMPARE(floatsOf(bench.job, *stack.add({"fc.weight", next}, once)), (std::vector<float>{4, 0, 0, 0}));
+        QCOMPARE(stack.size(), 2U);
+    }
+
+    void aSeedGivesTheSameMaskInEveryRelease() {
+        Bench bench;
+        const TensorPtr tensor = normalTensor({12}, 1);
+        const auto pool = std::make_shared<PruningPool>(std::vector{tensor}, Amount{0.5}, "'w'");
+        QCOMPARE(maskOf(bench.job, PrunedTensor(tensor, randomPruner(pool, 0, saltOf(7, "w")))),
+                 (std::vector<uint8_t>{0, 1, 1, 0, 1, 1, 0, 1, 1, 0, 0, 0}));
+    }
+
+    void estimatesAreNearWhatEachMethodDoes() {
+        Bench bench;
+        for (const DType dtype : {DType::BF16, DType::F32}) {
+            const TensorPtr tensor = normalTensor({300, 400}, 1, dtype);
+            const auto pool = std::make_shared<PruningPool>(std::vector{tensor}, Amount{0.3}, "'w'");
+            for (const PrunerPtr& pruner :
+                 {magnitudePruner(pool, 0), randomPruner(pool, 0, 1), patternPruner(tensor, 1, 2, 4),
+                  channelPruner({tensor, 0, {0.3}, 2, {}, "w"}, false)}) {
+                const TensorPtr once = std::make_shared<PrunedTensor>(tensor, pruner);
+                for (const TensorPtr& edited : {once, pruned(once, {0.4})}) {
+                    const std::string before = readAll(bench.job, *tensor);
+                    const std::string after = readAll(bench.job, *edited);
+                    const Values old{dtype, reinterpret_cast<const std::byte*>(before.data())};
+                    const Change exact = measureChange(&old, {dtype, reinterpret_cast<const std::byte*>(after.data())},
+                                                       tensor->elements());
+                    const Change estimate = estimateChange(bench.job, *edited, *tensor);
+                    QVERIFY(std::abs(estimate.zeros - exact.zeros) < 100);
+                    QVERIFY(std::abs(estimate.rmse() / exact.rmse() - 1) < 0.01);
+                    QVERIFY(std::abs(estimatePortrait(bench.job, *edited, *tensor).statistics.zeros - exact.zeros) <
+                            600);
+                }
+            }
         }
     }
 

@@ -3,10 +3,10 @@
 #include "support/fixtures.h"
 
 #include "analysis/arrangement.h"
+#include "analysis/depth_profile.h"
 #include "analysis/heatmap.h"
 #include "analysis/treemap.h"
 #include "base/job_lane.h"
-#include "model/depth.h"
 
 #include <future>
 #include <numeric>
@@ -108,6 +108,25 @@ private Q_SLOTS:
                                                return other.box.contains(box.x + box.width / 2, box.y + box.height / 2);
                                            }),
                      1);
+        }
+    }
+
+    void oneExpertsOutlierShowsByDepthAndInItsModule() {
+        Bench bench;
+        writeSafetensors(bench.job, bench.path("m.safetensors"),
+                         {{"h.0.experts.0.up.weight", tensorOf({3, 1}, {1, 1, 1})},
+                          {"h.0.experts.1.up.weight", tensorOf({1, 1}, {-9})}});
+        const ModelPtr model = openModel(bench.job, bench.path("m.safetensors"));
+        const auto scan = std::make_shared<ModelScan>(model);
+        scan->run(bench.job);
+        for (const auto& [measure, expected] :
+             {std::pair{Measure::Largest, 9.0}, {Measure::Min, -9.0}, {Measure::Mean, -4.0}}) {
+            QCOMPARE(depthLines(kindsByDepth(*model), KindGroup::Weights, {model, scan}, measure)[0].values[0],
+                     expected);
+        }
+        for (const auto& [rollup, expected] :
+             {std::pair{Rollup::OfLargest, 1.0}, {Rollup::Highest, 9.0}, {Rollup::Mean, 3.0}}) {
+            QCOMPARE(nodeValues(buildModuleTree(*model), {1, 9}, rollup)[0].value_or(0), expected);
         }
     }
 

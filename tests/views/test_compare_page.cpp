@@ -44,6 +44,9 @@ private Q_SLOTS:
         QCOMPARE(text("compareDirection"), "tuned.safetensors  →  m.safetensors");
         QCOMPARE(shownAt(0, 1), -3.0F);
         QCOMPARE(column("changes", 1).back(), "removed");
+        press("F5");
+        QVERIFY(find("changes")->isVisible());
+        QCOMPARE(shownAt(0, 1), -3.0F);
     }
 
     void aBadPathIsAnErrorInPlaceAndADropCompares() {

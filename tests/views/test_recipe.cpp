@@ -4,11 +4,11 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "export/export_dialog.h"
+#include "plots/line_plot.h"
 #include "tensor/tensor_view.h"
 
 #include <QCheckBox>
 #include <QComboBox>
-#include <QDoubleSpinBox>
 #include <QPlainTextEdit>
 #include <QProgressBar>
 #include <QPushButton>
@@ -82,7 +82,7 @@ private Q_SLOTS:
         QCOMPARE(text("tensorZeros"), QString("%1.0%").arg(percent));
         QCOMPARE(bytesRead(*source), readBefore);
 
-        find<QDoubleSpinBox>("prunePercent")->setValue(15);
+        type("pruneAmount", "15%\r");
         click("addQuantize");
         click("addPad");
         type("padSize", "1000\r");
@@ -104,6 +104,97 @@ private Q_SLOTS:
         QTRY_VERIFY(find<QPlainTextEdit>("log")->toPlainText().contains("Wrote"));
     }
 
+    void eachMethodHasItsOwnSettings() {
+        openWithRecipe(sampleModelFolder());
+        click("addPrune");
+        QVERIFY(content().threshold > 0 && !content().isEstimate && !document().outcome()->isEstimate);
+        pick("pruneMethod", "N:M");
+        type("prunePattern", "1:4\r");
+        QCOMPARE(text("resultZeros"), "75.0%");
+        pick("pruneMethod", "Weakest channels");
+        type("pruneAmount", "32\r");
+        type("pruneNorm", "inf\r");
+        type("pruneDimension", "-2\r");
+        type("pruneDimension", "junk\r");
+        QCOMPARE(document().recipe().steps[0].summary(), "Prune 32 of the channels of dimension -2 by Linf norm");
+        QCOMPARE(text("tensorZeros"), "25.0%");
+        pick("pruneMethod", "Random entries");
+        type("pruneSeed", "7\r");
+        QCOMPARE(content().portrait.statistics.zeros, 32);
+        const int64_t baked = document().plan()->bytes();
+        click("keepMasks");
+        QVERIFY(document().plan()->bytes() > baked * 3 / 2);
+    }
+
+    void aStepTakesTheSelectionAndListsWhatItTouches() {
+        openWithRecipe(sampleModelFolder());
+        click("addPrune");
+        QCOMPARE(find<QPushButton>("showTouched")->text(), "Touches 28 tensors");
+        choose("model.layers.2.mlp.up_proj.weight");
+        press("Shift+Up");
+        click("useSelection");
+        click("showTouched");
+        QCOMPARE(column("touchedTensors"),
+                 (QStringList{"model.layers.2.mlp.gate_proj.weight", "model.layers.2.mlp.up_proj.weight"}));
+    }
+
+    void stepsCanBeReordered() {
+        open({{"fc.weight", tensorOf({1, 2}, {1, 2})}});
+        click("recipeToggle");
+        click("addPad");
+        pick("padSubject", "Dimension");
+        type("padSize", "2\r");
+        click("addPrune");
+        type("pruneAmount", "50%\r");
+        const auto values = [this] { return floatsOf(bench().job, *document().edited()->weights[0].values); };
+        QCOMPARE(values(), (std::vector<float>{1, 2, 0, 0}));
+        click("moveStepDown");
+        QCOMPARE(values(), (std::vector<float>{0, 2, 0, 0}));
+        click("undo");
+        QCOMPARE(values(), (std::vector<float>{1, 2, 0, 0}));
+    }
+
+    void theCurveGivesTheErrorAndSetsTheAmount() {
+        open({{"fc.weight", tensorOf({1, 2}, {3, 4}, DType::BF16)}});
+        click("recipeToggle");
+        click("addPrune");
+        const LinePlot::Series curve = find<LinePlot>("pruningCurve")->series().front();
+        QCOMPARE(curve.x[10], 50.0);
+        QCOMPARE(curve.y[10], 60.0);
+        find("pruningCurve")->setFocus();
+        for (const char* key : {"Right", "Right", "Return"}) {
+            press(key);
+        }
+        QCOMPARE(document().recipe().steps[0].summary(), "Prune 5% of each tensor");
+    }
+
+    void aThresholdThatEmptiesALayerIsWarnedOf() {
+        open({{"a.weight", tensorOf({1, 2}, {1, 2})}, {"b.weight", tensorOf({1, 2}, {3, 4})}});
+        click("recipeToggle");
+        click("addPrune");
+        type("pruneAmount", "50%\r");
+        QCOMPARE(text("recipeWarnings"), "");
+        click("pruneGlobal");
+        VERIFY_CONTAINS(text("recipeWarnings"), "nearly empties a.weight");
+    }
+
+    void paddingIsDrawnWhereItIs() {
+        open({{"fc.weight", tensorOf({2, 2}, {0, 0, 0, 0})}});
+        click("pageTensor");
+        click("recipeToggle");
+        click("addPad");
+        pick("padSubject", "Dimension");
+        type("padSize", "4\r");
+        const auto isTinted = [this](double down) {
+            const QImage picture = find("heatmap")->grab().toImage();
+            const QColor colour = picture.pixelColor(picture.width() / 3, qRound(down * picture.height()));
+            return colour.red() > colour.blue();
+        };
+        QVERIFY(!isTinted(0.05) && isTinted(0.8));
+        click("padFirst");
+        QVERIFY(isTinted(0.05) && !isTinted(0.8));
+    }
+
     void errorsAppearInPlaceAndLoseNothing() {
         openWithRecipe(sampleModelFolder());
         click("addPrune");
@@ -121,9 +212,9 @@ private Q_SLOTS:
 
     void aRecipeSavesAndOpens() {
         openWithRecipe(sampleModelFolder());
-        for (const char* button : {"addCast", "addPad", "addPrune"}) {
-            click(button);
-        }
+        trigger("Cast");
+        click("addPad");
+        click("addPrune");
         find<QComboBox>("padSubject")->setCurrentIndex(1);
         type("padValue", "-inf\r");
         find<QCheckBox>("stepEnabled")->click();

@@ -176,6 +176,30 @@ private Q_SLOTS:
         saved->requireUnchanged();
     }
 
+    void theSideInSightIsSavedWhereverTheFocusIs() {
+        show(tensorOf({1, 5}, {1, 2, 3, 4, 5}));
+        click("recipeToggle");
+        click("addPrune");
+        click("showBefore");
+        find("tensorTree")->setFocus();
+        willChooseFile(pathOf("w"));
+        trigger("Save tensor");
+        QTRY_VERIFY(fs::exists(bench().path("w.npy")));
+        QCOMPARE(floatsOf(bench().job, *openModel(bench().job, bench().path("w.npy"))->weights[0].values)[0], 1.0F);
+    }
+
+    void closingDuringASaveAsks() {
+        show(normalTensor({1024, 1024}, 1));
+        {
+            const HeldWorkers held(bench().job);
+            willChooseFile(pathOf("w"));
+            trigger("Save tensor");
+            willAnswer("Keep open");
+            QVERIFY(!window().close());
+        }
+        QTRY_VERIFY(fs::exists(bench().path("w.npy")));
+    }
+
     void oddTensorsHaveAPage() {
         open({{"empty", normalTensor({0, 4}, 1)}, {"nan", tensorOf({2}, {NAN, NAN})}, {"scalar", tensorOf({}, {2})}});
         choose("empty");

@@ -42,6 +42,7 @@ private Q_SLOTS:
         QCOMPARE(leaves(), (QStringList{"h.2.fc.weight", "h.2.norm.weight", "h.10.fc.bias", "h.10.fc.weight"}));
         QCOMPARE(column("tensorTree", TensorTreeModel::ParametersColumn), QStringList{"15"});
         QCOMPARE(column("tensorTree", TensorTreeModel::ShapeColumn), QStringList{"4 tensors"});
+        QCOMPARE(column("tensorTree", TensorTreeModel::columnOf(Measure::NonFinite)), QStringList{"1"});
     }
 
     void aFilterTakesNamesGlobsShapesTypesAndRoles() {

@@ -37,16 +37,29 @@ QRgb lookUp(const Table& table, double position) {
     return table[(static_cast<size_t>(inside * 2 * steps) + 1) / 2];
 }
 
-} // namespace
-
-QRgb divergingColour(double position) {
+const Table& divergingTable() {
     static const Table table = tabulate([](double along) {
         const double amount = std::abs(2 * along - 1);
         const double lightness = 0.93 - 0.39 * amount;
         return along < 0.5 ? fromOklab(lightness, -0.035 * amount, -0.185 * amount)
                            : fromOklab(lightness, 0.165 * amount, 0.095 * amount);
     });
-    return lookUp(table, (position + 1) / 2);
+    return table;
+}
+
+QRgb darkened(QRgb colour, const Heatmap::Cell& cell) {
+    constexpr QRgb zero = 0x20242D;
+    const auto share = static_cast<uint32_t>(std::max(cell.peak == 0 ? 256.0F : 0.0F, 154 * cell.zeros));
+    const auto mix = [&](uint32_t channels) {
+        return ((colour & channels) * (256 - share) + (zero & channels) * share) >> 8 & channels;
+    };
+    return 0xFF000000 | mix(0xFF00FF) | mix(0x00FF00);
+}
+
+} // namespace
+
+QRgb divergingColour(double position) {
+    return lookUp(divergingTable(), (position + 1) / 2);
 }
 
 QRgb sequentialColour(double position) {
@@ -77,19 +90,30 @@ QRgb Colouring::ofCell(const Heatmap::Cell& cell) const {
     if (!std::isfinite(cell.peak)) {
         return std::isnan(cell.peak) ? qRgb(0x2E, 0xE6, 0x6B) : qRgb(0xFF, 0x2E, 0xE0);
     }
-    const QRgb colour = ofValue(cell.peak);
-    constexpr QRgb zero = qRgb(0x20, 0x24, 0x2D);
-    const float share = cell.peak == 0 ? 1 : 0.6F * cell.zeros;
-    const auto mix = [&](int from, int to) { return from + static_cast<int>(static_cast<float>(to - from) * share); };
-    return qRgb(mix(qRed(colour), qRed(zero)), mix(qGreen(colour), qGreen(zero)), mix(qBlue(colour), qBlue(zero)));
+    return darkened(ofValue(cell.peak), cell);
 }
 
 QImage paintHeatmap(const Heatmap& map, const Colouring& colouring) {
     QImage image(static_cast<int>(map.width), static_cast<int>(map.height), QImage::Format_RGB32);
+    // The usual colouring has a path without branches or divisions, since a slider repaints every cell.
+    const Interval range = colouring.range;
+    const std::array<float, 2> scales{static_cast<float>(steps / 2.0 / range.high),
+                                      static_cast<float>(steps / 2.0 / -range.low)};
+    const bool isUsual = !colouring.showsZeros &&
+                         std::ranges::all_of(scales, [](float scale) { return std::isnormal(scale) && scale > 0; });
+    const Table& table = divergingTable();
+    const auto colourOf = [&](const Heatmap::Cell& cell) {
+        if (!isUsual || !std::isfinite(cell.peak)) {
+            return colouring.ofCell(cell);
+        }
+        constexpr float middle = steps / 2.0F + 0.5F;
+        const float position =
+            std::min(std::max(cell.peak * scales[std::signbit(cell.peak) ? 1 : 0] + middle, 0.0F), float{steps});
+        return darkened(table[static_cast<size_t>(static_cast<int>(position))], cell);
+    };
     for (int y = 0; y < image.height(); ++y) {
         const Heatmap::Cell* cells = map.cells.data() + y * map.width;
-        std::transform(cells, cells + map.width, reinterpret_cast<QRgb*>(image.scanLine(y)),
-                       [&](const Heatmap::Cell& cell) { return colouring.ofCell(cell); });
+        std::transform(cells, cells + map.width, reinterpret_cast<QRgb*>(image.scanLine(y)), colourOf);
     }
     return image;
 }

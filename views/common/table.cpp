@@ -20,6 +20,14 @@ void BarDelegate::paint(QPainter* painter, const QStyleOptionViewItem& option, c
     }
 }
 
+void BarDelegate::initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const {
+    QStyledItemDelegate::initStyleOption(option, index);
+    // A number that lost its first digits would read as another.
+    if (option->displayAlignment.testFlag(Qt::AlignRight)) {
+        option->textElideMode = Qt::ElideRight;
+    }
+}
+
 QSize BarDelegate::sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const {
     return QStyledItemDelegate::sizeHint(option, index).expandedTo({0, 22});
 }
@@ -117,6 +125,7 @@ Table::Table(const char* name, const QString& accessibleName) : rows_(new Rows(t
     setSelectionMode(SingleSelection);
     setTabKeyNavigation(false);
     setShowGrid(false);
+    setHorizontalScrollMode(ScrollPerPixel);
     setWordWrap(false);
     verticalHeader()->hide();
     verticalHeader()->setSectionResizeMode(QHeaderView::Fixed);
@@ -131,12 +140,29 @@ void Table::setItems(std::vector<Column> columns, std::vector<size_t> items) {
     horizontalHeader()->setSortIndicator(-1, Qt::AscendingOrder);
     rows_->reset(std::move(columns), std::move(items));
     for (int section = 0; section < rows_->columnCount({}); ++section) {
-        const int width = rows_->columnAt(section).width;
-        horizontalHeader()->setSectionResizeMode(section, width == 0 ? QHeaderView::Stretch : QHeaderView::Interactive);
-        if (width > 0) {
-            setColumnWidth(section, width);
+        setColumnWidth(section, rows_->columnAt(section).width);
+    }
+    stretchColumns();
+}
+
+void Table::stretchColumns() {
+    // Qt's own stretching would shrink a name to nothing before it scrolled.
+    constexpr int narrowest = 190;
+    const auto stretching = static_cast<int>(std::ranges::count(rows_->columns, 0, &Column::width));
+    int room = viewport()->width();
+    for (int section = 0; section < rows_->columnCount({}); ++section) {
+        room -= rows_->columnAt(section).width > 0 ? columnWidth(section) : 0;
+    }
+    for (int section = 0; section < rows_->columnCount({}); ++section) {
+        if (rows_->columnAt(section).width == 0) {
+            setColumnWidth(section, std::max(room / stretching, narrowest));
         }
     }
+}
+
+void Table::resizeEvent(QResizeEvent* event) {
+    QTableView::resizeEvent(event);
+    stretchColumns();
 }
 
 std::optional<size_t> Table::currentItem() const {
@@ -145,8 +171,10 @@ std::optional<size_t> Table::currentItem() const {
 
 void Table::copy() {
     if (const std::optional<size_t> item = currentItem()) {
+        const Column& column = rows_->columnAt(currentIndex().column());
+        const std::optional<double> number = column.number ? column.number(*item) : std::nullopt;
         QGuiApplication::clipboard()->setText(
-            QString::fromStdString(asUtf8(rows_->columnAt(currentIndex().column()).text(*item))));
+            QString::fromStdString(number ? fmt::format("{}", *number) : asUtf8(column.text(*item))));
     }
 }
 

@@ -93,6 +93,7 @@ void ComparePage::startOver() {
     if (std::exchange(shownFor_, document_.counted()) == shownFor_) {
         return;
     }
+    const bool wasComparing = changes_ != nullptr && panes_->currentWidget() == changes_;
     begin();
     worker_.abandon();
     run_->hide();
@@ -106,6 +107,8 @@ void ComparePage::startOver() {
                 });
     if (document_.base()) {
         base_->click();
+    } else if (wasComparing) {
+        compare(QString(paths_[0]), QString(paths_[1]));
     }
 }
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
-
+#include "export/forecast.h"
 #include "model/adapter.h"
 #include "model/listing.h"
 #include "model/translation/translation.h"
@@ -57,8 +57,14 @@ Document::Document(Workspace& workspace)
             [this](const QString& message) { setPlan(nullptr, listed()->model, message); });
     connect(&measurer_, &Worker::failed, this, [this](const QString& message) {
         problem_ = message;
-        Q_EMIT outcomeChanged();
+        forgetOutcome();
     });
+    for (QTimer* timer : {&refine_, &expire_}) {
+        timer->setSingleShot(true);
+        timer->setInterval(120);
+    }
+    connect(&refine_, &QTimer::timeout, this, [this] { measure(false); });
+    connect(&expire_, &QTimer::timeout, this, &Document::forgetOutcome);
     // Asked, and not waited for: network file systems send no notice of changes.
     watchTimer_.setInterval(1000);
     connect(&watchTimer_, &QTimer::timeout, this, &Document::checkFiles);
@@ -196,12 +202,15 @@ Target Document::target() const {
 
 void Document::replan(const Recipe& recipe) {
     recipe_ = recipe;
-    outcome_ = nullptr;
-    changes_ = nullptr;
     measurer_.abandon();
+    refine_.stop();
+    if (outcome_ && !expire_.isActive()) {
+        expire_.start();
+    }
     // Every back end gives the same bytes, so the preview needs no GPU.
     planner_.run(
-        [recipe = Recipe{recipe.steps, target()}, model = opened()->model, listed = listed()->model](Job& job) {
+        [recipe = Recipe{recipe.steps, target(), recipe.keepsMasks}, model = opened()->model,
+         listed = listed()->model](Job& job) {
             const auto plan = std::make_shared<const ExportPlan>(
                 planExport(applyRecipe(job, *model, recipe, cpuBackend()), recipe.target));
             return std::pair(plan, withEdits(*listed, *model, plan->edited.model));
@@ -215,21 +224,43 @@ void Document::setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, 
     plan_ = std::move(plan);
     edited_ = std::move(edited);
     problem_ = problem;
-    if (plan_ && !planner_.isBusy()) {
-        measurer_.run(
-            [source = opened()->model, plan = plan_, listed = listed()->model](Job& job) {
-                const auto outcome = std::make_shared<const Outcome>(
-                    previewExport(job, *source, plan->edited.model, Coverage::EditedWeights));
-                return std::pair(outcome, std::make_shared<const std::vector<std::optional<Change>>>(
-                                              changesIn(*listed, *source, *outcome)));
-            },
-            [this](const auto& measured) {
-                std::tie(outcome_, changes_) = measured;
-                Q_EMIT outcomeChanged();
-            });
+    if (!plan_) {
+        outcome_ = nullptr;
+        changes_ = nullptr;
+    } else if (!planner_.isBusy()) {
+        measure(true);
     }
     Q_EMIT planChanged();
     Q_EMIT outcomeChanged();
+}
+
+void Document::forgetOutcome() {
+    outcome_ = nullptr;
+    changes_ = nullptr;
+    Q_EMIT outcomeChanged();
+}
+
+void Document::measure(bool isEstimate) {
+    measurer_.run(
+        [source = opened()->model, plan = plan_, listed = listed()->model, isEstimate](Job& job) {
+            std::optional<Outcome> outcome =
+                isEstimate ? estimateOutcome(job, *source, plan->edited.model) : std::nullopt;
+            if (!outcome) {
+                outcome = previewExport(job, *source, plan->edited.model, Coverage::EditedWeights);
+                std::ranges::move(plan->edited.valueWarnings(job), std::back_inserter(outcome->warnings));
+            }
+            auto changes =
+                std::make_shared<const std::vector<std::optional<Change>>>(changesIn(*listed, *source, *outcome));
+            return std::pair(std::make_shared<const Outcome>(std::move(*outcome)), std::move(changes));
+        },
+        [this](const auto& measured) {
+            std::tie(outcome_, changes_) = measured;
+            expire_.stop();
+            if (outcome_->isEstimate) {
+                refine_.start();
+            }
+            Q_EMIT outcomeChanged();
+        });
 }
 
 } // namespace ws

@@ -61,14 +61,22 @@ public:
     Target target() const;
     /// Null while the recipe cannot be applied.
     const std::shared_ptr<const ExportPlan>& plan() const { return plan_; }
-    /// Null until the current plan has been measured.
+    /// Null until the current plan has been estimated or measured. While a slider moves, it lags by a moment.
     const std::shared_ptr<const Outcome>& outcome() const { return outcome_; }
     /// Why the recipe cannot be applied or measured. Empty if it can.
     const QString& problem() const { return problem_; }
 
+    /// Globs for the rows that are selected in the tree.
+    const std::vector<std::string>& selection() const { return selection_; }
+    void setSelection(std::vector<std::string> globs) { selection_ = std::move(globs); }
+
+    /// Whether the plan is still that of an earlier recipe.
+    bool isPlanning() const { return planner_.isBusy(); }
     const Worker& measurer() const { return measurer_; }
     /// Whether the plan and the outcome are those of the current recipe.
-    bool isSettled() const { return !opener_.isBusy() && !planner_.isBusy() && !measurer_.isBusy(); }
+    bool isSettled() const {
+        return !opener_.isBusy() && !planner_.isBusy() && !measurer_.isBusy() && !refine_.isActive();
+    }
 
 Q_SIGNALS:
     void modelOpened();
@@ -100,6 +108,8 @@ private:
     void relist();
     void replan(const Recipe& recipe);
     void setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, const QString& problem);
+    void measure(bool isEstimate);
+    void forgetOutcome();
     void checkFiles();
 
     Workspace& workspace_;
@@ -114,7 +124,10 @@ private:
     std::shared_ptr<const std::vector<std::optional<Change>>> changes_;
     QString problem_;
     QUndoStack undoStack_;
+    std::vector<std::string> selection_;
     QTimer watchTimer_;
+    QTimer refine_; ///< Starts the exact measure once the recipe has rested
+    QTimer expire_; ///< Ends the lag of the outcome
     Worker opener_;
     Worker recipeFiles_;
     Worker planner_;

@@ -46,7 +46,8 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
                     const fs::path& output, bool replace) {
     const BackendPtr backend = backendFor(recipe, DeviceRequest::parse(device));
     const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend);
-    Written written{{}, writeExport(job, source, plan, output, replace).warnings};
+    Written written{{}, plan.edited.valueWarnings(job)};
+    std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
     written.summary =
         fmt::format("Wrote {} to {}, computed on {}.", formatBytes(plan.bytes()), output.string(), plan.edited.device);
     spdlog::info("{}", written.summary);

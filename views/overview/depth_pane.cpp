@@ -12,7 +12,7 @@ DepthPane::DepthPane(Document& document)
       measure_(makeCompactPicker({}, "depthMeasure", "Statistic against depth")),
       group_(makeCompactPicker({"Weights", "Norms", "Biases", "Others"}, "depthGroup", "Kinds of weight to draw")),
       plot_(new LinePlot("depthPlot", "Statistic against depth",
-                         "Click a point to see its tensor. A layer's experts are averaged.")) {
+                         "Click a point to see its tensor. A layer's experts share one point.")) {
     for (const MeasureInfo& measure : measures()) {
         measure_->addItem(shown(measure.name));
     }

@@ -15,13 +15,15 @@ constexpr std::array colourMeasures{Measure::Sparsity, Measure::Error, Measure::
 /// A number for each weight: its category's, or its measure.
 struct Shading {
     std::vector<std::optional<double>> values;
+    std::vector<std::optional<double>> ofNodes;
     std::vector<std::string> categories;
     const MeasureInfo* measure = nullptr;
     double highest = 0;
 };
 
 Shading shadingByMeasure(const Survey& survey, const Model& edited, Measure measure) {
-    Shading shading{.values = {}, .categories = {}, .measure = &infoOf(measure)};
+    Shading shading;
+    shading.measure = &infoOf(measure);
     for (size_t index = 0; index < edited.weights.size(); ++index) {
         const std::optional<double> value = shading.values.emplace_back(survey.valueOf(measure, index));
         shading.highest = std::max(shading.highest, parametersIn(edited.weights[index]) > 0 ? value.value_or(0) : 0);
@@ -48,14 +50,20 @@ Shading shadingByCategory(const Model& edited, bool isByRole) {
     return shading;
 }
 
-Shading shadingOf(const Survey& survey, const Model& edited, int choice) {
-    return choice > byType ? shadingByMeasure(survey, edited, colourMeasures[static_cast<size_t>(choice - byType - 1)])
-                           : shadingByCategory(edited, choice == byRole);
+Shading shadingOf(const ModuleTree& tree, const Survey& survey, const Model& edited, int choice) {
+    Shading shading = choice > byType
+                          ? shadingByMeasure(survey, edited, colourMeasures[static_cast<size_t>(choice - byType - 1)])
+                          : shadingByCategory(edited, choice == byRole);
+    shading.ofNodes = nodeValues(tree, shading.values,
+                                 shading.measure == nullptr                 ? Rollup::OfLargest
+                                 : shading.measure->id == Measure::Sparsity ? Rollup::Mean
+                                                                            : Rollup::Highest);
+    return shading;
 }
 
 TreemapPlot::Paint paintOf(const std::shared_ptr<const Shading>& shading) {
-    const auto colourOf = [shading](size_t weight) {
-        const std::optional<double> value = shading->values[weight];
+    const auto colourOf = [shading](size_t node) {
+        const std::optional<double> value = shading->ofNodes[node];
         return !value                        ? theme::colours().line
                : shading->measure != nullptr ? QColor(sequentialColour(*value / shading->highest))
                                              : theme::series(static_cast<size_t>(*value));
@@ -147,9 +155,12 @@ void TreemapPane::measureAreas() {
 
 void TreemapPane::paint() {
     if (isVisible() && document_.listed()) {
-        painter_.run([survey = document_.survey(), edited = document_.edited(), choice = colour_->currentIndex()](
-                         Job&) { return std::make_shared<const Shading>(shadingOf(survey, *edited, choice)); },
-                     [this](const auto& shading) { plot_->setPaint(paintOf(shading)); }, Worker::Running::Finish);
+        painter_.run(
+            [listing = document_.listed(), survey = document_.survey(), edited = document_.edited(),
+             choice = colour_->currentIndex()](Job&) {
+                return std::make_shared<const Shading>(shadingOf(listing->tree, survey, *edited, choice));
+            },
+            [this](const auto& shading) { plot_->setPaint(paintOf(shading)); }, Worker::Running::Finish);
     }
 }
 

@@ -125,6 +125,39 @@ void HeatmapPlot::drawKernelLines(QPainter& painter) const {
     }
 }
 
+void HeatmapPlot::drawPadding(QPainter& painter) const {
+    if (!unpadded_ || !picture_.map || picture_.map->cells.empty() || unpadded_->first.size() != sheet_.shape.size()) {
+        return;
+    }
+    const Heatmap& map = *picture_.map;
+    const Spot inner = sheet_.spotOf(unpadded_->first);
+    // A cell counts as added if its first or last entry is, so that a few new rows among thousands still show.
+    const auto isAdded = [&, part = *unpadded_](Spot first, Spot last) {
+        return !part.contains(sheet_.indexAt(first)) || !part.contains(sheet_.indexAt(last));
+    };
+    QRegion added;
+    for (int64_t row = map.region.rows.first; row < map.region.rows.end(); row += map.rowStep) {
+        if (isAdded({row, inner.column}, {std::min(row + map.rowStep, size_.rows) - 1, inner.column})) {
+            added += pixelsOf({row, 0}, {map.rowStep, size_.columns})
+                         .intersected(area())
+                         .toAlignedRect()
+                         .adjusted(0, -1, 0, 1);
+        }
+    }
+    for (int64_t column = map.region.columns.first; column < map.region.columns.end(); column += map.columnStep) {
+        if (isAdded({inner.row, column}, {inner.row, std::min(column + map.columnStep, size_.columns) - 1})) {
+            added += pixelsOf({0, column}, {size_.rows, map.columnStep})
+                         .intersected(area())
+                         .toAlignedRect()
+                         .adjusted(-1, 0, 1, 0);
+        }
+    }
+    for (const QRect& part : added) {
+        painter.fillRect(part, QColor(0xF5, 0xA6, 0x5B, 70));
+        painter.fillRect(part, QBrush(QColor(0xF5, 0xA6, 0x5B), Qt::BDiagPattern));
+    }
+}
+
 bool HeatmapPlot::printsValues() const {
     const QRectF cell = pixelsOf({0, 0}, {1, 1});
     return !picture_.texts.empty() && cell.width() >= 44 && cell.height() >= 13;

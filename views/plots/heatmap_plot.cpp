@@ -42,6 +42,7 @@ HeatmapPlot::HeatmapPlot()
     addDrawing("main", [this](QPainter& painter) {
         drawCells(painter);
         drawKernelLines(painter);
+        drawPadding(painter);
         drawValues(painter);
         drawMarks(painter);
     });

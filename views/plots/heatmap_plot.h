@@ -34,6 +34,8 @@ public:
 
     void setPicture(HeatmapPicture picture, const Colouring& colouring);
     void setColouring(const Colouring& colouring);
+    /// Hatches the rest of the tensor.
+    void setUnpadded(std::optional<Unpadded> part) { unpadded_ = std::move(part); }
     const HeatmapPicture& heatmapPicture() const { return picture_; }
     const Colouring& colouring() const { return colouring_; }
     bool printsValues() const;
@@ -73,6 +75,7 @@ private:
     void showColourScale();
     void drawCells(QPainter& painter) const;
     void drawKernelLines(QPainter& painter) const;
+    void drawPadding(QPainter& painter) const;
     void drawValues(QPainter& painter) const;
     void drawMarks(QPainter& painter) const;
 
@@ -83,6 +86,7 @@ private:
     Layer front_;
     Layer backdrop_; ///< The last picture of the whole, which fills in while zooming out
     std::optional<Spot> cursor_;
+    std::optional<Unpadded> unpadded_;
     QPointF pressedAt_;
     QRectF viewWhenPressed_;
     QCPColorScale* scale_;

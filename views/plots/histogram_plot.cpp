@@ -38,7 +38,10 @@ HistogramPlot::HistogramPlot()
     plot_->axisRect()->insetLayout()->setMargins({12, 12, 18, 12});
     plot_->yAxis->setLabel("Count");
     setLogarithmic(false);
-    addDrawing("overlay", [this](QPainter& painter) { drawHandles(painter); });
+    addDrawing("overlay", [this](QPainter& painter) {
+        drawThreshold(painter);
+        drawHandles(painter);
+    });
     clear();
 }
 
@@ -113,6 +116,23 @@ double HistogramPlot::handlePixel(bool isHigh) const {
     return std::max<double>(
         area().left() + 4,
         std::min<double>(area().right() - 4, plot_->xAxis->coordToPixel(isHigh ? handles_.high : handles_.low)));
+}
+
+void HistogramPlot::drawThreshold(QPainter& painter) const {
+    const double threshold = threshold_.value_or(0);
+    if (threshold <= 0) {
+        return;
+    }
+    const QRectF band = QRectF(QPointF(plot_->xAxis->coordToPixel(-threshold), area().top() - 2),
+                               QPointF(plot_->xAxis->coordToPixel(threshold), area().bottom() + 2))
+                            .intersected(area().adjusted(-2, -2, 2, 2));
+    QColor veil = theme::colours().warning;
+    veil.setAlpha(30);
+    painter.fillRect(band, veil);
+    painter.setPen(theme::colours().warning);
+    painter.drawRect(band);
+    painter.setFont(smallFont());
+    painter.drawText(area().adjusted(16, 2, 0, 0), Qt::AlignLeft, QString("Threshold ±%1").arg(threshold, 0, 'g', 4));
 }
 
 void HistogramPlot::drawHandles(QPainter& painter) const {

@@ -21,6 +21,8 @@ public:
     void setPortraits(const Portrait& shown, const Portrait& scale, bool outlinesScale);
     void clear();
     void setLogScale(bool logarithmic);
+    /// Shades the magnitudes that pruning takes.
+    void setThreshold(std::optional<double> threshold) { threshold_ = threshold; }
     void setHandles(Interval handles);
     /// Where a handle is drawn: at the edge, if its value is beyond.
     double handlePixel(bool isHigh) const;
@@ -45,6 +47,7 @@ private:
     void zoom(double factor, double about);
     Grip gripAt(double x) const;
     void moveHandle(bool isHigh, double pixel);
+    void drawThreshold(QPainter& painter) const;
     void drawHandles(QPainter& painter) const;
 
     QCPBars* bars_;
@@ -54,6 +57,7 @@ private:
     bool outlinesScale_ = false;
     Histogram histogram_;
     std::optional<Interval> zoomed_;
+    std::optional<double> threshold_;
     Interval handles_{-1, 1};
     Grip grip_ = Grip::None;
 };

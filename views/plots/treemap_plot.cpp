@@ -95,14 +95,6 @@ QString TreemapPlot::labelOf(size_t node) const {
     return shown(own.parent != 0 && parseSize(start) ? fmt::format("{}.{}", lastPart(above), start) : label);
 }
 
-size_t TreemapPlot::largestWeightIn(size_t node) const {
-    while (!tree_->nodes[node].children.empty()) {
-        node =
-            *std::ranges::max_element(tree_->nodes[node].children, {}, [&](size_t child) { return (*sizes_)[child]; });
-    }
-    return tree_->nodes[node].weight.value_or(0);
-}
-
 void TreemapPlot::drawTiles(QPainter& painter) const {
     const auto write = [&](const QRectF& box, size_t node, const QColor& ink) {
         constexpr int fewestCharacters = 4;
@@ -124,7 +116,7 @@ void TreemapPlot::drawTiles(QPainter& painter) const {
             painter.fillRect(box, veil);
             write(box, tile.node, theme::colours().muted);
         } else if (!tile.isOpen) {
-            const QColor colour = paint_.colourOf ? paint_.colourOf(largestWeightIn(tile.node)) : theme::colours().edge;
+            const QColor colour = paint_.colourOf ? paint_.colourOf(tile.node) : theme::colours().edge;
             painter.fillRect(box, colour);
             if (box.width() >= 28 && box.height() >= treemapTitleHeight) {
                 write(box, tile.node, inkOn(colour.rgb()));

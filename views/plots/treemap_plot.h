@@ -19,7 +19,7 @@ public:
     };
 
     struct Paint {
-        std::function<QColor(size_t weight)> colourOf;
+        std::function<QColor(size_t node)> colourOf;
         std::function<QString(size_t weight)> describe;
         Key key;
     };
@@ -52,8 +52,6 @@ private:
     void layOut();
     void drawTiles(QPainter& painter) const;
     void drawKey(QPainter& painter) const;
-    /// The tensor that colours a module too small to open.
-    size_t largestWeightIn(size_t node) const;
     QString labelOf(size_t node) const;
     std::optional<size_t> tileAt(QPointF pixel) const;
     void pointAt(std::optional<size_t> tile);

@@ -5,53 +5,10 @@
 
 #include <QCheckBox>
 #include <QLineEdit>
-#include <QSlider>
 #include <QSpinBox>
 
 namespace ws {
 namespace {
-
-class PruneForm final : public StepForm {
-public:
-    PruneForm() {
-        slider_->setObjectName("pruneSlider");
-        slider_->setAccessibleName("Amount to prune");
-        slider_->setRange(0, 100);
-        setUpNumberBox(*percent_, "prunePercent", "Percent to prune");
-        percent_->setRange(0, 100);
-        percent_->setDecimals(1);
-        percent_->setSuffix("%");
-        global_->setObjectName("pruneGlobal");
-        setLayout(makeColumn({makeRow({slider_, percent_}), global_, makeSelectionRow()}));
-
-        connect(slider_, &QSlider::sliderPressed, this, [this] { gesture_ = newGesture(); });
-        connect(slider_, &QSlider::sliderReleased, this, [this] { gesture_ = newGesture(); });
-        connect(slider_, &QSlider::valueChanged, this, [this](int percent) { setFraction(percent / 100.0, gesture_); });
-        connect(percent_, &QDoubleSpinBox::valueChanged, this,
-                [this](double percent) { setFraction(qRound(percent * 10) / 1000.0, 0); });
-        connect(global_, &QCheckBox::toggled, this,
-                [this](bool global) { change<PruneStep>([&](PruneStep& step) { step.global = global; }); });
-    }
-
-private:
-    void setFraction(double fraction, quint64 gesture) {
-        change<PruneStep>([&](PruneStep& step) { step.amount = {fraction}; }, gesture);
-    }
-
-    void display(const Edit& edit) override {
-        const auto& step = std::get<PruneStep>(edit);
-        const double* fraction = std::get_if<double>(&step.amount.value);
-        slider_->setValue(fraction != nullptr ? qRound(*fraction * 100) : 0);
-        percent_->setSpecialValueText(fraction != nullptr ? "" : "count");
-        percent_->setValue(fraction != nullptr ? *fraction * 100 : 0);
-        global_->setChecked(step.global);
-    }
-
-    QSlider* slider_ = new QSlider(Qt::Horizontal);
-    QDoubleSpinBox* percent_ = new QDoubleSpinBox;
-    QCheckBox* global_ = new QCheckBox("One threshold for all tensors");
-    quint64 gesture_ = newGesture();
-};
 
 class PadForm final : public StepForm {
 public:
@@ -60,6 +17,7 @@ public:
         dimension_->setRange(-static_cast<int>(limits::rank), limits::rank);
         setUpNumberBox(*size_, "padSize", "Size");
         size_->setRange(1, INT_MAX);
+        first_->setObjectName("padFirst");
         value_->setObjectName("padValue");
         value_->setAccessibleName("Value to pad with");
         value_->setAlignment(Qt::AlignRight);
@@ -168,10 +126,6 @@ private:
 };
 
 } // namespace
-
-StepForm* makePruneForm() {
-    return new PruneForm;
-}
 
 StepForm* makePadForm() {
     return new PadForm;

@@ -1,17 +1,20 @@
 #include "recipe/recipe_panel.h"
 
 #include "common/widgets.h"
+#include "recipe/curve_pane.h"
 #include "recipe/result_panel.h"
 #include "recipe/step_form.h"
+#include "recipe/touched_dialog.h"
 
 #include <QCheckBox>
+#include <QMenu>
 
 namespace ws {
 namespace {
 
 struct StepKind {
     const char* label;
-    const char* buttonName;
+    const char* buttonName; ///< Null for one that is in the menu
     StepForm* (*makeForm)();
     Edit initial;
 };
@@ -21,10 +24,17 @@ const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
     static const std::array<StepKind, std::variant_size_v<Edit>> kinds{{
         {"Prune", "addPrune", makePruneForm, PruneStep{.amount = {0.2}}},
         {"Pad", "addPad", makePadForm, PadStep{.meanRows = true}},
-        {"Cast", "addCast", makeCastForm, CastStep()},
+        {"Cast to another type", nullptr, makeCastForm, CastStep()},
         {"Quantize", "addQuantize", makeQuantizeForm, QuantizeStep()},
     }};
     return kinds;
+}
+
+QPushButton* makeSign(const QString& sign, const char* name, const QString& meaning) {
+    QPushButton* button = makeButton(sign, name, "sign");
+    button->setAccessibleName(meaning);
+    button->setToolTip(meaning);
+    return button;
 }
 
 } // namespace
@@ -32,16 +42,31 @@ const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
 RecipePanel::RecipePanel(Document& document)
     : document_(document), cardColumn_(makeColumn({})),
       emptyHint_(makeParagraph(
-          "Add a step to see what it would do. Nothing is written until you export, and the source never changes.")) {
+          "Add a step to see what it would do. Nothing is written until you export, and the source never changes.")),
+      keepMasks_(new QCheckBox("Export the masks, for further training")), curve_(new CurvePane(document)) {
+    keepMasks_->setObjectName("keepMasks");
+    keepMasks_->setToolTip("Write weight_orig and weight_mask, as torch.nn.utils.prune keeps them");
+    keepMasks_->hide();
     setProperty("kind", "panel");
     setMinimumWidth(320);
     auto* result = new ResultPanel(document);
     auto* steps = new QWidget;
-    steps->setLayout(makeColumn({emptyHint_, cardColumn_, new Remarks(document), nullptr}, 8, {12, 0, 12, 10}));
+    steps->setLayout(
+        makeColumn({emptyHint_, cardColumn_, keepMasks_, new Remarks(document), curve_, nullptr}, 8, {12, 0, 12, 10}));
     setLayout(makeColumn(
         {makeColumn({makeHeader(), makeAddButtons()}, 6, {12, 8, 12, 10}), makeScrollArea(steps), result}, 0));
     connect(result, &ResultPanel::exportWanted, this, &RecipePanel::exportWanted);
     connect(&document, &Document::recipeChanged, this, &RecipePanel::showRecipe);
+    connect(&document, &Document::planChanged, this, &RecipePanel::showTouched);
+    connect(keepMasks_, &QCheckBox::clicked, this, [this](bool keepsMasks) {
+        Recipe recipe = document_.recipe();
+        recipe.keepsMasks = keepsMasks;
+        document_.setRecipe(recipe, keepsMasks ? "Export the masks" : "Export the zeros");
+    });
+}
+
+bool RecipePanel::isSettled() const {
+    return curve_->isSettled();
 }
 
 QLayout* RecipePanel::makeHeader() {
@@ -59,31 +84,59 @@ QLayout* RecipePanel::makeHeader() {
 
 QLayout* RecipePanel::makeAddButtons() {
     QHBoxLayout* row = makeRow({}, 5);
+    QPushButton* more = makeButton("More…", "addOther", "compact");
+    auto* menu = new QMenu(more);
     for (const StepKind& kind : stepKinds()) {
-        QPushButton* button = makeButton(QString("+ ") + kind.label, kind.buttonName, "compact");
-        row->addWidget(button);
-        addQuantize_ = std::holds_alternative<QuantizeStep>(kind.initial) ? button : addQuantize_;
-        connect(button, &QPushButton::clicked, this, [this, &kind] {
+        const auto add = [this, &kind] {
             Recipe recipe = document_.recipe();
             recipe.steps.insert(recipe.steps.begin() + static_cast<ptrdiff_t>(recipe.positionFor(kind.initial)),
                                 {kind.initial});
-            document_.setRecipe(recipe, QString("Add %1 step").arg(QString(kind.label).toLower()));
-        });
+            document_.setRecipe(recipe, "Add step");
+        };
+        if (kind.buttonName == nullptr) {
+            menu->addAction(kind.label, this, add);
+            continue;
+        }
+        QPushButton* button = makeButton(QString("+ ") + kind.label, kind.buttonName, "compact");
+        row->addWidget(button);
+        addQuantize_ = std::holds_alternative<QuantizeStep>(kind.initial) ? button : addQuantize_;
+        connect(button, &QPushButton::clicked, this, add);
     }
+    row->addWidget(more);
+    connect(more, &QPushButton::clicked, menu,
+            [more, menu] { menu->popup(more->mapToGlobal(more->rect().bottomLeft())); });
     return row;
 }
 
 RecipePanel::Card RecipePanel::makeCard(size_t position, size_t kind) {
-    const Card card{kind, makeFrame("card"), new QCheckBox, makeParagraph({}, "heading"), stepKinds()[kind].makeForm()};
+    const Card card{kind,
+                    makeFrame("card"),
+                    new QCheckBox,
+                    makeParagraph({}, "heading"),
+                    stepKinds()[kind].makeForm(),
+                    makeSign("↑", "moveStepUp", "Move this step up"),
+                    makeSign("↓", "moveStepDown", "Move this step down"),
+                    makeButton({}, "showTouched", "link")};
     card.enabled->setObjectName("stepEnabled");
     card.enabled->setAccessibleName("Use this step");
-    QPushButton* remove = makeButton("×", "removeStep", "quiet");
-    remove->setAccessibleName("Remove this step");
-    remove->setToolTip(remove->accessibleName());
-    QHBoxLayout* header = makeRow({card.enabled, card.title, remove}, 7);
+    QPushButton* remove = makeSign("×", "removeStep", "Remove this step");
+    QPushButton* narrow = makeButton("Use the selection", "useSelection", "link");
+    narrow->setToolTip("Apply this step to the tensors and modules that are selected in the tree");
+    QHBoxLayout* header = makeRow({card.enabled, card.title, makeRow({card.up, card.down, remove}, 0)}, 7);
     header->setStretch(1, 1);
-    card.frame->setLayout(makeColumn({header, makeRow({card.form}, 0, {0, 0, 6, 0})}, 4, {10, 4, 4, 10}));
+    card.frame->setLayout(
+        makeColumn({header, makeColumn({card.form, makeRow({card.touched, nullptr, narrow})}, 5, {0, 0, 6, 0})}, 4,
+                   {10, 4, 4, 6}));
+    narrow->setVisible(card.form->hasSelection());
 
+    connect(narrow, &QPushButton::clicked, this, [this, form = card.form] { form->takeOnly(document_.selection()); });
+    connect(card.up, &QPushButton::clicked, this, [this, position] { moveStep(position, position - 1); });
+    connect(card.down, &QPushButton::clicked, this, [this, position] { moveStep(position, position + 1); });
+    connect(card.touched, &QPushButton::clicked, this, [this, position] {
+        if (document_.plan() && !document_.isPlanning()) {
+            (new TouchedDialog(document_, position, this))->open();
+        }
+    });
     connect(card.enabled, &QCheckBox::clicked, this, [this, position](bool enabled) {
         changeStep(
             position, [&](Step& step) { step.enabled = enabled; }, enabled ? "Switch step on" : "Switch step off", 0);
@@ -107,6 +160,21 @@ void RecipePanel::changeStep(size_t position, const std::function<void(Step&)>& 
     document_.setRecipe(recipe, description, gesture);
 }
 
+void RecipePanel::moveStep(size_t from, size_t to) {
+    Recipe recipe = document_.recipe();
+    std::swap(recipe.steps[from], recipe.steps[to]);
+    document_.setRecipe(recipe, "Move step");
+}
+
+void RecipePanel::showTouched() {
+    const auto& plan = document_.plan();
+    for (size_t position = 0; position < cards_.size() && !document_.isPlanning(); ++position) {
+        const int64_t count = plan ? std::ssize(plan->edited.touched[position]) : 0;
+        cards_[position].touched->setText("Touches " + shown(countOf(count, "tensor")));
+        cards_[position].touched->setVisible(count > 0);
+    }
+}
+
 void RecipePanel::showRecipe() {
     const std::vector<Step>& steps = document_.recipe().steps;
     // Cards are kept where the kind of step is the same, so that a slider survives its own changes.
@@ -121,6 +189,7 @@ void RecipePanel::showRecipe() {
         cards_.back().frame->deleteLater();
     }
     bool hasQuantize = false;
+    bool prunes = false;
     for (size_t position = 0; position < steps.size(); ++position) {
         const Step& step = steps[position];
         if (position == cards_.size()) {
@@ -130,10 +199,15 @@ void RecipePanel::showRecipe() {
         cards_[position].enabled->setChecked(step.enabled);
         cards_[position].form->setEdit(step.edit);
         cards_[position].form->setVisible(step.enabled);
+        cards_[position].up->setEnabled(position > 0);
+        cards_[position].down->setEnabled(position + 1 < steps.size());
+        prunes = prunes || std::holds_alternative<PruneStep>(step.edit);
         hasQuantize = hasQuantize || std::holds_alternative<QuantizeStep>(step.edit);
     }
     addQuantize_->setEnabled(!hasQuantize);
     emptyHint_->setVisible(steps.empty());
+    keepMasks_->setChecked(document_.recipe().keepsMasks);
+    keepMasks_->setVisible(document_.recipe().keepsMasks || (prunes && !hasQuantize));
 }
 
 } // namespace ws

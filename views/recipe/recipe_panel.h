@@ -11,6 +11,7 @@ class QVBoxLayout;
 
 namespace ws {
 
+class CurvePane;
 class StepForm;
 
 /// The recipe's steps as cards, above the result that they give.
@@ -19,6 +20,8 @@ class RecipePanel : public QFrame {
 
 public:
     explicit RecipePanel(Document& document);
+
+    bool isSettled() const;
 
 Q_SIGNALS:
     void exportWanted();
@@ -30,6 +33,9 @@ private:
         QCheckBox* enabled;
         QLabel* title;
         StepForm* form;
+        QPushButton* up;
+        QPushButton* down;
+        QPushButton* touched;
     };
 
     QLayout* makeHeader();
@@ -37,11 +43,15 @@ private:
     Card makeCard(size_t position, size_t kind);
     void changeStep(size_t position, const std::function<void(Step&)>& modify, const QString& description,
                     quint64 gesture);
+    void moveStep(size_t from, size_t to);
     void showRecipe();
+    void showTouched();
 
     Document& document_;
     QVBoxLayout* cardColumn_;
     QLabel* emptyHint_;
+    QCheckBox* keepMasks_;
+    CurvePane* curve_;
     QPushButton* addQuantize_ = nullptr;
     std::vector<Card> cards_;
 };

@@ -41,8 +41,9 @@ void ResultPanel::refresh() {
     const bool hasEdits = outcome && outcome->alteredCount > 0;
     const Change total = hasEdits ? outcome->alteredTotal : Change();
     edited_->setValue(outcome ? shown(countOf(outcome->alteredCount, "tensor")) : unknown);
-    zeros_->setValue(hasEdits ? shown(formatPercent(total.zeros, total.elements)) : unknown);
-    error_->setValue(hasEdits ? QString::number(total.rmse(), 'g', 4) : unknown);
+    const QString about = hasEdits && outcome->isEstimate ? "≈ " : "";
+    zeros_->setValue(hasEdits ? about + shown(formatPercent(total.zeros, total.elements)) : unknown);
+    error_->setValue(hasEdits ? about + QString::number(total.rmse(), 'g', 4) : unknown);
 }
 
 Remarks::Remarks(const Document& document) {

@@ -33,9 +33,25 @@ void StepForm::setEdit(const Edit& edit) {
     displaying_ = false;
 }
 
-quint64 StepForm::newGesture() {
-    static quint64 last = 0;
-    return ++last;
+void StepForm::takeOnly(const std::vector<std::string>& globs) {
+    Edit changed = edit_;
+    selectionOf(changed)->only = globs;
+    Q_EMIT edited(changed, 0);
+}
+
+QLineEdit* StepForm::makeTextBox(const char* name, const QString& placeholder,
+                                 std::function<void(const std::string&)> take) {
+    auto* box = new QLineEdit;
+    box->setObjectName(name);
+    box->setPlaceholderText(placeholder);
+    box->setAccessibleName(placeholder);
+    connect(box, &QLineEdit::editingFinished, this, [box, take = std::move(take)] {
+        if (box->isModified()) {
+            box->setModified(false);
+            take(box->text().trimmed().toStdString());
+        }
+    });
+    return box;
 }
 
 void StepForm::setUpNumberBox(QAbstractSpinBox& box, const char* name, const QString& accessibleName) {
@@ -56,26 +72,20 @@ QWidget* StepForm::makeSelectionRow() {
 
 QLineEdit* StepForm::makeGlobBox(const char* name, const QString& placeholder,
                                  std::vector<std::string> Selection::* globs) {
-    auto* box = new QLineEdit;
-    box->setObjectName(name);
-    box->setPlaceholderText(placeholder);
-    box->setAccessibleName(placeholder + " tensors");
-    box->setToolTip("Names or globs, with commas between: *.mlp.*, lm_head");
-    globBoxes_.emplace_back(box, globs);
-    connect(box, &QLineEdit::editingFinished, this, [this, box, globs] {
-        if (!box->isModified()) {
-            return;
-        }
+    QLineEdit* box = makeTextBox(name, placeholder, [this, globs](const std::string& text) {
         Edit changed = edit_;
         std::vector<std::string>& list = selectionOf(changed)->*globs;
         list.clear();
-        for (const QString& glob : box->text().split(',')) {
+        for (const QString& glob : QString::fromStdString(text).split(',')) {
             if (!glob.trimmed().isEmpty()) {
                 list.push_back(glob.trimmed().toStdString());
             }
         }
         Q_EMIT edited(changed, 0);
     });
+    box->setAccessibleName(placeholder + " tensors");
+    box->setToolTip("Names or globs, with commas between: *.mlp.*, lm_head");
+    globBoxes_.emplace_back(box, globs);
     return box;
 }
 

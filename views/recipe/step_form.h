@@ -18,6 +18,10 @@ public:
     /// `edit` is of the form's own kind.
     void setEdit(const Edit& edit);
 
+    bool hasSelection() const { return !globBoxes_.empty(); }
+    /// Narrows a step that has a selection to these globs.
+    void takeOnly(const std::vector<std::string>& globs);
+
 Q_SIGNALS:
     /// Changes with the same nonzero `gesture` are one movement of one control.
     void edited(const ws::Edit& edit, quint64 gesture);
@@ -34,7 +38,8 @@ protected:
         }
     }
 
-    static quint64 newGesture();
+    /// A text box that calls `take` when its text was changed and left.
+    QLineEdit* makeTextBox(const char* name, const QString& placeholder, std::function<void(const std::string&)> take);
     static void setUpNumberBox(QAbstractSpinBox& box, const char* name, const QString& accessibleName);
 
     /// The "only" and "skip" boxes, for a kind of step that has a selection.

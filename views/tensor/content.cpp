@@ -1,19 +1,59 @@
 #include "tensor/content.h"
 
+#include "edit/pruning/estimate.h"
+
 namespace ws {
 
-TensorContent contentOf(Job& job, const ContentRequest& request) {
+namespace {
+
+std::vector<std::string> textsOf(Job& job, const Tensor& matrix, const Heatmap& map) {
     constexpr size_t mostPrinted = 4000;
+    const bool arePrinted = map.rowStep == 1 && map.columnStep == 1 && map.cells.size() <= mostPrinted;
+    return arePrinted ? entryTexts(job, matrix, map.region) : std::vector<std::string>();
+}
+
+} // namespace
+
+TensorContent contentOf(Job& job, const ContentRequest& request) {
     const TensorPtr matrix = request.sheet.of(request.shown);
     const auto map = heatmapOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
     TensorContent content{
         {map, landmarksOf(*map)}, {}, portraitOf(job, *request.shown), portraitOf(job, *request.scale), {}};
     content.colourRange = content.scale.colourRange(map->rowStep * map->columnStep);
-    if (map->rowStep == 1 && map->columnStep == 1 && map->cells.size() <= mostPrinted) {
-        content.picture.texts = entryTexts(job, *matrix, map->region);
-    }
+    content.picture.texts = textsOf(job, *matrix, *map);
     if (request.rmse) {
         content.rmse = request.rmse(job);
+    }
+    content.threshold = thresholdOf(job, *request.shown, false);
+    return content;
+}
+
+TensorContent estimateOf(Job& job, const ContentRequest& request) {
+    const Tensor& shown = *request.shown;
+    const Tensor& before = *request.scale;
+    TensorContent content{
+        sketchOf(job, {request.scale, request.scale, request.sheet, request.region, request.cells, {}}).picture,
+        {},
+        estimatePortrait(job, shown, before),
+        portraitOf(job, before),
+        estimateChange(job, shown, before).rmse(),
+        thresholdOf(job, shown, true),
+        true};
+    const std::optional<double> threshold = soleThresholdOf(job, shown, before);
+    if (!threshold) {
+        content.picture = sketchOf(job, request).picture;
+    } else {
+        const TensorPtr matrix = request.sheet.of(request.scale);
+        const auto map = content.picture.map
+                             ? content.picture.map
+                             : heatmapOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
+        content.picture.map = std::make_shared<const Heatmap>(estimateHeatmap(job, *map, before, *threshold));
+        content.picture.texts = textsOf(job, *matrix, *map);
+        for (size_t cell = 0; cell < content.picture.texts.size(); ++cell) {
+            if (content.picture.map->cells[cell].peak == 0) {
+                content.picture.texts[cell] = "0";
+            }
+        }
     }
     return content;
 }

@@ -22,9 +22,15 @@ struct TensorContent {
     Portrait portrait;
     Portrait scale;
     std::optional<double> rmse;
+    std::optional<double> threshold{}; ///< Of pruning by magnitude
+    bool isEstimate = false;
 };
 
 TensorContent contentOf(Job& job, const ContentRequest& request);
+
+/// For a tensor that is only pruned from `scale`, whose content was computed before: the content without reading. It
+/// may lack a map.
+TensorContent estimateOf(Job& job, const ContentRequest& request);
 
 /// Only a sampled picture and its colours. It has no map where the content will come as soon.
 TensorContent sketchOf(Job& job, const ContentRequest& request);

@@ -2,6 +2,7 @@
 
 #include "analysis/norms.h"
 #include "analysis/spectrum.h"
+#include "analysis/statistics.h"
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
@@ -22,10 +23,14 @@ Profile profileOf(Job& job, const TensorPtr& matrix, Kind kind) {
         const auto norms = normsOf(job, *matrix);
         const std::vector<double>& values = kind == Kind::Rows ? norms->rows : norms->columns;
         const auto largest = std::ranges::max_element(values);
-        return {values, values.empty() ? ""
-                                       : fmt::format("Median {:.4g}  ·  largest {:.4g}, at {}  ·  {} at zero",
-                                                     medianOf(values), *largest, largest - values.begin(),
-                                                     formatCount(std::ranges::count(values, 0.0)))};
+        const Statistics statistics = statisticsOf(job, *matrix);
+        const int64_t broken = statistics.nans + statistics.infinities;
+        return {values,
+                values.empty()
+                    ? ""
+                    : fmt::format("Median {:.4g}  ·  largest {:.4g}, at {}  ·  {} at zero{}", medianOf(values),
+                                  *largest, largest - values.begin(), formatCount(std::ranges::count(values, 0.0)),
+                                  broken > 0 ? "  ·  leaving out " + formatCount(broken) + " NaN or Inf" : "")};
     }
     // The exact method cannot be interrupted, so the window gives it only what takes a moment.
     constexpr int64_t exactUpTo = 2048;

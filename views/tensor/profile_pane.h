@@ -25,6 +25,8 @@ public:
     void setMatrices(TensorPtr shown, TensorPtr before);
     void setKind(Kind kind);
     LinePlot& plot() const { return *plot_; }
+    /// Even after it was abandoned: exact singular values cannot be interrupted.
+    bool isComputing() const { return worker_.progress().has_value(); }
     bool isSettled() const { return !worker_.isBusy(); }
 
 Q_SIGNALS:

@@ -22,10 +22,27 @@ QString subtitleOf(const Weight& weight, const Weight& opened) {
     } else if (weight.values->shape() != opened.values->shape()) {
         facts.push_back("was " + formatShape(opened.values->shape()));
     }
+    if (weight.translatedKey != Key() && weight.reference->key() != opened.values->key()) {
+        facts.emplace_back("in the row order of transformers");
+    }
+    if (weight.isDropped) {
+        facts.emplace_back("left out of the export");
+    }
     if (!weight.tiedTo.empty()) {
         facts.push_back("tied to " + weight.tiedTo);
     }
     return shown(join(facts, "  ·  "));
+}
+
+std::optional<Unpadded> unpaddedPartOf(const Weight& weight, const ExportPlan* plan) {
+    if (plan != nullptr) {
+        for (const auto& [index, part] : plan->edited.unpadded) {
+            if (plan->edited.model.weights[index].id == weight.id) {
+                return part;
+            }
+        }
+    }
+    return std::nullopt;
 }
 
 } // namespace
@@ -67,6 +84,7 @@ void TensorPage::describeWeight(bool isAnotherTensor) {
     if (isEdited(weight, opened)) {
         // The reference has the edited layout, so that switching sides keeps the place. But padding is no part of it.
         subject.before = weight.reference->elements() == opened.values->elements() ? weight.reference : opened.values;
+        subject.unpadded = unpaddedPartOf(weight, document_.plan().get());
         subject.difference = differenceTensor(weight.reference, weight.values);
         subject.rmse = [model, index = *index_](Job& job) { return previewWeight(job, *model, index).rmse(); };
     }

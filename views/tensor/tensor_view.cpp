@@ -4,6 +4,7 @@
 #include "common/progress_strip.h"
 #include "common/splitter.h"
 #include "common/widgets.h"
+#include "edit/pruning/estimate.h"
 #include "plots/histogram_plot.h"
 #include "plots/line_plot.h"
 #include "tensor/profile_pane.h"
@@ -27,6 +28,13 @@ QStringList figureTexts(const TensorContent& content) {
             moment(values.deviation),
             shown(formatPercent(values.zeros, values.elements())),
             content.rmse ? QString::number(*content.rmse, 'g', 4) : QString("–")};
+}
+
+QString caveatFor(const TensorPtr& tensor) {
+    const DType dtype = tensor ? tensor->dtype() : DType::F32;
+    return dtype == DType::C64 || dtype == DType::C128 ? "  ·  figures and plots show magnitudes"
+           : bytesOf(dtype) > 4                        ? "  ·  plots have only float32's range and precision"
+                                                       : "";
 }
 
 } // namespace
@@ -54,6 +62,9 @@ TensorView::TensorView(Workspace& workspace, Side firstSide)
     repaint_.setSingleShot(true);
     repaint_.setInterval(0);
     connect(&repaint_, &QTimer::timeout, this, &TensorView::compute);
+    refine_.setSingleShot(true);
+    refine_.setInterval(120);
+    connect(&refine_, &QTimer::timeout, this, &TensorView::compute);
     connect(heatmap_, &HeatmapPlot::viewChanged, &repaint_, qOverload<>(&QTimer::start));
     connect(heatmap_, &HeatmapPlot::cursorMoved, this, &TensorView::readCursor);
     connect(sheetPicker_, &SheetPicker::changed, this, [this] { refresh(false); });
@@ -142,9 +153,12 @@ QWidget* TensorView::makeLowerPane() {
 }
 
 void TensorView::setSubject(Subject subject, bool isAnotherTensor) {
+    const bool hasNewValues =
+        !isAnotherTensor && subject.after && subject_.after && subject.after->key() != subject_.after->key();
     subject_ = std::move(subject);
+    wantsEstimate_ = (wantsEstimate_ || hasNewValues) && !isAnotherTensor;
     title_->setText(subject_.name);
-    subtitle_->setText(subject_.subtitle);
+    subtitle_->setText(subject_.subtitle + caveatFor(subject_.after));
     for (QPushButton* button : sides_) {
         button->setVisible(subject_.difference != nullptr);
     }
@@ -161,6 +175,11 @@ TensorPtr TensorView::shownTensor() const {
     return side() == Side::Before ? subject_.before : side() == Side::After ? subject_.after : subject_.difference;
 }
 
+QString TensorView::shownName() const {
+    return subject_.difference ? subject_.name + "-" + sides_[static_cast<size_t>(side())]->text().toLower()
+                               : subject_.name;
+}
+
 void TensorView::refresh(bool startsAfresh) {
     const TensorPtr tensor = shownTensor();
     const Shape shape = tensor ? tensor->shape() : Shape();
@@ -175,6 +194,7 @@ void TensorView::refresh(bool startsAfresh) {
         sheet_ = sheet;
         heatmap_->setSheet(sheet);
     }
+    heatmap_->setUnpadded(side() != Side::Before ? subject_.unpadded : std::nullopt);
     heatmap_->setNotice(!tensor ? " " : tensor->elements() == 0 ? "This tensor is empty." : "");
     const auto matrixOf = [&](const TensorPtr& values) {
         return values && sheetPicker_->showsSlice() && values->shape() == shape ? sheet_.of(values) : values;
@@ -201,6 +221,14 @@ void TensorView::compute() {
                                  heatmap_->visibleRegion(),
                                  heatmap_->resolution(),
                                  subject_.rmse};
+    refine_.stop();
+    if (std::exchange(wantsEstimate_, false) && content_ && !wantsSketch_ && isOnlyPruned(*tensor, *request.scale)) {
+        painter_.run([request](Job& job) { return estimateOf(job, request); },
+                     [this](const TensorContent& estimate) { presentEstimate(estimate); },
+                     std::exchange(isRefining_, false) ? Worker::Running::Cancel : Worker::Running::Finish);
+        return;
+    }
+    isRefining_ = true;
     if (wantsSketch_) {
         painter_.run([request](Job& job) { return sketchOf(job, request); },
                      [this](const TensorContent& sketch) {
@@ -217,8 +245,19 @@ void TensorView::compute() {
                  [this](const TensorContent& content) { present(content); }, Worker::Running::Finish);
 }
 
+void TensorView::presentEstimate(TensorContent estimate) {
+    estimate.colourRange = content_ ? content_->colourRange : heatmap_->colouring().range;
+    if (!estimate.picture.map) {
+        estimate.picture = heatmap_->heatmapPicture();
+    }
+    present(std::move(estimate));
+    readout_->setText("Estimated; refining…");
+    refine_.start();
+}
+
 void TensorView::present(std::optional<TensorContent> content) {
-    const bool wasSampled = heatmap_->heatmapPicture().map && heatmap_->heatmapPicture().map->isSampled;
+    const bool wasRough = (content_ && content_->isEstimate) ||
+                          (heatmap_->heatmapPicture().map && heatmap_->heatmapPicture().map->isSampled);
     const bool hasSameValues = content && content_ &&
                                content->portrait.distribution == content_->portrait.distribution &&
                                content->scale.distribution == content_->scale.distribution;
@@ -229,7 +268,7 @@ void TensorView::present(std::optional<TensorContent> content) {
         figures_[figure]->setValue(texts.value(static_cast<qsizetype>(figure), "–"));
     }
     figures_.back()->setVisible(subject_.rmse != nullptr);
-    if (wasSampled) {
+    if (wasRough && !(content_ && content_->isEstimate)) {
         readCursor();
     }
     if (!content_) {
@@ -239,6 +278,7 @@ void TensorView::present(std::optional<TensorContent> content) {
     }
     heatmap_->setPicture(content_->picture, colouring(content_->colourRange));
     histogram_->setHandles(heatmap_->colouring().range);
+    histogram_->setThreshold(content_->threshold);
     if (!hasSameValues) {
         histogram_->setPortraits(content_->portrait, content_->scale, side() == Side::After && subject_.before);
     }
@@ -289,7 +329,8 @@ void TensorView::copy() {
 }
 
 bool TensorView::isSettled() const {
-    return !painter_.isBusy() && !picker_.isBusy() && !repaint_.isActive() && profile_->isSettled();
+    return !painter_.isBusy() && !picker_.isBusy() && !repaint_.isActive() && !refine_.isActive() &&
+           profile_->isSettled();
 }
 
 } // namespace ws

@@ -33,6 +33,7 @@ public:
         TensorPtr difference{}; ///< The same
         std::function<double(Job&)> rmse{};
         bool isConvolution = false;
+        std::optional<Unpadded> unpadded{};
     };
 
     TensorView(Workspace& workspace, Side firstSide);
@@ -42,12 +43,12 @@ public:
     void goTo(const Shape& index);
     void focusGoTo();
 
-    /// Empty until the first exact picture arrives.
+    /// Empty until the first exact picture arrives. After that it may be an estimate for a moment.
     const std::optional<TensorContent>& content() const { return content_; }
     bool isSettled() const;
 
     TensorPtr shownTensor() const override;
-    QString shownName() const override { return subject_.name; }
+    QString shownName() const override;
     void copy() override;
 
 protected:
@@ -60,6 +61,7 @@ private:
     Side side() const;
     void refresh(bool startsAfresh);
     void compute();
+    void presentEstimate(TensorContent estimate);
     void present(std::optional<TensorContent> content);
     Colouring colouring(Interval automatic) const;
     void recolour();
@@ -70,10 +72,13 @@ private:
     std::optional<TensorContent> content_;
     std::optional<Interval> chosenRange_;
     bool wantsSketch_ = false;
+    bool wantsEstimate_ = false;
+    bool isRefining_ = false; ///< The last request was slow, and an estimate must not wait for it
     QString cursorValue_;
     Worker painter_;
     Worker picker_;
     QTimer repaint_;
+    QTimer refine_; ///< Follows an estimate, once the values have rested
     QLabel* title_;
     QLabel* subtitle_;
     std::array<QPushButton*, 3> sides_;

@@ -89,6 +89,7 @@ void TensorBrowser::setUpTree() {
     tree_->setModel(model_);
     tree_->setItemDelegate(new BarDelegate(tree_));
     tree_->setUniformRowHeights(true);
+    tree_->setSelectionMode(QAbstractItemView::ExtendedSelection);
     tree_->setIndentation(12);
     tree_->setTextElideMode(Qt::ElideMiddle);
     tree_->installEventFilter(this);
@@ -108,7 +109,14 @@ void TensorBrowser::setUpTree() {
         rearrange();
     });
     connect(tree_->selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
-        if (const std::optional<size_t> weight = model_->weightAt(tree_->selectionModel()->selectedRows().value(0))) {
+        const QModelIndexList rows = tree_->selectionModel()->selectedRows();
+        std::vector<std::string> globs;
+        for (const QModelIndex& row : rows) {
+            globs.push_back(globFor(model_->fullTextAt(row)));
+        }
+        document_.setSelection(std::move(globs));
+        if (const std::optional<size_t> weight = model_->weightAt(
+                rows.contains(tree_->currentIndex().siblingAtColumn(0)) ? tree_->currentIndex() : rows.value(0))) {
             chosen_ = weight;
             chosenName_ = document_.listed()->model->weights[*weight].name;
             Q_EMIT weightChosen(*weight);
@@ -121,8 +129,9 @@ void TensorBrowser::setUpTree() {
         }
     };
     connect(tree_, &QTreeView::activated, this, open);
-    connect(tree_, &QTreeView::clicked, this,
-            [this, open](const QModelIndex& index) { open(isWide_ ? QModelIndex() : index); });
+    connect(tree_, &QTreeView::clicked, this, [this, open](const QModelIndex& index) {
+        open(isWide_ || tree_->selectionModel()->selectedRows().size() > 1 ? QModelIndex() : index);
+    });
     const auto noteExpansion = [this](const QModelIndex& index) {
         if (!isRestoring_ && matches_->text().isEmpty()) {
             tree_->isExpanded(index) ? void(expanded_.insert(index.internalId()))
@@ -236,7 +245,7 @@ void TensorBrowser::reveal(size_t node) {
     for (QModelIndex above = index.parent(); above.isValid(); above = above.parent()) {
         tree_->expand(above);
     }
-    tree_->setCurrentIndex(index);
+    tree_->selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
 }
 
 void TensorBrowser::choose(size_t weight) {
@@ -345,7 +354,10 @@ TensorPtr TensorBrowser::shownTensor() const {
 }
 
 QString TensorBrowser::shownName() const {
-    return shown(chosenName_);
+    const std::optional<size_t> weight = model_->weightAt(tree_->currentIndex());
+    const bool isAfter =
+        weight && isEdited(document_.edited()->weights[*weight], document_.listed()->model->weights[*weight]);
+    return shown(chosenName_) + (isAfter ? "-after" : "");
 }
 
 } // namespace ws

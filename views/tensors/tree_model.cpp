@@ -4,6 +4,8 @@
 #include "common/theme.h"
 #include "common/widgets.h"
 
+#include <QFont>
+
 namespace ws {
 namespace {
 
@@ -36,6 +38,7 @@ TensorTreeModel::TensorTreeModel(Document& document) : document_(document) {
         edited_ = listing_->model;
         survey_ = document_.survey();
         arrangement_ = {listing_, &listing_->whole};
+        countNonFinite();
         endResetModel();
     });
     connect(&document, &Document::outcomeChanged, this, [this] {
@@ -43,7 +46,10 @@ TensorTreeModel::TensorTreeModel(Document& document) : document_(document) {
         survey_ = document_.survey();
         repaintAll();
     });
-    connect(&document.scanner(), &Scanner::progressed, this, &TensorTreeModel::repaintAll);
+    connect(&document.scanner(), &Scanner::progressed, this, [this] {
+        countNonFinite();
+        repaintAll();
+    });
     connect(&document, &Document::trainingChanged, this, &TensorTreeModel::repaintAll);
 }
 
@@ -51,6 +57,18 @@ void TensorTreeModel::setArrangement(std::shared_ptr<const Arrangement> arrangem
     beginResetModel();
     arrangement_ = std::move(arrangement);
     endResetModel();
+}
+
+void TensorTreeModel::countNonFinite() {
+    nonFinite_.clear();
+    for (size_t weight = 0; weight < listing_->model->weights.size(); ++weight) {
+        const Statistics* found = listing_->scan->find(weight);
+        const int64_t count = found != nullptr ? found->nans + found->infinities : 0;
+        for (size_t node = listing_->whole.nodeOfWeight[weight]; count > 0 && node != 0;
+             node = listing_->tree.nodes[node].parent) {
+            nonFinite_[node] += count;
+        }
+    }
 }
 
 void TensorTreeModel::repaintAll() {
@@ -129,6 +147,10 @@ int TensorTreeModel::columnCount(const QModelIndex& /*parent*/) const {
 
 std::optional<double> TensorTreeModel::measureAt(const QModelIndex& index) const {
     const std::optional<size_t> weight = weightAt(index);
+    if (const auto broken = nonFinite_.find(index.internalId());
+        broken != nonFinite_.end() && index.column() == columnOf(Measure::NonFinite)) {
+        return broken->second;
+    }
     return weight && index.column() >= FirstMeasureColumn ? survey_.valueOf(measureIn(index.column()).id, *weight)
                                                           : std::nullopt;
 }
@@ -177,13 +199,23 @@ std::string TensorTreeModel::fullTextAt(const QModelIndex& index) const {
 QColor TensorTreeModel::colourAt(const QModelIndex& index) const {
     const theme::Colours& colours = theme::colours();
     const std::optional<size_t> weight = weightAt(index);
-    const bool isBroken = weight && survey_.valueOf(Measure::NonFinite, *weight) > 0;
+    const bool isBroken = nonFinite_.contains(index.internalId());
     if (index.column() != NameColumn) {
         return isBroken && index.column() == columnOf(Measure::NonFinite) ? colours.error : colours.muted;
     }
     return isBroken                                                                           ? colours.error
            : weight && isEdited(edited_->weights[*weight], listing_->model->weights[*weight]) ? colours.accent
                                                                                               : colours.text;
+}
+
+QVariant TensorTreeModel::fontAt(const QModelIndex& index) const {
+    const std::optional<size_t> weight = weightAt(index);
+    if (!weight || !edited_->weights[*weight].isDropped) {
+        return {};
+    }
+    QFont font;
+    font.setStrikeOut(true);
+    return font;
 }
 
 double TensorTreeModel::barAt(const QModelIndex& index) const {
@@ -213,6 +245,8 @@ QVariant TensorTreeModel::data(const QModelIndex& index, int role) const {
         return fullTextAt(index).empty() ? QString() : shownAsTooltip(fullTextAt(index));
     case Qt::ForegroundRole:
         return colourAt(index);
+    case Qt::FontRole:
+        return fontAt(index);
     case BarDelegate::barRole:
         return barAt(index);
     default:

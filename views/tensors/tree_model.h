@@ -50,7 +50,9 @@ public:
 private:
     const ModuleTree::Node& nodeAt(const QModelIndex& index) const;
     QVariant checkStateOf(const QModelIndex& index) const;
+    void countNonFinite();
     void repaintAll();
+    QVariant fontAt(const QModelIndex& index) const;
     std::optional<double> measureAt(const QModelIndex& index) const;
     std::string textAt(const QModelIndex& index) const;
     QColor colourAt(const QModelIndex& index) const;
@@ -60,6 +62,7 @@ private:
     ListingPtr listing_;
     ModelPtr edited_;
     Survey survey_;
+    std::map<size_t, int64_t> nonFinite_; ///< For the nodes that have any, so that a closed module shows them
     std::shared_ptr<const Arrangement> arrangement_;
 };
 

@@ -8,8 +8,10 @@
 #include "hardware/hardware_page.h"
 #include "log/log_pane.h"
 #include "start/start_page.h"
+#include "tensor/profile_pane.h"
 #include "window/menus.h"
 #include "window/model_page.h"
+#include "window/saver.h"
 
 #include <QDir>
 #include <QDragEnterEvent>
@@ -27,6 +29,15 @@ constexpr QSize usualSize(1440, 900);
 /// What is no file stays as it is, since it may be "org/name".
 QString absoluteIfThere(const QString& path) {
     return QFileInfo::exists(path) ? QDir::cleanPath(QFileInfo(path).absoluteFilePath()) : path;
+}
+
+/// Deleting waits for the model's jobs, and one kind may take seconds to notice.
+void deleteWhenIdle(ModelPage* model) {
+    if (std::ranges::any_of(model->findChildren<ProfilePane*>(), &ProfilePane::isComputing)) {
+        QTimer::singleShot(50, model, [model] { deleteWhenIdle(model); });
+    } else {
+        model->deleteLater();
+    }
 }
 
 } // namespace
@@ -74,7 +85,7 @@ QWidget* MainWindow::makeTopBar() {
     tabs_->setAccessibleName("Open models");
     tabs_->setDrawBase(false);
     tabs_->setExpanding(false);
-    tabs_->setElideMode(Qt::ElideMiddle);
+    tabs_->setElideMode(Qt::ElideNone);
     tabs_->setSelectionBehaviorOnRemove(QTabBar::SelectPreviousTab);
     tabs_->addTab("Start");
     tabs_->addTab("Hardware");
@@ -135,7 +146,9 @@ void MainWindow::open(const QString& path) {
         }
     });
     connect(&model->document(), &Document::modelOpened, this, [this, model, whole] {
-        tabs_->setTabText(pages_->indexOf(model), shown(model->document().opened()->title).replace('&', "&&"));
+        constexpr int widestTitle = 210;
+        QString title = fontMetrics().elidedText(shown(model->document().opened()->title), Qt::ElideLeft, widestTitle);
+        tabs_->setTabText(pages_->indexOf(model), title.replace('&', "&&"));
         settings::noteOpened(whole);
         refresh();
     });
@@ -170,6 +183,16 @@ bool MainWindow::saveRecipe(ModelPage& model) {
 }
 
 bool MainWindow::mayClose(ModelPage& model) {
+    if (model.saver().isBusy()) {
+        QMessageBox question(QMessageBox::NoIcon, "Still saving", "A file of this model is still being saved.",
+                             QMessageBox::Discard | QMessageBox::Cancel, this);
+        question.button(QMessageBox::Discard)->setText("Stop saving");
+        question.button(QMessageBox::Cancel)->setText("Keep open");
+        question.setDefaultButton(QMessageBox::Cancel);
+        if (question.exec() != QMessageBox::Discard) {
+            return false;
+        }
+    }
     if (!model.document().hasUnsavedRecipe()) {
         return true;
     }
@@ -195,7 +218,7 @@ void MainWindow::closeModel(ModelPage* model) {
         showTab(startTab);
     }
     refresh();
-    model->deleteLater();
+    deleteWhenIdle(model);
 }
 
 void MainWindow::closeCurrentTab() {

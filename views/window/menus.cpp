@@ -55,7 +55,10 @@ template <typename Offer, typename Act>
 void Menus::addForOffer(QMenu& menu, const QString& text, const QKeySequence& keys, const char* lack, Act act) {
     addForModel(menu, text, keys, [lack, act](ModelPage& model) {
         QWidget* focused = model.focusWidget();
-        Offer* offer = offerAround<Offer>(focused != nullptr && focused->isVisible() ? focused : nullptr);
+        // The tree beside the Tensor page does not know which side of a recipe that page shows.
+        const bool followsPage = std::is_same_v<Offer, OffersTensor> && model.page() == ModelPage::Page::Tensor;
+        Offer* offer =
+            offerAround<Offer>(focused != nullptr && focused->isVisible() && !followsPage ? focused : nullptr);
         offer = offer != nullptr ? offer : offerAround<Offer>(model.pageWidget());
         offer = offer != nullptr ? offer : offerWithin<Offer>(*model.pageWidget());
         offer = offer != nullptr ? offer : offerWithin<Offer>(model);

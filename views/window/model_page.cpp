@@ -58,6 +58,7 @@ QWidget* ModelPage::makeContent() {
     auto* recipe = new RecipePanel(document_);
     auto* columns =
         new Splitter(Qt::Horizontal, "modelColumns", {{browser_, 330, false}, {pages_, 600}, {recipe, 320, false}});
+    recipe->setMaximumWidth(360);
     recipe->setVisible(recipeToggle_->isChecked());
     connect(recipeToggle_, &QPushButton::toggled, recipe, &QWidget::setVisible);
     connect(recipe, &RecipePanel::exportWanted, this, &ModelPage::showExport);
@@ -98,6 +99,8 @@ void ModelPage::connectPages() {
     connect(browser_, &TensorBrowser::weightChosen, tensor_, &TensorPage::showWeight);
     connect(browser_, &TensorBrowser::weightOpened, this, [this] { showPage(Page::Tensor); });
     connect(overview_, &OverviewPage::weightChosen, this, &ModelPage::showWeight);
+    connect(saver_, &Saver::started, status_, &StatusLine::setText);
+    connect(saver_, &Saver::failed, status_, [this] { status_->setText({}); });
     connect(saver_, &Saver::saved, status_, &StatusLine::setText);
     connect(saver_, &Saver::saved, error_, [this] { error_->setMessage({}); });
     connect(saver_, &Saver::failed, error_, &Banner::setMessage);
@@ -159,7 +162,7 @@ QWidget* ModelPage::pageWidget() const {
 
 bool ModelPage::isSettled() const {
     const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
-    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_);
+    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, findChild<RecipePanel*>());
 }
 
 void ModelPage::showWeight(size_t weight) {

@@ -40,6 +40,10 @@ void Saver::saveTensor(const OffersTensor& source) {
           });
 }
 
+bool Saver::isBusy() const {
+    return std::ranges::any_of(findChildren<Worker*>(), &Worker::isBusy);
+}
+
 void Saver::write(const QString& path, std::function<void(Job&, const Model&, const fs::path&)> work) {
     if (path.isEmpty()) {
         return;
@@ -47,6 +51,7 @@ void Saver::write(const QString& path, std::function<void(Job&, const Model&, co
     // Each has a worker of its own, since a newer request must not replace it. The dialog has asked before replacing.
     auto* worker = new Worker(document_.workspace(), Priority::Background);
     worker->setParent(this);
+    Q_EMIT started("Saving " + path + "…");
     connect(worker, &Worker::failed, this, [this, worker](const QString& message) {
         spdlog::error("{}", message.toStdString());
         Q_EMIT failed(message);

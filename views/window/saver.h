@@ -18,7 +18,10 @@ public:
     void saveTable(const OffersTable& table);
     void saveTensor(const OffersTensor& source);
 
+    bool isBusy() const;
+
 Q_SIGNALS:
+    void started(const QString& message);
     void saved(const QString& message);
     void failed(const QString& message);
 

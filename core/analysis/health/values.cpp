@@ -86,19 +86,22 @@ Findings findNonFinite(Job& job, const Patient& patient) {
 Findings findHalfOverflow(Job& job, const Patient& patient) {
     // Halfway from float16's largest value to the next power of two.
     static constexpr double roundsToInfinity = 65520;
+    constexpr double largestBfloat16 = 3.38e38;
+    const double largest = patient.statistics.largestMagnitude();
     const Weight& weight = patient.weight;
     // An optimizer's state is never cast, and a lone number among the buffers is a counter or a mask's value.
     const bool isCast = weight.role != Role::Optimizer && (isParameter(weight.role) || weight.values->elements() > 1);
-    if (!isCast || !isFloat(weight.values->dtype()) || patient.statistics.largestMagnitude() < roundsToInfinity) {
+    if (!isCast || !isFloat(weight.values->dtype()) || largest < roundsToInfinity) {
         return {};
     }
     const Located found = locate(
         job, *weight.values, [](double value) { return std::isfinite(value) && std::abs(value) >= roundsToInfinity; });
-    return {{Severity::Warning,
-             fmt::format("{} would overflow fp16 (float16), {}. The largest is {:.4g}; bfloat16 has the range.",
-                         countOf(found.count, "value"), found.places(), patient.statistics.largestMagnitude()),
-             {},
-             found.positions}};
+    return {
+        {Severity::Warning,
+         fmt::format("{} would overflow fp16 (float16), {}. The largest is {:.4g}{}.", countOf(found.count, "value"),
+                     found.places(), largest, largest < largestBfloat16 ? "; bfloat16 has the range" : ""),
+         {},
+         found.positions}};
 }
 
 Findings findAllZero(Job& /*job*/, const Patient& patient) {

@@ -12,7 +12,9 @@ struct PruningPool {
 
     std::vector<TensorPtr> members;
     Amount amount;
-    std::string label; ///< Names the pool in errors
+    std::string label;           ///< Names the pool in errors
+    std::vector<int64_t> starts; ///< Of each member, were they laid end to end
+    Key membersKey;
     Key key;
 };
 

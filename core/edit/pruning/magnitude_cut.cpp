@@ -1,8 +1,10 @@
-#include "edit/magnitude_cut.h"
+#include "edit/pruning/magnitude_cut.h"
 
 #include "analysis/distribution.h"
-#include "base/text.h"
+#include "base/error.h"
 #include "tensor/float_bits.h"
+
+#include <utility>
 
 namespace ws {
 namespace {
@@ -30,11 +32,7 @@ PoolCut findCut(Job& job, const PruningPool& pool) {
         }
     });
     PoolCut cut{0, std::vector<PoolCut::Ties>(pool.members.size())};
-    int64_t left = pool.amount.of(unmasked);
-    if (left > unmasked) {
-        fail("{} cannot lose {} entries, since only {} are left; use a smaller amount.", pool.label, formatCount(left),
-             formatCount(unmasked));
-    }
+    int64_t left = pool.amount.within(unmasked, pool.label, "entries");
     if (left == 0) {
         return cut;
     }
@@ -108,12 +106,13 @@ int64_t findTieEnd(Job& job, const Tensor& tensor, double threshold, int64_t wan
 PruningPool::PruningPool(std::vector<TensorPtr> tensors, Amount amountToPrune, std::string name)
     : members(std::move(tensors)), amount(amountToPrune), label(std::move(name)) {
     KeyBuilder builder;
-    builder.add(amount.value.index());
-    std::visit([&](auto number) { builder.add(number); }, amount.value);
+    int64_t start = 0;
     for (const TensorPtr& member : members) {
         builder.add(member->key());
+        starts.push_back(std::exchange(start, checkedAdd(start, member->elements())));
     }
-    key = builder.finish();
+    membersKey = builder.finish();
+    key = makeKey("pool", membersKey, amount.key());
 }
 
 std::shared_ptr<const PoolCut> cutOf(Job& job, const PruningPool& pool) {

@@ -1,6 +1,7 @@
-#include "edit/pruned_tensor.h"
+#include "edit/pruning/pruner.h"
 
 #include "analysis/distribution.h"
+#include "edit/pruning/estimate.h"
 
 #include <limits>
 
@@ -33,11 +34,7 @@ Reader cutReader(const Reader& source, Bits bound, int64_t tieEnd) {
     const auto mask = [=](Range range, uint8_t* out) {
         const Scratch elements(range.count * int64_t{sizeof(Bits)});
         source.values(range, elements.data());
-        if (source.mask) {
-            source.mask(range, out);
-        } else {
-            std::fill_n(out, range.count, 1);
-        }
+        readMask(source, range, out);
         compareBits(elements.data<Bits>(), range, bound, tieEnd,
                     [out](int64_t index, bool kept) { out[index] = kept ? out[index] : 0; });
     };
@@ -65,34 +62,43 @@ Reader cutReader(const Reader& source, DType dtype, Cut cut) {
     return cutReader<Bits>(source, low, valueOf(low) == cut.threshold ? cut.tieEnd : 0);
 }
 
-class PrunedTensor final : public Tensor {
+class MagnitudePruner final : public Pruner {
 public:
-    PrunedTensor(TensorPtr source, std::shared_ptr<const PruningPool> pool, size_t member)
-        : Tensor(source->dtype(), source->shape(), makeKey("pruned", source->key(), pool->key, member)),
-          source_(std::move(source)), pool_(std::move(pool)), member_(member) {}
+    MagnitudePruner(std::shared_ptr<const PruningPool> pool, size_t member)
+        : Pruner(makeKey("magnitude", pool->key, member)), pool_(std::move(pool)), member_(member) {}
 
-    Reader prepare(Job& job) const override {
+    Reader apply(Job& job, const Reader& source, DType dtype) const override {
         const Cut cut = cutOf(job, *pool_, member_);
-        const Reader source = source_->prepare(job);
-        switch (bytesOf(dtype())) {
+        switch (bytesOf(dtype)) {
         case 2:
-            return cutReader<uint16_t>(source, dtype(), cut);
+            return cutReader<uint16_t>(source, dtype, cut);
         case 4:
-            return cutReader<uint32_t>(source, dtype(), cut);
+            return cutReader<uint32_t>(source, dtype, cut);
         default:
-            return cutReader<uint64_t>(source, dtype(), cut);
+            return cutReader<uint64_t>(source, dtype, cut);
         }
     }
 
-    std::optional<Change> changeSince(Job& job, const Tensor& reference) const {
-        if (bytesOf(dtype()) > 2 || source_->key() != reference.key() ||
-            source_->key() != pool_->members[member_]->key()) {
+    void thin(Job& job, Magnitudes& magnitudes) const override {
+        const CutEstimate cut = estimateCut(job, *pool_);
+        for (auto bin = magnitudes.bins.begin(); bin != magnitudes.bins.end() && bin->magnitude <= cut.threshold;
+             ++bin) {
+            bin->count *= bin->magnitude < cut.threshold ? 0 : 1 - cut.tieShare;
+        }
+    }
+
+    std::optional<double> threshold(Job& job, bool isEstimate) const override {
+        return isEstimate ? estimateCut(job, *pool_).threshold : cutOf(job, *pool_)->threshold;
+    }
+
+    std::optional<Change> knownChange(Job& job, const Tensor& source) const override {
+        if (bytesOf(source.dtype()) > 2 || source.key() != pool_->members[member_]->key()) {
             return std::nullopt;
         }
         const auto cut = cutOf(job, *pool_);
-        const auto distribution = distributionOf(job, *source_);
+        const auto distribution = distributionOf(job, source);
         const int64_t ties = cut->threshold > 0 ? cut->ties[member_].pruned : 0;
-        Change change{elements(), distribution->masked + ties,
+        Change change{source.elements(), distribution->masked + ties,
                       cut->threshold * cut->threshold * static_cast<double>(ties)};
         for (const Distribution::Bin& bin : distribution->bins) {
             const double magnitude = std::abs(bin.value);
@@ -105,20 +111,14 @@ public:
     }
 
 private:
-    TensorPtr source_;
     std::shared_ptr<const PruningPool> pool_;
     size_t member_;
 };
 
 } // namespace
 
-TensorPtr prunedTensor(TensorPtr source, std::shared_ptr<const PruningPool> pool, size_t member) {
-    return std::make_shared<PrunedTensor>(std::move(source), std::move(pool), member);
-}
-
-std::optional<Change> changeFromDistribution(Job& job, const Tensor& edited, const Tensor& reference) {
-    const auto* pruned = dynamic_cast<const PrunedTensor*>(&edited);
-    return pruned != nullptr ? pruned->changeSince(job, reference) : std::nullopt;
+PrunerPtr magnitudePruner(std::shared_ptr<const PruningPool> pool, size_t member) {
+    return std::make_shared<MagnitudePruner>(std::move(pool), member);
 }
 
 } // namespace ws

@@ -1,0 +1,137 @@
+#include "edit/prune_step.h"
+
+#include "edit/fields.h"
+
+#include <cmath>
+
+namespace ws {
+namespace {
+
+using Method = PruneStep::Method;
+
+constexpr std::array<std::string_view, 5> methodNames{"l1", "random", "ln", "random-channels", "nm"};
+constexpr int64_t largestGroup = 64;
+constexpr double largestNorm = 32; // Higher powers of small weights vanish, even in double.
+
+std::string_view nameOf(Method method) {
+    return methodNames[static_cast<size_t>(method)];
+}
+
+} // namespace
+
+Pattern Pattern::parse(std::string_view text) {
+    const std::vector<std::string> parts = split(text, ':');
+    const std::optional<int64_t> kept = parts.size() == 2 ? parseSize(parts[0]) : std::nullopt;
+    const std::optional<int64_t> group = parts.size() == 2 ? parseSize(parts[1]) : std::nullopt;
+    if (!kept || !group || *kept < 1 || *kept >= *group || *group > largestGroup) {
+        fail<UsageError>("'{}' is not a pattern; write N:M to keep N of every M, such as 2:4, with N below M and M at "
+                         "most {}.",
+                         text, largestGroup);
+    }
+    return {*kept, *group};
+}
+
+std::string Pattern::text() const {
+    return fmt::format("{}:{}", kept, group);
+}
+
+Method PruneStep::parseMethod(std::string_view name, bool hasDimension) {
+    const auto* found = std::ranges::find(methodNames, name);
+    if (found == methodNames.end()) {
+        fail<UsageError>("'{}' is not a pruning method; use l1, random, ln, random-channels or nm.", name);
+    }
+    const auto method = static_cast<Method>(found - methodNames.begin());
+    return method == Method::Random && hasDimension ? Method::RandomChannels : method;
+}
+
+void PruneStep::setMethod(Method another) {
+    const PruneStep old = std::exchange(*this, {.amount = amount, .selection = selection, .method = another});
+    amount = method == Method::Pattern ? Amount() : amount;
+    global = old.global && isUnstructured();
+    seed = isRandom() ? old.seed : 0;
+    if (takesChannels() && old.takesChannels()) {
+        dimension = old.dimension;
+        masksOffsets = old.masksOffsets;
+    }
+}
+
+std::string PruneStep::summary() const {
+    const std::string along = dimension ? fmt::format(" of dimension {}", *dimension) : "";
+    if (method == Method::Pattern) {
+        return fmt::format("Prune to {}{}", pattern.text(),
+                           dimension ? fmt::format(" along dimension {}", *dimension) : "");
+    }
+    if (takesChannels()) {
+        return fmt::format("Prune {} of the channels{} {}", amount.text(), along,
+                           isRandom() ? "at random" : fmt::format("by L{} norm", norm));
+    }
+    return fmt::format("Prune {} {}{}", amount.text(), global ? "across tensors" : "of each tensor",
+                       isRandom() ? " at random" : "");
+}
+
+void PruneStep::validate() const {
+    amount.validate();
+    Pattern::parse(pattern.text());
+    if (!(norm > 0 && norm <= largestNorm) && norm != HUGE_VAL) {
+        fail<UsageError>("The norm {} is out of range; use a number above 0 and up to {}, or inf.", norm, largestNorm);
+    }
+    // A setting that was ignored would give another result than the one asked for.
+    for (const auto& [isStray, setting] : {std::pair{global && !isUnstructured(), "global threshold"},
+                                           {dimension && isUnstructured(), "dimension"},
+                                           {norm != 2 && method != Method::Norm, "norm"},
+                                           {seed != 0 && !isRandom(), "seed"},
+                                           {pattern != Pattern() && method != Method::Pattern, "pattern"},
+                                           {amount != Amount() && method == Method::Pattern, "amount"},
+                                           {masksOffsets && !takesChannels(), "masking of biases"}}) {
+        if (isStray) {
+            fail<UsageError>("The pruning method {} takes no {}; leave it out, or use another method.", nameOf(method),
+                             setting);
+        }
+    }
+}
+
+void PruneStep::write(Json& object) const {
+    object["method"] = nameOf(method);
+    if (method == Method::Pattern) {
+        object["pattern"] = pattern.text();
+    } else {
+        // Two keys, since many JSON tools would turn the fraction 1.0 into the count 1.
+        const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
+        std::visit([&](auto number) { object[key] = number; }, amount.value);
+    }
+    if (isUnstructured()) {
+        object["global"] = global;
+    }
+    if (dimension) {
+        object["dim"] = *dimension;
+    }
+    if (method == Method::Norm) {
+        object["norm"] = std::isinf(norm) ? Json("inf") : Json(norm);
+    }
+    if (isRandom()) {
+        object["seed"] = seed;
+    }
+    if (masksOffsets) {
+        object["mask_bias"] = true;
+    }
+    writeSelection(object, selection);
+}
+
+void PruneStep::read(Fields& fields) {
+    dimension = fields.integer("dim");
+    method = parseMethod(fields.text("method").value_or("l1"), dimension.has_value());
+    const auto fraction = fields.number("fraction");
+    const auto count = fields.integer("count");
+    if ((fraction && count) || (!fraction && !count && method != Method::Pattern)) {
+        fail(R"(pruning needs one amount; give either "fraction" or "count".)");
+    }
+    amount = fraction ? Amount{*fraction} : count ? Amount{*count} : Amount();
+    global = fields.flag("global").value_or(false);
+    norm = fields.anyFloat("norm").value_or(norm);
+    seed = fields.integer("seed").value_or(0);
+    pattern = Pattern::parse(fields.text("pattern").value_or(pattern.text()));
+    masksOffsets = fields.flag("mask_bias").value_or(false);
+    selection = fields.selection();
+}
+
+} // namespace ws
