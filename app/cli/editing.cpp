@@ -1,5 +1,6 @@
 #include "editing.h"
 
+#include "name_report.h"
 #include "output.h"
 
 #include "base/staging.h"
@@ -31,7 +32,11 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome) {
                            {"rmse", change.rmse()},
                            {"zeros", change.zeros}});
     }
-    return {{"device", plan.edited.device}, {"bytes", plan.bytes()}, {"tensors", std::move(tensors)}};
+    return {{"device", plan.edited.device},
+            {"bytes", plan.bytes()},
+            {"tensors", std::move(tensors)},
+            {"dropped", droppedNames(plan.edited)},
+            {"renamed", renamedJson(plan.edited)}};
 }
 
 std::string reportText(const Model& source, const ExportPlan& plan, const Outcome& outcome) {
@@ -45,7 +50,8 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
         }
     }
     const bool anyEdited = std::ranges::any_of(outcome.weights, &Outcome::Entry::edited);
-    std::string text = anyEdited ? table.text() + "\n" : "No tensor is edited.\n";
+    std::string text = anyEdited ? table.text() + "\n" : "";
+    text += anyEdited || !plan.edited.names.empty() ? nameChangesText(plan.edited) : "No tensor is edited.\n";
     if (const Change& total = outcome.alteredTotal; outcome.alteredCount > 0) {
         text += fmt::format("Values  changed in {}, on {}: {} zeros, RMSE {:.3e}\n",
                             countOf(outcome.alteredCount, "tensor"), plan.edited.device,
@@ -117,6 +123,11 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     }
     const ExportPlan plan =
         planExport(applyRecipe(job, *source, recipe, backendFor(recipe, device)), recipe.target, shardBytes);
+    for (const Container& other : plan.edited.otherSources) {
+        if (!recipePath.empty()) {
+            requireApartFromSource(other, recipePath);
+        }
+    }
     if (!recipePath.empty() && !output.empty()) {
         requireApartFromExport(recipePath, output, plan);
     }

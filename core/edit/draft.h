@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/backend.h"
-#include "model/model.h"
+#include "edit/name_changes.h"
 
 namespace ws {
 
@@ -24,6 +24,9 @@ struct Draft {
     std::vector<ValueCheck> checks{};
     /// By the weight's id.
     std::map<std::string, std::shared_ptr<PruningStack>> prunings{};
+    NameChanges names{};
+    /// What steps read besides the model, and an export must not replace either.
+    std::vector<Container> otherSources{};
 
     /// Makes a packed or encoded weight a plain one of its runtime's type, or of `dtype`, laid out as the unpacked
     /// model has it.

@@ -50,9 +50,10 @@ std::vector<std::string> layoutLosses(const Model& source) {
 
 /// A config can leave layers out of bitsandbytes' 4-bit scheme. For the others it is all or nothing.
 void decodeWhatCannotStay(Draft& draft, const Model& source) {
-    bool anyDecoded = false;
+    bool anyDecoded = !draft.decoded.empty();
     for (size_t index = 0; index < source.weights.size(); ++index) {
-        anyDecoded = anyDecoded || source.weights[index].packing != draft.model.weights[index].packing;
+        const Weight& weight = draft.model.weights[index];
+        anyDecoded = anyDecoded || (!weight.isDropped && source.weights[index].packing != weight.packing);
     }
     const bool anyForeign = std::ranges::any_of(
         source.weights, [](const Weight& weight) { return weight.packing && !weight.packing->isBnb4(); });
@@ -76,7 +77,7 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step) {
                model.foreignQuantization);
     }
     const auto stateOf = [](const Weight& weight) {
-        return std::tuple(weight.values->key(), weight.name, weight.isDropped);
+        return std::tuple(weight.isDropped ? Key() : weight.values->key(), weight.name, weight.isDropped);
     };
     std::vector<std::tuple<Key, std::string, bool>> before(model.weights.size());
     std::ranges::transform(model.weights, before.begin(), stateOf);
@@ -171,10 +172,15 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
-    return {std::move(draft.model),    recipe.quantizes() ? backend->device() : "cpu",
-            std::move(draft.warnings), std::move(draft.notes),
-            std::move(losses),         std::move(draft.checks),
-            std::move(touched)};
+    return {std::move(draft.model),
+            recipe.quantizes() ? backend->device() : "cpu",
+            std::move(draft.warnings),
+            std::move(draft.notes),
+            std::move(losses),
+            std::move(draft.checks),
+            std::move(touched),
+            std::move(draft.names),
+            std::move(draft.otherSources)};
 }
 
 } // namespace ws

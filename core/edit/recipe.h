@@ -42,6 +42,8 @@ struct EditedModel {
     std::vector<ValueCheck> checks{};
     /// For each step of the recipe, the weights that it changes, renames or drops.
     std::vector<std::vector<size_t>> touched{};
+    NameChanges names{};
+    std::vector<Container> otherSources{}; ///< Such as a merged adapter
 
     /// Runs the checks.
     std::vector<std::string> valueWarnings(Job& job) const;

@@ -1,6 +1,7 @@
 #include "edit/selection.h"
 
 #include "base/text.h"
+#include "edit/name_changes.h"
 
 namespace ws {
 namespace {
@@ -24,20 +25,30 @@ std::vector<TieGroup> tieGroups(const Model& model) {
 
 } // namespace
 
+WeightTest namedBy(const Model& model, const std::string& glob) {
+    std::set<std::string> newNames;
+    for (const Weight& weight : model.weights) {
+        if (weight.id != weight.name) {
+            newNames.insert(weight.name);
+        }
+    }
+    return [glob, inside = glob + ".*", newNames = std::move(newNames)](const Weight& weight) {
+        const auto matches = [&](const std::string& name) {
+            return matchesGlob(glob, name) || matchesGlob(inside, name);
+        };
+        return matches(weight.name) || (weight.id != weight.name && matches(weight.id) && !isRenumbered(weight) &&
+                                        !newNames.contains(weight.id));
+    };
+}
+
 std::vector<TieGroup> selectWeights(const Model& model, const Selection& selection, const WeightTest& byDefault,
                                     const WeightTest& onRequest, std::vector<std::string>& warnings) {
     const std::vector<TieGroup> groups = tieGroups(model);
     std::vector<bool> chosen(groups.size());
     // Sets `chosen` for the groups that match and pass, and tells whether there were any.
     const auto mark = [&](const std::string& glob, const WeightTest& test, bool value) {
-        const std::string inside = glob + ".*";
-        const auto matches = [&](size_t index) {
-            const auto isNamed = [&](const std::string& name) {
-                return matchesGlob(glob, name) || matchesGlob(inside, name);
-            };
-            // A translated weight still answers to the name that it was listed under.
-            const Weight& weight = model.weights[index];
-            return isNamed(weight.name) || (weight.id != weight.name && isNamed(weight.id));
+        const auto matches = [&, isNamed = namedBy(model, glob)](size_t index) {
+            return !model.weights[index].isDropped && isNamed(model.weights[index]);
         };
         bool any = false;
         for (size_t group = 0; group < groups.size(); ++group) {

@@ -14,6 +14,11 @@ struct Selection {
 
 using WeightTest = std::function<bool(const Weight&)>;
 
+/// Tests whether a glob matches a weight's name or a module that holds it. A renamed weight also answers to the name
+/// that it was opened with, unless that could now mean another: its layer has a new number, or another weight has the
+/// name.
+WeightTest namedBy(const Model& model, const std::string& glob);
+
 /// Weights that are tied to each other, as indices into the model, the owner first.
 using TieGroup = std::vector<size_t>;
 

@@ -40,7 +40,97 @@ struct QuantizeStep {
     bool operator==(const QuantizeStep&) const = default;
 };
 
+/// Removes the weakest hidden channels of every MLP, from all the weights that share them.
+struct NarrowStep {
+    static constexpr std::string_view kind = "narrow";
+
+    Amount amount{0.25};
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const NarrowStep&) const = default;
+};
+
+/// Drops whole layers, and numbers the rest again.
+struct DropLayersStep {
+    static constexpr std::string_view kind = "drop_layers";
+
+    std::string layers; ///< Such as "4,6-8,-1"
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const DropLayersStep&) const = default;
+};
+
+/// Replaces a prefix of the names.
+struct RenameStep {
+    static constexpr std::string_view kind = "rename";
+
+    std::string from; ///< Empty to put `to` before every name
+    std::string to;   ///< Empty to strip the prefix
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const RenameStep&) const = default;
+};
+
+/// Leaves out the optimizer's state and whatever `only` names, but nothing that `skip` names.
+struct DropStep {
+    static constexpr std::string_view kind = "drop";
+
+    bool optimizerState = false;
+    Selection selection{};
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const DropStep&) const = default;
+};
+
+/// Sets or removes one key of the safetensors metadata, or of a JSON file beside the weights.
+struct MetadataStep {
+    static constexpr std::string_view kind = "metadata";
+
+    std::string file;  ///< Such as "config.json". Empty for the safetensors metadata.
+    std::string key;   ///< In a file, dots lead into objects
+    std::string value; ///< In a file, JSON or else plain text
+    bool removes = false;
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const MetadataStep&) const = default;
+};
+
+/// Merges a LoRA adapter into the model.
+struct MergeStep {
+    static constexpr std::string_view kind = "merge";
+
+    std::string adapter; ///< Its path
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const MergeStep&) const = default;
+};
+
 /// The step table.
-using Edit = std::variant<PruneStep, PadStep, CastStep, QuantizeStep>;
+using Edit = std::variant<PruneStep, PadStep, CastStep, QuantizeStep, NarrowStep, DropLayersStep, RenameStep, DropStep,
+                          MetadataStep, MergeStep>;
 
 } // namespace ws

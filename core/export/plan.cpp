@@ -19,6 +19,10 @@ bool isAdapterFolder(const Model& model) {
 std::vector<size_t> weightsToWrite(ExportPlan& plan) {
     const Model& model = plan.edited.model;
     const bool loadingRestoresHead = plan.target == Target::Folder && configTiesHead(model).value_or(false);
+    const auto keepsItsName = [&](const Weight& weight) {
+        return !weight.isDropped &&
+               !plan.edited.names.formerNames.contains(static_cast<size_t>(&weight - model.weights.data()));
+    };
     std::vector<size_t> written;
     std::vector<std::string> repeated;
     for (size_t index = 0; index < model.weights.size(); ++index) {
@@ -26,8 +30,8 @@ std::vector<size_t> weightsToWrite(ExportPlan& plan) {
         const auto owner =
             weight.tiedTo.empty() ? model.weights.end() : std::ranges::find(model.weights, weight.tiedTo, &Weight::id);
         const bool sharesStorage = owner != model.weights.end() && owner->values->key() == weight.values->key();
-        if (weight.isDropped ||
-            (sharesStorage && loadingRestoresHead && weight.role == Role::Head && owner->role == Role::Embedding)) {
+        if (weight.isDropped || (sharesStorage && loadingRestoresHead && weight.role == Role::Head &&
+                                 owner->role == Role::Embedding && keepsItsName(weight) && keepsItsName(*owner))) {
             continue;
         }
         written.push_back(index);
@@ -73,7 +77,7 @@ std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
     }
     SortedJson owners;
     for (const Weight& weight : model.weights) {
-        if (!weight.tiedTo.empty()) {
+        if (!weight.tiedTo.empty() && !weight.isDropped) {
             owners[weight.name] = std::ranges::find(model.weights, weight.tiedTo, &Weight::id)->name;
         }
     }
@@ -121,8 +125,9 @@ void listLosses(ExportPlan& plan) {
     std::vector<std::string>& losses = plan.edited.losses;
     std::set<std::string> types;
     std::vector<std::string> dropped;
-    for (const Weight& weight : model.weights) {
-        if (weight.isDropped) {
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        const Weight& weight = model.weights[index];
+        if (weight.isDropped && !plan.edited.names.dropped.contains(index)) {
             dropped.push_back(weight.name);
         } else if (weight.isQuantized() && !weight.packing) {
             types.insert(weight.typeName());

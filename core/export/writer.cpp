@@ -89,8 +89,15 @@ Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, c
 
 Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
     requireApartFromSource(source.container, output);
-    const bool isPlainCopy =
-        !source.translation && std::ranges::equal(plan.edited.model.weights, source.weights, std::not_fn(isEdited));
+    for (const Container& other : plan.edited.otherSources) {
+        requireApartFromSource(other, output);
+        if (wouldShadowSource(other, output)) {
+            failAt(output, "it would be loaded instead of the weights of {}; choose another name or folder.",
+                   other.path.string());
+        }
+    }
+    const bool isPlainCopy = !source.translation && plan.edited.names.empty() &&
+                             std::ranges::equal(plan.edited.model.weights, source.weights, std::not_fn(isEdited));
     if (!isPlainCopy && wouldShadowSource(source.container, output)) {
         failAt(output, "it would be loaded instead of the source's own weights; choose another name or folder.");
     }

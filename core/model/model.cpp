@@ -59,7 +59,8 @@ bool isEdited(const Weight& weight, const Weight& opened) {
 }
 
 const Weight* Model::find(std::string_view name) const {
-    const auto found = std::ranges::find(weights, name, &Weight::name);
+    const auto found =
+        std::ranges::find_if(weights, [&](const Weight& weight) { return weight.name == name && !weight.isDropped; });
     return found == weights.end() ? nullptr : &*found;
 }
 
