@@ -3,6 +3,17 @@
 namespace ws::cli {
 namespace {
 
+NarrowStep narrowingFrom(const Arguments& arguments) {
+    for (const char* option :
+         {"--global", "--only", "--skip", "--dim", "--norm", "--pattern", "--seed", "--mask-bias"}) {
+        if (arguments.has(option)) {
+            fail<UsageError>("--method mlp narrows every MLP alike, since a config has one width; leave out {}.",
+                             option);
+        }
+    }
+    return arguments.has("--amount") ? NarrowStep{Amount::parse(arguments.text("--amount"))} : NarrowStep();
+}
+
 Amount amountFrom(const Arguments& arguments) {
     return arguments.has("--amount") ? Amount::parse(arguments.text("--amount")) : Amount();
 }
@@ -19,18 +30,20 @@ PruneStep stepFrom(const Arguments& arguments) {
 }
 
 void prune(Job& job, const Arguments& arguments) {
-    runRecipe(job, arguments, {.steps = {{stepFrom(arguments)}}, .keepsMasks = arguments.has("--keep-masks")});
+    const Edit edit = arguments.text("--method") == "mlp" ? Edit(narrowingFrom(arguments)) : stepFrom(arguments);
+    runRecipe(job, arguments, {.steps = {{edit}}, .keepsMasks = arguments.has("--keep-masks")});
 }
 
 } // namespace
 
 Command pruneCommand() {
-    return {"prune", "Set weights or channels to zero",
+    return {"prune", "Set weights or channels to zero, or narrow the MLPs",
             "prune distilbert/distilgpt2 -o pruned --method l1 --amount 30% --global",
             selectingOptions(
-                {{"--method", "METHOD", "l1 (by magnitude), random, ln (channels by norm), random-channels or nm",
+                {{"--method", "METHOD",
+                  "l1 (by magnitude), random, ln (channels by norm), random-channels, nm, or mlp (removes channels)",
                   Option::Count::Required},
-                 {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%)"},
+                 {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%; for mlp, 25%)"},
                  {"--global", "", "l1, random: take the amount from all the tensors together"},
                  {"--dim", "D", "The dimension of the channels (default: outputs) or of the pattern (default: inputs)"},
                  {"--norm", "N", "ln: the norm, such as 1 or inf (default: 2)"},

@@ -38,7 +38,9 @@ std::string Pattern::text() const {
 Method PruneStep::parseMethod(std::string_view name, bool hasDimension) {
     const auto* found = std::ranges::find(methodNames, name);
     if (found == methodNames.end()) {
-        fail<UsageError>("'{}' is not a pruning method; use l1, random, ln, random-channels or nm.", name);
+        fail<UsageError>(
+            "'{}' is not a pruning method; use l1, random, ln, random-channels or nm, or on the command line mlp.",
+            name);
     }
     const auto method = static_cast<Method>(found - methodNames.begin());
     return method == Method::Random && hasDimension ? Method::RandomChannels : method;

@@ -51,9 +51,10 @@ std::vector<std::string> layoutLosses(const Model& source, bool keepsMasks) {
 
 /// A config can leave layers out of bitsandbytes' 4-bit scheme. For the others it is all or nothing.
 void decodeWhatCannotStay(Draft& draft, const Model& source) {
-    bool anyDecoded = false;
+    bool anyDecoded = !draft.decoded.empty();
     for (size_t index = 0; index < source.weights.size(); ++index) {
-        anyDecoded = anyDecoded || source.weights[index].packing != draft.model.weights[index].packing;
+        const Weight& weight = draft.model.weights[index];
+        anyDecoded = anyDecoded || (!weight.isDropped && source.weights[index].packing != weight.packing);
     }
     const bool anyForeign = std::ranges::any_of(
         source.weights, [](const Weight& weight) { return weight.packing && !weight.packing->isBnb4(); });
@@ -91,7 +92,8 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, std::map<size_t
     const std::vector<Weight> before = model.weights;
     std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
     const auto stateOf = [](const Weight& weight) {
-        return std::tie(weight.values->key(), weight.name, weight.isDropped);
+        return std::tuple(weight.isDropped ? Key() : weight.values->key(), std::string_view(weight.name),
+                          weight.isDropped);
     };
     std::vector<size_t> touched;
     for (size_t index = 0; index < model.weights.size(); ++index) {
@@ -198,7 +200,8 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     return {std::move(draft.model),    recipe.quantizes() ? backend->device() : "cpu",
             std::move(draft.warnings), std::move(draft.notes),
             std::move(losses),         std::move(draft.checks),
-            std::move(touched),        std::move(unpadded)};
+            std::move(touched),        std::move(unpadded),
+            std::move(draft.names),    std::move(draft.otherSources)};
 }
 
 } // namespace ws

@@ -44,6 +44,8 @@ struct EditedModel {
     /// For each step of the recipe, the weights that it changes, renames or drops.
     std::vector<std::vector<size_t>> touched{};
     std::map<size_t, Unpadded> unpadded{}; ///< By weight
+    NameChanges names{};
+    std::vector<Container> otherSources{}; ///< Such as a merged adapter
 
     /// Runs the checks.
     std::vector<std::string> valueWarnings(Job& job) const;

@@ -195,6 +195,43 @@ private Q_SLOTS:
         QVERIFY(isTinted(0.05) && !isTinted(0.8));
     }
 
+    void theStructureCanBeEditedAndExported() {
+        openWithRecipe(sampleModelFolder());
+        trigger("Narrow");
+        type("narrowAmount", "20\r");
+        trigger("Drop layers");
+        type("layers", "1-2\r");
+        trigger("Drop tensors");
+        QVERIFY(find("recipeProblem")->isVisible());
+        type("only", "model.norm\r");
+        trigger("Rename");
+        type("renameFrom", "model.\r");
+        trigger("Edit metadata");
+        type("metadataKey", "author\r");
+        type("metadataText", "me\r");
+        startExport(pathOf("out.safetensors"));
+        QTRY_VERIFY_WITH_TIMEOUT(text("exportSuccess").startsWith("Wrote"), patience);
+        const ModelPtr exported = openModel(bench().job, bench().path("out.safetensors"));
+        QCOMPARE(exported->weights.size(), 1 + 2 * 9U);
+        QCOMPARE(exported->require("layers.1.mlp.up_proj.weight").values->shape(), (Shape{300, 128}));
+        QCOMPARE(exported->container.metadata.at("author"), "me");
+    }
+
+    void anAdapterCanBeMerged() {
+        writeFile(bench().path("lora/adapter_config.json"),
+                  jsonText({{"peft_type", "LORA"}, {"r", 1}, {"lora_alpha", 2}}));
+        writeSafetensors(bench().job, bench().path("lora/adapter_model.safetensors"),
+                         {{"base_model.model.fc.lora_A.weight", tensorOf({1, 1}, {3})},
+                          {"base_model.model.fc.lora_B.weight", tensorOf({1, 1}, {5})}});
+        open({{"fc.weight", tensorOf({1, 1}, {1})}});
+        click("pageTensor");
+        click("recipeToggle");
+        trigger("Merge");
+        willChooseFile(pathOf("lora"));
+        click("chooseAdapter");
+        QCOMPARE(text("tensorMax"), "31");
+    }
+
     void errorsAppearInPlaceAndLoseNothing() {
         openWithRecipe(sampleModelFolder());
         click("addPrune");

@@ -26,6 +26,12 @@ const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
         {"Pad", "addPad", makePadForm, PadStep{.meanRows = true}},
         {"Cast to another type", nullptr, makeCastForm, CastStep()},
         {"Quantize", "addQuantize", makeQuantizeForm, QuantizeStep()},
+        {"Narrow the MLPs", nullptr, makeNarrowForm, NarrowStep()},
+        {"Drop layers", nullptr, makeDropLayersForm, DropLayersStep{"-1"}},
+        {"Rename or strip a prefix", nullptr, makeRenameForm, RenameStep()},
+        {"Drop tensors", nullptr, makeDropForm, DropStep()},
+        {"Edit metadata", nullptr, makeMetadataForm, MetadataStep()},
+        {"Merge a LoRA adapter", nullptr, makeMergeForm, MergeStep()},
     }};
     return kinds;
 }

@@ -57,5 +57,11 @@ StepForm* makePruneForm();
 StepForm* makePadForm();
 StepForm* makeCastForm();
 StepForm* makeQuantizeForm();
+StepForm* makeNarrowForm();
+StepForm* makeDropLayersForm();
+StepForm* makeRenameForm();
+StepForm* makeDropForm();
+StepForm* makeMetadataForm();
+StepForm* makeMergeForm();
 
 } // namespace ws

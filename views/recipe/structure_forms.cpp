@@ -1,0 +1,127 @@
+#include "recipe/step_form.h"
+
+#include "common/file_dialogs.h"
+#include "common/widgets.h"
+#include "recipe/amount_row.h"
+
+#include <QCheckBox>
+#include <QLineEdit>
+
+namespace ws {
+namespace {
+
+/// A form whose controls each stand for one member of the step.
+template <typename Kind>
+class MemberForm : public StepForm {
+protected:
+    QLineEdit* boxFor(std::string Kind::* member, const char* name, const QString& placeholder) {
+        QLineEdit* box = makeTextBox(name, placeholder, [this, member](const std::string& text) {
+            change<Kind>([&](Kind& step) { step.*member = text; });
+        });
+        displays_.push_back([box, member](const Kind& step) { box->setText(QString::fromStdString(step.*member)); });
+        return box;
+    }
+
+    QCheckBox* boxFor(bool Kind::* member, const char* name, const QString& text) {
+        auto* box = new QCheckBox(text);
+        box->setObjectName(name);
+        connect(box, &QCheckBox::clicked, this,
+                [this, member](bool on) { change<Kind>([&](Kind& step) { step.*member = on; }); });
+        displays_.push_back([box, member](const Kind& step) { box->setChecked(step.*member); });
+        return box;
+    }
+
+    void display(const Edit& edit) override {
+        for (const auto& show : displays_) {
+            show(std::get<Kind>(edit));
+        }
+    }
+
+    std::vector<std::function<void(const Kind&)>> displays_;
+};
+
+struct NarrowForm final : MemberForm<NarrowStep> {
+    NarrowForm() {
+        auto* amount = new AmountRow("narrow", "Channels to remove");
+        setLayout(makeColumn(
+            {amount, makeParagraph("Removes the weakest hidden channels, so the file shrinks.", "caption")}, 6));
+        connect(amount, &AmountRow::changed, this, [this](const Amount& chosen, quint64 gesture) {
+            change<NarrowStep>([&](NarrowStep& step) { step.amount = chosen; }, gesture);
+        });
+        displays_.emplace_back([amount](const NarrowStep& step) { amount->setAmount(step.amount); });
+    }
+};
+
+struct DropLayersForm final : MemberForm<DropLayersStep> {
+    DropLayersForm() {
+        setLayout(makeColumn({boxFor(&DropLayersStep::layers, "layers", "Layers to drop"),
+                              makeParagraph("Such as 4, 6-8, or -1 for the last.", "caption")},
+                             6));
+    }
+};
+
+struct RenameForm final : MemberForm<RenameStep> {
+    RenameForm() {
+        setLayout(makeRow(
+            {boxFor(&RenameStep::from, "renameFrom", "Old prefix"), boxFor(&RenameStep::to, "renameTo", "New prefix")},
+            6));
+    }
+};
+
+struct DropForm final : MemberForm<DropStep> {
+    DropForm() {
+        setLayout(makeColumn(
+            {boxFor(&DropStep::optimizerState, "dropOptimizer", "The optimizer's state"), makeSelectionRow()}, 6));
+    }
+};
+
+struct MetadataForm final : MemberForm<MetadataStep> {
+    MetadataForm() {
+        setLayout(makeColumn({boxFor(&MetadataStep::file, "metadataFile", "config.json, or empty for the header"),
+                              makeRow({boxFor(&MetadataStep::key, "metadataKey", "Key"),
+                                       boxFor(&MetadataStep::value, "metadataText", "Value")},
+                                      6),
+                              boxFor(&MetadataStep::removes, "metadataRemoves", "Remove the key")},
+                             6));
+    }
+};
+
+struct MergeForm final : MemberForm<MergeStep> {
+    MergeForm() {
+        QPushButton* choose = makeButton("Choose…", "chooseAdapter", "compact");
+        setLayout(makeRow({boxFor(&MergeStep::adapter, "adapterPath", "The adapter's folder"), choose}, 6));
+        connect(choose, &QPushButton::clicked, this, [this] {
+            if (const QString path = askForModelFolder(this, "Choose a LoRA adapter"); !path.isEmpty()) {
+                change<MergeStep>([&](MergeStep& step) { step.adapter = path.toStdString(); });
+            }
+        });
+    }
+};
+
+} // namespace
+
+StepForm* makeNarrowForm() {
+    return new NarrowForm;
+}
+
+StepForm* makeDropLayersForm() {
+    return new DropLayersForm;
+}
+
+StepForm* makeRenameForm() {
+    return new RenameForm;
+}
+
+StepForm* makeDropForm() {
+    return new DropForm;
+}
+
+StepForm* makeMetadataForm() {
+    return new MetadataForm;
+}
+
+StepForm* makeMergeForm() {
+    return new MergeForm;
+}
+
+} // namespace ws
