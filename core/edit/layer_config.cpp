@@ -80,7 +80,10 @@ public:
         if (settings.is_object()) {
             for (const auto& item : settings.items()) {
                 requireNoNumber(item.key());
-                renumber(item.value());
+                // GPTQ keeps its calibration texts and its tools' versions here too.
+                if (!isOneOf(item.key(), {"dataset", "meta"})) {
+                    renumber(item.value());
+                }
             }
         } else if (settings.is_array()) {
             Json kept = Json::array();

@@ -23,7 +23,8 @@ std::optional<std::string> renamed(const RenameStep& step, const std::string& na
 
 /// A folder loses a wrapper's prefix before any step. Stripping it again could take the model's own "model." too.
 bool wasDoneForTarget(const RenameStep& step, const Draft& draft) {
-    return draft.names.formerNames.empty() && std::ranges::any_of(draft.model.weights, [&](const Weight& weight) {
+    return step.to.empty() && draft.names.formerNames.empty() &&
+           std::ranges::any_of(draft.model.weights, [&](const Weight& weight) {
                return weight.id != weight.name && renamed(step, weight.id) == weight.name;
            });
 }

@@ -232,6 +232,8 @@ def test_a_packed_source(kind, tmp_path):
     run("quantize", tmp_path / "plain", "-o", tmp_path / "in", "--type", "nf4", "--skip", "*.2.*")
     run("convert", tmp_path / "in", "-o", tmp_path / "decoded", "--dtype", "f32")
 
+    notes = {"meta": {"quantizer": ["tool:1.4"]}, "dataset": ["Chapter 1"]}
+    edit_config(tmp_path / "in", quantization_config=config_of(tmp_path / "in")["quantization_config"] | notes)
     assert "decoded" not in run("convert", tmp_path / "in", "-o", tmp_path / "short", "--drop-layers", "0").stderr
     shorter, expected = load_whole(tmp_path / "short"), load_whole(tmp_path / "in")
     assert {name.split(".")[2] for name in packed_layers(shorter)} == {"0", "2", "3"}
