@@ -20,6 +20,8 @@ from harness import (
     tensors_of,
 )
 from safetensors.torch import load_file, save_file
+from test_gguf import write_decoder
+from test_packed import compress
 from torch import nn
 from transformers import AutoConfig
 from transformers.pytorch_utils import Conv1D
@@ -306,3 +308,32 @@ def test_models_that_are_refused(tmp_path):
     assert "how to narrow" in refusal("h", *narrow, tensors=lambda found: found.update({name + "g": torch.ones(50)}))
     shutil.copy(tmp_path / "in/model.safetensors", tmp_path / "lone.safetensors")
     assert "without a config" in run("prune", tmp_path / "lone.safetensors", "--dry-run", *narrow[1:], status=1).stderr
+
+
+def test_a_gguf_source(tmp_path):
+    model = small_decoder()
+    source = write_decoder(tmp_path / "in.gguf", model)
+    steps = [{"step": "drop_layers", "layers": "0"}, {"step": "narrow", "fraction": 0.5}]
+    assert "as a transformers folder" in apply(source, tmp_path / "out.safetensors", steps, status=1).stderr
+    apply(source, tmp_path / "out", steps)
+    zero_weakest(model, 0.5)
+    bypass(model, [0])
+    torch.testing.assert_close(logits_of(load_whole(tmp_path / "out")), logits_of(model))
+
+
+def test_a_compressed_tensors_source(tmp_path):
+    compress(tmp_path / "in", {"num_bits": 4, "strategy": "group", "group_size": 32})
+    run("convert", tmp_path / "in", "-o", tmp_path / "short", "--drop-layers", "0")
+    before, after = (load_file(tmp_path / folder / "model.safetensors") for folder in ("in", "short"))
+    assert_same(after, {name.replace(".1.", ".0."): tensor for name, tensor in before.items() if ".0." not in name})
+    assert config_of(tmp_path / "short")["quantization_config"] == config_of(tmp_path / "in")["quantization_config"]
+
+    run("convert", tmp_path / "in", "-o", tmp_path / "decoded", "--dtype", "f32")
+    apply(
+        tmp_path / "in", tmp_path / "narrow", [{"step": "narrow", "count": 7}, {"step": "drop_layers", "layers": "0"}]
+    )
+    expected = load_whole(tmp_path / "decoded")
+    zero_weakest(expected, 7 / expected.config.intermediate_size)
+    bypass(expected, [0])
+    assert "quantization_config" not in config_of(tmp_path / "narrow")
+    torch.testing.assert_close(logits_of(loaded(tmp_path / "narrow", type(expected))), logits_of(expected))
