@@ -14,7 +14,7 @@ void convert(Job& job, const Arguments& arguments) {
 } // namespace
 
 Command convertCommand() {
-    return {"convert", "Write a model as safetensors or as a transformers folder",
+    return {"convert", "Write a model as safetensors, a PyTorch file or a transformers folder",
             "convert model.pt -o model.safetensors --dtype bf16",
             editingOptions({{"--dtype", "TYPE", "Cast floats, and decode packed weights, to f32, f16 or bf16"}}),
             convert};

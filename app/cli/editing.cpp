@@ -75,7 +75,8 @@ void requireApartFromExport(const fs::path& recipePath, const fs::path& output, 
 } // namespace
 
 Options editingOptions(const Options& own) {
-    Options options{pathOption, {"-o,--output", "OUT", "A .safetensors file, or else a transformers folder"}};
+    Options options{pathOption,
+                    {"-o,--output", "OUT", "A .safetensors, .pt, .pth or .bin file, or else a transformers folder"}};
     options.insert(options.end(), own.begin(), own.end());
     options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
                                    {"--save-recipe", "FILE", "Save these edits for `apply`"},

@@ -1,6 +1,7 @@
 #include "editing.h"
 
 #include "base/text.h"
+#include "edit/fields.h"
 
 namespace ws::cli {
 namespace {
@@ -21,6 +22,13 @@ void pad(Job& job, const Arguments& arguments) {
                                              : PadStep::Goal::Multiple;
     step.size = arguments.integer(arguments.has("--to") ? "--to" : "--multiple").value_or(step.size);
     step.value = arguments.number("--value").value_or(0);
+    requireExactAsDouble(arguments.text("--value"));
+    step.densifiesNested = PadStep::parseNested(arguments.text("--nested", "leave"));
+    if (step.densifiesNested && !arguments.has("--value")) {
+        fail<UsageError>("--nested dense needs --value; give one that the data does not hold.");
+    }
+    step.blockSize = arguments.integer("--block-size").value_or(0);
+    step.tensorParallel = arguments.integer("--tp").value_or(0);
     step.meanRows = arguments.has("--mean");
     step.first = arguments.has("--first");
     step.selection = selectionFrom(arguments);
@@ -39,7 +47,10 @@ Command padCommand() {
                               {"--longest", "", "Pad to the longest of the selected tensors"},
                               {"--value", "V", "The value to pad with (default: 0)"},
                               {"--mean", "", "Give new tokens the mean of the old rows"},
-                              {"--first", "", "Put the padding before the data"}}),
+                              {"--first", "", "Put the padding before the data"},
+                              {"--nested", "HOW", "leave nested tensors as they are (default), or make them dense"},
+                              {"--block-size", "N", "Report the tensors whose rows miss this quantization block size"},
+                              {"--tp", "N", "Report the tensors that miss this tensor-parallel degree"}}),
             pad};
 }
 

@@ -34,11 +34,21 @@ void CastStep::read(Fields& fields) {
 }
 
 void CastStep::describe(Draft& draft) const {
+    std::vector<std::string> nested;
     for (Weight& weight : draft.model.weights) {
         draft.unpack(weight, dtype);
-        if (isFloat(weight.values->dtype())) {
-            weight.values = castTensor(weight.values, dtype);
+        if (!isFloat(weight.values->dtype()) || weight.values->dtype() == dtype) {
+            continue;
         }
+        if (!weight.isNested()) {
+            weight.values = castTensor(weight.values, dtype);
+        } else if (!weight.isDropped) {
+            nested.push_back(weight.name);
+        }
+    }
+    if (!nested.empty()) {
+        draft.warnings.push_back(
+            fmt::format("Nested tensors are not cast, and stay as they are: {}.", listSome(nested)));
     }
     if (draft.model.hasConfig()) {
         // transformers loads a model in the config's type, under a key that it renamed in version 4.56.

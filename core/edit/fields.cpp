@@ -1,5 +1,8 @@
 #include "edit/fields.h"
 
+#include <bit>
+#include <charconv>
+
 namespace ws {
 
 Fields::Fields(const Json& object) : object_(object) {
@@ -36,6 +39,9 @@ std::optional<double> Fields::number(const char* key) {
 }
 
 std::optional<double> Fields::anyFloat(const char* key) {
+    if (const Json* value = member(object_, key); value != nullptr && value->is_number_integer()) {
+        requireExactAsDouble(value->dump());
+    }
     const std::string word = asText(member(object_, key));
     return word == "inf" || word == "-inf" || word == "nan" ? std::stod(text(key).value_or(word)) : number(key);
 }
@@ -69,6 +75,17 @@ void Fields::requireAllRead() const {
         if (!read_.contains(item.key())) {
             fail("\"{}\" is not known here; check its spelling, or update Weightscope.", item.key());
         }
+    }
+}
+
+void requireExactAsDouble(std::string_view text) {
+    const std::string_view digits = text.substr(text.starts_with('-') ? 1 : 0);
+    uint64_t magnitude = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), magnitude);
+    const int significantBits = 64 - std::countl_zero(magnitude) - std::countr_zero(magnitude);
+    if (error == std::errc() && end == digits.end() && significantBits > std::numeric_limits<double>::digits) {
+        fail<UsageError>("The value {} would be rounded, since it needs more than 53 bits; choose a smaller one.",
+                         text);
     }
 }
 

@@ -33,6 +33,9 @@ private:
     std::set<std::string> read_;
 };
 
+/// Fails if `text` is a 64-bit integer that would become another one as a double.
+void requireExactAsDouble(std::string_view text);
+
 void writeSelection(Json& object, const Selection& selection);
 
 } // namespace ws

@@ -1,8 +1,11 @@
 #include "base/text.h"
+#include "edit/dense_tensor.h"
 #include "edit/fields.h"
+#include "edit/pad_report.h"
 #include "edit/pad_step.h"
 #include "edit/padded_tensor.h"
 #include "edit/vocabulary.h"
+#include "formats/pytorch/jagged.h"
 #include "tensor/cast.h"
 
 #include <cmath>
@@ -19,40 +22,71 @@ int64_t goalLength(const PadStep& step, int64_t length, int64_t longest) {
     return step.goal == Goal::Length ? step.size : longest;
 }
 
-TensorPtr fillerFor(const PadStep& step, const std::string& name, const TensorPtr& tensor, size_t dimension) {
-    const DType dtype = tensor->dtype();
-    const bool takesMean = step.meanRows && dimension == 0;
-    if (takesMean && (!isFloat(dtype) || bytesOf(dtype) < 2)) {
-        fail("'{}' is {}, which has no mean row; pad it with a value.", name, elementType(dtype).name);
+/// A float type takes the nearest value that it has, as in PyTorch, but not infinity for a number, nor zero.
+TensorPtr valueFiller(const PadStep& step, const Weight& weight, Draft& draft) {
+    const ElementType& type = elementType(weight.values->dtype());
+    TensorPtr filler = constantFiller(type.id, step.value);
+    double held = 0;
+    if (filler) {
+        readDoubles(filler->prepare(draft.job), type.id, {0, 1}, &held);
     }
-    TensorPtr filler = takesMean ? meanRow(tensor) : constantFiller(dtype, step.value);
-    if (!filler) {
-        fail("'{}' is {}, which cannot hold {}; pad with another value, or skip it.", name, elementType(dtype).name,
+    if (!filler || (held == 0 && step.value != 0)) {
+        fail("'{}' is {}, which cannot hold {}; pad with another value, or skip it.", weight.name, type.name,
              step.value);
+    }
+    constexpr double singlePrecision = 1e-7;
+    if (isFloat(type.id) && std::abs(held - step.value) > singlePrecision * std::abs(step.value)) {
+        draft.warnings.push_back(fmt::format("In {} the pad value {} becomes {}.", type.name, step.value, held));
     }
     return filler;
 }
 
-void padWeight(const PadStep& step, Weight& weight, size_t dimension, int64_t length) {
-    // Both sides get the same padding, so that it counts as no error.
-    const TensorPtr filler = fillerFor(step, weight.name, weight.values, dimension);
-    const DType referenceType = weight.reference->dtype();
+TensorPtr meanFiller(const Weight& weight) {
+    if (!isWideFloat(weight.values->dtype())) {
+        fail("'{}' is {}, which has no mean row; pad it with a value.", weight.name,
+             elementType(weight.values->dtype()).name);
+    }
+    return meanRow(weight.values);
+}
+
+/// Both sides get the same padding, so that it counts as no error.
+void padWeight(const PadStep& step, Weight& weight, size_t dimension, int64_t length, const TensorPtr& filler) {
+    // After a cast, the opened type may not hold the padding.
+    if (const DType opened = weight.reference->dtype(); opened != filler->dtype()) {
+        const bool isDouble = opened == DType::F64 || filler->dtype() == DType::F64;
+        weight.reference = castTensor(weight.reference, isDouble ? DType::F64 : DType::F32);
+    }
     weight.values = paddedTensor(weight.values, dimension, length, step.first, filler);
-    weight.reference = paddedTensor(weight.reference, dimension, length, step.first, castTensor(filler, referenceType));
+    weight.reference =
+        paddedTensor(weight.reference, dimension, length, step.first, castTensor(filler, weight.reference->dtype()));
+}
+
+void padMembers(const PadStep& step, const Vocabulary& vocabulary, int64_t length, Draft& draft) {
+    PadReport report(step, draft);
+    for (const Vocabulary::Member& member : vocabulary.members) {
+        Weight& weight = draft.model.weights[member.weight];
+        if (length > vocabulary.size) {
+            draft.unpack(weight);
+            const TensorPtr before = weight.values;
+            const bool takesMean = step.meanRows && member.dimension == 0;
+            padWeight(step, weight, member.dimension, length,
+                      takesMean ? meanFiller(weight) : valueFiller(step, weight, draft));
+            report.padded(weight, before, !step.meanRows);
+        }
+        report.checkFit(weight, member.dimension);
+    }
+    report.finish();
 }
 
 void padVocabulary(const PadStep& step, Draft& draft) {
     Model& model = draft.model;
     const Vocabulary vocabulary = findVocabulary(model);
     const int64_t length = goalLength(step, vocabulary.size, 0);
+    padMembers(step, vocabulary, length, draft);
     if (length <= vocabulary.size) {
         draft.notes.push_back(
             fmt::format("The vocabulary has {} already, so it is left alone.", countOf(vocabulary.size, "token")));
         return;
-    }
-    for (const Vocabulary::Member& member : vocabulary.members) {
-        draft.unpack(model.weights[member.weight]);
-        padWeight(step, model.weights[member.weight], member.dimension, length);
     }
     recordVocabularySize(model, length);
     if (!vocabulary.doubtful.empty()) {
@@ -79,51 +113,132 @@ std::optional<size_t> dimensionIn(const Weight& weight, int64_t dimension) {
     return index >= 0 && index < rank ? std::optional(static_cast<size_t>(index)) : std::nullopt;
 }
 
-int64_t unpackedLength(const Weight& weight, size_t dimension) {
-    return weight.values->shape()[weight.packing && weight.conv1d ? 1 - dimension : dimension];
+/// The dimension whose lengths say all about the components' shapes, if one does.
+std::optional<size_t> raggedDimensionOf(const Encoding& encoding) {
+    if (const JaggedEncoding* jagged = JaggedEncoding::of(encoding)) {
+        return jagged->raggedDimension;
+    }
+    const Shape& first = encoding.components.front();
+    const bool agreeInTheRest = !first.empty() && std::ranges::all_of(encoding.components, [&](const Shape& shape) {
+        return std::equal(shape.begin() + 1, shape.end(), first.begin() + 1);
+    });
+    return agreeInTheRest ? std::optional<size_t>(0) : std::nullopt;
 }
 
-void padDimension(const PadStep& step, int64_t wanted, Draft& draft) {
-    Model& model = draft.model;
-    std::vector<std::pair<Weight*, size_t>> targets;
-    std::vector<std::string> leftAlone;
-    int64_t longest = 0;
-    for (const TieGroup& group : selectWeights(model, step.selection, nullptr, nullptr, draft.warnings)) {
+/// Returns the weight that holds the lengths.
+Weight densify(const PadStep& step, Weight& weight, Draft& draft) {
+    const std::string name = weight.name + "_lengths";
+    const std::string id = weight.id + "_lengths";
+    if (std::ranges::any_of(draft.model.weights,
+                            [&](const Weight& other) { return other.name == name || other.id == id; })) {
+        fail("The lengths of '{}' need the name '{}', which is taken; skip the tensor, or rename the other in the "
+             "source.",
+             weight.name, name);
+    }
+    const std::vector<Shape>& components = weight.encoding->components;
+    if (components.empty()) {
+        fail("'{}' is nested and has no components, so it has no dense shape; skip it.", weight.name);
+    }
+    if (step.first) {
+        fail<UsageError>("The lengths of '{}' count from the start, so its padding cannot come first; leave out first.",
+                         weight.name);
+    }
+    valueFiller(step, weight, draft);
+    const TensorPtr lengths = componentLengths(components, raggedDimensionOf(*weight.encoding));
+    weight.values = paddedComponents(weight.values, components, step.value);
+    weight.reference = weight.values;
+    weight.encoding = nullptr;
+    draft.notes.push_back(fmt::format("'{}' becomes dense, and '{}' holds its lengths.", weight.name, name));
+    return {id, name, Role::Buffer, lengths, lengths};
+}
+
+/// A weight that the step takes.
+struct Subject {
+    size_t index;
+    TensorPtr nestedData{};          // If it was made dense
+    std::optional<size_t> lengths{}; // And then, the weight that has those
+};
+
+std::vector<Subject> subjectsOf(const PadStep& step, Draft& draft) {
+    std::vector<Weight>& weights = draft.model.weights;
+    std::vector<Subject> subjects;
+    std::vector<std::string> nested;
+    for (const TieGroup& group : selectWeights(draft.model, step.selection, nullptr, nullptr, draft.warnings)) {
         for (const size_t index : group) {
-            Weight& weight = model.weights[index];
-            if (const auto dimension = dimensionIn(weight, wanted)) {
-                targets.emplace_back(&weight, *dimension);
-                longest = std::max(longest, unpackedLength(weight, *dimension));
+            if (!weights[index].isNested()) {
+                subjects.push_back({index});
+            } else if (step.densifiesNested) {
+                subjects.push_back({index, weights[index].values, weights.size()});
+                weights.push_back(densify(step, weights[index], draft));
             } else {
-                leftAlone.push_back(weight.name);
+                nested.push_back(weights[index].name);
             }
         }
     }
-    bool anyPadded = false;
-    for (const auto& [weight, dimension] : targets) {
-        const int64_t length = goalLength(step, unpackedLength(*weight, dimension), longest);
-        if (length > unpackedLength(*weight, dimension)) {
-            draft.unpack(*weight);
-            padWeight(step, *weight, dimension, length);
-            anyPadded = true;
-        } else {
-            leftAlone.push_back(weight->name);
+    if (!nested.empty()) {
+        draft.warnings.push_back(fmt::format("Nested tensors are not padded, and stay as they are: {}. Making them "
+                                             "dense takes --nested dense and a value.",
+                                             listSome(nested)));
+    }
+    return subjects;
+}
+
+void padSubject(const PadStep& step, const Subject& subject, int64_t wanted, int64_t longest, Draft& draft,
+                PadReport& report) {
+    Weight& weight = draft.model.weights[subject.index];
+    const std::optional<size_t> dimension = dimensionIn(weight, wanted);
+    TensorPtr before = subject.nestedData;
+    if (dimension) {
+        const int64_t length = goalLength(step, unpackedLength(weight, *dimension), longest);
+        if (length > unpackedLength(weight, *dimension)) {
+            draft.unpack(weight);
+            before = before ? before : weight.values;
+            padWeight(step, weight, *dimension, length, valueFiller(step, weight, draft));
+            // The added components are empty.
+            if (subject.lengths && *dimension == 0) {
+                padWeight(step, draft.model.weights[*subject.lengths], 0, length, constantFiller(DType::I64, 0));
+            }
+        }
+        report.checkFit(weight, *dimension);
+    }
+    if (before) {
+        report.padded(weight, before, true);
+    } else {
+        report.leftAlone(weight, dimension ? "are long enough" : fmt::format("have no dimension {}", wanted));
+    }
+}
+
+void padDimension(const PadStep& step, int64_t wanted, Draft& draft) {
+    const Model& model = draft.model;
+    const std::vector<Subject> subjects = subjectsOf(step, draft);
+    int64_t longest = 0;
+    for (const Subject& subject : subjects) {
+        if (const auto dimension = dimensionIn(model.weights[subject.index], wanted)) {
+            longest = std::max(longest, unpackedLength(model.weights[subject.index], *dimension));
         }
     }
-    if (!leftAlone.empty()) {
-        draft.notes.push_back(
-            fmt::format("Left alone, as long enough or without dimension {}: {}.", wanted, listSome(leftAlone)));
+    PadReport report(step, draft);
+    for (const Subject& subject : subjects) {
+        padSubject(step, subject, wanted, longest, draft, report);
     }
-    if (anyPadded && model.isAdapter) {
-        draft.warnings.emplace_back(
-            "The padded shapes no longer match the adapter's config or base, so PEFT will not load them.");
-    } else if (anyPadded && model.hasConfig()) {
-        draft.warnings.emplace_back(
-            "The padded shapes no longer match config.json, so transformers will not load them until it is edited.");
+    report.finish();
+    if (const auto& padded = report.paddedNames(); !padded.empty() && (model.isAdapter || model.hasConfig())) {
+        draft.warnings.push_back(fmt::format("The padded shapes no longer match {}: {}.",
+                                             model.isAdapter
+                                                 ? "the adapter's config or base, so PEFT will not load them"
+                                                 : "config.json, so transformers will not load them until it is edited",
+                                             listSome(padded)));
     }
 }
 
 } // namespace
+
+bool PadStep::parseNested(std::string_view text) {
+    if (!isOneOf(text, {"leave", "dense"})) {
+        fail<UsageError>("'{}' is not a way to treat nested tensors; use leave or dense.", text);
+    }
+    return text == "dense";
+}
 
 std::string PadStep::summary() const {
     return fmt::format("Pad {} to {}", dimension ? fmt::format("dimension {}", *dimension) : "the vocabulary",
@@ -138,6 +253,12 @@ void PadStep::validate() const {
     if (!dimension && (goal == Goal::Longest || first || selection != Selection())) {
         fail<UsageError>(
             "The vocabulary is padded as a whole and at its end; leave out longest, first, only and skip.");
+    }
+    if (!dimension && densifiesNested) {
+        fail<UsageError>("Nested tensors are made dense when a dimension is padded, and not with the vocabulary.");
+    }
+    if (blockSize < 0 || tensorParallel < 0) {
+        fail<UsageError>("A block size or tensor-parallel degree is not negative; give 1 or more, or 0 for no check.");
     }
     if (meanRows && (dimension || value != 0)) {
         fail<UsageError>("Mean rows are for the vocabulary, and take no value; leave one of them out.");
@@ -166,6 +287,15 @@ void PadStep::write(Json& object) const {
     if (first) {
         object["first"] = true;
     }
+    if (densifiesNested) {
+        object["nested"] = "dense";
+    }
+    if (blockSize != 0) {
+        object["block_size"] = blockSize;
+    }
+    if (tensorParallel != 0) {
+        object["tp"] = tensorParallel;
+    }
     writeSelection(object, selection);
 }
 
@@ -182,7 +312,14 @@ void PadStep::read(Fields& fields) {
     }
     goal = length ? Goal::Length : multiple ? Goal::Multiple : Goal::Longest;
     size = length.value_or(multiple.value_or(size));
-    value = fields.anyFloat("value").value_or(0);
+    const auto given = fields.anyFloat("value");
+    value = given.value_or(0);
+    densifiesNested = parseNested(fields.text("nested").value_or("leave"));
+    if (densifiesNested && !given) {
+        fail(R"(making nested tensors dense needs a "value"; give one that the data does not hold.)");
+    }
+    blockSize = fields.integer("block_size").value_or(0);
+    tensorParallel = fields.integer("tp").value_or(0);
     meanRows = fields.flag("mean").value_or(false);
     first = fields.flag("first").value_or(false);
     selection = fields.selection();

@@ -19,6 +19,13 @@ struct PadStep {
     bool meanRows = false; ///< New tokens get the mean of the old rows, and not `value`
     bool first = false;    ///< The padding comes before the data
     Selection selection{};
+    bool densifiesNested =
+        false;                  ///< Nested tensors become dense, filled with `value`, and get their lengths beside them
+    int64_t blockSize = 0;      ///< Of a quantization, to report the tensors that miss it. 0 for no report.
+    int64_t tensorParallel = 0; ///< Likewise, the number of ranks that the padded dimension is split over
+
+    /// Whether "leave" or "dense" asks for dense tensors.
+    static bool parseNested(std::string_view text);
 
     std::string summary() const;
     void validate() const;

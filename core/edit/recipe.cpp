@@ -33,7 +33,7 @@ void requireWhole(const Model& source) {
 std::vector<std::string> layoutLosses(const Model& source) {
     std::vector<std::string> losses;
     for (const auto& [kind, loss] :
-         {std::pair{Encoding::Kind::Sparse, "safetensors has no sparse layouts, so these are written dense"},
+         {std::pair{Encoding::Kind::Sparse, "Sparse layouts are not kept, so these are written dense"},
           {Encoding::Kind::Masked, "Pruning masks are applied, and what they hid is left out"}}) {
         std::vector<std::string> names;
         for (const Weight& weight : source.weights) {
@@ -86,6 +86,13 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step) {
         if (index >= before.size() || before[index] != stateOf(model.weights[index])) {
             touched.push_back(index);
         }
+        // An export copies a nested tensor's parts, and would lose the edit.
+        if (const Weight& weight = model.weights[index]; weight.isNested() && !weight.isDropped &&
+                                                         index < before.size() &&
+                                                         std::get<Key>(before[index]) != weight.values->key()) {
+            fail("'{}' is nested, so '{}' cannot edit it; skip it, or make it dense first.", weight.name,
+                 step.summary());
+        }
     }
     return touched;
 }
@@ -102,9 +109,13 @@ std::vector<std::string> EditedModel::valueWarnings(Job& job) const {
 
 Target resolved(Target target, const Model& source) {
     const bool isOwnFolder = source.hasConfig() || source.container.isFolder;
-    return target != Target::Source             ? target
-           : isOwnFolder && !source.translation ? Target::Folder
-                                                : Target::Safetensors;
+    if (target != Target::Source) {
+        return target;
+    }
+    if (isOwnFolder && !source.translation) {
+        return Target::Folder;
+    }
+    return source.container.format == "pytorch" ? Target::PyTorch : Target::Safetensors;
 }
 
 std::string Step::summary() const {

@@ -6,9 +6,10 @@
 namespace ws {
 
 enum class Target : uint8_t {
-    Source,      ///< A folder for a transformers or PEFT folder, and else a safetensors file
+    Source,      ///< A folder for a transformers or PEFT folder, PyTorch for a PyTorch file, and else safetensors
     Folder,      ///< For transformers
     Safetensors, ///< One file
+    PyTorch,     ///< One zip file, as torch.save writes
 };
 
 struct Step {

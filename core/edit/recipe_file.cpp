@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view formatName = "weightscope-recipe";
 constexpr int64_t formatVersion = 1;
-constexpr std::array<std::string_view, 3> targetNames{"source", "folder", "safetensors"};
+constexpr std::array<std::string_view, 4> targetNames{"source", "folder", "safetensors", "pytorch"};
 
 template <size_t Index = 0>
 Edit readEdit(const std::string& kind, Fields& fields) {
@@ -51,7 +51,7 @@ Recipe readRecipe(const Json& document) {
     const std::string target = fields.text("target").value_or("source");
     const auto* known = std::ranges::find(targetNames, target);
     if (known == targetNames.end()) {
-        fail("the target '{}' is not known; use source, folder or safetensors.", target);
+        fail("the target '{}' is not known; use source, folder, safetensors or pytorch.", target);
     }
     recipe.target = static_cast<Target>(known - targetNames.begin());
     fields.requireAllRead();

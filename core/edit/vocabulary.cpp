@@ -12,8 +12,8 @@ Vocabulary findVocabulary(const Model& model) {
                "its config has no whole number as vocab_size; mend that, or pad a dimension of the tensors you mean.");
     }
     const auto embedding = std::ranges::find_if(model.weights, [&](const Weight& weight) {
-        return weight.role == Role::Embedding && isTokenEmbeddingName(weight.name) && weight.values->elements() > 0 &&
-               (!configured || weight.values->shape().front() == *configured);
+        return !weight.isDropped && weight.role == Role::Embedding && isTokenEmbeddingName(weight.name) &&
+               weight.values->elements() > 0 && (!configured || weight.values->shape().front() == *configured);
     });
     if (embedding == model.weights.end()) {
         failAt(model.container.path, "it has no token embedding{}; pad a dimension of the tensors you mean instead.",
@@ -23,10 +23,13 @@ Vocabulary findVocabulary(const Model& model) {
     const bool sizeIsTelling = distinctiveVocabularySize(config).has_value();
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];
+        if (weight.isDropped) {
+            continue;
+        }
         const Shape& shape = weight.values->shape();
         const size_t dimension = weight.name.ends_with("final_logits_bias") ? 1 : 0;
         const bool isPerToken =
-            dimension == 1 || weight.tiedTo == embedding->id ||
+            dimension == 1 || weight.tiedTo == (embedding->tiedTo.empty() ? embedding->id : embedding->tiedTo) ||
             (isParameter(weight.role) &&
              (weight.role == Role::Head || isTokenEmbeddingName(weight.name) || isLanguageHeadName(weight.name))) ||
             (weight.role == Role::Bias && sizeIsTelling && !isInNumberedBlock(weight.name));

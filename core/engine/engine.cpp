@@ -61,4 +61,10 @@ WsSpectrumEstimate Engine::estimateSpectrum(int64_t rows, int64_t columns, const
     return estimate;
 }
 
+void Engine::padComponent(const WsComponent& component, void* out) const {
+    if (const char* failure = module_->padComponent(&component, out)) {
+        fail("LibTorch could not pad a nested {} tensor ({}); leave it nested.", component.dtype, failure);
+    }
+}
+
 } // namespace ws

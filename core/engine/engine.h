@@ -24,6 +24,8 @@ public:
     std::vector<double> singularValues(int64_t rows, int64_t columns, const ReadRows& read, int threads) const;
     /// The leading ones, from `wsEstimatePasses` readings of such a matrix with at least `wsFewestEstimatedColumns`.
     WsSpectrumEstimate estimateSpectrum(int64_t rows, int64_t columns, const ReadRows& read, int threads) const;
+    /// Safe from any thread.
+    void padComponent(const WsComponent& component, void* out) const;
 
 private:
     std::filesystem::path path_;

@@ -7,7 +7,7 @@
 extern "C" {
 
 /// Raise it with any change to this file.
-constexpr int32_t wsEngineVersion = 2;
+constexpr int32_t wsEngineVersion = 3;
 
 /// An estimate multiplies the matrix by as many vectors as it gives values, once in each pass over the rows.
 constexpr int64_t wsLeadingValues = 64;
@@ -29,6 +29,16 @@ struct WsSpectrumEstimate {
     double effectiveRank;
 };
 
+/// One component of a nested tensor, which has elements, and the shape that it is padded to.
+struct WsComponent {
+    const char* dtype; ///< PyTorch's name
+    int64_t rank;
+    const int64_t* shape;
+    void* values; ///< Only read
+    const int64_t* paddedShape;
+    double padding;
+};
+
 /// Functions return null, or a message that lives until the thread's next call.
 struct WsEngineModule {
     int32_t version;
@@ -37,6 +47,8 @@ struct WsEngineModule {
     const char* (*singularValues)(const WsMatrix* matrix, int32_t threads, double* out);
     /// Randomized, from a fixed seed. The matrix has at least `wsFewestEstimatedColumns`.
     const char* (*estimateSpectrum)(const WsMatrix* matrix, int32_t threads, WsSpectrumEstimate* out);
+    /// As `to_padded_tensor` does. Any thread may call it, and does the work alone.
+    const char* (*padComponent)(const WsComponent* component, void* out);
 };
 
 __attribute__((visibility("default"))) const WsEngineModule* weightscopeEngineModule();

@@ -3,13 +3,17 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_nested_tensor_from_tensor_list.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/linalg_eigvalsh.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/version.h>
 
 #include <algorithm>
+#include <cstring>
+#include <mutex>
 #include <string>
 
 namespace {
@@ -34,11 +38,34 @@ const char* computeSingularValues(const WsMatrix& matrix, double* out) {
     return nullptr;
 }
 
+void padOne(const WsComponent& component, void* out) {
+    const c10::InferenceMode noGradients;
+    const at::Tensor values = at::from_blob(component.values, {component.shape, static_cast<size_t>(component.rank)},
+                                            c10::getStringToDtypeMap().at(component.dtype));
+    std::vector<int64_t> shape{1};
+    shape.insert(shape.end(), component.paddedShape, component.paddedShape + component.rank);
+    const at::Tensor padded =
+        at::_nested_tensor_from_tensor_list({values}).to_padded_tensor(component.padding, shape).contiguous();
+    std::memcpy(out, padded.const_data_ptr(), padded.nbytes());
+}
+
+/// The count is each thread's own, but setting it touches what threads share.
+void useThreads(int32_t threads) {
+    static std::mutex mutex;
+    thread_local int32_t current = 0;
+    if (threads != current) {
+        const std::scoped_lock lock(mutex);
+        at::internal::lazy_init_num_threads(); // Or else it would run later, with another thread's count.
+        at::set_num_threads(threads);
+        current = threads;
+    }
+}
+
 template <typename Work>
 const char* runGuarded(int32_t threads, const Work& work) {
     thread_local std::string failure;
     try {
-        at::set_num_threads(threads);
+        useThreads(threads);
         return work();
     } catch (const c10::Error& error) {
         failure = error.what_without_backtrace();
@@ -59,9 +86,16 @@ const char* estimateSpectrum(const WsMatrix* matrix, int32_t threads, WsSpectrum
     });
 }
 
+const char* padComponent(const WsComponent* component, void* out) {
+    return runGuarded(1, [&]() -> const char* {
+        padOne(*component, out);
+        return nullptr;
+    });
+}
+
 } // namespace
 
 const WsEngineModule* weightscopeEngineModule() {
-    static const WsEngineModule table{wsEngineVersion, TORCH_VERSION, singularValues, estimateSpectrum};
+    static const WsEngineModule table{wsEngineVersion, TORCH_VERSION, singularValues, estimateSpectrum, padComponent};
     return &table;
 }

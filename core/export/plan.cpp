@@ -1,6 +1,7 @@
 #include "export/plan.h"
 
 #include "base/text.h"
+#include "export/pytorch_file.h"
 #include "model/config.h"
 #include "model/packed/settings.h"
 #include "model/ties.h"
@@ -68,7 +69,7 @@ std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
     }
     // Nor which layout a lone file's packed weights have, or that they cannot be decoded.
     if (const Json quantization = QuantizationSettings::of(model).config;
-        plan.target == Target::Safetensors && !quantization.empty()) {
+        plan.target != Target::Folder && !quantization.empty()) {
         metadata[quantizationMetadataKey] = quantization.dump();
     }
     SortedJson owners;
@@ -129,19 +130,20 @@ void listLosses(ExportPlan& plan) {
         }
     }
     if (!types.empty()) {
-        losses.push_back(fmt::format("safetensors cannot hold {}, so those weights are decoded to float32; cast them "
+        losses.push_back(fmt::format("{} cannot hold {}, so those weights are decoded to float32; cast them "
                                      "for a smaller file.",
+                                     plan.pyTorch ? "The export" : "safetensors",
                                      listSome({types.begin(), types.end()})));
     }
     if (!dropped.empty()) {
         losses.push_back(fmt::format("The exported model has no use for {}, which are left out.", listSome(dropped)));
     }
-    if (!source.plainValues.empty()) {
+    if (!source.plainValues.empty() && !plan.pyTorch) {
         losses.push_back(fmt::format("safetensors holds only tensors, so the other values under {} are left out.",
                                      listSome(source.plainValues)));
     }
     if (source.format == "torchscript") {
-        losses.emplace_back("safetensors holds only tensors, so the TorchScript code is left out.");
+        losses.emplace_back("The export holds only tensors, so the TorchScript code is left out.");
     }
     if (model.translation) {
         losses.push_back(fmt::format("The tensors keep {} names and row order, without the model's settings or "
@@ -149,7 +151,7 @@ void listLosses(ExportPlan& plan) {
                                      source.format == "gguf"   ? "GGUF's"
                                      : source.format == "meta" ? "Meta's"
                                                                : "their"));
-    } else if (plan.target == Target::Safetensors && (model.hasConfig() || isAdapterFolder(model))) {
+    } else if (plan.target != Target::Folder && (model.hasConfig() || isAdapterFolder(model))) {
         losses.emplace_back(
             "A single file holds no config or tokenizer; export a folder to load the model in transformers.");
     }
@@ -179,11 +181,15 @@ int64_t ExportPlan::bytes() const {
 
 ExportPlan planExport(EditedModel edited, Target target, int64_t shardBytes) {
     const Model& model = edited.model;
-    if (const auto nested = std::ranges::find_if(model.weights, &Weight::isNested); nested != model.weights.end()) {
-        failAt(model.container.path, "safetensors cannot hold the nested tensor '{}'; pad it in PyTorch first.",
-               nested->name);
-    }
     target = resolved(target, model);
+    for (const Weight& weight : model.weights) {
+        if (weight.isNested() && !weight.isDropped && target != Target::PyTorch) {
+            failAt(model.container.path,
+                   "safetensors cannot hold the nested tensor '{}'; export a .pt file, or make it dense with "
+                   "`pad --nested dense`.",
+                   weight.name);
+        }
+    }
     if (target == Target::Folder && model.translation) {
         throw std::logic_error("The recipe was applied for another target.");
     }
@@ -191,16 +197,22 @@ ExportPlan planExport(EditedModel edited, Target target, int64_t shardBytes) {
     shardBytes = target == Target::Folder && !isAdapterFolder(model) ? shardBytes : INT64_MAX;
     ExportPlan plan{std::move(edited), target, {}, {}, {}};
     plan.placements.resize(plan.edited.model.weights.size());
-    layOutFiles(plan, cutIntoShards(plan.edited.model, weightsToWrite(plan), shardBytes));
+    if (target == Target::PyTorch) {
+        layOutPyTorchFile(plan, metadataFor(plan));
+    } else {
+        layOutFiles(plan, cutIntoShards(plan.edited.model, weightsToWrite(plan), shardBytes));
+    }
     listLosses(plan);
     return plan;
 }
 
 Target targetOf(const fs::path& output) {
     const std::string extension = lowerCase(output.extension().string());
-    if (extension == ".pt" || extension == ".pth" || extension == ".bin" || extension == ".gguf") {
-        failAt(output, "Weightscope does not write {} files; name a .safetensors file or a folder.",
-               extension == ".gguf" ? "GGUF" : "PyTorch");
+    if (extension == ".gguf") {
+        failAt(output, "Weightscope does not write GGUF files; name a .safetensors or .pt file, or a folder.");
+    }
+    if (isOneOf(extension, {".pt", ".pth", ".bin"})) {
+        return Target::PyTorch;
     }
     return extension == ".safetensors" ? Target::Safetensors : Target::Folder;
 }

@@ -4,6 +4,8 @@
 
 namespace ws {
 
+struct PyTorchFile;
+
 /// Every byte's place in an export. The preview, the size and the writer all follow this one plan.
 struct ExportPlan {
     struct File {
@@ -23,6 +25,8 @@ struct ExportPlan {
     std::vector<File> files;
     std::vector<Placement> placements; ///< One for each weight
     std::string shardIndex;            ///< Empty for a single file
+    /// For that target, in place of the placements and the file's header.
+    std::shared_ptr<const PyTorchFile> pyTorch{};
 
     /// The size of the weight files.
     int64_t bytes() const;

@@ -5,6 +5,7 @@
 #include "export/destination.h"
 #include "export/folder_output.h"
 #include "export/pass.h"
+#include "export/pytorch_file.h"
 #include "formats/folder_names.h"
 #include "formats/npy.h"
 #include "tensor/cast.h"
@@ -14,17 +15,24 @@
 namespace ws {
 namespace {
 
+std::vector<Change> writeSafetensors(Job& job, const ExportPlan& plan, const std::vector<size_t>& kept,
+                                     const std::vector<OutputFile>& files) {
+    return computeWeights(job, plan.edited.model, kept,
+                          [&](size_t weight, size_t entry, int64_t offset, const void* data, int64_t bytes) {
+                              if (const ExportPlan::Placement& place = plan.placements[weight];
+                                  !place.offsets.empty()) {
+                                  files[place.file].write(place.offsets[entry] + offset, data, bytes);
+                              }
+                          });
+}
+
 Outcome writeWeights(Job& job, const Model& source, const ExportPlan& plan, const std::vector<OutputFile>& files) {
     const Model& model = plan.edited.model;
     std::vector<size_t> kept(model.weights.size());
     std::iota(kept.begin(), kept.end(), 0);
     std::erase_if(kept, [&](size_t index) { return model.weights[index].isDropped; });
-    const std::vector<Change> measured = computeWeights(
-        job, model, kept, [&](size_t weight, size_t entry, int64_t offset, const void* data, int64_t bytes) {
-            if (const ExportPlan::Placement& place = plan.placements[weight]; !place.offsets.empty()) {
-                files[place.file].write(place.offsets[entry] + offset, data, bytes);
-            }
-        });
+    const std::vector<Change> measured =
+        plan.pyTorch ? writePyTorchFile(job, plan, kept, files.front()) : writeSafetensors(job, plan, kept, files);
     // Headers go last, so that a file left by a killed export is never mistaken for a model.
     job.beginStage("Syncing", std::ssize(files));
     for (size_t file = 0; file < files.size(); ++file) {

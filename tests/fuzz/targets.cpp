@@ -82,7 +82,8 @@ void exercise(Job& job, const Model& model) {
             property.whole();
         }
     }
-    for (const Recipe& recipe : {Recipe{{}, Target::Safetensors}, Recipe{{{CastStep{DType::F16}}}, Target::Folder}}) {
+    for (const Recipe& recipe : {Recipe{{}, Target::Safetensors}, Recipe{{}, Target::PyTorch},
+                                 Recipe{{{CastStep{DType::F16}}}, Target::Folder}}) {
         succeeds([&] {
             const ExportPlan plan = planExport(applyRecipe(job, model, recipe, cpuBackend()), recipe.target);
             if (model.translation) {

@@ -104,7 +104,7 @@ std::optional<Instruction> takeInstruction(std::string_view& bytes) {
     if (start > bytes.size() || length > bytes.size() - start) {
         return std::nullopt;
     }
-    const Instruction instruction{opcode.action, bytes.substr(start, length)};
+    const Instruction instruction{opcode.action, bytes.substr(start, length), static_cast<uint8_t>(bytes[0])};
     bytes.remove_prefix(start + length + terminator);
     return instruction;
 }

@@ -64,6 +64,7 @@ enum class Action : uint8_t {
 struct Instruction {
     Action action;
     std::string_view argument;
+    uint8_t opcode;
 };
 
 /// Takes one instruction off the front of `bytes`. Empty if they end within it.

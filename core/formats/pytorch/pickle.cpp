@@ -27,6 +27,26 @@ std::optional<Number> decimal(std::string_view text) {
     return std::from_chars(text.begin(), text.end(), number).ec == std::errc() ? std::optional(number) : std::nullopt;
 }
 
+PickleValue::Form formMadeBy(uint8_t opcode) {
+    using enum PickleValue::Form;
+    switch (opcode) {
+    case ']':
+    case 'l':
+        return List;
+    case 0x8F:
+        return Set;
+    case 0x91:
+        return FrozenSet;
+    case 0x96:
+        return ByteArray;
+    case 'S':
+    case 'V':
+        return Escaped;
+    default:
+        return Usual;
+    }
+}
+
 } // namespace
 
 class Pickle::Machine {
@@ -36,7 +56,7 @@ public:
     const PickleValue* run() {
         std::string_view rest = pickle_.bytes_;
         for (auto next = takeInstruction(rest); next && next->action != Action::Stop; next = takeInstruction(rest)) {
-            const auto [action, argument] = *next;
+            const auto [action, argument, opcode] = *next;
             if (action >= Action::Mark) {
                 keepBooks(action, argument);
             } else if (action >= Action::Global) {
@@ -45,6 +65,9 @@ public:
                 buildContainer(action);
             } else if (action >= Action::None) {
                 pushConstant(action, argument);
+            }
+            if (const PickleValue::Form form = formMadeBy(opcode); form != PickleValue::Form::Usual) {
+                top()->form = form;
             }
         }
         return pop();

@@ -25,12 +25,23 @@ struct PickleValue {
         Persistent, ///< A reference to data outside the pickle, described by `arguments`
     };
 
+    /// Tells apart the Python types that share a kind, for writing a value again.
+    enum class Form : uint8_t {
+        Usual, ///< Of a sequence, a tuple
+        List,
+        Set,
+        FrozenSet,
+        ByteArray,
+        Escaped, ///< Text of protocol 0, whose escapes are not decoded
+    };
+
     Kind kind = Kind::None;
+    Form form = Form::Usual;
     /// For a global: its name is a path of attributes, which can lead from a harmless module to any function.
-    bool isIndirect = false;
-    bool isBoolean = false; ///< For an integer
+    bool isIndirect : 1 = false;
+    bool isBoolean : 1 = false; ///< For an integer
     /// For an integer beyond 64 bits: `text` has its digits, and not its bytes from the lowest up.
-    bool isDecimal = false;
+    bool isDecimal : 1 = false;
     uint32_t depth = 0;  ///< Of the values within it when it was made
     int64_t integer = 0; ///< For a real number, its bits
     std::string_view text{};

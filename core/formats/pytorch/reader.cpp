@@ -50,6 +50,16 @@ Storages storagesIn(const ZipArchive& archive, const std::string& root, std::str
     return {std::move(find), orderName == "big"};
 }
 
+void readMetadata(const ZipArchive& archive, const std::string& root, Container& container) {
+    if (const ZipArchive::Entry* entry = archive.find(root + metadataRecordName)) {
+        const SortedJson record =
+            parseJsonObject<SortedJson>(archive.read(*entry, limits::jsonBytes), archive.path(), "its metadata");
+        for (const auto& [key, value] : record.items()) {
+            container.metadata[key] = value.is_string() ? value.get<std::string>() : value.dump();
+        }
+    }
+}
+
 } // namespace
 
 void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint) {
@@ -60,6 +70,7 @@ void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint)
     if (constantsEntry == nullptr) {
         findTensors(job, path, {pickle, storagesIn(archive, root, "data/")}, checkpoint);
         findSavedValues(pickle, checkpoint.container.savedValues);
+        readMetadata(archive, root, checkpoint.container);
         warnOfUnusualGlobals({&pickle}, path, checkpoint.container);
         return;
     }
@@ -73,6 +84,22 @@ void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint)
     if (!hasOwnTensors && !checkpoint.tensors.empty()) {
         checkpoint.container.doubt("This TorchScript is frozen: its weights are constants, which are not parameters.");
     }
+}
+
+std::string objectsPickleOf(const InputFilePtr& file) {
+    if (file->readString(0, std::ssize(LocalHeader::mark)) == LocalHeader::mark) {
+        const std::unique_ptr<ZipArchive> archive = ZipArchive::open({file, 0, file->size()});
+        if (!archive) {
+            failDamaged(file->path(), "its zip directory is missing");
+        }
+        return pickleIn(*archive, *archive->find(rootFolder(*archive) + "data.pkl"));
+    }
+    // They follow the magic number, the version and a description of the system.
+    int64_t position = 0;
+    for (int skipped = 0; skipped < 3; ++skipped) {
+        position += std::ssize(pickleAt(*file, position));
+    }
+    return pickleAt(*file, position);
 }
 
 std::vector<Property> savedValuesIn(const ZipArchive& archive) {

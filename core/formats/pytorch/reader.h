@@ -8,6 +8,9 @@
 
 namespace ws {
 
+/// An entry that PyTorch ignores, in which an export keeps what safetensors would hold as metadata.
+inline constexpr const char* metadataRecordName = "weightscope.json";
+
 /// Reads TorchScript archives too.
 void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint);
 
@@ -16,6 +19,9 @@ std::vector<Property> savedValuesIn(const ZipArchive& archive);
 
 /// Lists what is whole in a zip file that lost its end, and with it the directory.
 void salvagePyTorchZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
+
+/// The pickle of the saved objects, from a whole file of either format.
+std::string objectsPickleOf(const InputFilePtr& file);
 
 bool isLegacyPyTorch(std::string_view firstBytes);
 void readLegacyPyTorch(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);

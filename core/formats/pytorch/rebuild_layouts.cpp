@@ -1,6 +1,7 @@
 // The tensors that PyTorch rebuilds from several others: sparse, quantized and nested ones.
 
 #include "base/text.h"
+#include "formats/pytorch/jagged.h"
 #include "formats/pytorch/rebuild.h"
 #include "tensor/assembled.h"
 #include "tensor/cast.h"
@@ -180,7 +181,20 @@ StoredTensor TensorRebuilder::jaggedNested(const PickleValue& keywords) {
         const TensorPtr span = sliced(values, offsets[index] * strides[dimension], {stridedExtent(shape, strides)});
         components.push_back(stridedView(span, shape, strides));
     }
-    return nestedTensor("nested_jagged", values->dtype(), components, parts);
+    StoredTensor tensor = nestedTensor(JaggedEncoding::typeName, values->dtype(), components, parts);
+    JaggedEncoding jagged{*tensor.encoding, dimension};
+    const PickleValue* cache = keyword(keywords, "metadata_cache");
+    for (const char* name : {"min_seqlen", "max_seqlen"}) {
+        if (const PickleValue* known = cache != nullptr ? cache->entry(name) : nullptr; known && isTensor(*known)) {
+            const Shape shape = nested(*known).tensor.values->shape();
+            require(!shape.empty());
+            jagged.knownLengths[name] = shape.front();
+        }
+    }
+    const PickleValue* gradient = keyword(keywords, "requires_grad");
+    jagged.tracksGradient = gradient != nullptr && gradient->integer != 0;
+    tensor.encoding = std::make_shared<const JaggedEncoding>(std::move(jagged));
+    return tensor;
 }
 
 /// The sizes and offsets of components, which are the only tensors read on opening.
