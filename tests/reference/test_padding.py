@@ -175,8 +175,8 @@ def test_dense_is_to_padded_tensor_with_the_lengths(tmp_path):
     saved["flags"] = torch.nested.nested_tensor([torch.zeros(2).bool(), torch.zeros(1).bool()])
     loaded, _ = pad({"batch": saved}, tmp_path, "--dim", 0, "--to", 1, "--nested", "dense", "--value", 1)
     for name, tensor in saved.items():
-        # PyTorch does not pad a jagged tensor with gaps.
-        whole = torch.nested.nested_tensor(list(tensor.unbind())) if name == "with_gaps" else tensor
+        # PyTorch does not pad these two as they are.
+        whole = torch.nested.nested_tensor(list(tensor.unbind())) if name in ("with_gaps", "strided_turned") else tensor
         assert_same(loaded["batch"][name], whole.to_padded_tensor(1))
     for name in ("strided", "jagged", "jagged_turned"):
         assert_same(loaded["batch"][f"{name}_lengths"], torch.tensor([2, 5, 0]))

@@ -178,7 +178,8 @@ def test_what_is_not_kept_is_listed_and_no_foreign_name_is_written(tmp_path):
     assert_identical(loaded, expected | {"calls": [None, 2], "loop": [1, None], "marked": torch.ones(2)})
     for part in ("model (torch.nn.modules.container.Sequential)", "args.out (pathlib", "args (argparse", "marked"):
         assert part in warnings
-    assert "calls.0, loop.1" in warnings
+    assert "foreign (test_pytorch_export.Foreign), calls.0 (posix.getcwd), loop.1." in warnings
+    assert "positions: calls.0, loop.1" in warnings
     with zipfile.ZipFile(tmp_path / "out.pt") as archive:
         program = pickletools.genops(io.BytesIO(archive.read("archive/data.pkl")))
         modules = {name.split()[0] for opcode, name, _ in program if opcode.name == "GLOBAL"}

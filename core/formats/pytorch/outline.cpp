@@ -34,9 +34,18 @@ std::string_view classOf(const PickleValue& value) {
     return value.kind == Kind::Object ? value.calledName() : value.globalName();
 }
 
+/// No other report tells what was lost, so this one is longer than most.
+std::string listMany(const std::vector<std::string>& names) {
+    constexpr ptrdiff_t shown = 20;
+    return std::ssize(names) <= shown
+               ? join(names, ", ")
+               : fmt::format("{} and {} more", join({names.begin(), names.begin() + shown}, ", "),
+                             std::ssize(names) - shown);
+}
+
 class OutlineReader {
 public:
-    explicit OutlineReader(const fs::path& path) : path_(path) {}
+    OutlineReader(const fs::path& path, int64_t pickleBytes) : path_(path), room_(spareBytes + 16 * pickleBytes) {}
 
     Outline read(const PickleValue& root) {
         Outline outline{nodeOf(root, "")};
@@ -45,7 +54,7 @@ public:
               {&converted_, "become plain dictionaries, numbers or tensors, so that weights_only can load them"},
               {&stripped_, "lose their own class or attributes"}}) {
             if (!names->empty()) {
-                outline.losses.push_back(fmt::format("These {}: {}.", loss, listSome(*names)));
+                outline.losses.push_back(fmt::format("These {}: {}.", loss, listMany(*names)));
             }
         }
         return outline;
@@ -59,9 +68,8 @@ private:
 
     /// A shared container is written once for each path to it, and a small pickle can have billions.
     void spend(size_t bytes) {
-        bytes_ += static_cast<int64_t>(bytes);
-        if (++visits_ > limits::pickleInstructions || bytes_ > 2 * limits::pickleBytes ||
-            ancestors_.size() > limits::pickleDepth) {
+        room_ -= static_cast<int64_t>(bytes);
+        if (++visits_ > limits::pickleInstructions || room_ < 0 || ancestors_.size() > limits::pickleDepth) {
             failAt(path_, "its plain values nest or repeat too much to be written again; export it as safetensors.");
         }
     }
@@ -144,11 +152,12 @@ private:
             const auto [key, child] = table.entries[index];
             const std::string path = below(name, labelOf(*key, index));
             std::optional<std::string> pickledKey = repickledKey(*key);
-            spend(path.size() + (pickledKey ? pickledKey->size() : 0));
             if (pickledKey) {
+                spend(pickledKey->size());
                 node.children.push_back(nodeOf(*child, path));
                 node.children.back().key = std::move(*pickledKey);
             } else {
+                spend(path.size());
                 note(lost_, path, "for its key");
             }
         }
@@ -179,21 +188,24 @@ private:
         return node;
     }
 
+    static constexpr int64_t spareBytes = 32 << 20;
+
     const fs::path& path_;
+    int64_t room_; // For values, and for the paths to them
     PickledArrays arrays_;
     std::unordered_set<const PickleValue*> ancestors_;
     std::vector<std::string> lost_;
     std::vector<std::string> converted_;
     std::vector<std::string> stripped_;
     int64_t visits_ = 0;
-    int64_t bytes_ = 0;
 };
 
 } // namespace
 
 Outline readOutline(const InputFilePtr& file) {
-    const Pickle pickle(objectsPickleOf(file), file->path());
-    return OutlineReader(file->path()).read(pickle.root());
+    std::string bytes = objectsPickleOf(file);
+    OutlineReader reader(file->path(), std::ssize(bytes));
+    return reader.read(Pickle(std::move(bytes), file->path()).root());
 }
 
 std::string pickleOf(const OutlineNode& node, const std::function<std::string(size_t)>& tensorAt) {
