@@ -3,7 +3,7 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/_nested_tensor_from_tensor_list.h>
+#include <ATen/ops/_nested_view_from_buffer.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/linalg_eigvalsh.h>
@@ -44,8 +44,15 @@ void padOne(const WsComponent& component, void* out) {
                                             c10::getStringToDtypeMap().at(component.dtype));
     std::vector<int64_t> shape{1};
     shape.insert(shape.end(), component.paddedShape, component.paddedShape + component.rank);
-    const at::Tensor padded =
-        at::_nested_tensor_from_tensor_list({values}).to_padded_tensor(component.padding, shape).contiguous();
+    const auto row = [](at::IntArrayRef numbers) {
+        const at::Tensor table = at::empty({1, std::ssize(numbers)}, at::kLong);
+        std::ranges::copy(numbers, table.data_ptr<int64_t>());
+        return table;
+    };
+    // A view, since PyTorch cannot copy every type into a nested tensor.
+    const at::Tensor nested = at::_nested_view_from_buffer(values.view(-1), row(values.sizes()), row(values.strides()),
+                                                           at::zeros({1}, at::kLong));
+    const at::Tensor padded = nested.to_padded_tensor(component.padding, shape).contiguous();
     std::memcpy(out, padded.const_data_ptr(), padded.nbytes());
 }
 

@@ -161,6 +161,20 @@ def test_nested_tensors_stay_as_they_were(command, warning, tmp_path):
     assert listed[0] == listed[1]
 
 
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged])
+def test_a_nested_tensor_still_requires_its_gradient(layout, tmp_path):
+    saved = torch.nested.nested_tensor([torch.ones(2), torch.ones(1)], layout=layout, requires_grad=True)
+    assert pad(saved, tmp_path, "--dim", 0, "--to", 9)[0].requires_grad
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.uint16, torch.complex64])
+def test_unusual_types_become_dense(dtype, tmp_path):
+    saved = torch.nested.nested_tensor([torch.ones(1).to(dtype), torch.ones(2).to(dtype)], layout=torch.jagged)
+    loaded, _ = pad(saved, tmp_path, "--dim", 1, "--longest", "--nested", "dense", "--value", 2)
+    assert loaded["tensor"].dtype == dtype
+    assert loaded["tensor"].tolist() == [[1, 2], [1, 1]]
+
+
 def test_what_cannot_take_a_nested_tensor_refuses(tmp_path):
     torch.save({"fc.weight": nested_tensors()["strided"].select(2, 0).contiguous()}, tmp_path / "a.pt")
     for output in ("out.safetensors", "folder"):

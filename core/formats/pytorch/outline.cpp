@@ -43,6 +43,11 @@ std::string listMany(const std::vector<std::string>& names) {
                              std::ssize(names) - shown);
 }
 
+bool tracksGradient(const PickleValue& tensor) {
+    return contains(tensor.calledName(), "._rebuild_tensor_v") && tensor.arguments->items.size() > 4 &&
+           tensor.arguments->items[4]->integer != 0;
+}
+
 class OutlineReader {
 public:
     OutlineReader(const fs::path& path, int64_t pickleBytes) : path_(path), room_(spareBytes + 16 * pickleBytes) {}
@@ -112,9 +117,10 @@ private:
         } else if (function.ends_with("_with_state") || (contains(function, "_from_type") && arguments.size() > 1 &&
                                                          !arguments[1]->text.ends_with(".NestedTensor"))) {
             note(stripped_, node.name, "");
-        } else if (contains(function, "._rebuild_tensor_v") && arguments.size() > 4) {
-            node.tracksGradient = arguments[4]->integer != 0;
         }
+        // A strided nested tensor has the flag of its buffer.
+        const bool isNested = function.ends_with("._rebuild_nested_tensor") && !arguments.empty();
+        node.tracksGradient = tracksGradient(isNested ? *arguments[0] : value);
         return node;
     }
 

@@ -124,8 +124,9 @@ Rebuilt TensorRebuilder::subclass(Arguments arguments) {
     const std::string_view type = item(arguments, 1).globalName();
     const PickleValue& state = item(arguments, 3);
     const bool isJagged = type.ends_with(".NestedTensor");
-    Rebuilt rebuilt = isJagged && state.entry("_values") != nullptr ? Rebuilt{jaggedNested(state)}
-                                                                    : call(function, item(arguments, 2));
+    // Older versions describe a jagged tensor only in its state.
+    const bool isInState = isJagged && !function.ends_with("_njt") && state.entry("_values") != nullptr;
+    Rebuilt rebuilt = isInState ? Rebuilt{jaggedNested(state)} : call(function, item(arguments, 2));
     // A plain tensor with attributes of its own comes wrapped too.
     if (!isJagged && !isOneOf(type, {"torch.Tensor", parameterClass, "torch.nn.parameter.Buffer"})) {
         unknownKinds_.insert(asUtf8(type));

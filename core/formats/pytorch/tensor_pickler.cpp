@@ -61,7 +61,7 @@ std::string TensorPickler::nested(const Encoding& encoding, std::span<const Arra
     pickled::Items items;
     for (size_t part = 0; part < parts.size(); ++part) {
         const std::string keyword = jagged != nullptr ? pickled::text(encoding.parts[part].name.substr(1)) : "";
-        items.push_back(keyword + plain(parts[part], {}));
+        items.push_back(keyword + plain(parts[part], {false, part == 0 && flags.requiresGrad && !flags.isParameter}));
     }
     if (jagged == nullptr) {
         const std::string tensor = pickled::call("torch._utils._rebuild_nested_tensor", items);
