@@ -217,6 +217,18 @@ private Q_SLOTS:
         QCOMPARE(exported->container.metadata.at("author"), "me");
     }
 
+    void theFormatAndTheSuffixFollowEachOther() {
+        openWithRecipe(sampleModelFolder());
+        click("export");
+        type("exportPath", pathOf("out.safetensors"));
+        find("exportFormat")->setFocus();
+        press("Down");
+        QTRY_VERIFY(find("startExport")->isEnabled());
+        click("startExport");
+        QTRY_VERIFY_WITH_TIMEOUT(text("exportSuccess").startsWith("Wrote"), patience);
+        QCOMPARE(namesIn(bench().path("")), QStringList{"out.pt"});
+    }
+
     void anAdapterCanBeMerged() {
         writeFile(bench().path("lora/adapter_config.json"),
                   jsonText({{"peft_type", "LORA"}, {"r", 1}, {"lora_alpha", 2}}));

@@ -16,7 +16,32 @@
 namespace ws {
 namespace {
 
-constexpr QStringView fileSuffix = u".safetensors";
+struct Choice {
+    Target target;
+    const char* label;
+    const char* suffix;
+};
+
+constexpr std::array choices{Choice{Target::Folder, "A folder for transformers", ""},
+                             Choice{Target::Safetensors, "One safetensors file", ".safetensors"},
+                             Choice{Target::PyTorch, "One PyTorch file", ".pt"}};
+
+int choiceFor(Target target) {
+    return static_cast<int>(std::ranges::find(choices, target, &Choice::target) - choices.begin());
+}
+
+/// A name that asks for a format which is not written counts as a folder's, and fails when the export starts.
+int choiceFor(const QString& path) {
+    try {
+        return choiceFor(targetOf(path.toStdString()));
+    } catch (const Error&) {
+        return 0;
+    }
+}
+
+const Choice& choiceAt(int index) {
+    return choices[static_cast<size_t>(index)];
+}
 
 struct Written {
     std::string summary;
@@ -27,10 +52,10 @@ QString suggestedPath(const Document& document) {
     const Listing& opened = *document.opened();
     const fs::path title = opened.title;
     const bool isFolder = opened.model->container.isFolder;
-    const bool toFolder = document.target() == Target::Folder;
+
     const QString name = shown((isFolder ? title.filename() : title.stem()).string()) +
                          (document.recipe().quantizes() ? "-nf4" : "-edited");
-    return QDir::home().filePath(toFolder ? name : name + fileSuffix.toString());
+    return QDir::home().filePath(name + choiceAt(choiceFor(document.target())).suffix);
 }
 
 QString absolutePath(const QString& typed) {
@@ -63,7 +88,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     : QDialog(parent), source_(document.opened()->model), recipe_(document.recipe()),
       exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
       planner_(document.workspace(), Priority::Interactive),
-      format_(new Picker({"A folder for transformers", "One safetensors file"}, "exportFormat", "Format")),
+      format_(new Picker({choices[0].label, choices[1].label, choices[2].label}, "exportFormat", "Format")),
       path_(new QLineEdit), device_(new Picker({}, "exportDevice", "Device")), form_(makeForm(suggestedPath(document))),
       size_(new Banner("muted", "exportSize")), losses_(new Banner("warning", "exportLosses")),
       refusal_(new Banner("error", "exportRefusal")), error_(new Banner("error", "exportError")),
@@ -102,7 +127,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     });
     connect(format_, &Picker::activated, this, &ExportDialog::matchPathToFormat);
     connect(path_, &QLineEdit::textChanged, this, [this](const QString& path) {
-        format_->setCurrentIndex(absolutePath(path).endsWith(fileSuffix, Qt::CaseInsensitive) ? 1 : 0);
+        format_->setCurrentIndex(choiceFor(absolutePath(path)));
         clearMessages();
     });
     connect(format_, &Picker::currentIndexChanged, this, &ExportDialog::plan);
@@ -120,8 +145,7 @@ void ExportDialog::plan() {
         banner->setMessage({});
     }
     planner_.run(
-        [source = source_, recipe = recipe_,
-         target = format_->currentIndex() == 0 ? Target::Folder : Target::Safetensors](Job& job) {
+        [source = source_, recipe = recipe_, target = choiceAt(format_->currentIndex()).target](Job& job) {
             return std::make_shared<const ExportPlan>(planFor(job, *source, recipe, target, cpuBackend()));
         },
         [this](const auto& planned) {
@@ -142,7 +166,7 @@ QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
     path_->setObjectName("exportPath");
     path_->setAccessibleName("Destination");
     path_->setText(suggestedPath);
-    format_->setCurrentIndex(suggestedPath.endsWith(fileSuffix) ? 1 : 0);
+    format_->setCurrentIndex(choiceFor(suggestedPath));
     QPushButton* browse = makeButton("Browse…", "browseExport");
     connect(browse, &QPushButton::clicked, this, &ExportDialog::browse);
     auto* form = new QWidget;
@@ -180,8 +204,8 @@ void ExportDialog::browse() {
 
 void ExportDialog::matchPathToFormat() {
     QString path = QDir::cleanPath(path_->text());
-    path.chop(path.endsWith(fileSuffix, Qt::CaseInsensitive) ? fileSuffix.size() : 0);
-    path_->setText(format_->currentIndex() == 1 ? path + fileSuffix.toString() : path);
+    path.chop(choiceFor(path) > 0 ? QFileInfo(path).suffix().size() + 1 : 0);
+    path_->setText(path + choiceAt(format_->currentIndex()).suffix);
 }
 
 void ExportDialog::clearMessages() {
@@ -206,9 +230,9 @@ void ExportDialog::start(bool replace) {
 void ExportDialog::showFailure(const QString& message, bool outputExists) {
     replace_->setVisible(outputExists);
     if (outputExists) {
-        warning_->setMessage(format_->currentIndex() == 1 ? "This file already exists. Replace it?"
-                                                          : "This folder already exists. Replace the model in it, with "
-                                                            "its config and tokenizer? Its other files are kept.");
+        warning_->setMessage(format_->currentIndex() > 0 ? "This file already exists. Replace it?"
+                                                         : "This folder already exists. Replace the model in it, with "
+                                                           "its config and tokenizer? Its other files are kept.");
     } else {
         spdlog::error("{}", message.toStdString());
         error_->setMessage(message);

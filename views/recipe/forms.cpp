@@ -18,13 +18,32 @@ public:
         setUpNumberBox(*size_, "padSize", "Size");
         size_->setRange(1, INT_MAX);
         first_->setObjectName("padFirst");
+        dense_->setObjectName("padDense");
+        for (const auto& [box, name, meaning, member] :
+             {std::tuple{block_, "padBlock", "The quantization block size to check the shapes against",
+                         &PadStep::blockSize},
+              {parallel_, "padParallel", "The tensor-parallel degree to check the shapes against",
+               &PadStep::tensorParallel}}) {
+            setUpNumberBox(*box, name, meaning);
+            box->setToolTip(meaning);
+            box->setRange(0, INT_MAX);
+            box->setSpecialValueText("none");
+            box->setFixedWidth(58);
+            connect(box, &QSpinBox::valueChanged, this,
+                    [this, field = member](int size) { edit([&](PadStep& step) { step.*field = size; }); });
+        }
+        connect(dense_, &QCheckBox::clicked, this,
+                [this](bool on) { edit([&](PadStep& step) { step.densifiesNested = on; }); });
         value_->setObjectName("padValue");
         value_->setAccessibleName("Value to pad with");
         value_->setAlignment(Qt::AlignRight);
         value_->setFixedWidth(size_->maximumWidth());
-        setLayout(makeColumn({makeRow({subject_, dimension_}, 6), makeRow({goal_, size_}, 6),
-                              makeRow({fill_, value_}, 6), first_, selection_},
-                             6));
+        setLayout(makeColumn(
+            {makeRow({subject_, dimension_}, 6), makeRow({goal_, size_}, 6), makeRow({fill_, value_}, 6), first_,
+             dense_,
+             makeRow({makeLabel("Check block", "muted"), block_, makeLabel("TP", "muted"), parallel_, nullptr}, 6),
+             selection_},
+            6));
 
         connect(subject_, &Picker::currentIndexChanged, this, [this](int subject) {
             // The two subjects allow different options, so each starts from its own defaults.
@@ -80,9 +99,13 @@ private:
         fill_->setEnabled(!isDimension);
         showValue(step.value);
         first_->setChecked(step.first);
+        dense_->setChecked(step.densifiesNested);
+        dense_->setText("Make nested tensors dense, with " + value_->text());
+        block_->setValue(static_cast<int>(std::min<int64_t>(step.blockSize, INT_MAX)));
+        parallel_->setValue(static_cast<int>(std::min<int64_t>(step.tensorParallel, INT_MAX)));
         size_->setVisible(step.goal != PadStep::Goal::Longest);
         value_->setVisible(!step.meanRows);
-        for (QWidget* control : std::initializer_list<QWidget*>{dimension_, first_, selection_}) {
+        for (QWidget* control : std::initializer_list<QWidget*>{dimension_, first_, dense_, selection_}) {
             control->setVisible(isDimension);
         }
     }
@@ -94,6 +117,9 @@ private:
     Picker* fill_ = new Picker({"With the value", "With mean rows"}, "padFill", "What to pad with");
     QLineEdit* value_ = new QLineEdit;
     QCheckBox* first_ = new QCheckBox("Before the data");
+    QCheckBox* dense_ = new QCheckBox;
+    QSpinBox* block_ = new QSpinBox;
+    QSpinBox* parallel_ = new QSpinBox;
     QWidget* selection_ = makeSelectionRow();
 };
 

@@ -122,20 +122,22 @@ RecipePanel::Card RecipePanel::makeCard(size_t position, size_t kind) {
                     stepKinds()[kind].makeForm(),
                     makeSign("↑", "moveStepUp", "Move this step up"),
                     makeSign("↓", "moveStepDown", "Move this step down"),
-                    makeButton({}, "showTouched", "link")};
+                    makeButton({}, "showTouched", "link"),
+                    makeButton("Use the selection", "useSelection", "link")};
     card.enabled->setObjectName("stepEnabled");
     card.enabled->setAccessibleName("Use this step");
     QPushButton* remove = makeSign("×", "removeStep", "Remove this step");
-    QPushButton* narrow = makeButton("Use the selection", "useSelection", "link");
-    narrow->setToolTip("Apply this step to the tensors and modules that are selected in the tree");
+
+    card.useSelection->setToolTip("Apply this step to the tensors and modules that are selected in the tree");
     QHBoxLayout* header = makeRow({card.enabled, card.title, makeRow({card.up, card.down, remove}, 0)}, 7);
     header->setStretch(1, 1);
-    card.frame->setLayout(
-        makeColumn({header, makeColumn({card.form, makeRow({card.touched, nullptr, narrow})}, 5, {0, 0, 6, 0})}, 4,
-                   {10, 4, 4, 6}));
-    narrow->setVisible(card.form->hasSelection());
+    card.frame->setLayout(makeColumn(
+        {header, makeColumn({card.form, makeRow({card.touched, nullptr, card.useSelection})}, 5, {0, 0, 6, 0})}, 4,
+        {10, 4, 4, 6}));
+    card.useSelection->setVisible(card.form->hasSelection());
 
-    connect(narrow, &QPushButton::clicked, this, [this, form = card.form] { form->takeOnly(document_.selection()); });
+    connect(card.useSelection, &QPushButton::clicked, this,
+            [this, form = card.form] { form->takeOnly(document_.selection()); });
     connect(card.up, &QPushButton::clicked, this, [this, position] { moveStep(position, position - 1); });
     connect(card.down, &QPushButton::clicked, this, [this, position] { moveStep(position, position + 1); });
     connect(card.touched, &QPushButton::clicked, this, [this, position] {
@@ -196,6 +198,7 @@ void RecipePanel::showRecipe() {
     }
     bool hasQuantize = false;
     bool prunes = false;
+    bool isRenumbered = false;
     for (size_t position = 0; position < steps.size(); ++position) {
         const Step& step = steps[position];
         if (position == cards_.size()) {
@@ -206,6 +209,9 @@ void RecipePanel::showRecipe() {
         cards_[position].form->setEdit(step.edit);
         cards_[position].form->setVisible(step.enabled);
         cards_[position].up->setEnabled(position > 0);
+        // The tree has the file's layer numbers, which would name other layers once some are dropped.
+        cards_[position].useSelection->setEnabled(!isRenumbered);
+        isRenumbered = isRenumbered || (step.enabled && std::holds_alternative<DropLayersStep>(step.edit));
         cards_[position].down->setEnabled(position + 1 < steps.size());
         prunes = prunes || std::holds_alternative<PruneStep>(step.edit);
         hasQuantize = hasQuantize || std::holds_alternative<QuantizeStep>(step.edit);

@@ -36,6 +36,7 @@ private:
         QPushButton* up;
         QPushButton* down;
         QPushButton* touched;
+        QPushButton* useSelection;
     };
 
     QLayout* makeHeader();
