@@ -29,8 +29,9 @@ open distilbert/distilgpt2
 click recipeToggle
 choose transformer.h.1.attn.c_proj.weight
 click addPrune
-click addQuantize
+enter pruneAmount 40%
 shot recipe.png
+click addQuantize
 click recipeToggle
 click pageCompare
 enter comparePath $stage/distilgpt2-nf4
