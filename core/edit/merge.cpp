@@ -56,8 +56,9 @@ void adopt(Draft& draft, const Model& base, const Model& merged) {
         }
         settleType(draft, weight, before.values->dtype());
         weight.reference = weight.values->shape() == before.values->shape() ? before.reference : weight.values;
-        if (draft.prunings.erase(weight.id) > 0) {
-            draft.warnings.emplace_back("Merging fills in the entries that an earlier step pruned; prune afterwards.");
+        if (draft.prunings.erase(weight.id) > 0 ||
+            (before.encoding && before.encoding->kind == Encoding::Kind::Masked)) {
+            draft.warnings.emplace_back("Merging fills in the entries that were pruned; prune afterwards.");
         }
     }
     for (; next != merged.weights.end(); ++next) {

@@ -137,7 +137,7 @@ void pruneChannels(Draft& draft, const PruneStep& step, const std::vector<TieGro
         if (rule.dimension != outputDimensionOf(weight)) {
             continue;
         }
-        for (const size_t index : finder.offsetsOf(weight, rule.tensor->shape()[rule.dimension])) {
+        for (const size_t index : finder.offsetsOf(group, rule.tensor->shape()[rule.dimension])) {
             offsetNames.push_back(draft.model.weights[index].name);
             if (step.masksOffsets) {
                 draft.unpack(draft.model.weights[index]);

@@ -143,6 +143,9 @@ void layOutPyTorchFile(ExportPlan& plan, std::map<std::string, std::string> meta
     addRecord(file, "byteorder", "little");
     addStorages(file, pickler, arrays);
     addRecord(file, "version", "3\n");
+    if (metadata["format"] != "pt" && !metadata["format"].empty()) {
+        outline.losses.emplace_back("The metadata key 'format' belongs to safetensors, and is left out.");
+    }
     metadata.erase("format");
     if (!metadata.empty()) {
         addRecord(file, metadataRecordName, SortedJson(metadata).dump());

@@ -173,8 +173,8 @@ def test_a_pruned_resnet_gives_the_outputs_of_pytorchs_pruning(method, download,
         expected = model(images).logits
         actual = ResNetForImageClassification.from_pretrained(tmp_path / "out").eval()(images).logits
     assert (expected - dense).abs().max() > 0.1
-    # PyTorch breaks a tie at the threshold in its own way.
-    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-2 if method == "l1" else 0)
+    # Not to the bit, since PyTorch breaks ties in its own way.
+    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-4)
 
 
 def test_masking_biases_silences_a_channel(tmp_path):
@@ -244,3 +244,23 @@ def test_a_saved_recipe_replays_to_the_same_bytes(options, tmp_path):
 def test_refusals(options, status, message, tmp_path):
     assert message in run("prune", SAMPLE, "-o", tmp_path / "out", "--method", *options, status=status).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_tied_bias_is_masked_under_every_name(tmp_path):
+    layer = nn.Linear(3, 4)
+    both = nn.ModuleDict({"a": layer, "b": layer})
+    torch.save(both.state_dict(), tmp_path / "s.pt")
+    run("prune", tmp_path / "s.pt", "-o", tmp_path / "o.pt", "--method", "ln", "--mask-bias")
+    both.load_state_dict(torch.load(tmp_path / "o.pt", weights_only=True, mmap=True))
+    assert layer.bias.count_nonzero() == 2
+
+
+def test_the_values_under_a_mask_are_the_merged_ones(tmp_path):
+    (tmp_path / "lora").mkdir()
+    (tmp_path / "lora/adapter_config.json").write_text('{"peft_type": "LORA", "r": 1, "lora_alpha": 1}')
+    factors = {"A": torch.tensor([[1.0, 2.0]]), "B": torch.tensor([[3.0]])}
+    named = {f"base_model.model.fc.lora_{name}.weight": factor for name, factor in factors.items()}
+    save_file(named, tmp_path / "lora/adapter_model.safetensors")
+    save_file({"fc.weight": torch.ones(1, 2)}, tmp_path / "s.safetensors")
+    ours = apply(tmp_path / "s.safetensors", [{"step": "merge", "adapter": str(tmp_path / "lora")}, {"count": 1}])
+    assert (ours["fc.weight_orig"].tolist(), ours["fc.weight_mask"].tolist()) == ([[4, 7]], [[0, 1]])

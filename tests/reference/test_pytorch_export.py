@@ -253,3 +253,17 @@ def test_an_entry_past_4_gb(tmp_path):
         assert tensors_of(report("inspect", tmp_path / "out.pt"))["large"]["bytes"] > 2**32
     finally:
         (tmp_path / "out.pt").unlink(missing_ok=True)
+
+
+def test_a_renamed_dictionary_keeps_what_it_holds(tmp_path):
+    layer = torch.nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(layer.parameters())
+    layer(torch.ones(2)).sum().backward()
+    optimizer.step()
+    torch.save({"model": layer.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 3}, tmp_path / "s.pt")
+    run("convert", tmp_path / "s.pt", "-o", tmp_path / "o.pt", "--rename", "model=net", "--rename", "optimizer=opt")
+    loaded = torch.load(tmp_path / "o.pt", weights_only=True, mmap=True)
+    assert list(loaded) == ["net", "opt", "epoch"]
+    torch.testing.assert_close(loaded["net"], layer.state_dict())
+    torch.testing.assert_close(loaded["opt"]["state"], optimizer.state_dict()["state"])
+    assert loaded["opt"]["param_groups"] == optimizer.state_dict()["param_groups"]

@@ -35,7 +35,7 @@ HistogramPlot::HistogramPlot()
     bars_->setPen(Qt::NoPen);
     bars_->setAntialiasedFill(false); // Else seams show between the bars.
     outline_->setName("Before");
-    plot_->axisRect()->insetLayout()->setMargins({12, 12, 18, 12});
+    placeLegendBeside();
     plot_->yAxis->setLabel("Count");
     setLogarithmic(false);
     addDrawing("overlay", [this](QPainter& painter) {
@@ -101,6 +101,10 @@ void HistogramPlot::rebin() {
     bars_->setWidth(histogram_.binWidth());
     bars_->setBaseValue(floor);
     plot_->legend->setVisible(outlinesScale_);
+    for (QCPAbstractPlottable* drawn : std::initializer_list<QCPAbstractPlottable*>{bars_, outline_}) {
+        // A hidden legend would keep its room.
+        outlinesScale_ ? drawn->addToLegend() : drawn->removeFromLegend();
+    }
     plot_->xAxis->setLabel(valueAxisLabel(shown_.statistics, histogram_));
     plot_->xAxis->setRange(range.low, range.high);
     plot_->yAxis->setRange(floor, tallest * (logarithmic ? 2 : 1.08));
@@ -132,7 +136,7 @@ void HistogramPlot::drawThreshold(QPainter& painter) const {
     painter.setPen(theme::colours().warning);
     painter.drawRect(band);
     painter.setFont(smallFont());
-    painter.drawText(area().adjusted(16, 2, 0, 0), Qt::AlignLeft, QString("Threshold ±%1").arg(threshold, 0, 'g', 4));
+    painter.drawText(QPointF(band.right() + 6, area().top() + 10), QString("±%1").arg(threshold, 0, 'g', 4));
 }
 
 void HistogramPlot::drawHandles(QPainter& painter) const {

@@ -31,15 +31,7 @@ LinePlot::LinePlot(const char* name, const QString& accessibleName, const QStrin
     plot_->xAxis->setNumberPrecision(12);
     plot_->setAutoAddPlottableToLegend(false);
     setLogarithmic(false);
-    // Beside the axes, where it covers no line.
-    auto* side = new QCPLayoutGrid;
-    plot_->plotLayout()->addElement(0, 1, side);
-    plot_->plotLayout()->setColumnStretchFactor(1, 0.001);
-    side->addElement(0, 0, plot_->legend);
-    side->addElement(1, 0, new QCPLayoutElement(plot_));
-    side->setRowStretchFactor(0, 0.001);
-    plot_->legend->setRowSpacing(0);
-    plot_->legend->setMargins({0, 6, 0, 0});
+    placeLegendBeside();
     addDrawing("overlay", [this](QPainter& painter) { drawOverlay(painter); });
 }
 

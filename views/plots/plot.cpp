@@ -113,6 +113,17 @@ void Plot::setLogarithmic(bool logarithmic) {
     }
 }
 
+void Plot::placeLegendBeside() {
+    auto* side = new QCPLayoutGrid;
+    plot_->plotLayout()->addElement(0, 1, side);
+    plot_->plotLayout()->setColumnStretchFactor(1, 0.001);
+    side->addElement(0, 0, plot_->legend);
+    side->addElement(1, 0, new QCPLayoutElement(plot_));
+    side->setRowStretchFactor(0, 0.001);
+    plot_->legend->setRowSpacing(0);
+    plot_->legend->setMargins({0, 6, 0, 0});
+}
+
 QCPLayerable* Plot::addDrawing(const char* layer, std::function<void(QPainter&)> draw) {
     return new Drawing(plot_, layer, std::move(draw));
 }

@@ -34,6 +34,8 @@ protected:
     static QFont smallFont();
     /// Large numbers on the vertical axis are written as "25 K".
     void setLogarithmic(bool logarithmic);
+    /// There it covers nothing.
+    void placeLegendBeside();
     /// `draw` paints within the axes. On the layer "overlay" it can be repainted alone.
     QCPLayerable* addDrawing(const char* layer, std::function<void(QPainter&)> draw);
     QRect area() const;

@@ -1,7 +1,7 @@
 #include "edit/pruning/kept_masks.h"
 
 #include "base/scratch.h"
-#include "edit/pruning/pruner.h"
+#include "edit/pruning/stack.h"
 #include "tensor/cast.h"
 
 #include <cstring>
@@ -41,20 +41,42 @@ TensorPtr filledLike(const Tensor& tensor, double value) {
     });
 }
 
+bool isMasked(const Weight& weight) {
+    return weight.encoding && weight.encoding->kind == Encoding::Kind::Masked;
+}
+
+/// What the weight was before any pruning, in its present layout. Null where other steps have made that unknown.
+TensorPtr unprunedValues(const Draft& draft, const Weight& weight, const Weight& opened) {
+    const bool hasMerged = !draft.otherSources.empty();
+    if (isMasked(opened)) {
+        const bool keepsLayout = weight.reference->key() == opened.values->key();
+        return keepsLayout && !hasMerged ? opened.encoding->parts.front().values : nullptr;
+    }
+    if (!hasMerged) {
+        return weight.reference;
+    }
+    const TensorPtr& merged = draft.prunings.at(weight.id)->unpruned();
+    return merged->shape() == weight.values->shape() ? merged : nullptr;
+}
+
 } // namespace
 
 void keepMasks(Draft& draft, const Model& source) {
     int64_t count = 0;
+    std::vector<std::string> zeroed;
     for (size_t index = 0; index < draft.model.weights.size(); ++index) {
         Weight& weight = draft.model.weights[index];
         const Weight& opened = index < source.weights.size() ? source.weights[index] : weight;
-        const bool wasMasked = opened.encoding && opened.encoding->kind == Encoding::Kind::Masked;
-        if (weight.isDropped || (!wasMasked && !draft.prunings.contains(weight.id))) {
+
+        if (weight.isDropped || (!isMasked(opened) && !draft.prunings.contains(weight.id))) {
             continue;
         }
         const TensorPtr& values = weight.values;
-        const bool keepsLayout = weight.reference->key() == opened.values->key();
-        const TensorPtr& hidden = wasMasked && keepsLayout ? opened.encoding->parts.front().values : weight.reference;
+        TensorPtr hidden = unprunedValues(draft, weight, opened);
+        if (!hidden) {
+            hidden = values;
+            zeroed.push_back(weight.name);
+        }
         weight.packing = std::make_shared<const Packing>(
             Packing{weight.writtenTypeName(),
                     values->dtype(),
@@ -63,6 +85,14 @@ void keepMasks(Draft& draft, const Model& source) {
                      {"_mask", chosenByMask(values, filledLike(*values, 1), filledLike(*values, 0))}}});
         weight.conv1d = false; // Only the packing of a quantization turns it.
         ++count;
+    }
+    if (!zeroed.empty()) {
+        draft.warnings.push_back(fmt::format(
+            "Other steps lose the values under the masks of {}, which are written as zeros.", listSome(zeroed)));
+    }
+    if (count > 0 && draft.model.hasConfig()) {
+        draft.warnings.emplace_back("transformers' from_pretrained does not read masks, and would initialise the "
+                                    "pruned weights afresh; export without the masks for that.");
     }
     if (count == 0) {
         draft.warnings.emplace_back("Nothing is pruned, so there are no masks to keep.");

@@ -20,6 +20,10 @@ std::vector<std::string> normNamesFor(const std::string& module) {
     return names;
 }
 
+const std::string& ownerOf(const Weight& weight) {
+    return weight.tiedTo.empty() ? weight.id : weight.tiedTo;
+}
+
 } // namespace
 
 OffsetFinder::OffsetFinder(const Model& model) : model_(model) {
@@ -27,6 +31,7 @@ OffsetFinder::OffsetFinder(const Model& model) : model_(model) {
         const Weight& weight = model.weights[index];
         if (weight.values->shape().size() == 1 && isWideFloat(weight.values->dtype()) && !weight.isDropped) {
             vectors_.emplace(weight.name, index);
+            ties_[ownerOf(weight)].push_back(index);
         }
     }
     normsComeFirst_ = std::ranges::any_of(model.weights, [&](const Weight& weight) {
@@ -51,7 +56,7 @@ std::optional<std::string> OffsetFinder::findNorm(const Weight& weight, int64_t 
     return std::nullopt;
 }
 
-std::vector<size_t> OffsetFinder::offsetsOf(const Weight& weight, int64_t channels) const {
+std::vector<std::string> OffsetFinder::offsetNamesOf(const Weight& weight, int64_t channels) const {
     std::vector<std::string> names;
     if (weight.name.ends_with("weight")) {
         // Also "in_proj_bias" for "in_proj_weight".
@@ -61,10 +66,17 @@ std::vector<size_t> OffsetFinder::offsetsOf(const Weight& weight, int64_t channe
     if (const auto norm = findNorm(weight, channels); norm && !normsComeFirst_) {
         names.insert(names.end(), {*norm + ".weight", *norm + ".bias"});
     }
-    std::vector<size_t> found;
-    for (const std::string& name : names) {
-        if (const std::optional<size_t> index = findVector(name, channels)) {
-            found.push_back(*index);
+    return names;
+}
+
+std::set<size_t> OffsetFinder::offsetsOf(const TieGroup& group, int64_t channels) const {
+    std::set<size_t> found;
+    for (const size_t member : group) {
+        for (const std::string& name : offsetNamesOf(model_.weights[member], channels)) {
+            if (const std::optional<size_t> index = findVector(name, channels)) {
+                const TieGroup& tied = ties_.at(ownerOf(model_.weights[*index]));
+                found.insert(tied.begin(), tied.end());
+            }
         }
     }
     return found;

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "model/model.h"
+#include "edit/selection.h"
 
+#include <set>
 #include <unordered_map>
 
 namespace ws {
@@ -12,16 +13,19 @@ class OffsetFinder {
 public:
     explicit OffsetFinder(const Model& model);
 
-    std::vector<size_t> offsetsOf(const Weight& weight, int64_t channels) const;
+    /// Under every name that they have.
+    std::set<size_t> offsetsOf(const TieGroup& group, int64_t channels) const;
     /// As in DenseNet and pre-activation ResNets, where a norm named after a convolution is that of its input.
     bool normsComeFirst() const { return normsComeFirst_; }
 
 private:
+    std::vector<std::string> offsetNamesOf(const Weight& weight, int64_t channels) const;
     std::optional<size_t> findVector(const std::string& name, int64_t length) const;
     std::optional<std::string> findNorm(const Weight& weight, int64_t length) const;
 
     const Model& model_;
     std::unordered_map<std::string, size_t> vectors_;
+    std::unordered_map<std::string, TieGroup> ties_; ///< Of the vectors, by their owner's id
     bool normsComeFirst_ = false;
 };
 

@@ -9,6 +9,7 @@ TensorPtr PruningStack::add(PruningMethod method, TensorPtr values) {
         fail("A method for '{}' cannot join those that prune '{}'; give each tensor its own.", method.tensorName,
              tensorName());
     }
+    unpruned_ = methods_.empty() ? values : unpruned_;
     return std::make_shared<PrunedTensor>(std::move(values), methods_.emplace_back(std::move(method)).pruner);
 }
 

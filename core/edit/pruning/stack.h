@@ -16,10 +16,13 @@ public:
     TensorPtr add(PruningMethod method, TensorPtr values);
 
     std::string tensorName() const { return methods_.empty() ? "" : methods_.front().tensorName; }
+    /// What the first method was given. Null while there is none.
+    const TensorPtr& unpruned() const { return unpruned_; }
     size_t size() const { return methods_.size(); }
 
 private:
     std::vector<PruningMethod> methods_;
+    TensorPtr unpruned_;
 };
 
 } // namespace ws

@@ -5,6 +5,7 @@
 #include "formats/pytorch/pickled.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -89,6 +90,53 @@ void insert(const Index& index, const TensorToPlace& tensor, size_t number) {
         {.kind = Node::Kind::Tensor, .name = tensor.name, .key = pickled::text(key), .tensor = number});
 }
 
+/// The one name that the dictionary's tensors all have in its place now. Empty if there is none.
+std::string newNameOf(const Node& dictionary, const std::vector<TensorToPlace>& tensors) {
+    std::set<std::string> names;
+    for (const TensorToPlace& tensor : tensors) {
+        if (tensor.origin.starts_with(dictionary.name + ".")) {
+            const std::string rest = tensor.origin.substr(dictionary.name.size());
+            names.insert(tensor.name.ends_with(rest) ? tensor.name.substr(0, tensor.name.size() - rest.size()) : "");
+        }
+    }
+    return names.size() == 1 ? *names.begin() : "";
+}
+
+void replacePrefix(Node& node, size_t length, const std::string& prefix) {
+    if (node.name.size() >= length) {
+        node.name.replace(0, length, prefix);
+    }
+    for (Node& child : node.children) {
+        replacePrefix(child, length, prefix);
+    }
+}
+
+/// A dictionary whose key was renamed keeps all that it holds, plain values too.
+void followRenames(Node& parent, std::vector<TensorToPlace>& tensors) {
+    const std::string above = parent.name.empty() ? "" : parent.name + ".";
+    for (Node& child : parent.children) {
+        if (!parent.isDictionary() || !child.isDictionary() || child.name.empty()) {
+            continue;
+        }
+        const std::string name = newNameOf(child, tensors);
+        if (name == child.name) {
+            continue;
+        }
+        const std::string key = name.starts_with(above) ? name.substr(above.size()) : "";
+        if (key.empty() || std::ranges::count(parent.children, pickled::text(key), &Node::key) > 0) {
+            followRenames(child, tensors);
+            continue;
+        }
+        for (TensorToPlace& tensor : tensors) {
+            if (tensor.origin.starts_with(child.name + ".")) {
+                tensor.origin.replace(0, child.name.size(), name);
+            }
+        }
+        child.key = pickled::text(key);
+        replacePrefix(child, child.name.size(), name);
+    }
+}
+
 bool hasTensors(const Node& node) {
     return node.tensor.has_value() || std::ranges::any_of(node.children, hasTensors);
 }
@@ -142,6 +190,9 @@ void requireDistinctKeys(const Node& node) {
 
 void placeTensors(Outline& outline, std::vector<TensorToPlace>& tensors) {
     Node& root = outline.root;
+    if (std::ranges::any_of(tensors, [](const TensorToPlace& tensor) { return tensor.name != tensor.origin; })) {
+        followRenames(root, tensors);
+    }
     Index index(root);
     if (!root.isDictionary() && std::ranges::any_of(tensors, [&](const TensorToPlace& tensor) {
             return index.place(tensor.name) == nullptr;
