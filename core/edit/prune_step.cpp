@@ -74,7 +74,7 @@ std::string PruneStep::summary() const {
 void PruneStep::validate() const {
     amount.validate();
     Pattern::parse(pattern.text());
-    if (!(norm > 0 && norm <= largestNorm) && norm != HUGE_VAL) {
+    if (const bool isInRange = norm > 0 && (norm <= largestNorm || std::isinf(norm)); !isInRange) {
         fail<UsageError>("The norm {} is out of range; use a number above 0 and up to {}, or inf.", norm, largestNorm);
     }
     // A setting that was ignored would give another result than the one asked for.

@@ -42,7 +42,7 @@ std::vector<std::string> layoutLosses(const Model& source, bool keepsMasks) {
                 names.push_back(weight.name);
             }
         }
-        if (!names.empty() && !(keepsMasks && kind == Encoding::Kind::Masked)) {
+        if (!names.empty() && (!keepsMasks || kind != Encoding::Kind::Masked)) {
             losses.push_back(fmt::format("{}: {}.", loss, listSome(names)));
         }
     }

@@ -63,8 +63,10 @@ def main() -> int:
     model = llama_483m(args.models)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         scratch = Path(name)
-        command = ["prune", model, "-o", scratch / "ours", "--force", "--method", "l1", "--amount", "0.5", "--global"]
-        runs = [run_process(args.program, *command) for _ in range(args.runs + 1)][1:]
+        options = ["--force", "--method", "l1", "--amount", "0.5", "--global"]
+        runs = [
+            run_process(args.program, "prune", model, "-o", scratch / "ours", *options) for _ in range(args.runs + 1)
+        ][1:]
         peer = time_pytorch(model, scratch / "ours", scratch)
     seconds, peak_mb = [run.seconds for run in runs], max(run.peak_mb for run in runs)
     ratio = peer / statistics.median(seconds)
