@@ -38,7 +38,7 @@ enter comparePath $stage/distilgpt2-nf4
 shot compare.png
 press Ctrl+E
 type exportPath $stage/export
-wait 1000
+until exportSize "The weights will take"
 shot export.png
 click closeExport
 answer Discard

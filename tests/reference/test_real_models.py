@@ -87,16 +87,24 @@ def test_the_job_on_the_command_line(real_model, tmp_path):
 
 
 def test_the_job_in_the_window(real_model, tmp_path):
-    driver = BUILD / "tests/test_window"
+    driver = BUILD / "tests/tour"
     if not driver.exists() or not shutil.which("xvfb-run"):
         pytest.skip("this needs the window and xvfb-run")
-    environment = os.environ | {
-        "WINDOW_TEST_MODEL": real_model,
-        "WINDOW_TEST_OUTPUT": str(tmp_path),
-        "QT_QPA_PLATFORM": "xcb",
-    }
-    subprocess.run(
-        ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24", driver, "theWholeJob"], env=environment, check=True
-    )
+    script = f"""
+        open "{real_model}"
+        click recipeToggle
+        click addPrune
+        enter pruneAmount 15%
+        click addQuantize
+        click addPad
+        enter padSize 1000
+        click export
+        type exportPath "{tmp_path}/export"
+        until exportSize "The weights will take"
+        click startExport
+        until exportSuccess Wrote
+    """
+    command = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24", driver]
+    subprocess.run(command, input=script, text=True, env=os.environ | {"QT_QPA_PLATFORM": "xcb"}, check=True)
     assert json.loads((tmp_path / "export/config.json").read_text())["vocab_size"] % 1000 == 0
     assert_generates_text(tmp_path / "export")

@@ -1,5 +1,5 @@
-// Works the window from a script on standard input, to take screenshots. A line is a command and its words, which may
-// be quoted; see `commandsOf`.
+// Works the window from a script on standard input, for screenshots and for tests on real models. A line is a command
+// and its words, which may be quoted; see `commandsOf`.
 
 #include "views/driver.h"
 
@@ -27,6 +27,10 @@ void takeScreenshot(const WindowDriver& driver, const QString& path) {
     }
 }
 
+void waitForText(const WindowDriver& driver, const QString& label, const QString& start) {
+    QTRY_VERIFY_WITH_TIMEOUT(driver.text(qPrintable(label)).startsWith(start), patience);
+}
+
 std::map<QString, std::function<void(Words)>> commandsOf(const WindowDriver& driver) {
     const auto pointOf = [](Words words) { return QPoint(words.value(2).toInt(), words.value(3).toInt()); };
     return {
@@ -48,6 +52,7 @@ std::map<QString, std::function<void(Words)>> commandsOf(const WindowDriver& dri
         {"answer", [&](Words words) { driver.willAnswer(words.value(1)); }},
         {"size", [&](Words words) { driver.window().resize(words.value(1).toInt(), words.value(2).toInt()); }},
         {"wait", [&](Words words) { QTest::qWait(words.value(1).toInt()); }},
+        {"until", [&](Words words) { waitForText(driver, words.value(1), words.value(2)); }},
         {"shot", [&](Words words) { takeScreenshot(driver, words.value(1)); }},
     };
 }
