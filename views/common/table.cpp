@@ -13,7 +13,24 @@
 namespace ws {
 
 void BarDelegate::paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const {
-    QStyledItemDelegate::paint(painter, option, index);
+    QStyleOptionViewItem cell = option;
+    initStyleOption(&cell, index);
+    // The style lays each text out several times, which is most of the cost of a wide table.
+    if (cell.state.testAnyFlags(QStyle::State_Selected | QStyle::State_HasFocus) ||
+        cell.features.testAnyFlags(QStyleOptionViewItem::HasCheckIndicator | QStyleOptionViewItem::WrapText)) {
+        QStyledItemDelegate::paint(painter, option, index);
+    } else if (!cell.text.isEmpty()) {
+        const int margin = qobject_cast<const QTableView*>(cell.widget) != nullptr ? 6 : 3;
+        const QRect box = cell.rect.adjusted(margin, 0, -margin, 0);
+        const QString text = cell.fontMetrics.elidedText(cell.text, cell.textElideMode, box.width());
+        const int left = cell.displayAlignment.testFlag(Qt::AlignRight)
+                             ? box.right() + 1 - cell.fontMetrics.horizontalAdvance(text)
+                             : box.left();
+        painter->setFont(cell.font);
+        painter->setPen(cell.palette.color(QPalette::Text));
+        painter->drawText(left, box.top() + (box.height() - cell.fontMetrics.height()) / 2 + cell.fontMetrics.ascent(),
+                          text);
+    }
     if (const double length = std::min(index.data(barRole).toDouble(), 1.0) * (option.rect.width() - 14); length >= 2) {
         painter->fillRect(QRectF(option.rect.right() - 3 - length, option.rect.bottom() - 2, length, 2),
                           theme::colours().accent);
