@@ -50,6 +50,7 @@ std::string structureOf(const PickleValue& value) {
         return "T";
     }
     std::vector<std::string> parts;
+    parts.reserve(value.entries.size() + value.items.size());
     for (const auto& [key, child] : value.entries) {
         parts.push_back(structureOf(*key) + ":" + structureOf(*child));
     }
