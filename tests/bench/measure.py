@@ -1,5 +1,6 @@
 """Times a whole process, and takes its peak memory."""
 
+import argparse
 import json
 import subprocess
 import sys
@@ -22,6 +23,14 @@ class Run:
     seconds: float
     peak_mb: float
     errors: str
+
+
+def parse_arguments(description: str | None, runs: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("--models", type=Path, required=True, help="where models are made; it must allow sparse files")
+    parser.add_argument("--runs", type=int, default=runs)
+    return parser.parse_args()
 
 
 def run_process(*command: str | Path, status: int = 0) -> Run:

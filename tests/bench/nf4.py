@@ -6,7 +6,6 @@ status is 1 if a target is missed.
 usage: ./dev bench nf4 [--runs N]
 """
 
-import argparse
 import os
 import shutil
 import statistics
@@ -18,7 +17,7 @@ from pathlib import Path
 import bitsandbytes
 import torch
 from llama import llama_483m, spread
-from measure import run_process, verdict
+from measure import parse_arguments, run_process, verdict
 from safetensors.torch import load_file
 
 SPEED_RATIO_TARGET = 12
@@ -42,11 +41,7 @@ def require_same_codes(weights: dict[str, torch.Tensor], export: Path) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("--models", type=Path, required=True, help="where the generated model is kept")
-    parser.add_argument("--runs", type=int, default=7)
-    args = parser.parse_args()
+    args = parse_arguments(__doc__, runs=7)
     model = llama_483m(args.models)
 
     threads = len(os.sched_getaffinity(0))

@@ -5,7 +5,6 @@ The weights are holes in sparse files. The exit status is 1 if a target is misse
 usage: ./dev bench opening [--runs N]
 """
 
-import argparse
 import json
 import statistics
 import struct
@@ -18,7 +17,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from measure import Run, run_process, verdict
+from measure import Run, parse_arguments, run_process, verdict
 
 MEMORY_TARGET_MB = 300
 SHARDS, PER_SHARD, SHAPE = 100, 1000, (2000, 1000)
@@ -139,11 +138,7 @@ def time_listing(program: Path, path: Path, total: int, peer: str, runs: int) ->
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("--models", type=Path, required=True, help="a folder on a file system with sparse files")
-    parser.add_argument("--runs", type=int, default=5)
-    args = parser.parse_args()
+    args = parse_arguments(__doc__, runs=5)
     args.models.mkdir(parents=True, exist_ok=True)
     results = []
     with tempfile.TemporaryDirectory(dir=args.models) as name:

@@ -1,11 +1,10 @@
 """Time global pruning with its export beside torch.nn.utils.prune, and a move of the window's slider.
 
-PyTorch needs about 13 GB for this. The exit status is 1 if a target is missed.
+PyTorch runs once, and needs about 13 GB. The exit status is 1 if a target is missed.
 
 usage: ./dev bench pruning [--runs N]
 """
 
-import argparse
 import statistics
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import torch
 from llama import llama_483m, spread
-from measure import run_process, verdict
+from measure import parse_arguments, run_process, verdict
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.utils import prune
@@ -55,11 +54,7 @@ def time_slider(probe: Probe, model: Path, label: str) -> tuple[str, bool]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("--models", type=Path, required=True)
-    parser.add_argument("--runs", type=int, default=5, help="of Weightscope; PyTorch runs once")
-    args = parser.parse_args()
+    args = parse_arguments(__doc__, runs=5)
     model = llama_483m(args.models)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         scratch = Path(name)

@@ -6,7 +6,6 @@ memory already, and gets the chunk size that suits it best. The exit status is 1
 usage: ./dev bench stats [--runs N]
 """
 
-import argparse
 import json
 import math
 import os
@@ -15,12 +14,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from llama import llama_483m, spread
-from measure import run_process, verdict
+from measure import parse_arguments, run_process, verdict
 from safetensors.torch import load_file
 
 SPEED_RATIO_TARGET = 15
@@ -94,11 +92,7 @@ def require_same_numbers(ours: Numbers, theirs: Numbers) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("--models", type=Path, required=True, help="where the generated model is kept")
-    parser.add_argument("--runs", type=int, default=7)
-    args = parser.parse_args()
+    args = parse_arguments(__doc__, runs=7)
     model = llama_483m(args.models)
 
     threads = len(os.sched_getaffinity(0))

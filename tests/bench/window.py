@@ -6,7 +6,6 @@ is missed.
 usage: ./dev bench window [--runs N]
 """
 
-import argparse
 import json
 import math
 import os
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from measure import verdict
+from measure import parse_arguments, verdict
 from opening import PER_SHARD, SHARDS, make_sharded, write_safetensors
 from safetensors.torch import load_file, save_file
 
@@ -110,11 +109,7 @@ def measure(probe: Probe, folder: Path, runs: int) -> list[tuple[str, bool]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("--models", type=Path, required=True, help="a folder on a file system with sparse files")
-    parser.add_argument("--runs", type=int, default=7)
-    args = parser.parse_args()
+    args = parse_arguments(__doc__, runs=7)
     args.models.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.models) as name, Probe(args.program, Path(name)) as probe:
         return verdict(measure(probe, Path(name), args.runs))
