@@ -31,22 +31,22 @@ TensorContent contentOf(Job& job, const ContentRequest& request) {
 TensorContent estimateOf(Job& job, const ContentRequest& request) {
     const Tensor& shown = *request.shown;
     const Tensor& before = *request.scale;
-    TensorContent content{
-        sketchOf(job, {request.scale, request.scale, request.sheet, request.region, request.cells, {}}).picture,
-        {},
-        estimatePortrait(job, shown, before),
-        portraitOf(job, before),
-        estimateChange(job, shown, before).rmse(),
-        thresholdOf(job, shown, true),
-        true};
+    TensorContent content{{},
+                          {},
+                          estimatePortrait(job, shown, before),
+                          portraitOf(job, before),
+                          estimateChange(job, shown, before).rmse(),
+                          thresholdOf(job, shown, true),
+                          true};
     const std::optional<double> threshold = soleThresholdOf(job, shown, before);
     if (!threshold) {
         content.picture = sketchOf(job, request).picture;
     } else {
         const TensorPtr matrix = request.sheet.of(request.scale);
-        const auto map = content.picture.map
-                             ? content.picture.map
-                             : heatmapOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
+        auto map = sketchOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
+        if (!map) {
+            map = heatmapOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
+        }
         content.picture.map = std::make_shared<const Heatmap>(estimateHeatmap(job, *map, before, *threshold));
         content.picture.texts = textsOf(job, *matrix, *map);
         for (size_t cell = 0; cell < content.picture.texts.size(); ++cell) {
