@@ -38,8 +38,8 @@ std::vector<Table::Column> columnsFor(const std::shared_ptr<const Comparison>& c
         {"Status", 76,
          [at](size_t item) { return isBroken(at(item)) ? "NaN, Inf" : std::string(statusName(at(item).status)); }},
         figure("Change", 70, 0, [](const Difference& difference) { return Number(difference.relative()); }),
-        figure("Max diff", 78, 1, [](const Difference& difference) { return Number(difference.largest); }),
-        figure("RMSE", 78, 2, [](const Difference& difference) { return Number(difference.rmse()); }),
+        figure("Max diff", 88, 1, [](const Difference& difference) { return Number(difference.largest); }),
+        figure("RMSE", 88, 2, [](const Difference& difference) { return Number(difference.rmse()); }),
         figure("Cosine", 76, 3, [](const Difference& difference) { return difference.cosine(); })};
     columns[1].colour = [at](size_t item) {
         const theme::Colours& colours = theme::colours();
