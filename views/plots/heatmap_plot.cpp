@@ -34,6 +34,7 @@ HeatmapPlot::HeatmapPlot()
     plot_->yAxis->setRangeReversed(true);
     plot_->yAxis->grid()->setVisible(false);
     scale_->setBarWidth(10);
+    showColourScale();
     plot_->plotLayout()->addElement(0, 1, scale_);
     auto* margins = new QCPMarginGroup(plot_);
     plot_->axisRect()->setMarginGroup(QCP::msTop | QCP::msBottom, margins);
@@ -156,9 +157,11 @@ void HeatmapPlot::setColouring(const Colouring& colouring) {
     if (colouring.showsZeros != colouring_.showsZeros) {
         backdrop_ = {};
     }
-    colouring_ = colouring;
+    const bool hasNewScale = std::exchange(colouring_, colouring) != colouring;
     front_.image = front_.map ? paintHeatmap(*front_.map, colouring) : QImage();
-    showColourScale();
+    if (hasNewScale) {
+        showColourScale();
+    }
     redraw();
 }
 

@@ -52,6 +52,8 @@ Plot::Plot(const char* name, const QString& accessibleName, const QString& hint)
         child->setAttribute(Qt::WA_TransparentForMouseEvents);
         child->setFocusPolicy(Qt::NoFocus);
     }
+    // Plots that change together then reach the screen in one paint.
+    plot_->setPlottingHint(QCP::phImmediateRefresh, false);
     plot_->xAxis->grid()->setVisible(false);
     plot_->axisRect()->setMinimumMargins({62, 8, 14, 0});
     plot_->legend->setBrush(Qt::NoBrush);

@@ -36,6 +36,19 @@ const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
     return kinds;
 }
 
+/// It changes with every move of a slider, and a wrapping label tries many widths to suggest one.
+class StepTitle final : public QLabel {
+public:
+    StepTitle() {
+        setTextFormat(Qt::PlainText);
+        setProperty("kind", "heading");
+        setWordWrap(true);
+    }
+
+    QSize sizeHint() const override { return {1, fontMetrics().height()}; }
+    QSize minimumSizeHint() const override { return sizeHint(); }
+};
+
 QPushButton* makeSign(const QString& sign, const char* name, const QString& meaning) {
     QPushButton* button = makeButton(sign, name, "sign");
     button->setAccessibleName(meaning);
@@ -118,7 +131,7 @@ RecipePanel::Card RecipePanel::makeCard(size_t position, size_t kind) {
     const Card card{kind,
                     makeFrame("card"),
                     new QCheckBox,
-                    makeParagraph({}, "heading"),
+                    new StepTitle,
                     stepKinds()[kind].makeForm(),
                     makeSign("↑", "moveStepUp", "Move this step up"),
                     makeSign("↓", "moveStepDown", "Move this step down"),

@@ -12,6 +12,12 @@ std::vector<std::string> textsOf(Job& job, const Tensor& matrix, const Heatmap& 
     return arePrinted ? entryTexts(job, matrix, map.region) : std::vector<std::string>();
 }
 
+/// Sampled, unless the exact one comes as soon.
+std::shared_ptr<const Heatmap> quickMapOf(Job& job, const Tensor& matrix, const ContentRequest& request) {
+    const auto sketch = sketchOf(job, matrix, request.region, request.cells.width(), request.cells.height());
+    return sketch ? sketch : heatmapOf(job, matrix, request.region, request.cells.width(), request.cells.height());
+}
+
 } // namespace
 
 TensorContent contentOf(Job& job, const ContentRequest& request) {
@@ -40,13 +46,12 @@ TensorContent estimateOf(Job& job, const ContentRequest& request) {
                           true};
     const std::optional<double> threshold = soleThresholdOf(job, shown, before);
     if (!threshold) {
-        content.picture = sketchOf(job, request).picture;
+        const TensorPtr matrix = request.sheet.of(request.shown);
+        content.picture.map = quickMapOf(job, *matrix, request);
+        content.picture.texts = textsOf(job, *matrix, *content.picture.map);
     } else {
         const TensorPtr matrix = request.sheet.of(request.scale);
-        auto map = sketchOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
-        if (!map) {
-            map = heatmapOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
-        }
+        const auto map = quickMapOf(job, *matrix, request);
         content.picture.map = std::make_shared<const Heatmap>(estimateHeatmap(job, *map, before, *threshold));
         content.picture.texts = textsOf(job, *matrix, *map);
         for (size_t cell = 0; cell < content.picture.texts.size(); ++cell) {

@@ -247,9 +247,6 @@ void TensorView::compute() {
 
 void TensorView::presentEstimate(TensorContent estimate) {
     estimate.colourRange = content_ ? content_->colourRange : heatmap_->colouring().range;
-    if (!estimate.picture.map) {
-        estimate.picture = heatmap_->heatmapPicture();
-    }
     present(std::move(estimate));
     readout_->setText("Estimated; refining…");
     refine_.start();

@@ -42,9 +42,12 @@ TensorTreeModel::TensorTreeModel(Document& document) : document_(document) {
         endResetModel();
     });
     connect(&document, &Document::outcomeChanged, this, [this] {
+        const bool hasNews = edited_ != document_.edited() || survey_.changes != document_.survey().changes;
         edited_ = document_.edited();
         survey_ = document_.survey();
-        repaintAll();
+        if (hasNews) {
+            repaintAll();
+        }
     });
     connect(&document.scanner(), &Scanner::progressed, this, [this] {
         countNonFinite();
