@@ -70,6 +70,20 @@ install_python_packages() {
     echo "$wanted" >"$stamp"
 }
 
+# The judge of GGUF exports. Without it, their tests are skipped.
+install_llama_cpp() {
+    local prefix=$cache_dir/llama.cpp build=9222
+    [[ $(cat "$prefix/installed" 2>/dev/null) != "$build" ]] || return 0
+    if ! command -v micromamba >/dev/null; then
+        say "micromamba is missing, so llama.cpp is not installed from conda-forge."
+        return
+    fi
+    say "Installing llama.cpp from conda-forge into $prefix: about 1 GB on disk."
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "llama.cpp=$build=cpu*" >&2
+    echo "$build" >"$prefix/installed"
+}
+
 torch_dir() {
     "$venv/bin/python" -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])'
 }

@@ -81,8 +81,9 @@ void requireApartFromExport(const fs::path& recipePath, const fs::path& output, 
 } // namespace
 
 Options editingOptions(const Options& own) {
-    Options options{pathOption,
-                    {"-o,--output", "OUT", "A .safetensors, .pt, .pth or .bin file, or else a transformers folder"}};
+    Options options{
+        pathOption,
+        {"-o,--output", "OUT", "A .safetensors, .pt, .pth, .bin or .gguf file, or else a transformers folder"}};
     options.insert(options.end(), own.begin(), own.end());
     options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
                                    {"--save-recipe", "FILE", "Save these edits for `apply`"},
@@ -122,8 +123,8 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
         requireApartFromSource(source->container, recipePath);
         requireWritableFile(recipePath, replace);
     }
-    const ExportPlan plan =
-        planExport(applyRecipe(job, *source, recipe, backendFor(recipe, device)), recipe.target, shardBytes);
+    const ExportPlan plan = planExport(applyRecipe(job, *source, recipe, backendFor(recipe, device)),
+                                       recipe.targetFor(*source), shardBytes);
     for (const Container& other : plan.edited.otherSources) {
         if (!recipePath.empty()) {
             requireApartFromSource(other, recipePath);

@@ -1,20 +1,46 @@
 #include "editing.h"
 
 #include "base/text.h"
+#include "edit/quantization/types.h"
+
+#include <fmt/ranges.h>
 
 namespace ws::cli {
 namespace {
 
 void quantize(Job& job, const Arguments& arguments) {
-    runRecipe(job, arguments, {{{QuantizeStep{lowerCase(arguments.text("--type")), selectionFrom(arguments)}}}});
+    QuantizeStep step{lowerCase(arguments.text("--type")), selectionFrom(arguments), arguments.integer("--block-size"),
+                      arguments.has("--double-quant"),
+                      QuantizeStep::parseStorage(arguments.text("--storage", "uint8"))};
+    std::ranges::transform(arguments.list("--tensor-type"), std::back_inserter(step.tensorTypes),
+                           QuantizeStep::TensorType::parse);
+    runRecipe(job, arguments, {{{std::move(step)}}});
+}
+
+std::string typeHelp() {
+    std::vector<std::string> lines;
+    for (const Runtime* runtime : runtimes()) {
+        std::vector<std::string_view> names;
+        std::ranges::transform(runtime->types, std::back_inserter(names), &QuantizationType::name);
+        lines.push_back(fmt::format("For {}: {}", runtime->loadedBy, fmt::join(names, ", ")));
+    }
+    return join(lines, "\n");
 }
 
 } // namespace
 
 Command quantizeCommand() {
-    return {"quantize", "Pack linear weights for transformers with bitsandbytes",
+    static const std::string types = typeHelp();
+    return {"quantize", "Quantize a model for transformers, vLLM or llama.cpp",
             "quantize distilbert/distilgpt2 -o distilgpt2-nf4 --type nf4",
-            selectingOptions({{"--type", "TYPE", "nf4", Option::Count::Required}}), quantize};
+            selectingOptions(
+                {{"--type", "TYPE", types.c_str(), Option::Count::Required},
+                 {"--block-size", "N", "How many values share a scale, where the type has a choice"},
+                 {"--double-quant", "", "Quantize the scales of NF4 or FP4 too"},
+                 {"--storage", "DTYPE", "Label the bytes of NF4 or FP4 as uint8 (default), fp16, bf16 or fp32"},
+                 {"--tensor-type", "GLOB=TYPE", "Give the tensors that match their own type (repeatable)",
+                  Option::Count::Repeated}}),
+            quantize};
 }
 
 } // namespace ws::cli

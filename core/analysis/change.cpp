@@ -24,11 +24,14 @@ Change measureExactly(const Number* before, const Number* after, int64_t count) 
 }
 
 Change measureFloats(const float* before, const float* after, int64_t count) {
-    const float sum = before == after ? 0 : cpu::squaredDistance(before, after, count);
+    const cpu::Gaps gaps = cpu::gapsBetween(before, after, count);
     // Squares of floats can leave float's range at either end.
     constexpr float smallestTrusted = 1e-30F;
-    const bool trusted = std::isfinite(sum) && (sum >= smallestTrusted || before == after);
-    return trusted ? Change{count, cpu::countZeros(after, count), sum} : measureExactly(before, after, count);
+    const bool trusted = before == after || (std::isfinite(gaps.squares) && gaps.squares >= smallestTrusted);
+    Change change =
+        trusted ? Change{count, gaps.zeros, before == after ? 0 : gaps.squares} : measureExactly(before, after, count);
+    change.lostZeros = gaps.lostZeros;
+    return change;
 }
 
 const std::byte* at(const Values& values, int64_t index) {
@@ -66,6 +69,7 @@ Change& Change::operator+=(const Change& other) {
     zeros += other.zeros;
     squaredError += other.squaredError;
     overflowed += other.overflowed;
+    lostZeros += other.lostZeros;
     return *this;
 }
 
@@ -74,7 +78,10 @@ Change measureChange(const Values* before, const Values& after, int64_t count) {
     if (fitsFloat(old.dtype) && fitsFloat(after.dtype)) {
         return sumPieces<float>(count, [&](Range piece, float* first, float* second) {
             const float* edited = floatsOf(after, piece, first);
-            return measureFloats(before != nullptr ? floatsOf(old, piece, second) : edited, edited, piece.count);
+            Change change =
+                measureFloats(before != nullptr ? floatsOf(old, piece, second) : edited, edited, piece.count);
+            change.lostZeros = 0;
+            return change;
         });
     }
     return sumPieces<double>(count, [&](Range piece, double* first, double* second) {
@@ -84,10 +91,15 @@ Change measureChange(const Values* before, const Values& after, int64_t count) {
     });
 }
 
-Change measureChange(const Values& before, const std::function<void(Range, float*)>& decodeAfter, int64_t count) {
+Change measureChange(const Values& before, const Values& unquantized,
+                     const std::function<void(Range, float*)>& decodeAfter, int64_t count) {
     return sumPieces<float>(count, [&](Range piece, float* first, float* second) {
         decodeAfter(piece, first);
-        return measureFloats(floatsOf(before, piece, second), first, piece.count);
+        Change change = measureFloats(floatsOf(before, piece, second), first, piece.count);
+        if (unquantized.data != before.data) {
+            change.lostZeros = cpu::gapsBetween(floatsOf(unquantized, piece, second), first, piece.count).lostZeros;
+        }
+        return change;
     });
 }
 

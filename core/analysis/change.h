@@ -10,6 +10,7 @@ struct Change {
     int64_t zeros = 0;       ///< After the edit
     double squaredError = 0; ///< Over the entries that are finite on both sides
     int64_t overflowed = 0;  ///< Finite before the edit, and not after
+    int64_t lostZeros = 0;   ///< Zero before quantization, and not after
 
     double rmse() const;
     Change& operator+=(const Change& other);
@@ -25,6 +26,7 @@ struct Values {
 Change measureChange(const Values* before, const Values& after, int64_t count);
 
 /// For values that are decoded on demand, in pieces that start at multiples of 4096.
-Change measureChange(const Values& before, const std::function<void(Range, float*)>& decodeAfter, int64_t count);
+Change measureChange(const Values& before, const Values& unquantized,
+                     const std::function<void(Range, float*)>& decodeAfter, int64_t count);
 
 } // namespace ws

@@ -20,6 +20,7 @@ public:
     std::optional<double> anyFloat(const char* key);
     std::optional<std::string> text(const char* key);
     const Json* list(const char* key);
+    std::vector<std::string> texts(const char* key);
     Selection selection();
 
     /// Fails if the object has a key that was never asked for.
@@ -27,7 +28,6 @@ public:
 
 private:
     const Json* take(const char* key, bool (Json::*hasType)() const noexcept, const char* typeName);
-    std::vector<std::string> texts(const char* key);
 
     const Json& object_;
     std::set<std::string> read_;

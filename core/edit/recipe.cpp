@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "edit/pruning/kept_masks.h"
+#include "edit/quantization/types.h"
 #include "model/bnb4_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
@@ -13,6 +14,18 @@ namespace {
 
 bool isQuantization(const Step& step) {
     return std::holds_alternative<QuantizeStep>(step.edit);
+}
+
+/// Whether the step goes by a transformers config, or by its names.
+bool needsTransformers(const Step& step) {
+    const auto* pad = std::get_if<PadStep>(&step.edit);
+    return step.enabled && (isQuantization(step) || std::holds_alternative<NarrowStep>(step.edit) ||
+                            std::holds_alternative<DropLayersStep>(step.edit) ||
+                            std::holds_alternative<MergeStep>(step.edit) || (pad != nullptr && !pad->dimension));
+}
+
+bool runsOnGpu(const Recipe& recipe) {
+    return recipe.quantizes() && requireQuantizationType(recipe.quantization()->type).runsOnGpu;
 }
 
 void removeRepeats(std::vector<std::string>& lines) {
@@ -140,8 +153,30 @@ std::string Step::summary() const {
     return std::visit([](const auto& step) { return step.summary(); }, edit);
 }
 
-bool Recipe::quantizes() const {
-    return std::ranges::any_of(steps, [](const Step& step) { return step.enabled && isQuantization(step); });
+const QuantizeStep* Recipe::quantization() const {
+    const auto found =
+        std::ranges::find_if(steps, [](const Step& step) { return step.enabled && isQuantization(step); });
+    return found != steps.end() ? &std::get<QuantizeStep>(found->edit) : nullptr;
+}
+
+Target Recipe::targetFor(const Model& source) const {
+    if (const QuantizeStep* step = quantization()) {
+        const QuantizationType& type = requireQuantizationType(step->type);
+        const Runtime& runtime = runtimeOf(type);
+        if (target != Target::Source && runtime.needsGguf != (target == Target::Gguf)) {
+            fail<UsageError>("{} is for {}; export {}.", type.label, runtime.loadedBy,
+                             runtime.needsGguf ? "a file that ends in .gguf"
+                                               : "a folder, or choose a type for llama.cpp");
+        }
+        if (runtime.needsGguf) {
+            return Target::Gguf;
+        }
+    }
+    const bool isTranslatable = source.translation && source.translation->refusal.empty();
+    if (target == Target::Source && isTranslatable && std::ranges::any_of(steps, needsTransformers)) {
+        return Target::Folder;
+    }
+    return resolved(target, source);
 }
 
 void Recipe::validate() const {
@@ -168,21 +203,21 @@ size_t Recipe::positionFor(const Edit& edit) const {
 }
 
 BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device) {
-    return recipe.quantizes() || device.kind == DeviceRequest::Kind::Cuda ? chooseBackend(device).backend
-                                                                          : cpuBackend();
+    return runsOnGpu(recipe) || device.kind == DeviceRequest::Kind::Cuda ? chooseBackend(device).backend : cpuBackend();
 }
 
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
     recipe.validate();
     requireWhole(source);
+    const Target target = recipe.targetFor(source);
     Draft draft{job, source, backend};
     std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
     // Layout comes before blocking, so the steps see the weights as the target has them.
-    if (source.translation && recipe.target == Target::Folder) {
+    if (source.translation && target == Target::Folder) {
         translate(draft.model);
         draft.notes = source.translation->notes;
         losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
-    } else if (source.hasConfig() && resolved(recipe.target, source) == Target::Folder) {
+    } else if (source.hasConfig() && target == Target::Folder) {
         if (const std::string prefix = unwrap(draft.model); !prefix.empty()) {
             draft.notes.push_back(fmt::format("'{}' is taken off the names, so that transformers finds them.", prefix));
         }
@@ -207,7 +242,7 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
-    return {std::move(draft.model),    recipe.quantizes() ? backend->device() : "cpu",
+    return {std::move(draft.model),    runsOnGpu(recipe) ? backend->device() : "cpu",
             std::move(draft.warnings), std::move(draft.notes),
             std::move(losses),         std::move(draft.checks),
             std::move(touched),        std::move(unpadded),

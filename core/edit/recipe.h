@@ -11,6 +11,7 @@ enum class Target : uint8_t {
     Folder,      ///< For transformers
     Safetensors, ///< One file
     PyTorch,     ///< One zip file, as torch.save writes
+    Gguf,        ///< One file, for llama.cpp
 };
 
 struct Step {
@@ -26,7 +27,11 @@ struct Recipe {
     Target target = Target::Source;
     bool keepsMasks = false; ///< A pruned weight is written as `_orig` and `_mask`, for further training
 
-    bool quantizes() const;
+    /// Null unless a step that is switched on quantizes.
+    const QuantizeStep* quantization() const;
+    bool quantizes() const { return quantization() != nullptr; }
+    /// `target`, or what `Source` stands for with this model and these steps. Fails if they rule it out.
+    Target targetFor(const Model& source) const;
     /// Checks each step's fields, and that quantization comes last.
     void validate() const;
     /// Where a new step belongs: at the end, but before quantization.
@@ -55,7 +60,7 @@ struct EditedModel {
 /// What `Source` stands for with this model.
 Target resolved(Target target, const Model& source);
 
-/// Only quantization runs on a GPU, so for other recipes none is looked for unless it is demanded.
+/// Only some quantization runs on a GPU, so for other recipes none is looked for unless it is demanded.
 BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device);
 
 /// Gives the edited model's shapes, types and config at once. Its values are computed when read.

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view formatName = "weightscope-recipe";
 constexpr int64_t formatVersion = 1;
-constexpr std::array<std::string_view, 4> targetNames{"source", "folder", "safetensors", "pytorch"};
+constexpr std::array<std::string_view, 5> targetNames{"source", "folder", "safetensors", "pytorch", "gguf"};
 
 template <size_t Index = 0>
 Edit readEdit(const std::string& kind, Fields& fields) {
@@ -51,7 +51,7 @@ Recipe readRecipe(const Json& document) {
     const std::string target = fields.text("target").value_or("source");
     const auto* known = std::ranges::find(targetNames, target);
     if (known == targetNames.end()) {
-        fail("the target '{}' is not known; use source, folder, safetensors or pytorch.", target);
+        fail("the target '{}' is not known; use source, folder, safetensors, pytorch or gguf.", target);
     }
     recipe.target = static_cast<Target>(known - targetNames.begin());
     recipe.keepsMasks = fields.flag("keep_masks").value_or(false);

@@ -5,6 +5,7 @@
 
 #include "edit/pad_step.h"
 #include "edit/prune_step.h"
+#include "edit/quantize_step.h"
 
 namespace ws {
 
@@ -23,21 +24,6 @@ struct CastStep {
     void read(Fields& fields);
     void describe(Draft& draft) const;
     bool operator==(const CastStep&) const = default;
-};
-
-/// Packs linear weights for bitsandbytes.
-struct QuantizeStep {
-    static constexpr std::string_view kind = "quantize";
-
-    std::string type = "nf4";
-    Selection selection{};
-
-    std::string summary() const;
-    void validate() const;
-    void write(nlohmann::ordered_json& object) const;
-    void read(Fields& fields);
-    void describe(Draft& draft) const;
-    bool operator==(const QuantizeStep&) const = default;
 };
 
 /// Removes the weakest hidden channels of every MLP, from all the weights that share them.

@@ -1,6 +1,7 @@
 #include "export/pass.h"
 
 #include "base/scratch.h"
+#include "model/encoder.h"
 
 namespace ws {
 namespace {
@@ -10,6 +11,12 @@ struct Stream {
     size_t slot; // Of its weight, among the chosen.
     int64_t elements;
     std::function<Change(Range)> process;
+    int64_t chunkLength = chunkElements;
+
+    int64_t chunks() const { return ceilDiv(elements, chunkLength); }
+    Range rangeOf(int64_t chunk) const {
+        return {chunk * chunkLength, std::min(chunkLength, elements - chunk * chunkLength)};
+    }
 };
 
 /// A chunk of a tensor, read into scratch memory.
@@ -47,20 +54,22 @@ std::function<Change(Range)> valueStream(Job& job, const Weight& weight, const E
     const Encoder* encoder = weight.packing ? weight.packing->encoder.get() : nullptr;
     const Tensor& input = encoder != nullptr ? *encoder->input() : *weight.values;
     const bool inputIsReference = input.key() == weight.reference->key();
-    return [=, dtype = input.dtype(), reader = input.prepare(job), referenceType = weight.reference->dtype(),
+    return [=, dtype = input.dtype(), reader = input.prepare(job),
+            encode = encoder != nullptr ? encoder->prepare(job) : nullptr, referenceType = weight.reference->dtype(),
             referenceReader = inputIsReference ? Reader() : weight.reference->prepare(job)](Range range) {
         const Chunk chunk(reader, dtype, range);
         std::optional<Chunk> reference;
         if (!inputIsReference) {
             reference.emplace(referenceReader, referenceType, range);
         }
-        if (encoder == nullptr) {
+        if (!encode) {
             writeChunk(sink, chunk.values(), range);
             return measureChange(reference ? &reference->values() : nullptr, chunk.values(), range.count);
         }
         Change change;
-        encoder->encode(range, chunk.values().data, sink, [&](const Encoder::Decode& decode) {
-            change = measureChange(reference ? reference->values() : chunk.values(), decode, range.count);
+        encode(range, chunk.values().data, sink, [&](const Encoder::Encoded& encoded) {
+            change = measureChange(reference ? reference->values() : chunk.values(), chunk.values(), encoded.decode,
+                                   range.count);
         });
         return change;
     };
@@ -73,6 +82,10 @@ void addStreams(Job& job, const Model& model, size_t index, size_t slot, const E
     const bool writesValues = !weight.packing || weight.packing->encoder;
     streams.push_back(
         {slot, weight.values->elements(), valueStream(job, weight, writesValues ? sinkFor(sink, index, 0) : nullptr)});
+    if (weight.packing && weight.packing->encoder) {
+        const int64_t unit = weight.packing->encoder->unit();
+        streams.back().chunkLength = std::max<int64_t>(chunkElements / unit, 1) * unit;
+    }
     if (!weight.packing || !sink) {
         return;
     }
@@ -100,7 +113,7 @@ std::vector<Change> computeWeights(Job& job, const Model& model, const std::vect
     }
     std::vector<int64_t> firstChunks{0};
     for (const Stream& stream : streams) {
-        firstChunks.push_back(checkedAdd(firstChunks.back(), chunkCount(stream.elements)));
+        firstChunks.push_back(checkedAdd(firstChunks.back(), stream.chunks()));
     }
     const auto streamOf = [&](int64_t chunk) {
         return static_cast<size_t>(std::ranges::upper_bound(firstChunks, chunk) - firstChunks.begin()) - 1;
@@ -117,7 +130,7 @@ std::vector<Change> computeWeights(Job& job, const Model& model, const std::vect
         job.forEach(count, [&](int64_t offset) {
             const size_t stream = streamOf(first + offset);
             results[static_cast<size_t>(offset)] =
-                streams[stream].process(chunkRange(streams[stream].elements, first + offset - firstChunks[stream]));
+                streams[stream].process(streams[stream].rangeOf(first + offset - firstChunks[stream]));
             job.advance(1);
         });
         for (int64_t offset = 0; offset < count; ++offset) {

@@ -42,6 +42,8 @@ struct Property {
     Json value;                    ///< Of a long array, the first few items
     int64_t length = 0;            ///< Of an array
     std::function<Json()> whole{}; ///< Reads all of a long array
+    /// Its type and value as a little-endian GGUF holds them, which JSON cannot tell. Empty in other formats.
+    std::function<std::string()> encoded{};
 };
 
 /// A function or class, beyond those of ordinary checkpoints, that loading a pickle would import.

@@ -1,7 +1,7 @@
 #include "base/scratch.h"
 #include "compute/cpu/kernels.h"
 #include "model/bnb4.h"
-#include "tensor/cast.h"
+#include "model/encoder.h"
 
 #include <fmt/ranges.h>
 
@@ -26,7 +26,7 @@ WsValueType valueTypeOf(DType dtype) {
     return dtype == DType::F32 ? WsFloat32 : dtype == DType::F16 ? WsFloat16 : WsBfloat16;
 }
 
-class Nf4Encoder final : public Encoder {
+class Nf4Encoder final : public Encoder, public std::enable_shared_from_this<Nf4Encoder> {
 public:
     Nf4Encoder(TensorPtr input, std::string name, BackendPtr backend)
         : input_(std::move(input)), name_(std::move(name)), backend_(std::move(backend)) {}
@@ -38,8 +38,13 @@ public:
                 {".absmax", DType::F32, {ceilDiv(input_->elements(), blockSize)}}};
     }
 
+    int64_t unit() const override { return blockSize; }
+
+    Encode prepare(Job& /*job*/) const override { return std::bind_front(&Nf4Encoder::encode, shared_from_this()); }
+
+private:
     void encode(Range range, const std::byte* values, const Sink& sink,
-                const std::function<void(const Decode&)>& inspect) const override {
+                const std::function<void(const Encoded&)>& inspect) const {
         const int64_t blocks = ceilDiv(range.count, blockSize);
         const Scratch codes(ceilDiv(range.count, 2));
         const Scratch absmax(blocks * scaleBytes);
@@ -47,49 +52,33 @@ public:
                                blockSize, codes.data<uint8_t>(),        absmax.data<float>()};
         backend_->encodeNf4(chunk).get();
         if (!std::all_of(chunk.absmax, chunk.absmax + blocks, [](float scale) { return std::isfinite(scale); })) {
-            fail("'{}' holds NaN or infinity, which NF4 cannot; mend the tensor or skip it.", name_);
+            failNonFinite(name_, "NF4");
         }
         if (sink) {
             sink(0, range.first / 2, chunk.codes, nf4ByteCount(chunk));
             sink(1, range.first / blockSize * scaleBytes, chunk.absmax, blocks * scaleBytes);
         }
-        inspect([&](Range piece, float* out) {
+        const auto decode = [&](Range piece, float* out) {
             cpu::decode4Bit({chunk.codes + piece.first / 2, chunk.absmax + piece.first / blockSize, levels.data(),
                              piece.count, blockSize},
                             out);
-        });
+        };
+        inspect({decode, [&](int64_t element) {
+                     std::vector<float> scaled(levels.size());
+                     std::ranges::transform(levels, scaled.begin(),
+                                            [&](float level) { return level * chunk.absmax[element / blockSize]; });
+                     return scaled;
+                 }});
     }
-
-private:
     TensorPtr input_;
     std::string name_;
     BackendPtr backend_;
 };
 
-/// The values that the encoder's output decodes to.
-TensorPtr roundTrip(const std::shared_ptr<const Encoder>& encoder) {
-    const TensorPtr& input = encoder->input();
-    return makeTensor(DType::F32, input->shape(), makeKey("nf4", input->key(), blockSize), [encoder, input](Job& job) {
-        return Reader{[encoder, input, source = input->prepare(job)](Range range, std::byte* out) {
-            const int64_t first = range.first / blockSize * blockSize;
-            const Range blocks{first, std::min(input->elements(), ceilDiv(range.end(), blockSize) * blockSize) - first};
-            const Scratch values(blocks.count * bytesOf(input->dtype()));
-            const Scratch decoded(blocks.count * scaleBytes);
-            source.values(blocks, values.data());
-            encoder->encode(blocks, values.data(), nullptr,
-                            [&](const Encoder::Decode& decode) { decode({0, blocks.count}, decoded.data<float>()); });
-            std::memcpy(out, decoded.data<float>() + (range.first - first),
-                        static_cast<size_t>(range.count) * sizeof(float));
-        }};
-    });
-}
-
 } // namespace
 
 void packAsNf4(Weight& weight, BackendPtr backend) {
-    const DType dtype = weight.values->dtype();
-    const bool isNative = dtype == DType::F32 || dtype == DType::F16 || dtype == DType::BF16;
-    const TensorPtr input = isNative ? weight.values : castTensor(weight.values, DType::F32);
+    const TensorPtr input = encodable(weight.values);
     // Spaced as Python's json.dumps does, so that the bytes equal bitsandbytes' own.
     const std::string state = fmt::format(R"({{"quant_type": "nf4", "blocksize": {}, "dtype": "{}", "shape": [{}]}})",
                                           blockSize, elementType(input->dtype()).name, fmt::join(input->shape(), ", "));
@@ -99,7 +88,7 @@ void packAsNf4(Weight& weight, BackendPtr backend) {
         {".quant_state.bitsandbytes__nf4", memoryTensor(DType::U8, {std::ssize(state)}, state)},
     };
     const auto encoder = std::make_shared<const Nf4Encoder>(input, weight.name, std::move(backend));
-    weight.values = roundTrip(encoder);
+    weight.values = roundTrip(encoder, makeKey("nf4", blockSize));
     weight.packing = std::make_shared<Packing>(Packing{"nf4", DType::U8, input->dtype(), std::move(parts), encoder});
 }
 

@@ -30,7 +30,7 @@ double ParameterCounts::trainablePercent() const {
 }
 
 int64_t parametersIn(const Weight& weight) {
-    return isParameter(weight.role) && weight.tiedTo.empty() ? weight.values->elements() : 0;
+    return isParameter(weight.role) && weight.tiedTo.empty() && !weight.sharesParameter ? weight.values->elements() : 0;
 }
 
 bool canTrain(const Weight& weight) {

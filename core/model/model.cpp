@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/folder_names.h"
+#include "model/encoder.h"
 
 namespace ws {
 

@@ -27,6 +27,10 @@ struct Weight {
     bool conv1d = false;
     Key translatedKey{};    ///< Of its values once only their layout was changed for the target
     bool isDropped = false; ///< An export leaves it out
+    /// Under their pruning masks, it and an earlier weight are one parameter.
+    bool sharesParameter = false;
+    /// The type that quantization chose for it, where its rows do not divide into that type's blocks.
+    std::string wantedType{};
 
     bool isQuantized() const { return packing || (encoding && encoding->kind == Encoding::Kind::Quantized); }
     bool isNested() const { return encoding && encoding->kind == Encoding::Kind::Nested; }

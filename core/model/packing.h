@@ -4,23 +4,7 @@
 
 namespace ws {
 
-/// Packs a tensor a chunk at a time. All its parts come from one reading of the values.
-class Encoder {
-public:
-    /// Receives bytes for `offset` within one of `parts()`.
-    using Sink = std::function<void(size_t part, int64_t offset, const void* data, int64_t bytes)>;
-    /// Decodes a piece of the chunk just encoded. Pieces count from its start and begin at multiples of 4096.
-    using Decode = std::function<void(Range piece, float* out)>;
-
-    virtual ~Encoder() = default;
-
-    virtual const TensorPtr& input() const = 0;
-    /// Named by what follows the weight's name.
-    virtual std::vector<TensorEntry> parts() const = 0;
-    /// Encodes one chunk of `input()`, then lets `inspect` see the values that a runtime will get from it.
-    virtual void encode(Range chunk, const std::byte* values, const Sink& sink,
-                        const std::function<void(const Decode&)>& inspect) const = 0;
-};
+class Encoder;
 
 /// How a quantized weight is stored.
 struct Packing {
@@ -31,6 +15,8 @@ struct Packing {
     std::vector<StoredTensor> parts;
     /// Makes the remaining parts, where a recipe did the packing.
     std::shared_ptr<const Encoder> encoder{};
+    int64_t blockSize = 0;        ///< Where the type leaves a choice. 0 for a whole row.
+    bool hasNestedScales = false; ///< bitsandbytes' double quantization
 
     /// Only for these can a config say that some layers are packed and others were decoded.
     bool isBnb4() const { return type == "nf4" || type == "fp4"; }

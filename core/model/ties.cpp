@@ -24,6 +24,12 @@ void tieSharedStorage(Model& model) {
             weight->tiedTo = owner->second->id;
         }
     }
+    // A mask gives one side of a tie other values, which must be written, but no parameters of its own.
+    for (Weight* weight : parameters) {
+        if (weight->tiedTo.empty() && weight->encoding && weight->encoding->kind == Encoding::Kind::Masked) {
+            weight->sharesParameter = !owners.emplace(weight->encoding->parts.front().values->key(), weight).second;
+        }
+    }
 }
 
 /// Compares samples spread over both, which tells a copy from a separately trained tensor at no cost.

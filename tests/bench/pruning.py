@@ -56,6 +56,12 @@ def time_slider(probe: Probe, model: Path, label: str) -> tuple[str, bool]:
 def main() -> int:
     args = parse_arguments(__doc__, runs=5)
     model = llama_483m(args.models)
+    with tempfile.TemporaryDirectory(dir=args.models) as name:
+        wide = Path(name) / "float32"
+        subprocess.run([args.program, "convert", model, "-o", wide, "--dtype", "f32"], check=True, capture_output=True)
+        # These come first, since a virtual machine is slow for minutes after PyTorch gives its memory back.
+        with Probe(args.program, Path(name)) as probe:
+            sliders = [time_slider(probe, model, "bfloat16"), time_slider(probe, wide, "float32")]
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         scratch = Path(name)
         options = ["--force", "--method", "l1", "--amount", "0.5", "--global"]
@@ -70,12 +76,7 @@ def main() -> int:
         (f"{text}, {ratio:.1f} times faster than PyTorch's {peer:.1f} s", ratio >= SPEED_RATIO_TARGET),
         (f"peak memory (target {MEMORY_TARGET_MB} MB): {peak_mb:.0f} MB", peak_mb < MEMORY_TARGET_MB),
     ]
-    with tempfile.TemporaryDirectory(dir=args.models) as name:
-        wide = Path(name) / "float32"
-        subprocess.run([args.program, "convert", model, "-o", wide, "--dtype", "f32"], check=True, capture_output=True)
-        with Probe(args.program, Path(name)) as probe:
-            results += [time_slider(probe, model, "bfloat16"), time_slider(probe, wide, "float32")]
-    return verdict(results)
+    return verdict(results + sliders)
 
 
 if __name__ == "__main__":

@@ -191,9 +191,14 @@ private Q_SLOTS:
         const std::vector<float> zeros(100, -0.0F);
         forEachSimdTarget([&] {
             for (int count = 0; count < 100; ++count) {
-                QCOMPARE(cpu::squaredDistance(twos.data(), zeros.data(), count), static_cast<float>(4 * count));
-                QCOMPARE(cpu::countZeros(zeros.data(), count), count);
-                QCOMPARE(cpu::countZeros(twos.data(), count), 0);
+                const cpu::Gaps zeroed = cpu::gapsBetween(twos.data(), zeros.data(), count);
+                QCOMPARE(zeroed.squares, static_cast<float>(4 * count));
+                QCOMPARE(zeroed.zeros, count);
+                QCOMPARE(zeroed.lostZeros, 0);
+                const cpu::Gaps filled = cpu::gapsBetween(zeros.data(), twos.data(), count);
+                QCOMPARE(filled.zeros, 0);
+                QCOMPARE(filled.lostZeros, count);
+                QCOMPARE(cpu::gapsBetween(zeros.data(), zeros.data(), count).lostZeros, 0);
             }
         });
     }

@@ -34,34 +34,36 @@ void toFloatsKernel(DType dtype, const std::byte* elements, int64_t count, float
     type.toFloats(elements + done * type.bytes, count - done, out + done);
 }
 
-HWY_INLINE FloatVector addSquaredDistance(const float* a, const float* b, FloatVector sum) {
-    const FloatVector difference = hn::Sub(hn::LoadU(Floats(), a), hn::LoadU(Floats(), b));
-    return hn::MulAdd(difference, difference, sum);
-}
-
-float squaredDistanceKernel(const float* a, const float* b, int64_t count) {
+Gaps gapsKernel(const float* before, const float* after, int64_t count) {
+    // A true comparison is -1 in every lane.
+    IntegerVector zeros = hn::Zero(Integers());
+    IntegerVector lostZeros = zeros;
+    const auto add = [&](int64_t index, FloatVector sum) HWY_ATTR {
+        const FloatVector old = hn::LoadU(Floats(), before + index);
+        const FloatVector now = hn::LoadU(Floats(), after + index);
+        const auto isZero = [](FloatVector values) HWY_ATTR {
+            return hn::BitCast(Integers(), hn::VecFromMask(Floats(), hn::Eq(values, hn::Zero(Floats()))));
+        };
+        zeros = hn::Sub(zeros, isZero(now));
+        lostZeros = hn::Sub(lostZeros, hn::AndNot(isZero(now), isZero(old)));
+        return hn::MulAdd(hn::Sub(old, now), hn::Sub(old, now), sum);
+    };
     // Two sums, so that each addition need not wait for the last.
     FloatVector first = hn::Zero(Floats());
     FloatVector second = hn::Zero(Floats());
     int64_t index = 0;
     for (; index + 2 * laneCount() <= count; index += 2 * laneCount()) {
-        first = addSquaredDistance(a + index, b + index, first);
-        second = addSquaredDistance(a + index + laneCount(), b + index + laneCount(), second);
+        first = add(index, first);
+        second = add(index + laneCount(), second);
     }
-    float sum = hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(first, second)));
+    Gaps gaps{hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(first, second))),
+              hn::GetLane(hn::SumOfLanes(Integers(), zeros)), hn::GetLane(hn::SumOfLanes(Integers(), lostZeros))};
     for (; index < count; ++index) {
-        sum += (a[index] - b[index]) * (a[index] - b[index]);
+        gaps.squares += (before[index] - after[index]) * (before[index] - after[index]);
+        gaps.zeros += after[index] == 0 ? 1 : 0;
+        gaps.lostZeros += before[index] == 0 && after[index] != 0 ? 1 : 0;
     }
-    return sum;
-}
-
-int64_t countZerosKernel(const float* values, int64_t count) {
-    size_t zeros = 0;
-    int64_t index = 0;
-    for (; index + laneCount() <= count; index += laneCount()) {
-        zeros += hn::CountTrue(Floats(), hn::Eq(hn::LoadU(Floats(), values + index), hn::Zero(Floats())));
-    }
-    return static_cast<int64_t>(zeros) + std::count(values + index, values + count, 0.0F);
+    return gaps;
 }
 
 const char* targetName() {
@@ -77,8 +79,7 @@ HWY_AFTER_NAMESPACE();
 namespace ws::cpu {
 
 HWY_EXPORT(toFloatsKernel);
-HWY_EXPORT(squaredDistanceKernel);
-HWY_EXPORT(countZerosKernel);
+HWY_EXPORT(gapsKernel);
 HWY_EXPORT(targetName);
 
 const char* simdTarget() {
@@ -89,12 +90,8 @@ void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out)
     HWY_DYNAMIC_DISPATCH(toFloatsKernel)(dtype, elements, count, out);
 }
 
-float squaredDistance(const float* a, const float* b, int64_t count) {
-    return HWY_DYNAMIC_DISPATCH(squaredDistanceKernel)(a, b, count);
-}
-
-int64_t countZeros(const float* values, int64_t count) {
-    return HWY_DYNAMIC_DISPATCH(countZerosKernel)(values, count);
+Gaps gapsBetween(const float* before, const float* after, int64_t count) {
+    return HWY_DYNAMIC_DISPATCH(gapsKernel)(before, after, count);
 }
 
 void readFloats(const Reader& reader, DType dtype, Range range, float* out) {

@@ -16,9 +16,13 @@ void decode4Bit(const Packed4Bit& packed, float* out);
 /// The element-type table's `toFloats`, faster for the 16-bit types. `elements` is aligned for its type.
 void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out);
 
-/// Sums in float, so callers keep `count` small and add the results up in double.
-float squaredDistance(const float* a, const float* b, int64_t count);
-int64_t countZeros(const float* values, int64_t count);
+struct Gaps {
+    float squares;     ///< Summed in float, so callers keep `count` small and add the results up in double
+    int64_t zeros;     ///< Of `after`
+    int64_t lostZeros; ///< Of `before`, where `after` has none
+};
+/// `count` is below 2^31.
+Gaps gapsBetween(const float* before, const float* after, int64_t count);
 
 /// Sums in double of the values less the first, which leaves nothing to cancel where the mean dwarfs the spread.
 struct ShiftedSums {

@@ -1,9 +1,10 @@
 #include "base/text.h"
-#include "edit/fields.h"
-#include "edit/steps.h"
+#include "edit/quantization/types.h"
 #include "model/bnb4.h"
 #include "model/bnb4_config.h"
 #include "tensor/layout.h"
+
+#include <array>
 
 namespace ws {
 namespace {
@@ -67,33 +68,8 @@ void requireOneScheme(const Model& model) {
     }
 }
 
-} // namespace
-
-std::string QuantizeStep::summary() const {
-    return "Quantize to NF4";
-}
-
-void QuantizeStep::validate() const {
-    if (type != "nf4") {
-        fail<UsageError>("'{}' is not a type that Weightscope quantizes to; use nf4.", type);
-    }
-}
-
-void QuantizeStep::write(Json& object) const {
-    object["type"] = type;
-    writeSelection(object, selection);
-}
-
-void QuantizeStep::read(Fields& fields) {
-    type = lowerCase(fields.text("type").value_or(""));
-    selection = fields.selection();
-}
-
-void QuantizeStep::describe(Draft& draft) const {
+void quantize(Draft& draft, const QuantizeStep& step) {
     Model& model = draft.model;
-    if (model.isAdapter) {
-        failAt(model.container.path, "it is an adapter, which PEFT cannot load packed; quantize its base instead.");
-    }
     for (Weight& weight : model.weights) {
         if (weight.packing && !weight.packing->isBnb4()) {
             draft.unpack(weight);
@@ -102,7 +78,7 @@ void QuantizeStep::describe(Draft& draft) const {
     const Model before = model;
     const auto onRequest = [&](const Weight& weight) { return canQuantize(model, weight); };
     const auto byDefault = [&](const Weight& weight) { return weight.role == Role::Linear && onRequest(weight); };
-    for (const TieGroup& group : selectWeights(model, selection, byDefault, onRequest, draft.warnings)) {
+    for (const TieGroup& group : selectWeights(model, step.selection, byDefault, onRequest, draft.warnings)) {
         if (group.size() == 1) {
             pack(draft, model.weights[group.front()]);
         } else {
@@ -118,6 +94,20 @@ void QuantizeStep::describe(Draft& draft) const {
                         "were told by name; check that the export loads.",
                         model.modelType));
     }
+}
+
+constexpr std::array types{
+    QuantizationType{
+        .name = "nf4", .label = "NF4", .about = "The usual 4 bits for transformers and QLoRA.", .runsOnGpu = true},
+};
+
+} // namespace
+
+const Runtime& bitsAndBytesRuntime() {
+    static const Runtime runtime{
+        "bitsandbytes", "transformers with bitsandbytes", false, types, [] { return std::vector<std::string_view>(); },
+        quantize};
+    return runtime;
 }
 
 } // namespace ws

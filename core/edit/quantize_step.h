@@ -1,0 +1,41 @@
+#pragma once
+
+#include "edit/draft.h"
+#include "edit/selection.h"
+
+namespace ws {
+
+class Fields;
+
+/// Packs weights for the runtime that its type belongs to.
+struct QuantizeStep {
+    static constexpr std::string_view kind = "quantize";
+
+    /// Gives the tensors that a glob matches a type of their own. The last that matches wins.
+    struct TensorType {
+        std::string glob;
+        std::string type;
+
+        /// "GLOB=TYPE"
+        static TensorType parse(std::string_view text);
+        bool operator==(const TensorType&) const = default;
+    };
+
+    std::string type = "nf4"; ///< A name in the table of quantization types
+    Selection selection{};
+    std::optional<int64_t> blockSize{}; ///< How many values share a scale. Empty for the type's usual number.
+    bool doubleQuant = false;           ///< The scales are quantized too
+    DType storage = DType::U8;          ///< What the packed bytes are labelled as
+    std::vector<TensorType> tensorTypes{};
+
+    static DType parseStorage(std::string_view text);
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const QuantizeStep&) const = default;
+};
+
+} // namespace ws

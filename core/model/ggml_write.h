@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compute/ggml_types.h"
+#include "model/model.h"
+
+namespace ws {
+
+/// Makes `weight`, which is unpacked and has rows of whole blocks, one of a block type that has an encoder. Its one
+/// part has the weight's name and is bytes, with the last dimension counting those of a row.
+void packAsGgml(Weight& weight, const GgmlType& type);
+
+} // namespace ws
