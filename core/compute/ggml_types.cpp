@@ -1,6 +1,6 @@
 #include "compute/ggml_types.h"
 
-#include "tensor/float_bits.h"
+#include "compute/ggml/encode.h"
 
 #include <array>
 #include <cmath>
@@ -8,38 +8,16 @@
 namespace ws {
 namespace {
 
-// Each struct is a block as files hold it, and `decode` multiplies in ggml's order so that the floats are the same.
+using ggml::Half;
+using ggml::Plane;
+
+// The types that are only read. Each struct is a block as files hold it, and `decode` multiplies in ggml's order so
+// that the floats are the same.
 
 template <size_t Count>
 using Bytes = std::array<uint8_t, Count>;
 template <size_t Count>
 using SignedBytes = std::array<int8_t, Count>;
-
-struct Half {
-    Bytes<2> bytes;
-
-    float value() const { return float16ToFloat(static_cast<uint16_t>(bytes[0] | bytes[1] << 8)); }
-};
-
-/// Codes of `Bits` bits are dealt out over `Stride` bytes: first to the lowest bits of each, then to the next bits,
-/// and when those bytes are full, over the next `Stride`.
-template <int Bits, int Stride>
-int dealt(const uint8_t* bytes, int index) {
-    constexpr int perByte = 8 / Bits;
-    return bytes[index / (Stride * perByte) * Stride + index % Stride] >> (index / Stride % perByte * Bits) &
-           ((1 << Bits) - 1);
-}
-
-/// Fills `Groups` runs of `Length` values. `groupOf(group)` gives the function from an index to its value.
-template <int Groups, int Length, typename GroupOf>
-void fill(float* out, const GroupOf& groupOf) {
-    for (int group = 0; group < Groups; ++group) {
-        const auto valueAt = groupOf(group);
-        for (int index = group * Length; index < (group + 1) * Length; ++index) {
-            out[index] = valueAt(index);
-        }
-    }
-}
 
 /// value = scale × code(index)
 template <int Length, typename Code>
@@ -49,160 +27,13 @@ void fillScaled(float* out, float scale, const Code& code) {
     }
 }
 
-void addToAll(float* out, int count, float offset) {
-    std::transform(out, out + count, out, [offset](float value) { return value + offset; });
-}
-
-int fiveBits(const Bytes<16>& low, const Bytes<4>& high, int index) {
-    return dealt<4, 16>(low.data(), index) | dealt<1, 1>(high.data(), index) << 4;
-}
-
-struct Q40 {
+struct Q81 {
     Half scale;
-    Bytes<16> codes;
-
-    void decode(float* out) const {
-        fillScaled<32>(out, scale.value(), [&](int index) { return dealt<4, 16>(codes.data(), index) - 8; });
-    }
-};
-
-struct Q41 {
-    Half scale;
-    Half minimum;
-    Bytes<16> codes;
-
-    void decode(float* out) const {
-        fillScaled<32>(out, scale.value(), [&](int index) { return dealt<4, 16>(codes.data(), index); });
-        addToAll(out, 32, minimum.value());
-    }
-};
-
-struct Q50 {
-    Half scale;
-    Bytes<4> high;
-    Bytes<16> low;
-
-    void decode(float* out) const {
-        fillScaled<32>(out, scale.value(), [&](int index) { return fiveBits(low, high, index) - 16; });
-    }
-};
-
-struct Q51 {
-    Half scale;
-    Half minimum;
-    Bytes<4> high;
-    Bytes<16> low;
-
-    void decode(float* out) const {
-        fillScaled<32>(out, scale.value(), [&](int index) { return fiveBits(low, high, index); });
-        addToAll(out, 32, minimum.value());
-    }
-};
-
-/// Q8_0 has one leading half, and Q8_1 a second with the block's sum.
-template <size_t Halves>
-struct Q8 {
-    std::array<Half, Halves> scaleAndSum;
+    Half sum;
     SignedBytes<32> codes;
 
     void decode(float* out) const {
-        fillScaled<32>(out, scaleAndSum[0].value(), [&](int index) { return codes[static_cast<size_t>(index)]; });
-    }
-};
-
-// The K types have 256 values in groups of 16 or 32, and each group's scale is itself quantized.
-
-struct Q2K {
-    Bytes<16> scalesAndMinima;
-    Bytes<64> codes;
-    Half scale;
-    Half minimumScale;
-
-    void decode(float* out) const {
-        fill<16, 16>(out, [&](int group) {
-            const int both = scalesAndMinima[static_cast<size_t>(group)];
-            const float step = scale.value() * static_cast<float>(both & 15);
-            const float minimum = minimumScale.value() * static_cast<float>(both >> 4);
-            return
-                [=, this](int index) { return step * static_cast<float>(dealt<2, 32>(codes.data(), index)) - minimum; };
-        });
-    }
-};
-
-struct Q3K {
-    Bytes<32> high;
-    Bytes<64> low;
-    Bytes<8> scalesLow;
-    Bytes<4> scalesHigh;
-    Half scale;
-
-    void decode(float* out) const {
-        fill<16, 16>(out, [&](int group) {
-            const int level = dealt<4, 8>(scalesLow.data(), group) | dealt<2, 4>(scalesHigh.data(), group) << 4;
-            return [step = scale.value() * static_cast<float>(level - 32), this](int index) {
-                return step * static_cast<float>(
-                                  (dealt<2, 32>(low.data(), index) | dealt<1, 32>(high.data(), index) << 2) - 4);
-            };
-        });
-    }
-};
-
-/// Eight scales and eight minima of 6 bits. The first four of each have a byte, whose top bits belong to the last
-/// four; the rest of those share the final four bytes.
-struct KScales {
-    Half scale;
-    Half minimumScale;
-    Bytes<12> packed;
-
-    template <typename Code>
-    void decode(float* out, const Code& code) const {
-        fill<8, 32>(out, [&](int group) {
-            const auto sixBits = [&](size_t firstByte, int shift) {
-                const auto at = static_cast<size_t>(group);
-                return static_cast<float>(at < 4
-                                              ? packed[firstByte + at] & 63
-                                              : (packed[at + 4] >> shift & 15) | packed[firstByte + at - 4] >> 6 << 4);
-            };
-            const float step = scale.value() * sixBits(0, 0);
-            const float minimum = minimumScale.value() * sixBits(4, 4);
-            return [=](int index) { return step * static_cast<float>(code(index)) - minimum; };
-        });
-    }
-};
-
-struct Q4K {
-    KScales scales;
-    Bytes<128> codes;
-
-    void decode(float* out) const {
-        scales.decode(out, [&](int index) { return dealt<4, 32>(codes.data(), index); });
-    }
-};
-
-struct Q5K {
-    KScales scales;
-    Bytes<32> high;
-    Bytes<128> low;
-
-    void decode(float* out) const {
-        scales.decode(
-            out, [&](int index) { return dealt<4, 32>(low.data(), index) | dealt<1, 32>(high.data(), index) << 4; });
-    }
-};
-
-struct Q6K {
-    Bytes<128> low;
-    Bytes<64> high;
-    SignedBytes<16> scales;
-    Half scale;
-
-    void decode(float* out) const {
-        fill<16, 16>(out, [&](int group) {
-            return [step = scale.value() * static_cast<float>(scales[static_cast<size_t>(group)]), this](int index) {
-                return step * static_cast<float>(
-                                  (dealt<4, 64>(low.data(), index) | dealt<2, 32>(high.data(), index) << 4) - 32);
-            };
-        });
+        fillScaled<32>(out, scale.value(), [&](int index) { return codes[static_cast<size_t>(index)]; });
     }
 };
 
@@ -213,36 +44,6 @@ struct Q8K {
 
     void decode(float* out) const {
         fillScaled<256>(out, scale, [&](int index) { return codes[static_cast<size_t>(index)]; });
-    }
-};
-
-int iq4Level(const uint8_t* codes, int index) {
-    static constexpr SignedBytes<16> levels{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-    return levels[static_cast<size_t>(dealt<4, 16>(codes, index))];
-}
-
-struct Iq4Nl {
-    Half scale;
-    Bytes<16> codes;
-
-    void decode(float* out) const {
-        fillScaled<32>(out, scale.value(), [&](int index) { return iq4Level(codes.data(), index); });
-    }
-};
-
-struct Iq4Xs {
-    Half scale;
-    Bytes<2> scalesHigh;
-    Bytes<4> scalesLow;
-    Bytes<128> codes;
-
-    void decode(float* out) const {
-        fill<8, 32>(out, [&](int group) {
-            const int level = dealt<4, 1>(scalesLow.data(), group) | dealt<2, 1>(scalesHigh.data(), group) << 4;
-            return [step = scale.value() * static_cast<float>(level - 32), this](int index) {
-                return step * static_cast<float>(iq4Level(codes.data(), index));
-            };
-        });
     }
 };
 
@@ -266,11 +67,11 @@ struct Tq10 {
 };
 
 struct Tq20 {
-    Bytes<64> codes;
+    Plane<2, 32, 256> codes;
     Half scale;
 
     void decode(float* out) const {
-        fillScaled<256>(out, scale.value(), [&](int index) { return dealt<2, 32>(codes.data(), index) - 1; });
+        fillScaled<256>(out, scale.value(), [&](int index) { return codes[index] - 1; });
     }
 };
 
@@ -281,45 +82,83 @@ int doubledE2m1(int code) {
 
 struct Mxfp4 {
     uint8_t exponent;
-    Bytes<16> codes;
+    Plane<4, 16, 32> codes;
 
     void decode(float* out) const {
-        fillScaled<32>(out, std::ldexp(1.0F, exponent - 128),
-                       [&](int index) { return doubledE2m1(dealt<4, 16>(codes.data(), index)); });
+        fillScaled<32>(out, std::ldexp(1.0F, exponent - 128), [&](int index) { return doubledE2m1(codes[index]); });
     }
 };
 
 struct Nvfp4 {
     Bytes<4> scales; // E4M3 without a sign, where the pattern of NaN means zero.
-    Bytes<32> codes;
+    Plane<4, 8, 64> codes;
 
     void decode(float* out) const {
-        fill<4, 16>(out, [&](int group) {
+        for (int group = 0; group < 4; ++group, out += 16) {
             const int bits = scales[static_cast<size_t>(group)];
             const int exponent = bits >> 3 & 15;
             const auto mantissa = static_cast<float>((bits & 7) | (exponent > 0 ? 8 : 0));
             const float step = bits == 0x7F ? 0 : std::ldexp(mantissa, std::max(exponent, 1) - 11);
-            return [=, this](int index) {
-                return step * static_cast<float>(doubledE2m1(dealt<4, 8>(codes.data(), index)));
-            };
-        });
+            fillScaled<16>(out, step, [&](int index) { return doubledE2m1(codes[16 * group + index]); });
+        }
     }
 };
 
-/// Swaps the halves that start at the given bytes, and decodes.
-template <typename Block, size_t... SwappedHalves>
-void decodeBlock(const uint8_t* bytes, float* out) {
-    Block block;
-    auto* own = reinterpret_cast<uint8_t*>(&block);
-    std::memcpy(own, bytes, sizeof block);
-    (std::swap(own[SwappedHalves], own[SwappedHalves + 1]), ...);
-    block.decode(out);
+/// Swaps the halves that start at the given bytes of each block, and decodes.
+template <typename Block, int64_t Elements, size_t... SwappedHalves>
+void decodeBlocks(const uint8_t* bytes, int64_t count, float* out) {
+    for (; count > 0; --count, bytes += sizeof(Block), out += Elements) {
+        Block block;
+        auto* own = reinterpret_cast<uint8_t*>(&block);
+        std::memcpy(own, bytes, sizeof block);
+        (std::swap(own[SwappedHalves], own[SwappedHalves + 1]), ...);
+        if constexpr (requires { block.decode(out); }) {
+            block.decode(out);
+        } else {
+            ggml::decodeBlock(block, out);
+        }
+    }
+}
+
+template <typename Block>
+bool encodeBlocks(const float* values, int64_t count, uint8_t* out) {
+    bool fits = true;
+    for (int64_t index = 0; fits && index < count; ++index) {
+        fits = ggml::encodeBlock(values + index * Block::elements, reinterpret_cast<Block*>(out)[index]);
+    }
+    return fits;
+}
+
+template <typename Block>
+std::vector<float> levelsAt(const uint8_t* block, int64_t element) {
+    const ggml::Grid grid = reinterpret_cast<const Block*>(block)->grid(static_cast<int>(element / Block::group));
+    std::vector<float> levels;
+    for (int code = 0; code <= Block::topCode; ++code) {
+        levels.push_back(ggml::valueOfCode<Block>(grid, code));
+    }
+    return levels;
+}
+
+template <typename Block>
+constexpr GgmlEncoder encoderOf{Block::group, encodeBlocks<Block>, levelsAt<Block>, encodeBlocks<Block>,
+                                decodeBlocks<Block, Block::elements>};
+
+/// `Halves` are the bytes at which a big-endian block has them, if there is such a block.
+template <typename Block, int64_t Size, size_t... Halves>
+constexpr GgmlType written(std::string_view name) {
+    static_assert(sizeof(Block) == Size);
+    GgmlType type{Block::id, name, std::nullopt, {Block::elements, Size, decodeBlocks<Block, Block::elements>}};
+    if constexpr (sizeof...(Halves) > 0) {
+        type.decodeBigEndian = decodeBlocks<Block, Block::elements, Halves...>;
+    }
+    type.encoder = &encoderOf<Block>;
+    return type;
 }
 
 template <typename Block, int64_t Elements, int64_t Size>
-constexpr GgmlType blocks(uint32_t id, std::string_view name, decltype(GgmlType::decodeBigEndian) bigEndian = nullptr) {
+constexpr GgmlType blocks(uint32_t id, std::string_view name, BlockDecoder bigEndian = nullptr) {
     static_assert(sizeof(Block) == Size);
-    return {id, name, std::nullopt, {Elements, Size, decodeBlock<Block>}, bigEndian};
+    return {id, name, std::nullopt, {Elements, Size, decodeBlocks<Block, Elements>}, bigEndian};
 }
 
 constexpr GgmlType plain(uint32_t id, DType dtype, int64_t bytes) {
@@ -333,26 +172,26 @@ constexpr GgmlType undecoded(uint32_t id, std::string_view name, int64_t bytes, 
 constexpr std::array table{
     plain(0, DType::F32, 4),
     plain(1, DType::F16, 2),
-    blocks<Q40, 32, 18>(2, "q4_0", decodeBlock<Q40, 0>),
-    blocks<Q41, 32, 20>(3, "q4_1"),
-    blocks<Q50, 32, 22>(6, "q5_0"),
-    blocks<Q51, 32, 24>(7, "q5_1"),
-    blocks<Q8<1>, 32, 34>(8, "q8_0", decodeBlock<Q8<1>, 0>),
-    blocks<Q8<2>, 32, 36>(9, "q8_1"),
-    blocks<Q2K, 256, 84>(10, "q2_k"),
-    blocks<Q3K, 256, 110>(11, "q3_k"),
-    blocks<Q4K, 256, 144>(12, "q4_k", decodeBlock<Q4K, 0, 2>),
-    blocks<Q5K, 256, 176>(13, "q5_k"),
-    blocks<Q6K, 256, 210>(14, "q6_k", decodeBlock<Q6K, 208>),
+    written<ggml::Q40, 18, 0>("q4_0"),
+    written<ggml::Q41, 20>("q4_1"),
+    written<ggml::Q50, 22>("q5_0"),
+    written<ggml::Q51, 24>("q5_1"),
+    written<ggml::Q80, 34, 0>("q8_0"),
+    blocks<Q81, 32, 36>(9, "q8_1"),
+    written<ggml::Q2K, 84>("q2_k"),
+    written<ggml::Q3K, 110>("q3_k"),
+    written<ggml::Q4K, 144, 0, 2>("q4_k"),
+    written<ggml::Q5K, 176>("q5_k"),
+    written<ggml::Q6K, 210, 208>("q6_k"),
     blocks<Q8K, 256, 292>(15, "q8_k"),
     undecoded(16, "iq2_xxs", 66),
     undecoded(17, "iq2_xs", 74),
     undecoded(18, "iq3_xxs", 98),
     undecoded(19, "iq1_s", 50),
-    blocks<Iq4Nl, 32, 18>(20, "iq4_nl"),
+    written<ggml::Iq4Nl, 18>("iq4_nl"),
     undecoded(21, "iq3_s", 110),
     undecoded(22, "iq2_s", 82),
-    blocks<Iq4Xs, 256, 136>(23, "iq4_xs"),
+    written<ggml::Iq4Xs, 136>("iq4_xs"),
     plain(24, DType::I8, 1),
     plain(25, DType::I16, 2),
     plain(26, DType::I32, 4),
@@ -362,8 +201,8 @@ constexpr std::array table{
     plain(30, DType::BF16, 2),
     blocks<Tq10, 256, 54>(34, "tq1_0"),
     blocks<Tq20, 256, 66>(35, "tq2_0"),
-    blocks<Mxfp4, 32, 17>(39, "mxfp4", decodeBlock<Mxfp4>),
-    blocks<Nvfp4, 64, 36>(40, "nvfp4", decodeBlock<Nvfp4>),
+    blocks<Mxfp4, 32, 17>(39, "mxfp4", decodeBlocks<Mxfp4, 32>),
+    blocks<Nvfp4, 64, 36>(40, "nvfp4", decodeBlocks<Nvfp4, 64>),
     undecoded(41, "q1_0", 18, 128),
 };
 
@@ -372,6 +211,11 @@ constexpr std::array table{
 const GgmlType* findGgmlType(uint32_t id) {
     const auto* found = std::ranges::find(table, id, &GgmlType::id);
     return found == table.end() ? nullptr : found;
+}
+
+const GgmlType* findGgmlType(std::string_view name) {
+    const auto* found = std::ranges::find(table, name, &GgmlType::name);
+    return name.empty() || found == table.end() ? nullptr : found;
 }
 
 } // namespace ws

@@ -6,6 +6,19 @@
 
 namespace ws {
 
+struct GgmlEncoder {
+    /// False if a value is not finite or is too large for the type. `out` then means nothing.
+    using Encode = bool (*)(const float* values, int64_t blocks, uint8_t* out);
+
+    int64_t group; ///< How many consecutive values have the same levels
+    Encode encode;
+    /// Every value that the scales of a block allow one of its elements.
+    std::vector<float> (*levels)(const uint8_t* block, int64_t element);
+    /// Scalar code, which the kernels must equal bit for bit.
+    Encode encodeReference;
+    BlockDecoder decodeReference;
+};
+
 /// One row of the table of ggml's tensor types.
 struct GgmlType {
     uint32_t id;
@@ -13,12 +26,15 @@ struct GgmlType {
     std::optional<DType> plain; ///< Where it is an ordinary element type
     /// `decode` is null for the types that index a codebook, which are sized but not decoded.
     BlockCodec codec;
-    /// Decodes a big-endian block. Null for the types that llama.cpp cannot convert to that order, since nothing
+    /// Decodes big-endian blocks. Null for the types that llama.cpp cannot convert to that order, since nothing
     /// then settles which of their bytes are swapped.
-    void (*decodeBigEndian)(const uint8_t* block, float* out) = nullptr;
+    BlockDecoder decodeBigEndian = nullptr;
+    const GgmlEncoder* encoder = nullptr; ///< Null for the plain types, and those that are only read
 };
 
 /// Null for an id that is not in the table.
 const GgmlType* findGgmlType(uint32_t id);
+/// By its name in lower case, such as "q4_k". Null for any other, and the plain types have none.
+const GgmlType* findGgmlType(std::string_view name);
 
 } // namespace ws

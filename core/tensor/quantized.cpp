@@ -157,12 +157,13 @@ TensorPtr blockDecodedTensor(TensorPtr bytes, Shape shape, std::string_view type
             const int64_t firstBlock = range.first / codec.elements;
             const int64_t blocks = ceilDiv(range.end(), codec.elements) - firstBlock;
             const Scratch packed(blocks * codec.bytes);
-            const Scratch decoded(blocks * codec.elements * int64_t{sizeof(float)});
             stored.values({firstBlock * codec.bytes, blocks * codec.bytes}, packed.data());
-            for (int64_t block = 0; block < blocks; ++block) {
-                codec.decode(packed.data<uint8_t>() + block * codec.bytes,
-                             decoded.data<float>() + block * codec.elements);
+            if (range.count == blocks * codec.elements) {
+                codec.decode(packed.data<uint8_t>(), blocks, reinterpret_cast<float*>(out));
+                return;
             }
+            const Scratch decoded(blocks * codec.elements * int64_t{sizeof(float)});
+            codec.decode(packed.data<uint8_t>(), blocks, decoded.data<float>());
             std::memcpy(out, decoded.data<float>() + range.first % codec.elements,
                         static_cast<size_t>(range.count) * sizeof(float));
         }};
@@ -174,9 +175,11 @@ float e2m1(unsigned code) {
     return (code & 8) != 0 ? -magnitudes[code & 7] : magnitudes[code & 7];
 }
 
-const BlockCodec float4Pairs{2, 1, [](const uint8_t* block, float* out) {
-                                 out[0] = e2m1(block[0] & 15U);
-                                 out[1] = e2m1(block[0] >> 4U);
+const BlockCodec float4Pairs{2, 1, [](const uint8_t* blocks, int64_t count, float* out) {
+                                 for (int64_t index = 0; index < count; ++index) {
+                                     out[2 * index] = e2m1(blocks[index] & 15U);
+                                     out[2 * index + 1] = e2m1(blocks[index] >> 4U);
+                                 }
                              }};
 
 } // namespace ws

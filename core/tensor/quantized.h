@@ -34,11 +34,13 @@ struct Scaling {
 /// `codes` has at least one dimension.
 TensorPtr scaledTensor(TensorPtr codes, Scaling scaling);
 
+using BlockDecoder = void (*)(const uint8_t* blocks, int64_t count, float* out);
+
 /// A type that packs a fixed number of values into a fixed number of bytes.
 struct BlockCodec {
     int64_t elements;
     int64_t bytes;
-    void (*decode)(const uint8_t* block, float* out);
+    BlockDecoder decode;
 };
 
 /// `bytes` holds the blocks of a tensor of `shape`, back to back. `type` tells codecs apart.

@@ -1,0 +1,86 @@
+#include "model/ggml_write.h"
+
+#include "base/scratch.h"
+#include "compute/cpu/kernels.h"
+#include "model/encoder.h"
+
+#include <array>
+#include <cmath>
+
+namespace ws {
+namespace {
+
+/// Values are widened this many at a time, so that they stay in the nearest cache.
+constexpr int64_t pieceElements = 2048;
+
+class BlockEncoder final : public Encoder, public std::enable_shared_from_this<BlockEncoder> {
+public:
+    BlockEncoder(TensorPtr input, std::string name, const GgmlType& type)
+        : input_(std::move(input)), name_(std::move(name)), type_(type) {}
+
+    const TensorPtr& input() const override { return input_; }
+
+    std::vector<TensorEntry> parts() const override {
+        Shape shape = input_->shape();
+        shape.back() = bytesFor(shape.back());
+        return {{"", DType::U8, shape}};
+    }
+
+    int64_t unit() const override { return type_.codec.elements; }
+    int64_t group() const override { return type_.encoder->group; }
+
+    Encode prepare(Job& /*job*/) const override { return std::bind_front(&BlockEncoder::encode, shared_from_this()); }
+
+private:
+    /// Of the whole blocks within `elements`.
+    int64_t bytesFor(int64_t elements) const { return elements / unit() * type_.codec.bytes; }
+
+    [[noreturn]] void refuse(std::span<const float> values) const {
+        if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+            failNonFinite(name_, type_.name);
+        }
+        fail("'{}' holds {:g}, which is too large for the 16-bit scales of {}; mend the tensor or skip it.", name_,
+             std::ranges::max(values, {}, [](float value) { return std::abs(value); }), type_.name);
+    }
+
+    void encode(Range range, const std::byte* values, const Sink& sink,
+                const std::function<void(const Encoded&)>& inspect) const {
+        const Scratch memory(bytesFor(range.count));
+        auto* blocks = memory.data<uint8_t>();
+        const DType dtype = input_->dtype();
+        alignas(64) std::array<float, pieceElements> piece;
+        for (int64_t first = 0; first < range.count; first += pieceElements) {
+            const int64_t count = std::min(pieceElements, range.count - first);
+            cpu::toFloats(dtype, values + first * bytesOf(dtype), count, piece.data());
+            if (!type_.encoder->encode(piece.data(), count / unit(), blocks + bytesFor(first))) {
+                refuse({piece.data(), static_cast<size_t>(count)});
+            }
+        }
+        if (sink) {
+            sink(0, bytesFor(range.first), blocks, bytesFor(range.count));
+        }
+        const auto decode = [&](Range part, float* out) {
+            type_.codec.decode(blocks + bytesFor(part.first), part.count / unit(), out);
+        };
+        inspect({decode,
+                 [&](int64_t element) { return type_.encoder->levels(blocks + bytesFor(element), element % unit()); }});
+    }
+
+    TensorPtr input_;
+    std::string name_;
+    GgmlType type_;
+};
+
+} // namespace
+
+void packAsGgml(Weight& weight, const GgmlType& type) {
+    const TensorPtr input = encodable(weight.values);
+    if (type.encoder == nullptr || input->shape().empty() || input->shape().back() % type.codec.elements != 0) {
+        fail("'{}' cannot be written as {}, which takes an encoder and rows of whole blocks.", weight.name, type.name);
+    }
+    const auto encoder = std::make_shared<const BlockEncoder>(input, weight.name, type);
+    weight.values = roundTrip(encoder, makeKey("ggml", type.id));
+    weight.packing = std::make_shared<Packing>(Packing{std::string(type.name), DType::U8, DType::F32, {}, encoder});
+}
+
+} // namespace ws
