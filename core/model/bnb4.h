@@ -9,7 +9,17 @@
 
 namespace ws {
 
-/// Makes `weight`, which is unpacked and laid out as outputs by inputs, an NF4 weight.
-void packAsNf4(Weight& weight, BackendPtr backend);
+struct Bnb4Settings {
+    std::string type; ///< "nf4" or "fp4"
+    int64_t blockSize;
+    bool hasNestedScales;
+    DType storage;
+
+    /// bitsandbytes cannot load codes that end within an element of the storage type.
+    bool fits(int64_t elements) const { return ceilDiv(elements, 2) % bytesOf(storage) == 0; }
+};
+
+/// Packs `weight`, which is unpacked, laid out as outputs by inputs, and fits.
+void packAsBnb4(Weight& weight, const Bnb4Settings& settings, BackendPtr backend);
 
 } // namespace ws

@@ -1,5 +1,6 @@
 #include "model/bnb4_config.h"
 
+#include "model/compressed_tensors_config.h"
 #include "model/config.h"
 #include "model/packed/settings.h"
 
@@ -10,7 +11,14 @@ std::string headModule(const Model& model) {
     return std::string(model.architecture != nullptr ? model.architecture->headModule : Architecture().headModule);
 }
 
+bool isBitsAndBytes(const Packing& packing) {
+    return packing.isBnb4() || packing.type == "llm_int8";
+}
+
 Json newQuantizationConfig(const Packing& packing) {
+    if (!packing.isBnb4()) {
+        return {{"quant_method", "bitsandbytes"}, {"load_in_4bit", false}, {"load_in_8bit", true}};
+    }
     return {
         {"quant_method", "bitsandbytes"},
         {"load_in_4bit", true},
@@ -18,7 +26,7 @@ Json newQuantizationConfig(const Packing& packing) {
         {"bnb_4bit_quant_type", packing.type},
         {"bnb_4bit_quant_storage", elementType(packing.storage).name},
         {"bnb_4bit_compute_dtype", elementType(packing.unpackedType).name},
-        {"bnb_4bit_use_double_quant", false},
+        {"bnb_4bit_use_double_quant", packing.hasNestedScales},
     };
 }
 
@@ -28,10 +36,8 @@ Json skipList(const Model& model, const Json& config) {
             return weight.role == role && (weight.packing != nullptr) == packed;
         });
     };
-    if (model.architecture != nullptr && model.architecture->renamedOnLoading && any(Role::Linear, false)) {
-        failAt(model.container.path,
-               "transformers renames this architecture's layers on loading, so it cannot be told to "
-               "leave some unquantized; take all the linear weights or none.");
+    if (any(Role::Linear, false)) {
+        requireStableModuleNames(model);
     }
     // Without a list transformers finds a language head itself, whatever its name and also if another is put on.
     const bool isDefault = (isCausalLanguageModel(config) || modelClass(config).ends_with("ForMaskedLM")) &&
@@ -55,16 +61,38 @@ std::vector<std::string> unpackedModules(const Model& model) {
             const std::string module = moduleOf(weight.name);
             modules.push_back(module);
             // Loaded without its head, the model has the same modules without their prefix.
-            const size_t dot = module.find('.');
-            const std::string prefix = module.substr(0, dot);
-            if (dot != std::string::npos &&
-                (prefix == "model" || prefix == "transformer" || prefix == model.modelType)) {
-                modules.push_back(module.substr(dot + 1));
+            if (std::string bare = withoutBasePrefix(model, module); bare != module) {
+                modules.push_back(std::move(bare));
             }
         }
     }
     std::erase(modules, "");
     return modules;
+}
+
+void requireStableModuleNames(const Model& model) {
+    if (model.architecture != nullptr && model.architecture->renamedOnLoading) {
+        failAt(model.container.path,
+               "transformers renames this architecture's layers on loading, so it cannot be told to "
+               "treat some differently; give all the linear weights one type.");
+    }
+}
+
+std::vector<std::string> baseModelPrefixes(const Model& model) {
+    std::vector<std::string> prefixes{"model.", "transformer."};
+    if (!model.modelType.empty()) {
+        prefixes.push_back(model.modelType + ".");
+    }
+    return prefixes;
+}
+
+std::string withoutBasePrefix(const Model& model, const std::string& module) {
+    for (const std::string& prefix : baseModelPrefixes(model)) {
+        if (module.starts_with(prefix)) {
+            return module.substr(prefix.size());
+        }
+    }
+    return module;
 }
 
 bool skipListCovers(const std::vector<std::string>& skipped, const std::string& module) {
@@ -78,7 +106,16 @@ void updateQuantizationConfig(Model& model) {
     for (const char* name : quantizationFileNames) {
         model.container.sideFiles.erase(name);
     }
+    const auto isNew = [](const Weight& weight) { return weight.packing && weight.packing->encoder; };
+    const auto isPacked = [](const Weight& weight) { return weight.packing != nullptr; };
+    const bool anyNew = std::ranges::any_of(model.weights, isNew);
+    const auto packed =
+        anyNew ? std::ranges::find_if(model.weights, isNew) : std::ranges::find_if(model.weights, isPacked);
+    const bool isCompressed = anyNew && isCompressedTensors(*packed->packing);
     if (!model.hasConfig()) {
+        if (isCompressed) {
+            model.container.metadata[quantizationMetadataKey] = compressedTensorsConfig(model).dump();
+        }
         return;
     }
     Json config = readConfig(model);
@@ -86,13 +123,11 @@ void updateQuantizationConfig(Model& model) {
     if (Json& text = textConfig(config); &text != &config) {
         text.erase("quantization_config");
     }
-    const auto packed =
-        std::ranges::find_if(model.weights, [](const Weight& weight) { return weight.packing != nullptr; });
-    if (packed == model.weights.end()) {
+    if (isCompressed) {
+        config["quantization_config"] = compressedTensorsConfig(model);
+    } else if (packed == model.weights.end() || !isBitsAndBytes(*packed->packing)) {
         config.erase("quantization_config");
     } else {
-        const bool anyNew = std::ranges::any_of(
-            model.weights, [](const Weight& weight) { return weight.packing && weight.packing->encoder; });
         Json& quantization = config["quantization_config"];
         if (anyNew || !quantization.is_object()) {
             quantization = newQuantizationConfig(*packed->packing);

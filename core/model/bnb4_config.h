@@ -5,8 +5,15 @@
 namespace ws {
 
 /// The modules that transformers must be told to leave alone, given which weights are packed. It turns every
-/// other linear layer into a 4-bit one, whatever the file holds for it.
+/// other linear layer into a packed one, whatever the file holds for it.
 std::vector<std::string> unpackedModules(const Model& model);
+
+/// Fails for an architecture whose config cannot name a layer.
+void requireStableModuleNames(const Model& model);
+
+/// What a class with a head may put before its base model's names, such as "model.".
+std::vector<std::string> baseModelPrefixes(const Model& model);
+std::string withoutBasePrefix(const Model& model, const std::string& module);
 
 /// Whether an entry of that list covers `module`, by transformers' rule: as a prefix, or as any suffix.
 bool skipListCovers(const std::vector<std::string>& skipped, const std::string& module);

@@ -1,7 +1,9 @@
 #include "base/scratch.h"
+#include "compute/cpu/four_bit.h"
 #include "compute/cpu/kernels.h"
 #include "model/bnb4.h"
 #include "model/encoder.h"
+#include "model/group_maxima.h"
 
 #include <fmt/ranges.h>
 
@@ -11,85 +13,161 @@
 namespace ws {
 namespace {
 
-constexpr int64_t blockSize = 64; // The only size that transformers asks bitsandbytes for.
 constexpr int64_t scaleBytes = sizeof(float);
 
-constexpr auto levels = [] {
-    std::array<float, nf4LevelCount> table{};
+using Levels = std::array<float, nf4LevelCount>;
+
+Levels levelsOf(bool isFp4) {
+    Levels table{};
     for (int code = 0; code < nf4LevelCount; ++code) {
-        table[static_cast<size_t>(code)] = nf4Level(code);
+        table[static_cast<size_t>(code)] = isFp4 ? fp4Level(code) : nf4Level(code);
     }
     return table;
-}();
-
-WsValueType valueTypeOf(DType dtype) {
-    return dtype == DType::F32 ? WsFloat32 : dtype == DType::F16 ? WsFloat16 : WsBfloat16;
 }
 
-class Nf4Encoder final : public Encoder, public std::enable_shared_from_this<Nf4Encoder> {
+TensorPtr tableOf(const float* levels, int64_t count) {
+    return memoryTensor(DType::F32, {count},
+                        {reinterpret_cast<const char*>(levels), static_cast<size_t>(count * scaleBytes)});
+}
+
+class Bnb4Encoder final : public Encoder, public std::enable_shared_from_this<Bnb4Encoder> {
 public:
-    Nf4Encoder(TensorPtr input, std::string name, BackendPtr backend)
-        : input_(std::move(input)), name_(std::move(name)), backend_(std::move(backend)) {}
+    Bnb4Encoder(TensorPtr input, std::string name, const Bnb4Settings& settings, BackendPtr backend)
+        : input_(std::move(input)), name_(std::move(name)), settings_(settings), isFp4_(settings.type == "fp4"),
+          levels_(levelsOf(isFp4_)), backend_(std::move(backend)) {}
 
     const TensorPtr& input() const override { return input_; }
+    const Levels& levels() const { return levels_; }
 
     std::vector<TensorEntry> parts() const override {
-        return {{"", DType::U8, {ceilDiv(input_->elements(), 2), 1}},
-                {".absmax", DType::F32, {ceilDiv(input_->elements(), blockSize)}}};
+        const TensorEntry codes{
+            "", settings_.storage, {ceilDiv(input_->elements(), 2) / bytesOf(settings_.storage), 1}};
+        const int64_t blocks = ceilDiv(input_->elements(), group());
+        if (!settings_.hasNestedScales) {
+            return {codes, {".absmax", DType::F32, {blocks}}};
+        }
+        return {codes,
+                {".absmax", DType::U8, {blocks}},
+                {".nested_absmax", DType::F32, {ceilDiv(blocks, nestedBlockSize)}}};
     }
 
-    int64_t unit() const override { return blockSize; }
+    int64_t unit() const override { return group() * (settings_.hasNestedScales ? nestedBlockSize : 1); }
+    int64_t group() const override { return settings_.blockSize; }
 
-    Encode prepare(Job& /*job*/) const override { return std::bind_front(&Nf4Encoder::encode, shared_from_this()); }
+    Encode prepare(Job& job) const override {
+        return std::bind_front(&Bnb4Encoder::encode, shared_from_this(), nestedOffset(job));
+    }
+
+    float nestedOffset(Job& job) const {
+        const float mean = settings_.hasNestedScales ? meanOfBlockMaxima(job, *input_, group()) : 0;
+        requireFinite(&mean, 1);
+        return mean;
+    }
+
+    /// Spaced as Python's json.dumps does, so that the bytes equal bitsandbytes' own. The offset always has the same
+    /// width, so that a file's size is known without reading values.
+    std::string state(float offset) const {
+        const std::string nested =
+            fmt::format(R"(, "nested_blocksize": {}, "nested_dtype": "float32", "nested_offset": {:.16e})",
+                        nestedBlockSize, double{offset});
+        return fmt::format(R"({{"quant_type": "{}", "blocksize": {}, "dtype": "{}", "shape": [{}]{}}})", settings_.type,
+                           group(), elementType(input_->dtype()).name, fmt::join(input_->shape(), ", "),
+                           settings_.hasNestedScales ? nested : "");
+    }
 
 private:
-    void encode(Range range, const std::byte* values, const Sink& sink,
-                const std::function<void(const Encoded&)>& inspect) const {
-        const int64_t blocks = ceilDiv(range.count, blockSize);
-        const Scratch codes(ceilDiv(range.count, 2));
-        const Scratch absmax(blocks * scaleBytes);
-        const WsNf4Chunk chunk{values,    valueTypeOf(input_->dtype()), range.count,
-                               blockSize, codes.data<uint8_t>(),        absmax.data<float>()};
-        backend_->encodeNf4(chunk).get();
-        if (!std::all_of(chunk.absmax, chunk.absmax + blocks, [](float scale) { return std::isfinite(scale); })) {
-            failNonFinite(name_, "NF4");
+    void requireFinite(const float* scales, int64_t count) const {
+        if (!std::all_of(scales, scales + count, [](float scale) { return std::isfinite(scale); })) {
+            failNonFinite(name_, isFp4_ ? "FP4" : "NF4");
+        }
+    }
+
+    /// Leaves the scales as their runtime will decode them.
+    void nestScales(float offset, Range blocks, float* scales, const Sink& sink) const {
+        const int64_t groups = ceilDiv(blocks.count, nestedBlockSize);
+        const Scratch codes(blocks.count);
+        const Scratch absmax(groups * scaleBytes);
+        for (int64_t first = 0; first < blocks.count; first += nestedBlockSize) {
+            const int64_t count = std::min(nestedBlockSize, blocks.count - first);
+            uint8_t* ownCodes = codes.data<uint8_t>() + first;
+            const NestedBlock block = cpu::encodeNestedScales(scales + first, count, offset, ownCodes);
+            cpu::decodeNestedScales(block, ownCodes, count, scales + first);
+            absmax.data<float>()[first / nestedBlockSize] = block.absmax;
+        }
+        if (!std::all_of(scales, scales + blocks.count, [](float scale) { return std::isfinite(scale); })) {
+            fail("'{}' holds values too large for double quantization; leave that out, or skip the tensor.", name_);
         }
         if (sink) {
+            sink(1, blocks.first, codes.data(), blocks.count);
+            sink(2, blocks.first / nestedBlockSize * scaleBytes, absmax.data(), groups * scaleBytes);
+        }
+    }
+
+    void encode(float offset, Range range, const std::byte* values, const Sink& sink,
+                const std::function<void(const Encoded&)>& inspect) const {
+        const int64_t blockSize = group();
+        const Range blocks{range.first / blockSize, ceilDiv(range.count, blockSize)};
+        const Scratch codes(ceilDiv(range.count, 2));
+        const Scratch absmax(blocks.count * scaleBytes);
+        const WsNf4Chunk chunk{values,    valueTypeOf(input_->dtype()), range.count,
+                               blockSize, codes.data<uint8_t>(),        absmax.data<float>()};
+        if (isFp4_) {
+            cpu::encodeFp4(chunk);
+        } else {
+            backend_->encodeNf4(chunk).get();
+        }
+        requireFinite(chunk.absmax, blocks.count);
+        if (sink) {
             sink(0, range.first / 2, chunk.codes, nf4ByteCount(chunk));
-            sink(1, range.first / blockSize * scaleBytes, chunk.absmax, blocks * scaleBytes);
+        }
+        if (settings_.hasNestedScales) {
+            nestScales(offset, blocks, chunk.absmax, sink);
+        } else if (sink) {
+            sink(1, blocks.first * scaleBytes, chunk.absmax, blocks.count * scaleBytes);
         }
         const auto decode = [&](Range piece, float* out) {
-            cpu::decode4Bit({chunk.codes + piece.first / 2, chunk.absmax + piece.first / blockSize, levels.data(),
+            cpu::decode4Bit({chunk.codes + piece.first / 2, chunk.absmax + piece.first / blockSize, levels_.data(),
                              piece.count, blockSize},
                             out);
         };
         inspect({decode, [&](int64_t element) {
-                     std::vector<float> scaled(levels.size());
-                     std::ranges::transform(levels, scaled.begin(),
+                     std::vector<float> scaled(levels_.size());
+                     std::ranges::transform(levels_, scaled.begin(),
                                             [&](float level) { return level * chunk.absmax[element / blockSize]; });
                      return scaled;
                  }});
     }
+
     TensorPtr input_;
     std::string name_;
+    Bnb4Settings settings_;
+    bool isFp4_;
+    Levels levels_;
     BackendPtr backend_;
 };
 
+TensorPtr stateTensor(const std::shared_ptr<const Bnb4Encoder>& encoder) {
+    const std::string draft = encoder->state(0);
+    const Shape shape{std::ssize(draft)};
+    return makeTensor(DType::U8, shape, makeKey("4-bit state", encoder->input()->key(), draft), [=](Job& job) {
+        return memoryTensor(DType::U8, shape, encoder->state(encoder->nestedOffset(job)))->prepare(job);
+    });
+}
+
 } // namespace
 
-void packAsNf4(Weight& weight, BackendPtr backend) {
+void packAsBnb4(Weight& weight, const Bnb4Settings& settings, BackendPtr backend) {
     const TensorPtr input = encodable(weight.values);
-    // Spaced as Python's json.dumps does, so that the bytes equal bitsandbytes' own.
-    const std::string state = fmt::format(R"({{"quant_type": "nf4", "blocksize": {}, "dtype": "{}", "shape": [{}]}})",
-                                          blockSize, elementType(input->dtype()).name, fmt::join(input->shape(), ", "));
-    std::vector<StoredTensor> parts{
-        {".quant_map",
-         memoryTensor(DType::F32, {nf4LevelCount}, {reinterpret_cast<const char*>(levels.data()), sizeof levels})},
-        {".quant_state.bitsandbytes__nf4", memoryTensor(DType::U8, {std::ssize(state)}, state)},
-    };
-    const auto encoder = std::make_shared<const Nf4Encoder>(input, weight.name, std::move(backend));
-    weight.values = roundTrip(encoder, makeKey("nf4", blockSize));
-    weight.packing = std::make_shared<Packing>(Packing{"nf4", DType::U8, input->dtype(), std::move(parts), encoder});
+    const auto encoder = std::make_shared<const Bnb4Encoder>(input, weight.name, settings, std::move(backend));
+    std::vector<StoredTensor> parts{{".quant_map", tableOf(encoder->levels().data(), nf4LevelCount)},
+                                    {".quant_state.bitsandbytes__" + settings.type, stateTensor(encoder)}};
+    if (settings.hasNestedScales) {
+        parts.push_back({".nested_quant_map", tableOf(nestedLevels(), nestedLevelCount)});
+    }
+    weight.values = roundTrip(encoder, makeKey(settings.type, settings.blockSize, settings.hasNestedScales));
+    weight.packing =
+        std::make_shared<Packing>(Packing{settings.type, settings.storage, input->dtype(), std::move(parts), encoder,
+                                          settings.blockSize, settings.hasNestedScales});
 }
 
 } // namespace ws

@@ -1,7 +1,9 @@
 #include "base/text.h"
+#include "edit/quantization/linear_layers.h"
 #include "edit/quantization/types.h"
 #include "model/bnb4.h"
 #include "model/bnb4_config.h"
+#include "model/linear_write.h"
 #include "tensor/layout.h"
 
 #include <array>
@@ -9,25 +11,53 @@
 namespace ws {
 namespace {
 
-/// Whether transformers holds the weight in a layer that bitsandbytes can replace.
-bool canQuantize(const Model& model, const Weight& weight) {
-    const std::string module = moduleOf(weight.name);
-    const bool keptWhole = model.architecture != nullptr && !model.architecture->unquantizedModule.empty() &&
-                           module.ends_with(fmt::format(".{}", model.architecture->unquantizedModule));
-    // transformers fuses the experts of a mixture into plain parameters, and their router is one too.
-    const bool inMixture = model.hasConfig() &&
-                           (contains(module, ".experts.") || module.ends_with(".gate") || module.ends_with(".router"));
-    return (weight.role == Role::Linear || weight.role == Role::Head) && weight.values->shape().size() == 2 &&
-           isFloat(weight.values->dtype()) && weight.values->elements() > 0 && !keptWhole && !inMixture;
-}
+constexpr std::array<int64_t, 8> blockSizes{32, 64, 128, 256, 512, 1024, 2048, 4096};
+constexpr int64_t usualBlockSize = 64;
 
-void pack(Draft& draft, Weight& weight) {
-    draft.unpack(weight);
+constexpr std::array types{
+    QuantizationType{"nf4", "NF4", "The usual 4 bits for transformers and QLoRA.", blockSizes, usualBlockSize, true},
+    QuantizationType{"fp4", "FP4", "4-bit floats: the size of NF4, with more error on most weights.", blockSizes,
+                     usualBlockSize},
+    QuantizationType{"int8", "LLM.int8", "8 bits with a scale for each row, and little error."},
+};
+
+void turnToOutputsByInputs(Weight& weight) {
     if (weight.conv1d) {
         weight.values = transposed(weight.values);
         weight.reference = transposed(weight.reference);
     }
-    packAsNf4(weight, draft.backend);
+}
+
+void packAsInt8(Draft& draft, const std::vector<size_t>& selected) {
+    for (const size_t index : selected) {
+        Weight& weight = draft.model.weights[index];
+        draft.unpack(weight);
+        turnToOutputsByInputs(weight);
+        packAsLinear(weight, {LinearType::LlmInt8});
+    }
+}
+
+void packAs4Bit(Draft& draft, const std::vector<size_t>& selected, const Bnb4Settings& settings) {
+    std::vector<std::string> left;
+    for (const size_t index : selected) {
+        Weight& weight = draft.model.weights[index];
+        draft.unpack(weight);
+        if (settings.fits(weight.values->elements())) {
+            turnToOutputsByInputs(weight);
+            packAsBnb4(weight, settings, draft.backend);
+        } else {
+            weight.wantedType = settings.type;
+            left.push_back(weight.name);
+        }
+    }
+    const std::string_view storage = elementType(settings.storage).name;
+    if (!left.empty() && left.size() == selected.size()) {
+        failAt(draft.model.container.path, "no weight's codes fill whole {} elements; store them as uint8.", storage);
+    }
+    if (!left.empty()) {
+        draft.warnings.push_back(fmt::format("Left unquantized, since their codes do not fill whole {} elements: {}.",
+                                             storage, listSome(left)));
+    }
 }
 
 /// transformers matches its list of skipped modules loosely: skipping "classifier" also skips
@@ -53,53 +83,40 @@ void restoreLooseMatches(Draft& draft, const Model& before) {
     }
 }
 
-void requireOneScheme(const Model& model) {
-    bool anyNew = false;
+/// Each layer has its own block size and scales, but the config names the type and the storage.
+void requireOneScheme(const Model& model, const QuantizeStep& step) {
     for (const Weight& weight : model.weights) {
-        anyNew = anyNew || (weight.packing && weight.packing->encoder);
-        if (weight.packing && (weight.packing->type != "nf4" || weight.packing->storage != DType::U8)) {
+        if (weight.packing && !weight.packing->encoder &&
+            (weight.packing->type != step.type || weight.packing->storage != step.storage)) {
             failAt(model.container.path,
                    "'{}' would stay packed another way, and a model has only one; quantize it too.", weight.name);
         }
-    }
-    if (!anyNew) {
-        failAt(model.container.path,
-               "no linear weight is left to quantize; check the selection, or keep the model as it is.");
     }
 }
 
 void quantize(Draft& draft, const QuantizeStep& step) {
     Model& model = draft.model;
+    const bool isInt8 = step.type == "int8";
     for (Weight& weight : model.weights) {
-        if (weight.packing && !weight.packing->isBnb4()) {
+        if (weight.packing && (isInt8 || !weight.packing->isBnb4())) {
             draft.unpack(weight);
         }
     }
     const Model before = model;
-    const auto onRequest = [&](const Weight& weight) { return canQuantize(model, weight); };
-    const auto byDefault = [&](const Weight& weight) { return weight.role == Role::Linear && onRequest(weight); };
-    for (const TieGroup& group : selectWeights(model, step.selection, byDefault, onRequest, draft.warnings)) {
-        if (group.size() == 1) {
-            pack(draft, model.weights[group.front()]);
-        } else {
-            draft.notes.push_back(fmt::format("'{}' is tied, which packing would undo, so it is left alone.",
-                                              model.weights[group.front()].name));
-        }
+    const std::vector<size_t> selected = selectLayers(draft, step, [&](const Weight& weight) {
+        // LLM.int8's scales stand beside the weight, under one name in every module.
+        return isSwappable(model, weight) && !isExpert(model, weight) && (!isInt8 || lastPart(weight.name) == "weight");
+    });
+    if (isInt8) {
+        packAsInt8(draft, selected);
+    } else {
+        packAs4Bit(draft, selected,
+                   {step.type, step.blockSize.value_or(usualBlockSize), step.doubleQuant, step.storage});
     }
     restoreLooseMatches(draft, before);
-    requireOneScheme(model);
-    if (model.hasConfig() && model.architecture == nullptr) {
-        draft.warnings.push_back(
-            fmt::format("The architecture '{}' is not one that Weightscope knows, so its linear layers "
-                        "were told by name; check that the export loads.",
-                        model.modelType));
-    }
+    requireOneScheme(model, step);
+    finishPacking(draft);
 }
-
-constexpr std::array types{
-    QuantizationType{
-        .name = "nf4", .label = "NF4", .about = "The usual 4 bits for transformers and QLoRA.", .runsOnGpu = true},
-};
 
 } // namespace
 

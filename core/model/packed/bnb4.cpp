@@ -1,7 +1,8 @@
-#include "model/bnb4.h"
+// The layout is described in model/bnb4.h.
 
 #include "base/limits.h"
 #include "base/scratch.h"
+#include "compute/cpu/four_bit.h"
 #include "compute/cpu/kernels.h"
 #include "model/packed/assembly.h"
 
@@ -14,7 +15,6 @@ constexpr std::string_view nf4State = ".quant_state.bitsandbytes__nf4";
 constexpr std::string_view fp4State = ".quant_state.bitsandbytes__fp4";
 constexpr int64_t stateLimit = 1 << 16;
 constexpr int64_t blockSizeLimit = 1 << 20;
-constexpr int64_t nestedLevelCount = 256;
 
 struct Scales {
     TensorPtr absmax;
@@ -45,9 +45,12 @@ std::function<void(Range, float*)> prepareScales(Job& job, const Scales& scales)
         const Scratch codes(blocks.count);
         cpu::readFloats(outer, scales.nestedAbsmax->dtype(), groups, groupScales.data<float>());
         absmax.values(blocks, codes.data());
-        for (int64_t block = 0; block < blocks.count; ++block) {
-            const float scale = groupScales.data<float>()[(blocks.first + block) / scales.nestedBlockSize - firstGroup];
-            out[block] = levels[codes.data<uint8_t>()[block]] * scale + scales.nestedOffset;
+        for (int64_t group = 0, done = 0; group < groups.count; ++group) {
+            const int64_t end =
+                std::min(blocks.count, (firstGroup + group + 1) * scales.nestedBlockSize - blocks.first);
+            cpu::decodeNestedScales({levels.data(), groupScales.data<float>()[group], scales.nestedOffset},
+                                    codes.data<uint8_t>() + done, end - done, out + done);
+            done = end;
         }
     };
 }
@@ -155,6 +158,8 @@ TensorPtr decode(Assembly& assembly) {
     assembly.packing().unpackedType = unpacked != nullptr && isWideFloat(unpacked->id) ? unpacked->id : DType::F32;
     const int64_t blockSize = blockSizeIn(assembly, state, "blocksize");
     const Scales scales = scalesOf(assembly, state, ceilDiv(elementCount(shape), blockSize));
+    assembly.packing().blockSize = blockSize;
+    assembly.packing().hasNestedScales = scales.nestedAbsmax != nullptr;
     const TensorPtr levels = assembly.part(".quant_map");
     assembly.require(levels->elements() == nf4LevelCount, "its quant_map does not have 16 levels");
     return decodedTensor(codes, scales, levels, shape, blockSize);

@@ -1,6 +1,7 @@
 // bitsandbytes' LLM.int8 keeps int8 codes under the weight's name, and each row's largest magnitude in `SCB`.
 
 #include "model/packed/assembly.h"
+#include "model/packed/linear_tensor.h"
 
 namespace ws {
 namespace {
@@ -25,8 +26,9 @@ TensorPtr decode(Assembly& assembly) {
     assembly.require(!order || (order->elements() == 1 && readAllIntegers(assembly.job(), *order).front() == 0),
                      "its codes are tiled for a GPU");
     Scaling scaling = assembly.scalingBy(maxima);
-    scaling.factor = 1.0F / 127;
-    return scaledTensor(codes, scaling);
+    scaling.factor = llmInt8Step;
+    const TensorPtr fast = linearTensor(LinearType::LlmInt8, codes, codes->shape(), scaling);
+    return fast ? fast : scaledTensor(codes, scaling);
 }
 
 } // namespace

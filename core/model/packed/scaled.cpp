@@ -3,6 +3,7 @@
 // shifted to be unsigned, and `weight_shape` has the real shape.
 
 #include "model/packed/assembly.h"
+#include "model/packed/linear_tensor.h"
 #include "tensor/layout.h"
 
 namespace ws {
@@ -97,7 +98,9 @@ TensorPtr decodeScaled(Assembly& assembly) {
     scaling.zeros = zeroPointsOf(assembly);
     assembly.require(!scaling.zeros || scaling.zeros->elements() == scaling.scales->elements(),
                      "its zero points do not fit its scales");
-    return scaledTensor(codes, scaling);
+    const TensorPtr fast =
+        codes->dtype() == DType::F8E4M3 ? linearTensor(LinearType::Fp8, codes, codes->shape(), scaling) : nullptr;
+    return fast ? fast : scaledTensor(codes, scaling);
 }
 
 int widthOf(const Assembly& assembly, int64_t columns, int64_t words) {
@@ -148,7 +151,11 @@ TensorPtr decodePacked(Assembly& assembly) {
         assembly.require(zeros->elements() == scaling.scales->elements(), "its zero points do not fit its scales");
         scaling.zeros = zeros;
     }
-    return scaledTensor(unpackedCodes(words, bits, shape.back()), scaling);
+    assembly.packing().blockSize = scaling.group.back() < shape.back() ? scaling.group.back() : 0;
+    const TensorPtr fast = bits == 4 || bits == 8
+                               ? linearTensor(bits == 4 ? LinearType::Int4 : LinearType::Int8, words, shape, scaling)
+                               : nullptr;
+    return fast ? fast : scaledTensor(unpackedCodes(words, bits, shape.back()), scaling);
 }
 
 std::vector<std::string_view> partsOf(std::string_view codes, std::span<const std::string_view> scales) {

@@ -1,0 +1,52 @@
+#include "edit/quantization/linear_layers.h"
+
+#include "base/text.h"
+
+namespace ws {
+
+bool isSwappable(const Model& model, const Weight& weight) {
+    const std::string module = moduleOf(weight.name);
+    const bool keptWhole = model.architecture != nullptr && !model.architecture->unquantizedModule.empty() &&
+                           module.ends_with(fmt::format(".{}", model.architecture->unquantizedModule));
+    const bool isRouter = model.hasConfig() && (module.ends_with(".gate") || module.ends_with(".router"));
+    return (weight.role == Role::Linear || weight.role == Role::Head) && weight.values->shape().size() == 2 &&
+           isFloat(weight.values->dtype()) && weight.values->elements() > 0 && !keptWhole && !isRouter;
+}
+
+bool isExpert(const Model& model, const Weight& weight) {
+    return model.hasConfig() && contains(weight.name, ".experts.");
+}
+
+std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, const WeightTest& canPack) {
+    const auto byDefault = [&](const Weight& weight) { return weight.role == Role::Linear && canPack(weight); };
+    std::vector<size_t> selected;
+    for (const TieGroup& group : selectWeights(draft.model, step.selection, byDefault, canPack, draft.warnings)) {
+        if (group.size() == 1) {
+            selected.push_back(group.front());
+        } else {
+            draft.notes.push_back(fmt::format("'{}' is tied, which packing would undo, so it is left alone.",
+                                              draft.model.weights[group.front()].name));
+        }
+    }
+    return selected;
+}
+
+void finishPacking(Draft& draft) {
+    Model& model = draft.model;
+    if (std::ranges::none_of(model.weights,
+                             [](const Weight& weight) { return weight.packing && weight.packing->encoder; })) {
+        failAt(model.container.path,
+               "no linear weight is left to quantize; check the selection, or keep the model as it is.");
+    }
+    for (Weight& weight : model.weights) {
+        weight.isDropped = weight.isDropped || (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
+    }
+    if (model.hasConfig() && model.architecture == nullptr) {
+        draft.warnings.push_back(
+            fmt::format("The architecture '{}' is not one that Weightscope knows, so its linear layers "
+                        "were told by name; check that the export loads.",
+                        model.modelType));
+    }
+}
+
+} // namespace ws

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "compute/linear_codes.h"
+#include "tensor/tensor.h"
+
+namespace ws {
+
+/// `dtype` is one that `encodable` gives.
+inline WsValueType valueTypeOf(DType dtype) {
+    return dtype == DType::F32 ? WsFloat32 : dtype == DType::F16 ? WsFloat16 : WsBfloat16;
+}
+
+// Both scan an encodable tensor, through the job's cache. What covers NaN or infinity is not finite.
+
+/// The mean of the largest magnitudes of its blocks. `blockSize` divides a chunk.
+float meanOfBlockMaxima(Job& job, const Tensor& tensor, int64_t blockSize);
+
+/// The largest magnitude in each row of a matrix, for rows that are too long to hold.
+std::shared_ptr<const std::vector<float>> rowMaxima(Job& job, const Tensor& matrix);
+
+} // namespace ws
