@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "edit/pruning/kept_masks.h"
+#include "edit/quantization/llama_target.h"
 #include "edit/quantization/types.h"
 #include "model/bnb4_config.h"
 #include "model/translation/translation.h"
@@ -33,12 +34,12 @@ void removeRepeats(std::vector<std::string>& lines) {
     std::erase_if(lines, [&](const std::string& line) { return !seen.insert(line).second; });
 }
 
-void requireWhole(const Model& source) {
+void requireWhole(const Model& source, Target target) {
     if (source.isPartial()) {
         failAt(source.container.path, "it is only partly readable, so it cannot be edited or exported; mend it first.");
     }
     for (const Weight& weight : source.weights) {
-        if (!weight.values->whyUnreadable().empty()) {
+        if (!weight.values->whyUnreadable().empty() && (target != Target::Gguf || !isCopiedUndecoded(weight))) {
             fail("Nothing can be exported from {}", weight.values->whyUnreadable());
         }
     }
@@ -95,7 +96,7 @@ void trackPadding(const PadStep* pad, const Shape& before, const Shape& after, s
 }
 
 /// Returns the weights that it touched.
-std::vector<size_t> describeStep(Draft& draft, const Step& step, std::map<size_t, Unpadded>& unpadded) {
+std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, std::map<size_t, Unpadded>& unpadded) {
     const Model& model = draft.model;
     if (!model.foreignQuantization.empty()) {
         failAt(model.container.path,
@@ -104,6 +105,9 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, std::map<size_t
     }
     const std::vector<Weight> before = model.weights;
     std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
+    if (target == Target::Gguf && std::holds_alternative<CastStep>(step.edit)) {
+        undoCastsOfSmallTensors(draft, before);
+    }
     const auto stateOf = [](const Weight& weight) {
         return std::tuple(weight.isDropped ? Key() : weight.values->key(), std::string_view(weight.name),
                           weight.isDropped);
@@ -128,6 +132,61 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, std::map<size_t
     return touched;
 }
 
+using Touched = std::vector<std::vector<size_t>>;
+
+/// Steps see a transformers model as it is, and only quantization sees GGUF's names and layout.
+Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe, std::vector<std::string>& losses,
+                        std::map<size_t, Unpadded>& unpadded) {
+    Touched touched(recipe.steps.size());
+    std::vector<MetadataStep> metadataSteps;
+    std::optional<size_t> quantization;
+    for (size_t position = 0; position < touched.size(); ++position) {
+        const Step& step = recipe.steps[position];
+        if (!step.enabled) {
+            continue;
+        }
+        const auto* metadata = std::get_if<MetadataStep>(&step.edit);
+        if (metadata != nullptr) {
+            metadataSteps.push_back(*metadata);
+        }
+        if (isQuantization(step)) {
+            quantization = position;
+        } else if (metadata == nullptr || !metadata->file.empty()) {
+            touched[position] = describeStep(draft, step, Target::Gguf, unpadded);
+        }
+    }
+    std::erase_if(unpadded, [&](const auto& entry) { return draft.model.weights[entry.first].conv1d; });
+    fitToGguf(draft, source, metadataSteps, losses);
+    if (quantization) {
+        touched[*quantization] = describeStep(draft, recipe.steps[*quantization], Target::Gguf, unpadded);
+    }
+    keepGgmlBlocks(draft, source);
+    return touched;
+}
+
+Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, Target target,
+                      std::map<size_t, Unpadded>& unpadded) {
+    Touched touched(recipe.steps.size());
+    std::ranges::transform(recipe.steps, touched.begin(), [&](const Step& step) {
+        return step.enabled ? describeStep(draft, step, target, unpadded) : std::vector<size_t>();
+    });
+    decodeWhatCannotStay(draft, source);
+    if (!draft.decoded.empty() || recipe.quantizes()) {
+        updateQuantizationConfig(draft.model);
+    }
+    return touched;
+}
+
+/// Layout comes before blocking, so the steps see the weights as transformers has them.
+void fitToTransformers(Draft& draft, const Model& source) {
+    if (source.translation) {
+        translate(draft.model);
+        draft.notes = source.translation->notes;
+    } else if (const std::string prefix = source.hasConfig() ? unwrap(draft.model) : ""; !prefix.empty()) {
+        draft.notes.push_back(fmt::format("'{}' is taken off the names, so that transformers finds them.", prefix));
+    }
+}
+
 } // namespace
 
 std::vector<std::string> EditedModel::valueWarnings(Job& job) const {
@@ -142,6 +201,9 @@ Target resolved(Target target, const Model& source) {
     const bool isOwnFolder = source.hasConfig() || source.container.isFolder;
     if (target != Target::Source) {
         return target;
+    }
+    if (isInGgufLayout(source)) {
+        return Target::Gguf;
     }
     if (isOwnFolder && !source.translation) {
         return Target::Folder;
@@ -172,9 +234,15 @@ Target Recipe::targetFor(const Model& source) const {
             return Target::Gguf;
         }
     }
+    if (target == Target::Gguf && keepsMasks) {
+        fail<UsageError>("llama.cpp has no use for pruning masks; export a .pt or .safetensors file to keep them.");
+    }
     const bool isTranslatable = source.translation && source.translation->refusal.empty();
     if (target == Target::Source && isTranslatable && std::ranges::any_of(steps, needsTransformers)) {
         return Target::Folder;
+    }
+    if (target == Target::Source && isInGgufLayout(source) && (keepsMasks || quantizes())) {
+        return Target::Safetensors;
     }
     return resolved(target, source);
 }
@@ -208,34 +276,27 @@ BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device) {
 
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
     recipe.validate();
-    requireWhole(source);
     const Target target = recipe.targetFor(source);
+    requireWhole(source, target);
     Draft draft{job, source, backend};
     std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
-    // Layout comes before blocking, so the steps see the weights as the target has them.
-    if (source.translation && target == Target::Folder) {
-        translate(draft.model);
-        draft.notes = source.translation->notes;
-        losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
-    } else if (source.hasConfig() && target == Target::Folder) {
-        if (const std::string prefix = unwrap(draft.model); !prefix.empty()) {
-            draft.notes.push_back(fmt::format("'{}' is taken off the names, so that transformers finds them.", prefix));
+    if (target == Target::Folder) {
+        fitToTransformers(draft, source);
+        if (source.translation) {
+            losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
         }
+    } else if (target == Target::Gguf && !isInGgufLayout(source)) {
+        requireGgufSource(source);
+        fitToTransformers(draft, source);
     }
-    std::vector<std::vector<size_t>> touched(recipe.steps.size());
     std::map<size_t, Unpadded> unpadded;
-    std::ranges::transform(recipe.steps, touched.begin(), [&](const Step& step) {
-        return step.enabled ? describeStep(draft, step, unpadded) : std::vector<size_t>();
-    });
-    decodeWhatCannotStay(draft, source);
+    Touched touched = target == Target::Gguf ? describeForGguf(draft, source, recipe, losses, unpadded)
+                                             : describeSteps(draft, source, recipe, target, unpadded);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
         draft.warnings.push_back(fmt::format(
             "{} of the source will be decoded{}: {}.", countOf(std::ssize(draft.decoded), "quantized weight"),
             recipe.quantizes() ? ", and quantizing again adds to the error" : "", listSome(draft.decoded)));
-    }
-    if (!draft.decoded.empty() || recipe.quantizes()) {
-        updateQuantizationConfig(draft.model);
     }
     if (recipe.keepsMasks) {
         keepMasks(draft, source);

@@ -1,6 +1,8 @@
 #include "export/plan.h"
 
 #include "base/text.h"
+#include "edit/quantization/llama_target.h"
+#include "export/gguf_file.h"
 #include "export/pytorch_file.h"
 #include "model/config.h"
 #include "model/packed/settings.h"
@@ -195,13 +197,17 @@ ExportPlan planExport(EditedModel edited, Target target, int64_t shardBytes) {
                    weight.name);
         }
     }
-    if (target == Target::Folder && model.translation) {
+    if ((target == Target::Folder && model.translation) || (target == Target::Gguf && !isInGgufLayout(model))) {
         throw std::logic_error("The recipe was applied for another target.");
     }
     // PEFT reads an adapter from one file.
     shardBytes = target == Target::Folder && !isAdapterFolder(model) ? shardBytes : INT64_MAX;
     ExportPlan plan{std::move(edited), target, {}, {}, {}};
     plan.placements.resize(plan.edited.model.weights.size());
+    if (target == Target::Gguf) {
+        layOutGgufFile(plan);
+        return plan;
+    }
     if (target == Target::PyTorch) {
         layOutPyTorchFile(plan, metadataFor(plan));
     } else {
@@ -214,7 +220,7 @@ ExportPlan planExport(EditedModel edited, Target target, int64_t shardBytes) {
 Target targetOf(const fs::path& output) {
     const std::string extension = lowerCase(output.extension().string());
     if (extension == ".gguf") {
-        failAt(output, "Weightscope does not write GGUF files; name a .safetensors or .pt file, or a folder.");
+        return Target::Gguf;
     }
     if (isOneOf(extension, {".pt", ".pth", ".bin"})) {
         return Target::PyTorch;

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "tokenizer/sentencepiece.h"
 #include "tokenizer/sources.h"
 
 namespace ws {
@@ -64,87 +65,6 @@ std::vector<Token> readTiktoken(std::string_view text, const fs::path& path) {
     return tokens;
 }
 
-/// The fields of one protobuf message, in order.
-class Fields {
-public:
-    struct Field {
-        uint64_t number = 0;
-        uint64_t integer = 0;
-        std::string_view bytes{};
-    };
-
-    Fields(std::string_view bytes, const fs::path& path) : rest_(bytes), path_(path) {}
-
-    bool atEnd() const { return rest_.empty(); }
-
-    Field next() {
-        const uint64_t tag = varint();
-        switch (tag & 7) {
-        case 0:
-            return {tag >> 3, varint()};
-        case 1:
-            return {tag >> 3, 0, take(8)};
-        case 2:
-            return {tag >> 3, 0, take(varint())};
-        case 5:
-            return {tag >> 3, 0, take(4)};
-        default:
-            failMalformed();
-        }
-    }
-
-private:
-    [[noreturn]] void failMalformed() const {
-        failDamaged(path_, "it is neither a whole SentencePiece model nor a tiktoken list");
-    }
-
-    std::string_view take(uint64_t count) {
-        if (count > rest_.size()) {
-            failMalformed();
-        }
-        const std::string_view taken = rest_.substr(0, count);
-        rest_.remove_prefix(count);
-        return taken;
-    }
-
-    uint64_t varint() {
-        uint64_t value = 0;
-        for (unsigned shift = 0; shift < 64; shift += 7) {
-            const auto byte = static_cast<uint8_t>(take(1)[0]);
-            value |= uint64_t{byte & 0x7FU} << shift;
-            if (byte < 0x80) {
-                return value;
-            }
-        }
-        failMalformed();
-    }
-
-    std::string_view rest_;
-    const fs::path& path_;
-};
-
-std::vector<Token> readSentencePiece(std::string_view bytes, const fs::path& path) {
-    constexpr uint64_t piecesField = 1;
-    constexpr uint64_t textField = 1;
-    constexpr uint64_t typeField = 3;
-    std::vector<Token> tokens;
-    for (Fields model(bytes, path); !model.atEnd();) {
-        const Fields::Field entry = model.next();
-        if (entry.number != piecesField) {
-            continue;
-        }
-        std::string_view piece;
-        int64_t type = 1;
-        for (Fields fields(entry.bytes, path); !fields.atEnd();) {
-            const Fields::Field field = fields.next();
-            piece = field.number == textField ? field.bytes : piece;
-            type = field.number == typeField ? static_cast<int64_t>(field.integer) : type;
-        }
-        appendToken(tokens, typedToken(std::ssize(tokens), piece, type, {}), path);
-    }
-    return tokens;
-}
-
 } // namespace
 
 std::vector<Token> readVocabText(std::string_view text, const fs::path& path) {
@@ -166,10 +86,13 @@ std::vector<Token> readVocabText(std::string_view text, const fs::path& path) {
     return tokens;
 }
 
-std::vector<Token> readTokenizerModel(std::string_view bytes, const fs::path& path) {
+bool isTiktoken(std::string_view bytes, const fs::path& path) {
     refuseLfsPointer(bytes, path);
-    std::string_view start = bytes;
-    return tiktokenLine(takeLine(start)) ? readTiktoken(bytes, path) : readSentencePiece(bytes, path);
+    return tiktokenLine(takeLine(bytes)).has_value();
+}
+
+std::vector<Token> readTokenizerModel(std::string_view bytes, const fs::path& path) {
+    return isTiktoken(bytes, path) ? readTiktoken(bytes, path) : readSentencePiece(bytes, path).tokens;
 }
 
 } // namespace ws

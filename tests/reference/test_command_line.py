@@ -41,7 +41,7 @@ def test_wrong_usage_is_status_2(words):
     [
         ("inspect absent.pt --json", "absent.pt: it cannot be opened (no such file"),
         ("dump MODEL norm.weight -o x.npy", "try model.layers.0.input_layernorm.weight"),
-        ("convert MODEL -o x.gguf", "does not write GGUF"),
+        ("quantize MODEL -o x.gguf --type q4_0 --skip *", "no matrix is left"),
         ("convert MODEL -o taken.safetensors", "--force"),
         ("convert MODEL -o taken.safetensors/inside", "nothing can be written there"),
         ("convert MODEL -o . --force", "working folder"),

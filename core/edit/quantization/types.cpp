@@ -5,7 +5,7 @@
 namespace ws {
 
 std::vector<const Runtime*> runtimes() {
-    return {&bitsAndBytesRuntime()};
+    return {&bitsAndBytesRuntime(), &compressedTensorsRuntime(), &llamaCppRuntime()};
 }
 
 const Runtime& runtimeOf(const QuantizationType& type) {

@@ -2,17 +2,17 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/gguf/value_type.h"
 
 #include <charconv>
 
 namespace ws {
 namespace {
 
-enum ValueType : uint8_t { U8, I8, U16, I16, U32, I32, F32, Bool, Text, Array, U64, I64, F64 };
+using namespace gguf;
 
 // The least that a value of each type takes.
 constexpr std::array<int64_t, 13> valueBytes{1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
-constexpr int64_t itemsKept = 8;
 
 /// The shortest decimal that gives the float back: 1e-05, and not 9.999999747378752e-06.
 double asWritten(float value) {
@@ -117,13 +117,32 @@ void GgufCursor::skipValues(uint32_t type, int64_t count, int depth) {
     }
 }
 
-Property GgufCursor::property() {
-    Property property{text(), Json::array()};
-    const auto type = number<uint32_t>();
-    if (type != Array) {
-        property.value = value(type);
-        return property;
+uint64_t GgufCursor::copyNumber(int64_t bytes, std::string& out) {
+    const char* start = take(bytes);
+    out.append(start, static_cast<size_t>(bytes));
+    if (bigEndian_) {
+        std::reverse(out.end() - bytes, out.end());
     }
+    uint64_t number = 0;
+    std::memcpy(&number, &out.end()[-bytes], static_cast<size_t>(bytes));
+    return number;
+}
+
+void GgufCursor::copyValue(uint32_t type, std::string& out) {
+    if (type == Text) {
+        const uint64_t length = copyNumber(sizeof(uint64_t), out);
+        out.append(take(static_cast<int64_t>(length)), length);
+    } else if (type == Array) {
+        const auto itemType = static_cast<uint32_t>(copyNumber(sizeof(uint32_t), out));
+        for (uint64_t left = copyNumber(sizeof(uint64_t), out); left > 0; --left) {
+            copyValue(itemType, out);
+        }
+    } else {
+        copyNumber(sizeOfType(type), out);
+    }
+}
+
+void GgufCursor::readArray(Property& property) {
     const int64_t start = position_;
     const auto itemType = number<uint32_t>();
     property.length = count(sizeOfType(itemType));
@@ -137,6 +156,25 @@ Property GgufCursor::property() {
             return GgufCursor(file, start, bigEndian).value(Array);
         };
     }
+}
+
+Property GgufCursor::property() {
+    Property property{text(), Json::array()};
+    const int64_t start = position_;
+    if (const auto type = number<uint32_t>(); type == Array) {
+        readArray(property);
+    } else {
+        property.value = value(type);
+    }
+    property.encoded = [file = file_, start, bytes = position_ - start, bigEndian = bigEndian_] {
+        if (!bigEndian) {
+            return file->readString(start, bytes);
+        }
+        std::string swapped;
+        GgufCursor cursor(file, start, true);
+        cursor.copyValue(static_cast<uint32_t>(cursor.copyNumber(sizeof(uint32_t), swapped)), swapped);
+        return swapped;
+    };
     return property;
 }
 

@@ -39,6 +39,10 @@ private:
     /// It recurses, so nested arrays come here only after `skipValues` has checked their depth.
     Json value(uint32_t type);
     void skipValues(uint32_t type, int64_t count, int depth);
+    void readArray(Property& property);
+    /// These append the little-endian form of a value that was read before, and so is known to be sound.
+    uint64_t copyNumber(int64_t bytes, std::string& out);
+    void copyValue(uint32_t type, std::string& out);
 
     InputFilePtr file_;
     int64_t position_;

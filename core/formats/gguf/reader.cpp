@@ -4,13 +4,13 @@
 #include "base/text.h"
 #include "compute/ggml_types.h"
 #include "formats/gguf/cursor.h"
+#include "formats/gguf/value_type.h"
 #include "tensor/layout.h"
 
 namespace ws {
 namespace {
 
 constexpr std::string_view magic = "GGUF";
-constexpr int64_t defaultAlignment = 32;
 
 struct TensorInfo {
     std::string name;
@@ -182,7 +182,7 @@ void readGguf(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
                                                             path.filename().string(), listSome(contradicted)));
     }
     const Json* stated = valueIn(properties, "general.alignment");
-    const int64_t alignment = stated != nullptr ? asSize(stated).value_or(0) : defaultAlignment;
+    const int64_t alignment = stated != nullptr ? asSize(stated).value_or(0) : gguf::defaultAlignment;
     if (alignment < 1 || alignment > UINT32_MAX) {
         failDamaged(path, "its alignment is not a positive number");
     }
@@ -193,6 +193,38 @@ void readGguf(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     TensorPlacer(file, cursor.isBigEndian(), ceilDiv(cursor.position(), alignment) * alignment, alignment)
         .addAll(std::move(infos), checkpoint);
     checkpoint.container.properties = std::move(properties);
+}
+
+std::vector<std::string> ggufTensorOrder(const Container& container) {
+    std::vector<std::string> names;
+    for (const InputFilePtr& file : container.weightFiles) {
+        if (!isGguf(file->readString(0, std::min(file->size(), std::ssize(magic))))) {
+            continue;
+        }
+        GgufCursor cursor = cursorAfterVersion(file);
+        int64_t tensors = limitedCount(cursor, file->path(), limits::tensors, "tensors");
+        for (int64_t keys = limitedCount(cursor, file->path(), limits::ggufKeys, "keys"); keys > 0; --keys) {
+            cursor.property();
+        }
+        for (; tensors > 0; --tensors) {
+            names.push_back(readTensorInfo(cursor, file->path()).name);
+        }
+    }
+    return names;
+}
+
+bool isBigEndianGguf(const Container& container) {
+    return std::ranges::any_of(container.weightFiles,
+                               [](const InputFilePtr& file) { return cursorAfterVersion(file).isBigEndian(); });
+}
+
+int64_t ggufLayerOf(std::string_view name) {
+    constexpr std::string_view prefix = "blk.";
+    if (!name.starts_with(prefix)) {
+        return -1;
+    }
+    name.remove_prefix(prefix.size());
+    return parseSize(name.substr(0, name.find('.'))).value_or(-1);
 }
 
 const Json* ggufValue(const Container& container, std::string_view key) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the two sources have in common: a decoder's hyperparameters, and the table of its tensors.
+// What every direction has in common: a decoder's hyperparameters.
 
 #include "model/translation/translation.h"
 
@@ -27,6 +27,8 @@ struct Decoder {
     double normEpsilon = 0;
     double ropeBase = 10'000;
     Json settings = Json::object(); ///< Further keys of the config
+    int64_t vocabulary = 0;
+    int64_t mlp = 0;
 };
 
 Decoder describeMeta(const Model& model, Translation& translation);
@@ -35,7 +37,12 @@ Decoder describeGguf(Job& job, const Model& model, Translation& translation);
 /// Llama 3.1's stretching of the rotary frequencies, as a config has it.
 Json llama3RopeScaling(double factor);
 
+/// What that scaling divides the frequency of one of a head's pairs by.
+double llama3Divisor(const Json& scaling, double ropeBase, int64_t pair, int64_t pairs);
+
+void requireSoundSizes(const Model& model, const Decoder& decoder);
+
 /// Checks that the model has exactly the tensors of such a decoder, in their shapes.
-Json configFor(const Model& model, const Decoder& decoder);
+Json configFor(const Model& model, Decoder decoder);
 
 } // namespace ws

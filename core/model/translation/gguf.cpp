@@ -2,7 +2,6 @@
 #include "model/translation/decoder.h"
 
 #include <cmath>
-#include <numbers>
 
 namespace ws {
 namespace {
@@ -56,18 +55,10 @@ Json scalingFromDivisors(Job& job, const Tensor& stored, const Decoder& decoder)
     }
     std::vector<double> divisors(static_cast<size_t>(stored.elements()));
     readDoubles(stored.prepare(job), stored.dtype(), {0, stored.elements()}, divisors.data());
-    const double factor = divisors.back();
-    Json scaling = llama3RopeScaling(factor);
-    const auto setting = [&](const char* key) { return scaling[key].get<double>(); };
-    for (size_t index = 0; index < divisors.size(); ++index) {
-        const double wavelength =
-            2 * std::numbers::pi *
-            std::pow(decoder.ropeBase, static_cast<double>(index) / static_cast<double>(divisors.size()));
-        const double kept =
-            std::clamp((setting("original_max_position_embeddings") / wavelength - setting("low_freq_factor")) /
-                           (setting("high_freq_factor") - setting("low_freq_factor")),
-                       0.0, 1.0);
-        if (!(std::abs(divisors[index] * ((1 - kept) / factor + kept) - 1) < 1e-4)) {
+    Json scaling = llama3RopeScaling(divisors.back());
+    for (int64_t pair = 0; pair < stored.elements(); ++pair) {
+        const double expected = llama3Divisor(scaling, decoder.ropeBase, pair, stored.elements());
+        if (!(std::abs(divisors[static_cast<size_t>(pair)] / expected - 1) < 1e-4)) {
             refuse("its rope_freqs are not those of Llama 3's scaling");
         }
     }

@@ -1,0 +1,37 @@
+#pragma once
+
+// The tensors of the decoders that are translated, under their names in each format.
+
+#include "model/translation/decoder.h"
+
+namespace ws {
+
+enum class DecoderSize : uint8_t { None, Hidden, Vocabulary, Queries, Keys, Fused, Mlp, Head, Context };
+
+struct DecoderTensor {
+    std::string ggml;
+    std::string meta;
+    std::string transformers;
+    DecoderSize outputs;
+    DecoderSize inputs; ///< None for a vector
+    bool isConv1d;      ///< transformers holds it as inputs by outputs
+    /// Meta and llama.cpp rotate neighbouring pairs of its heads' rows, and transformers their two halves.
+    bool pairsRows;
+
+    /// Outputs by inputs.
+    Shape shapeIn(const Decoder& decoder) const;
+};
+
+/// transformers' class with a language head, for a `model_type`. Empty for one that is not translated.
+std::string_view classOfDecoder(std::string_view type);
+
+/// Every tensor of a model with this config.
+std::vector<DecoderTensor> decoderTensors(const Json& config, bool hasHead);
+
+/// Empty if the table does not have it.
+std::string transformersNameOf(std::string_view type, const std::string& ggmlName);
+
+TensorPtr withHalvesApart(const TensorPtr& tensor, int64_t headSize);
+TensorPtr withRowsPaired(const TensorPtr& tensor, int64_t headSize);
+
+} // namespace ws

@@ -1,0 +1,13 @@
+#pragma once
+
+// From transformers' names, layout and config to llama.cpp's. Whatever is not known to carry over is refused.
+
+#include "model/model.h"
+
+namespace ws {
+
+/// Gives an unpacked model with a config GGUF's names, layout and keys, in place of its side files. Weights keep their
+/// positions. Returns what llama.cpp will do otherwise than transformers.
+std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened);
+
+} // namespace ws

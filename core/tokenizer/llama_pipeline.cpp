@@ -1,0 +1,198 @@
+// llama.cpp has its ways of splitting text built in, and a GGUF names one. Each is told here by the steps of
+// tokenizer.json that it stands for.
+
+#include "tokenizer/llama_vocabulary.h"
+
+namespace ws {
+namespace {
+
+constexpr std::string_view gpt2Words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view singleDigits = R"(\p{N})";
+constexpr std::string_view llama3Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                                         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view qwen2Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                        R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view tekkenWords =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+struct PreTokenizer {
+    std::string_view name;
+    std::array<std::string_view, 2> patterns; ///< Applied in turn
+    bool ignoresMerges = false;               ///< A word that is a token is taken whole
+    std::string_view difference{};
+};
+
+constexpr std::array preTokenizers{
+    PreTokenizer{"gpt-2", {gpt2Words}},
+    PreTokenizer{"smollm", {singleDigits, gpt2Words}},
+    PreTokenizer{"qwen2", {qwen2Words}},
+    PreTokenizer{"llama-bpe", {llama3Words}, true},
+    PreTokenizer{"smaug-bpe", {llama3Words}},
+    PreTokenizer{"tekken",
+                 {tekkenWords},
+                 true,
+                 "llama.cpp only approximates this tokenizer's splitting, so words with combining marks or with "
+                 "capitals outside ASCII may get other ids."},
+};
+
+std::string typeOf(const Json& step) {
+    return asText(member(step, "type"));
+}
+
+/// A stage is null, one step, or a sequence of them.
+std::vector<Json> stepsOf(const Json& stage, const char* listKey) {
+    const Json* list = member(stage, listKey);
+    if (typeOf(stage) != "Sequence" || list == nullptr || !list->is_array()) {
+        return stage.is_null() ? std::vector<Json>() : std::vector<Json>(1, stage);
+    }
+    std::vector<Json> steps;
+    for (const Json& inner : *list) {
+        std::ranges::move(stepsOf(inner, listKey), std::back_inserter(steps));
+    }
+    return steps;
+}
+
+/// Null if it is absent.
+Json at(const Json& object, const char* key) {
+    const Json* value = member(object, key);
+    return value != nullptr ? *value : Json();
+}
+
+[[noreturn]] void refuseStage(const LlamaVocabulary& vocabulary, std::string_view stage, const Json& steps) {
+    constexpr size_t longestShown = 400;
+    const std::string text = steps.dump(-1, ' ', true);
+    refuseTokenizer(vocabulary.source, "its {} is not one that llama.cpp is known to have ({}{})", stage,
+                    text.substr(0, longestShown), text.size() > longestShown ? "..." : "");
+}
+
+/// The patterns that split a text before its bytes are spelled. Empty for any other kind of steps.
+std::vector<std::string> patternsOf(const std::vector<Json>& steps) {
+    if (steps.empty() || typeOf(steps.back()) != "ByteLevel" || at(steps.back(), "add_prefix_space") != false) {
+        return {};
+    }
+    std::vector<std::string> patterns;
+    for (size_t index = 0; index + 1 < steps.size(); ++index) {
+        const Json& step = steps[index];
+        const std::string pattern = asText(member(at(step, "pattern"), "Regex"));
+        // Keeping only the matches is the same for a pattern that matches all text.
+        const bool isolates = isTrue(member(step, "invert"))
+                                  ? at(step, "behavior") == "Removed" && pattern != singleDigits
+                                  : at(step, "behavior") == "Isolated";
+        if (typeOf(step) == "Digits" && isTrue(member(step, "individual_digits"))) {
+            patterns.emplace_back(singleDigits);
+        } else if (typeOf(step) == "Split" && isolates && !pattern.empty()) {
+            patterns.push_back(pattern);
+        } else {
+            return {};
+        }
+    }
+    if (at(steps.back(), "use_regex") != false) {
+        patterns.emplace_back(gpt2Words);
+    }
+    return patterns;
+}
+
+void recogniseByteLevel(const Json& pipeline, LlamaVocabulary& vocabulary) {
+    const Json stage = at(pipeline, "pre_tokenizer");
+    std::vector<std::string> patterns = patternsOf(stepsOf(stage, "pretokenizers"));
+    patterns.resize(std::max<size_t>(patterns.size(), 2));
+    const bool ignoresMerges = isTrue(member(at(pipeline, "model"), "ignore_merges"));
+    const auto* known = std::ranges::find_if(preTokenizers, [&](const PreTokenizer& row) {
+        return std::ranges::equal(row.patterns, patterns) && row.ignoresMerges == ignoresMerges;
+    });
+    if (known == preTokenizers.end()) {
+        refuseStage(vocabulary, ignoresMerges ? "pre-tokenizer, with ignore_merges," : "pre-tokenizer", stage);
+    }
+    vocabulary.preTokenizer = known->name;
+    if (!known->difference.empty()) {
+        vocabulary.differences.emplace_back(known->difference);
+    }
+    for (const Json& step : stepsOf(at(pipeline, "normalizer"), "normalizers")) {
+        if (typeOf(step) != "NFC") {
+            refuseStage(vocabulary, "normalizer", step);
+        }
+        vocabulary.differences.emplace_back("llama.cpp does not normalize text to NFC as this tokenizer does, so "
+                                            "letters with separate accents get other ids.");
+    }
+}
+
+/// Older files mark spaces in the normalizer, and newer ones in the pre-tokenizer.
+void recogniseSentencePiece(const Json& pipeline, LlamaVocabulary& vocabulary) {
+    const std::vector<Json> normalizers = stepsOf(at(pipeline, "normalizer"), "normalizers");
+    const std::vector<Json> splitters = stepsOf(at(pipeline, "pre_tokenizer"), "pretokenizers");
+    if (isTrue(member(at(pipeline, "model"), "ignore_merges"))) {
+        refuseTokenizer(vocabulary.source, "it sets ignore_merges");
+    }
+    if (splitters.empty()) {
+        vocabulary.addsSpace = normalizers.size() == 2 && at(normalizers.front(), "prepend") == "▁";
+        if (normalizers.size() != (vocabulary.addsSpace ? 2 : 1) || at(normalizers.back(), "content") != "▁" ||
+            at(at(normalizers.back(), "pattern"), "String") != " ") {
+            refuseStage(vocabulary, "normalizer", at(pipeline, "normalizer"));
+        }
+        return;
+    }
+    if (!normalizers.empty()) {
+        refuseStage(vocabulary, "normalizer", at(pipeline, "normalizer"));
+    }
+    const Json& step = splitters.front();
+    if (splitters.size() > 1 || typeOf(step) != "Metaspace" || at(step, "replacement") != "▁" ||
+        at(step, "split") != false) {
+        refuseStage(vocabulary, "pre-tokenizer", at(pipeline, "pre_tokenizer"));
+    }
+    vocabulary.addsSpace = at(step, "prepend_scheme") != "never" && at(step, "add_prefix_space") != false;
+    if (vocabulary.addsSpace) {
+        vocabulary.differences.push_back(
+            fmt::format("llama.cpp puts a space before every text, as SentencePiece does, and this tokenizer.json "
+                        "not before one that starts with a space{}.",
+                        at(step, "prepend_scheme") == "first" ? " or follows a special token" : ""));
+    }
+}
+
+/// llama.cpp can put one token before a text and one after it.
+void recogniseTemplate(const Json& step, LlamaVocabulary& vocabulary) {
+    int texts = 0;
+    for (const Json& item : at(step, "single")) {
+        if (item.contains("Sequence")) {
+            ++texts;
+            continue;
+        }
+        const std::string name = asText(member(at(item, "SpecialToken"), "id"));
+        const auto ids = asSizes(member(at(at(step, "special_tokens"), name.c_str()), "ids"));
+        std::optional<int64_t>& place = texts > 0 ? vocabulary.last : vocabulary.first;
+        if (!ids || ids->size() != 1 || place) {
+            refuseStage(vocabulary, "post-processor", step);
+        }
+        place = ids->front();
+    }
+    if (typeOf(step) != "TemplateProcessing" || texts != 1) {
+        refuseStage(vocabulary, "post-processor", step);
+    }
+}
+
+} // namespace
+
+void recognisePipeline(const Json& pipeline, LlamaVocabulary& vocabulary) {
+    const Json model = at(pipeline, "model");
+    if (!isOneOf(typeOf(model), {"BPE", ""})) {
+        refuseTokenizer(vocabulary.source, "its model is {}, and only BPE is translated", typeOf(model));
+    }
+    for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+        if (const Json value = at(model, key); !value.is_null() && value != 0 && value != Json("")) {
+            refuseTokenizer(vocabulary.source, "it sets {}", key);
+        }
+    }
+    const bool isByteLevel =
+        std::ranges::count(stepsOf(at(pipeline, "pre_tokenizer"), "pretokenizers"), "ByteLevel", typeOf) > 0;
+    (!isByteLevel && isTrue(member(model, "byte_fallback")) ? recogniseSentencePiece : recogniseByteLevel)(pipeline,
+                                                                                                           vocabulary);
+    for (const Json& step : stepsOf(at(pipeline, "post_processor"), "processors")) {
+        // That one only adjusts offsets.
+        if (typeOf(step) != "ByteLevel") {
+            recogniseTemplate(step, vocabulary);
+        }
+    }
+}
+
+} // namespace ws
