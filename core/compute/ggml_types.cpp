@@ -1,5 +1,6 @@
 #include "compute/ggml_types.h"
 
+#include "compute/cpu/ggml_kernels.h"
 #include "compute/ggml/encode.h"
 
 #include <array>
@@ -121,12 +122,18 @@ void decodeBlocks(const uint8_t* bytes, int64_t count, float* out) {
 }
 
 template <typename Block>
-bool encodeBlocks(const float* values, int64_t count, uint8_t* out) {
-    bool fits = true;
-    for (int64_t index = 0; fits && index < count; ++index) {
-        fits = ggml::encodeBlock(values + index * Block::elements, reinterpret_cast<Block*>(out)[index]);
-    }
-    return fits;
+bool encodeScalar(const float* values, int64_t count, uint8_t* out) {
+    return ggml::encodeBlocks(values, count, reinterpret_cast<Block*>(out));
+}
+
+template <typename Block>
+bool encodeVectors(const float* values, int64_t count, uint8_t* out) {
+    return (Block::isSearched ? cpu::searchGgmlBlocks : cpu::roundGgmlBlocks)(Block::id, values, count, out);
+}
+
+template <typename Block>
+void decodeVectors(const uint8_t* bytes, int64_t count, float* out) {
+    cpu::decodeGgmlBlocks(Block::id, bytes, count, out);
 }
 
 template <typename Block>
@@ -140,14 +147,14 @@ std::vector<float> levelsAt(const uint8_t* block, int64_t element) {
 }
 
 template <typename Block>
-constexpr GgmlEncoder encoderOf{Block::group, encodeBlocks<Block>, levelsAt<Block>, encodeBlocks<Block>,
+constexpr GgmlEncoder encoderOf{Block::group, encodeVectors<Block>, levelsAt<Block>, encodeScalar<Block>,
                                 decodeBlocks<Block, Block::elements>};
 
 /// `Halves` are the bytes at which a big-endian block has them, if there is such a block.
 template <typename Block, int64_t Size, size_t... Halves>
 constexpr GgmlType written(std::string_view name) {
     static_assert(sizeof(Block) == Size);
-    GgmlType type{Block::id, name, std::nullopt, {Block::elements, Size, decodeBlocks<Block, Block::elements>}};
+    GgmlType type{Block::id, name, std::nullopt, {Block::elements, Size, decodeVectors<Block>}};
     if constexpr (sizeof...(Halves) > 0) {
         type.decodeBigEndian = decodeBlocks<Block, Block::elements, Halves...>;
     }

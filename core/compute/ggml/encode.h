@@ -150,4 +150,13 @@ WS_HOST_DEVICE bool encodeBlock(const float* values, Block& block) {
     return fits;
 }
 
+template <typename Block>
+bool encodeBlocks(const float* values, int64_t count, Block* blocks) {
+    bool fits = true;
+    for (int64_t index = 0; fits && index < count; ++index) {
+        fits = encodeBlock(values + index * Block::elements, blocks[index]);
+    }
+    return fits;
+}
+
 } // namespace ws::ggml

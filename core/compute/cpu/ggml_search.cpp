@@ -1,0 +1,129 @@
+#include "compute/cpu/ggml_kernels.h"
+
+#include <algorithm>
+#include <array>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/cpu/ggml_search.cpp"
+#include <hwy/foreach_target.h>
+
+#include "compute/cpu/ggml_search-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ws::cpu::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_SCALAR
+template <typename Block>
+bool searchAll(const float* values, int64_t count, Block* blocks) {
+    return ggml::encodeBlocks(values, count, blocks);
+}
+#else
+/// Gives each group a lane, in squares of four by four.
+template <int64_t Group>
+HWY_INLINE void transpose(const float* values, Row* rows) {
+    const hn::Full128<float> tag;
+    for (int64_t group = 0; group < tileGroups; group += 4) {
+        for (int64_t index = 0; index < Group; index += 4) {
+            const float* corner = values + group * Group + index;
+            const auto first = hn::LoadU(tag, corner);
+            const auto second = hn::LoadU(tag, corner + Group);
+            const auto third = hn::LoadU(tag, corner + 2 * Group);
+            const auto fourth = hn::LoadU(tag, corner + 3 * Group);
+            const auto evenLower = hn::InterleaveLower(tag, first, third);
+            const auto evenUpper = hn::InterleaveUpper(tag, first, third);
+            const auto oddLower = hn::InterleaveLower(tag, second, fourth);
+            const auto oddUpper = hn::InterleaveUpper(tag, second, fourth);
+            hn::Store(hn::InterleaveLower(tag, evenLower, oddLower), tag, rows[index].lanes + group);
+            hn::Store(hn::InterleaveUpper(tag, evenLower, oddLower), tag, rows[index + 1].lanes + group);
+            hn::Store(hn::InterleaveLower(tag, evenUpper, oddUpper), tag, rows[index + 2].lanes + group);
+            hn::Store(hn::InterleaveUpper(tag, evenUpper, oddUpper), tag, rows[index + 3].lanes + group);
+        }
+    }
+}
+
+template <typename Block>
+HWY_INLINE void assignCodes(const float* values, const Block& block, uint8_t* HWY_RESTRICT codes) {
+    for (int group = 0; group < Block::groups; ++group, values += Block::group, codes += Block::group) {
+        const ggml::Grid grid = block.grid(group);
+        for (int64_t index = 0; index < Block::group; index += laneCount()) {
+            const FloatVector distance = hn::Sub(hn::LoadU(Floats(), values + index), all(grid.origin));
+            const IntegerVector nearest = nearestCodes<Block>(hn::Div(distance, all(ggml::divisorOf(grid))));
+            hn::StoreU(hn::DemoteTo(Bytes(), nearest), Bytes(), codes + index);
+        }
+    }
+}
+
+/// Searches a whole tile of `values`, and stores its first `count` blocks.
+template <typename Block>
+HWY_NOINLINE HWY_FLATTEN bool searchTile(const float* values, int64_t count, Block* blocks) {
+    if (!allWithinReach(values, tileGroups * Block::group)) {
+        return false;
+    }
+    Row rows[Block::group];
+    transpose<Block::group>(values, rows);
+    Row steps;
+    Row origins{};
+    if constexpr (Block::levels == Levels::FromFloor) {
+        SpanSearch<Block>(rows).run(steps, origins);
+    } else {
+        PeakSearch<Block>(rows).run(steps);
+    }
+    for (int64_t index = 0; index < count; ++index) {
+        if (!ggml::setGrids(blocks[index], steps.lanes + index * Block::groups,
+                            origins.lanes + index * Block::groups)) {
+            return false;
+        }
+    }
+    HWY_ALIGN uint8_t codes[tileGroups / Block::groups][Block::elements];
+    for (int64_t index = 0; index < count; ++index) {
+        assignCodes(values + index * Block::elements, blocks[index], codes[index]);
+    }
+    for (int64_t index = 0; index < count; ++index) {
+        packCodes(codes[index], blocks[index]);
+    }
+    return true;
+}
+
+template <typename Block>
+bool searchAll(const float* values, int64_t count, Block* blocks) {
+    constexpr int64_t tileBlocks = tileGroups / Block::groups;
+    for (; count >= tileBlocks; count -= tileBlocks, blocks += tileBlocks, values += tileBlocks * Block::elements) {
+        if (!searchTile(values, tileBlocks, blocks)) {
+            return false;
+        }
+    }
+    if (count == 0) {
+        return true;
+    }
+    float padded[tileBlocks * Block::elements]{};
+    std::copy_n(values, count * Block::elements, padded);
+    return searchTile(padded, count, blocks);
+}
+#endif
+
+bool searchKernel(uint32_t id, const float* values, int64_t blocks, uint8_t* out) {
+    bool fits = false;
+    ggml::withBlockType(id, [&]<typename Block>(Block* /*type*/) {
+        if constexpr (Block::isSearched) {
+            fits = searchAll(values, blocks, reinterpret_cast<Block*>(out));
+        }
+    });
+    return fits;
+}
+
+} // namespace
+} // namespace ws::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ws::cpu {
+
+HWY_EXPORT(searchKernel);
+
+bool searchGgmlBlocks(uint32_t id, const float* values, int64_t blocks, uint8_t* out) {
+    return HWY_DYNAMIC_DISPATCH(searchKernel)(id, values, blocks, out);
+}
+
+} // namespace ws::cpu
+#endif
