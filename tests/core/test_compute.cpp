@@ -1,4 +1,5 @@
 #include "support/fixtures.h"
+#include "support/simd.h"
 
 #include "base/system.h"
 #include "compute/cpu/kernels.h"
@@ -19,18 +20,6 @@ namespace {
 
 constexpr uint8_t guardByte = 0xCD;
 constexpr float guardFloat = -77;
-
-void forEachSimdTarget(const std::function<void()>& check) {
-    for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-        hwy::SetSupportedTargetsForTest(target);
-        check();
-        if (QTest::currentTestFailed()) {
-            qWarning("on %s", cpu::simdTarget());
-            break;
-        }
-    }
-    hwy::SetSupportedTargetsForTest(0);
-}
 
 /// Outputs with guard values past their ends.
 struct Encoded {

@@ -8,6 +8,7 @@
 #endif
 
 #include "compute/module_api.h"
+#include "tensor/float16-inl.h"
 
 #include <hwy/highway.h>
 
@@ -36,15 +37,8 @@ HWY_INLINE FloatVector widen(WordVector high) {
     if constexpr (Type == WsBfloat16) {
         return hn::BitCast(Floats(), high);
     } else {
-        // Highway's own conversion mishandles NaN and infinity on targets without F16C.
-        const Integers d;
-        const auto magnitude = hn::BitCast(d, hn::ShiftRight<17>(hn::ShiftLeft<1>(high)));
-        const auto exponentShift = hn::IfThenElse(hn::Gt(magnitude, hn::Set(d, 0x7BFF)), hn::Set(d, (255 - 31) << 23),
-                                                  hn::Set(d, (127 - 15) << 23));
-        const auto normal = hn::Add(hn::ShiftLeft<13>(magnitude), exponentShift);
-        const auto subnormal = hn::BitCast(d, hn::Mul(hn::ConvertTo(Floats(), magnitude), hn::Set(Floats(), 0x1p-24F)));
-        const auto bits = hn::IfThenElse(hn::Lt(magnitude, hn::Set(d, 0x0400)), subnormal, normal);
-        return hn::BitCast(Floats(), hn::Or(hn::BitCast(Words(), bits), hn::And(high, hn::Set(Words(), 0x80000000U))));
+        const auto halves = hn::DemoteTo(Halves(), hn::BitCast(Integers(), hn::ShiftRight<16>(high)));
+        return ws::HWY_NAMESPACE::widenFloat16(Floats(), halves);
     }
 }
 
