@@ -30,6 +30,29 @@ struct alignas(64) Row {
     }
 };
 
+/// Gives each group a lane, in squares of four by four.
+template <int64_t Group>
+HWY_INLINE void transpose(const float* values, Row* rows) {
+    const hn::Full128<float> tag;
+    for (int64_t group = 0; group < tileGroups; group += 4) {
+        for (int64_t index = 0; index < Group; index += 4) {
+            const float* corner = values + group * Group + index;
+            const auto first = hn::LoadU(tag, corner);
+            const auto second = hn::LoadU(tag, corner + Group);
+            const auto third = hn::LoadU(tag, corner + 2 * Group);
+            const auto fourth = hn::LoadU(tag, corner + 3 * Group);
+            const auto evenLower = hn::InterleaveLower(tag, first, third);
+            const auto evenUpper = hn::InterleaveUpper(tag, first, third);
+            const auto oddLower = hn::InterleaveLower(tag, second, fourth);
+            const auto oddUpper = hn::InterleaveUpper(tag, second, fourth);
+            hn::Store(hn::InterleaveLower(tag, evenLower, oddLower), tag, rows[index].lanes + group);
+            hn::Store(hn::InterleaveUpper(tag, evenLower, oddLower), tag, rows[index + 1].lanes + group);
+            hn::Store(hn::InterleaveLower(tag, evenUpper, oddUpper), tag, rows[index + 2].lanes + group);
+            hn::Store(hn::InterleaveUpper(tag, evenUpper, oddUpper), tag, rows[index + 3].lanes + group);
+        }
+    }
+}
+
 HWY_INLINE FloatVector all(float number) {
     return hn::Set(Floats(), number);
 }
@@ -84,7 +107,7 @@ HWY_INLINE FloatVector nearestLevels(FloatVector values) {
     } else {
         const FloatVector clamped = clampTo(values, -Block::centre, Block::topCode - Block::centre);
 #if HWY_TARGET == HWY_SSSE3
-        return hn::Sub(hn::Add(clamped, all(0x1.8p23F)), all(0x1.8p23F));
+        return hn::Sub(hn::Add(clamped, all(ggml::noFraction)), all(ggml::noFraction));
 #else
         return hn::Round(clamped);
 #endif
@@ -107,12 +130,12 @@ HWY_INLINE IntegerVector nearestCodes(FloatVector values) {
 template <typename Block>
 class PeakSearch {
 public:
-    /// `values` has a row for each position within a group.
-    HWY_INLINE explicit PeakSearch(const Row* values) : values_(values) {
+    HWY_INLINE explicit PeakSearch(const float* values) {
+        transpose<Block::group>(values, values_);
         for (int64_t lane = 0; lane < tileGroups; lane += laneCount()) {
             FloatVector peak = all(0);
             for (int index = 0; index < Block::group; ++index) {
-                const FloatVector value = values[index].at(lane);
+                const FloatVector value = values_[index].at(lane);
                 peak = hn::IfThenElse(hn::Gt(hn::Abs(value), hn::Abs(peak)), value, peak);
                 weights_[index].set(lane, hn::Mul(value, value));
                 if constexpr (Block::levels != Levels::Table) {
@@ -239,19 +262,20 @@ private:
         }
     }
 
+    Row values_[Block::group];
     Row weights_[Block::group];
     Row cubes_[Block::group];
     Row peaks_;
     Row cross_;
     Row square_;
-    const Row* values_;
 };
 
 /// The search for grids with an origin.
 template <typename Block>
 class SpanSearch {
 public:
-    HWY_INLINE explicit SpanSearch(const Row* values) : values_(values) {
+    HWY_INLINE explicit SpanSearch(const float* values) {
+        transpose<Block::group>(values, values_);
         for (int64_t lane = 0; lane < tileGroups; lane += laneCount()) {
             weigh(lane);
         }
@@ -370,7 +394,6 @@ private:
         }
     }
 
-    Row weights_[Block::group];
     Row levels_[Block::group];
     Row floors_;
     Row most_;
@@ -379,7 +402,9 @@ private:
     Row determinants_;
     Row lineSteps_;
     Row lineOrigins_;
-    const Row* values_;
+    // Last, so that no load follows a store to `levels_` by a multiple of 4 KiB, which stalls it.
+    Row values_[Block::group];
+    Row weights_[Block::group];
 };
 
 } // namespace ws::cpu::HWY_NAMESPACE

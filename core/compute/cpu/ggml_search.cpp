@@ -19,29 +19,6 @@ bool searchAll(const float* values, int64_t count, Block* blocks) {
     return ggml::encodeBlocks(values, count, blocks);
 }
 #else
-/// Gives each group a lane, in squares of four by four.
-template <int64_t Group>
-HWY_INLINE void transpose(const float* values, Row* rows) {
-    const hn::Full128<float> tag;
-    for (int64_t group = 0; group < tileGroups; group += 4) {
-        for (int64_t index = 0; index < Group; index += 4) {
-            const float* corner = values + group * Group + index;
-            const auto first = hn::LoadU(tag, corner);
-            const auto second = hn::LoadU(tag, corner + Group);
-            const auto third = hn::LoadU(tag, corner + 2 * Group);
-            const auto fourth = hn::LoadU(tag, corner + 3 * Group);
-            const auto evenLower = hn::InterleaveLower(tag, first, third);
-            const auto evenUpper = hn::InterleaveUpper(tag, first, third);
-            const auto oddLower = hn::InterleaveLower(tag, second, fourth);
-            const auto oddUpper = hn::InterleaveUpper(tag, second, fourth);
-            hn::Store(hn::InterleaveLower(tag, evenLower, oddLower), tag, rows[index].lanes + group);
-            hn::Store(hn::InterleaveUpper(tag, evenLower, oddLower), tag, rows[index + 1].lanes + group);
-            hn::Store(hn::InterleaveLower(tag, evenUpper, oddUpper), tag, rows[index + 2].lanes + group);
-            hn::Store(hn::InterleaveUpper(tag, evenUpper, oddUpper), tag, rows[index + 3].lanes + group);
-        }
-    }
-}
-
 template <typename Block>
 HWY_INLINE void assignCodes(const float* values, const Block& block, uint8_t* HWY_RESTRICT codes) {
     for (int group = 0; group < Block::groups; ++group, values += Block::group, codes += Block::group) {
@@ -60,14 +37,12 @@ HWY_NOINLINE HWY_FLATTEN bool searchTile(const float* values, int64_t count, Blo
     if (!allWithinReach(values, tileGroups * Block::group)) {
         return false;
     }
-    Row rows[Block::group];
-    transpose<Block::group>(values, rows);
     Row steps;
     Row origins{};
     if constexpr (Block::levels == Levels::FromFloor) {
-        SpanSearch<Block>(rows).run(steps, origins);
+        SpanSearch<Block>(values).run(steps, origins);
     } else {
-        PeakSearch<Block>(rows).run(steps);
+        PeakSearch<Block>(values).run(steps);
     }
     for (int64_t index = 0; index < count; ++index) {
         if (!ggml::setGrids(blocks[index], steps.lanes + index * Block::groups,

@@ -42,17 +42,25 @@ WS_HOST_DEVICE bool setScale(Block& block, Extent extent, Rounding& rounding) {
     return block.scale.set(step) && fits;
 }
 
+/// `nearestWithin` for a value that is not NaN, in a form that compiles without branches.
+WS_HOST_DEVICE inline int nearestFactor(float value, int lowest, int highest) {
+    const auto zero = static_cast<int32_t>(bitsOfFloat(noFraction));
+    const auto rounded = static_cast<int32_t>(bitsOfFloat(value + noFraction));
+    const int32_t raised = rounded > zero + lowest ? rounded : zero + lowest;
+    return (raised < zero + highest ? raised : zero + highest) - zero;
+}
+
 /// Stores `numbers`, which are not below zero, as factors of a scale.
 template <typename Block>
 WS_HOST_DEVICE bool factorUnsigned(const float* numbers, Half& scale, uint8_t* factors) {
-    constexpr float top = (1 << Block::factorBits) - 1;
+    constexpr int top = (1 << Block::factorBits) - 1;
     float most = 0;
     for (int group = 0; group < Block::groups; ++group) {
         most = numbers[group] > most ? numbers[group] : most;
     }
-    const float inverse = most > 0 ? top / most : 0;
+    const float inverse = most > negligible ? top / most : 0;
     for (int group = 0; group < Block::groups; ++group) {
-        factors[group] = static_cast<uint8_t>(nearestWithin(inverse * numbers[group], 0, top));
+        factors[group] = static_cast<uint8_t>(nearestFactor(inverse * numbers[group], 0, top));
     }
     return scale.set(most / top);
 }
@@ -74,15 +82,15 @@ WS_HOST_DEVICE bool setGrids(Block& block, const float* steps, const float* orig
         return stepsFit && depthsFit;
     } else {
         // The largest step takes the lowest factor, which has no positive twin.
-        constexpr float reach = 1 << (Block::factorBits - 1);
+        constexpr int reach = 1 << (Block::factorBits - 1);
         const float peak = peakOf(steps, Block::groups);
-        const float inverse = peak != 0 ? -reach / peak : 0;
+        const float inverse = fabsf(peak) > negligible ? -reach / peak : 0;
         uint8_t factors[Block::groups];
         for (int group = 0; group < Block::groups; ++group) {
-            factors[group] = static_cast<uint8_t>(nearestWithin(inverse * steps[group], -reach, reach - 1) + reach);
+            factors[group] = static_cast<uint8_t>(nearestFactor(inverse * steps[group], -reach, reach - 1) + reach);
         }
         block.setFactors(factors);
-        return block.scale.set(Block::levels == Levels::Table || peak == 0 ? peak / -reach : 1 / inverse);
+        return block.scale.set(Block::levels == Levels::Table || inverse == 0 ? peak / -reach : 1 / inverse);
     }
 }
 

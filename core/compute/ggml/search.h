@@ -13,9 +13,11 @@ namespace ws::ggml {
 /// A group smaller than this would vanish in the half scale, and its cubes in a float.
 constexpr float negligible = 1e-15F;
 
+/// Floats near this one are 1 apart, so adding it rounds.
+constexpr float noFraction = 0x1.8p23F;
+
 /// The integer from `lowest` to `highest` that is nearest to `value`, with ties to even. `lowest` for NaN.
 WS_HOST_DEVICE inline float nearestWithin(float value, float lowest, float highest) {
-    constexpr float noFraction = 0x1.8p23F;
     const float raised = value > lowest ? value : lowest;
     return ((raised < highest ? raised : highest) + noFraction) - noFraction;
 }
@@ -32,11 +34,15 @@ WS_HOST_DEVICE inline int nearestTableCode(float value) {
 
 /// The first value of the largest magnitude, or +0.
 WS_HOST_DEVICE inline float peakOf(const float* values, int count) {
-    float peak = 0;
+    // As integers, which compiles without branches.
+    uint32_t peak = 0;
+    uint32_t largest = 0;
     for (int index = 0; index < count; ++index) {
-        peak = fabsf(values[index]) > fabsf(peak) ? values[index] : peak;
+        const uint32_t magnitude = bitsOfFloat(values[index]) & floatMagnitudeMask;
+        peak = magnitude > largest ? bitsOfFloat(values[index]) : peak;
+        largest = magnitude > largest ? magnitude : largest;
     }
-    return peak;
+    return floatFromBits(peak);
 }
 
 struct Extent {
