@@ -15,6 +15,7 @@ import torch
 from gguf import GGMLQuantizationType as Type
 from harness import ROOT, SAMPLE, edit_safetensors, load_whole, report, run, small_decoder, tensors_of
 from test_gguf import plain_tensors, random_blocks, write
+from test_ranks import meta_tensors, save_ranks
 from test_structure import apply
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config
@@ -257,9 +258,13 @@ def test_metadata_steps_edit_the_keys(folder, tmp_path):
 def scored_by_llama(llama, path, text, context, scratch, *options):
     """The perplexity, over the second half of each chunk."""
     (scratch / "text.txt").write_text(text)
-    options = ["-f", scratch / "text.txt", "-c", context, "-b", context, "-t", 2, "--no-warmup", *options]
-    done = llama("perplexity", "-m", path, "--no-escape", *options)
-    return float(re.search(r"Final estimate: PPL = (\S+)", done.stdout + done.stderr)[1])
+    options = ["-f", scratch / "text.txt", "-c", context, "-b", context, "-t", 1, "--no-warmup", *options]
+    # It may exit before its logging thread has printed the result.
+    for _ in range(5):
+        done = llama("perplexity", "-m", path, "--no-escape", *options)
+        if found := re.search(r"Final estimate: PPL = (\S+) ", done.stdout + done.stderr):
+            return float(found[1])
+    pytest.fail(done.stderr[-3000:])
 
 
 def scored_by_transformers(model, tokenizer, text, context):
@@ -370,6 +375,33 @@ def test_converting_edits_nothing_and_can_be_undone(folder, tmp_path):
     assert not run("convert", folder, "-o", folder / "out.gguf").stderr
     assert planned["bytes"] == (folder / "out.gguf").stat().st_size
     run("diff", SAMPLE, folder / "out.gguf")
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_quantizing_a_folder_is_quantizing_its_gguf(kind, tmp_path):
+    run("convert", save_random(tmp_path / "in", kind), "-o", tmp_path / "in.gguf")
+    for source in ("in", "in.gguf"):
+        run("quantize", tmp_path / source, "-o", tmp_path / f"{source}-out.gguf", "--type", "q4_k_m")
+    assert (tmp_path / "in-out.gguf").read_bytes() == (tmp_path / "in.gguf-out.gguf").read_bytes()
+
+
+def test_other_names_for_the_same_weights_give_the_same_tensors(tmp_path):
+    model = small_decoder()
+    model.save_pretrained(tmp_path / "folder")
+    save_ranks(tmp_path / "meta", meta_tensors(model), 2)
+    gpt2 = load_whole(save_random(tmp_path / "gpt2", "gpt2"))
+    gpt2.transformer.save_pretrained(tmp_path / "headless")
+    for pair in [("folder", "meta"), ("gpt2", "headless")]:
+        for name in pair:
+            run("convert", tmp_path / name, "-o", tmp_path / f"{name}.gguf")
+        assert stored(tmp_path / f"{pair[0]}.gguf") == stored(tmp_path / f"{pair[1]}.gguf")
+
+
+def test_a_padded_vocabulary_gets_tokens(folder, llama, tmp_path):
+    options = ["--vocab", "--multiple", 64]
+    assert "cannot suppress" in run("pad", folder, "-o", tmp_path / "out.gguf", *options).stderr
+    run("pad", folder, "-o", tmp_path / "padded", *options)
+    assert_computes_the_same(llama, tmp_path / "padded", tmp_path / "out.gguf", tmp_path)
 
 
 def test_a_sliding_window_limits_the_context(tmp_path):
@@ -572,7 +604,7 @@ def test_a_real_model_has_its_tokens_and_perplexity(real_model, llama, tmp_path)
 
 @pytest.fixture(scope="module")
 def distilgpt2(download, llama, tmp_path_factory):
-    """Its folder, its perplexity, and a GGUF of one layer with the start of its embedding."""
+    """Its GGUF, its perplexity, and a GGUF of one layer with the start of its embedding."""
     scratch, folder = tmp_path_factory.mktemp("distilgpt2"), download("distilbert/distilgpt2")
     run("convert", folder, "-o", scratch / "whole.gguf")
     perplexity = scored_by_llama(llama, scratch / "whole.gguf", STORY[:700], 64, scratch)
@@ -582,20 +614,20 @@ def distilgpt2(download, llama, tmp_path_factory):
     whole.config.n_layer = 1
     whole.save_pretrained(scratch / "part")
     run("convert", scratch / "part", "-o", scratch / "part.gguf")
-    (scratch / "whole.gguf").unlink()
-    return folder, perplexity, scratch / "part.gguf"
+    yield scratch / "whole.gguf", perplexity, scratch / "part.gguf"
+    shutil.rmtree(scratch)
 
 
 @pytest.mark.parametrize("kind", EXACT + SEARCHED)
 def test_every_type_of_a_real_model(kind, distilgpt2, llama, tmp_path):
-    folder, perplexity, part = distilgpt2
+    whole, perplexity, part = distilgpt2
     ours, theirs = tmp_path / "ours.gguf", tmp_path / "theirs.gguf"
-    run("quantize", folder, "-o", ours, "--type", kind)
+    run("quantize", whole, "-o", ours, "--type", kind)
     allowed = {"q2": 2.5, "q3": 1.5}.get(kind[:2], 1.2)
     assert 0.9 < scored_by_llama(llama, ours, STORY[:700], 64, tmp_path) / perplexity < allowed
 
     previewed = tensors_of(report("quantize", part, "-o", ours, "--type", kind, "--force"))
-    llama("quantize", part, theirs, kind, 2)
+    llama("quantize", part, theirs, kind)
     original, actual, expected = (
         {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors} for path in (part, ours, theirs)
     )
