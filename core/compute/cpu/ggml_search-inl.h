@@ -284,7 +284,7 @@ public:
     HWY_INLINE void run(Row& steps, Row& origins) {
         for (int64_t lane = 0; lane < tileGroups; lane += laneCount()) {
             const FloatVector inverse = hn::Div(all(Block::topCode), hn::Sub(most_.at(lane), floors_.at(lane)));
-            fitLine(lane, inverse, floors_.at(lane));
+            assignLevels(lane, inverse, floors_.at(lane));
             lineSteps_.set(lane, hn::Div(all(1), inverse));
         }
         lineOrigins_ = floors_;
@@ -300,8 +300,9 @@ public:
             }
 #pragma GCC unroll 1
             for (int64_t lane = 0; lane < tileGroups; lane += laneCount()) {
-                fitLine(lane, inverses.at(lane), origins.at(lane));
+                assignLevels(lane, inverses.at(lane), origins.at(lane));
             }
+            fitLines();
             Row errors;
             measureLines(errors);
             for (int64_t lane = 0; lane < tileGroups; lane += laneCount()) {
@@ -345,21 +346,42 @@ private:
         valueSums_.set(lane, valueSum);
     }
 
-    /// Assigns levels, and fits a line through them.
-    HWY_INLINE void fitLine(int64_t lane, FloatVector inverse, FloatVector origin) {
-        FloatVector levelSum = all(0);
-        FloatVector square = all(0);
-        FloatVector cross = all(0);
-#pragma GCC unroll 4
+    HWY_INLINE void assignLevels(int64_t lane, FloatVector inverse, FloatVector origin) {
+#pragma GCC unroll 16
         for (int index = 0; index < Block::group; ++index) {
-            const FloatVector value = values_[index].at(lane);
-            const FloatVector level = nearestLevels<Block>(hn::Mul(inverse, hn::Sub(value, origin)));
-            const FloatVector weighted = hn::Mul(weights_[index].at(lane), level);
-            levels_[index].set(lane, level);
-            levelSum = hn::Add(levelSum, weighted);
-            square = hn::Add(square, hn::Mul(weighted, level));
-            cross = hn::Add(cross, hn::Mul(weighted, value));
+            levels_[index].set(lane, nearestLevels<Block>(hn::Mul(inverse, hn::Sub(values_[index].at(lane), origin))));
         }
+    }
+
+    HWY_INLINE void addTerms(int index, int64_t lane, FloatVector& levelSum, FloatVector& square,
+                             FloatVector& cross) const {
+        const FloatVector weighted = hn::Mul(weights_[index].at(lane), levels_[index].at(lane));
+        levelSum = hn::Add(levelSum, weighted);
+        square = hn::Add(square, hn::Mul(weighted, levels_[index].at(lane)));
+        cross = hn::Add(cross, hn::Mul(weighted, values_[index].at(lane)));
+    }
+
+    HWY_INLINE void fitLines() {
+        // Two vectors at once, or each addition would wait for the last.
+#pragma GCC unroll 1
+        for (int64_t lane = 0; lane < tileGroups; lane += 2 * laneCount()) {
+            FloatVector levelSum = all(0);
+            FloatVector square = all(0);
+            FloatVector cross = all(0);
+            FloatVector nextLevelSum = all(0);
+            FloatVector nextSquare = all(0);
+            FloatVector nextCross = all(0);
+#pragma GCC unroll 2
+            for (int index = 0; index < Block::group; ++index) {
+                addTerms(index, lane, levelSum, square, cross);
+                addTerms(index, lane + laneCount(), nextLevelSum, nextSquare, nextCross);
+            }
+            solveLine(lane, levelSum, square, cross);
+            solveLine(lane + laneCount(), nextLevelSum, nextSquare, nextCross);
+        }
+    }
+
+    HWY_INLINE void solveLine(int64_t lane, FloatVector levelSum, FloatVector square, FloatVector cross) {
         const FloatVector weightSum = weightSums_.at(lane);
         const FloatVector valueSum = valueSums_.at(lane);
         const FloatVector determinant = hn::Sub(hn::Mul(weightSum, square), hn::Mul(levelSum, levelSum));
@@ -379,7 +401,6 @@ private:
     }
 
     HWY_INLINE void measureLines(Row& errors) const {
-        // Two vectors at once, or each addition would wait for the last.
 #pragma GCC unroll 1
         for (int64_t lane = 0; lane < tileGroups; lane += 2 * laneCount()) {
             FloatVector first = all(0);
