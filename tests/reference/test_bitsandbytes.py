@@ -183,7 +183,9 @@ def test_a_real_model_has_the_logits_of_bitsandbytes(kind, real_model, tmp_path)
     run("quantize", real_model, "-o", tmp_path / "out", "--type", kind)
     ours = load_whole(tmp_path / "out")
     options = {"load_in_4bit": True, "bnb_4bit_compute_dtype": ours.dtype} if kind == "fp4" else {"load_in_8bit": True}
-    assert_same(logits_of(ours), logits_of(converted_by_transformers(real_model, **options)))
+    ids = torch.tensor([[504, 3575, 282]])
+    with torch.no_grad():
+        assert_same(ours(ids).logits, converted_by_transformers(real_model, **options)(ids).logits)
 
 
 def test_a_real_model_with_every_option_still_knows_its_facts(real_model, tmp_path):

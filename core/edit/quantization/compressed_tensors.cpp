@@ -101,20 +101,54 @@ std::string fusedLayerOf(const Weight& weight) {
     return isOneOf(leaf, {"gate_proj", "up_proj"}) ? siblingOf(module, "gate_up_proj") : "";
 }
 
-void checkFusedLayers(Draft& draft) {
-    const Model& model = draft.model;
-    std::map<std::string, std::set<std::string>> typesIn;
-    std::set<std::string> expertTypes;
-    for (const Weight& weight : model.weights) {
-        if (weight.role == Role::Linear && model.hasConfig()) {
-            (isExpert(model, weight) ? expertTypes : typesIn[fusedLayerOf(weight)])
-                .insert(weight.packing ? weight.packing->type : "");
+/// A model may be saved with scales worked out and its weights not yet rounded. They would pass for the new ones.
+void dropFormerScales(Model& model) {
+    for (Weight& weight : model.weights) {
+        if (lastPart(weight.name).starts_with("weight_") && isQuantizationSideData(weight.name)) {
+            const Weight* owner = model.find(siblingOf(weight.name, "weight"));
+            weight.isDropped = weight.isDropped || (owner != nullptr && owner->packing);
         }
     }
-    if (expertTypes.size() > 1) {
-        failAt(
-            model.container.path,
-            "transformers loads all experts by one scheme; give them one type that fits their rows, or skip them all.");
+}
+
+std::string packedTypeOf(const Weight& weight) {
+    return weight.packing ? weight.packing->type : "";
+}
+
+/// transformers decodes all experts by one scheme, which it tells by "experts" in the names that the scheme targets.
+void checkExperts(Draft& draft, bool hasIntegers) {
+    const Model& model = draft.model;
+    if (std::ranges::none_of(model.weights, std::bind_front(isExpert, std::cref(model)))) {
+        return;
+    }
+    std::set<std::string> found;
+    for (const Weight& weight : model.weights) {
+        if (weight.role == Role::Linear && isExpert(model, weight)) {
+            found.insert(packedTypeOf(weight));
+        }
+    }
+    const bool areLeft = found == std::set<std::string>{""};
+    for (const Weight& weight : model.weights) {
+        if (!areLeft && weight.packing && contains(weight.name, "experts")) {
+            found.insert(packedTypeOf(weight));
+        }
+    }
+    if (found.size() > 1) {
+        failAt(model.container.path, "transformers loads all experts by one scheme; give them one type that fits "
+                                     "their rows, or skip them all.");
+    }
+    if (areLeft && hasIntegers) {
+        draft.warnings.emplace_back("transformers will not load unquantized experts beside packed integers; quantize "
+                                    "them too, or use fp8.");
+    }
+}
+
+void checkFusedLayers(Draft& draft) {
+    std::map<std::string, std::set<std::string>> typesIn;
+    for (const Weight& weight : draft.model.weights) {
+        if (weight.role == Role::Linear && draft.model.hasConfig()) {
+            typesIn[fusedLayerOf(weight)].insert(packedTypeOf(weight));
+        }
     }
     std::vector<std::string> mixed;
     for (const auto& [layer, found] : typesIn) {
@@ -142,12 +176,20 @@ void quantize(Draft& draft, const QuantizeStep& step) {
     }
     Choices choices = chooseTypes(draft, step);
     const int64_t groupSize = settleGroupSize(draft, choices, step.blockSize.value_or(groupSizes.back()));
+    const bool hasIntegers =
+        std::ranges::any_of(choices, [](const auto& choice) { return choice.second != LinearType::Fp8; });
+    // Its loader reads every layer's `weight`, which packed integers replace.
+    if (hasIntegers && model.modelType == "t5") {
+        failAt(model.container.path, "transformers cannot load T5 with packed integers; use fp8, int8 or nf4.");
+    }
     const std::optional<DType> modelType = QuantizationSettings::of(model).modelType;
     for (const auto& [index, type] : choices) {
         draft.unpack(model.weights[index]);
         packAsLinear(model.weights[index], {type, type == LinearType::Fp8 ? 0 : groupSize, modelType});
     }
     finishPacking(draft);
+    dropFormerScales(model);
+    checkExperts(draft, hasIntegers);
     checkFusedLayers(draft);
     draft.notes.emplace_back("The weights are rounded to nearest, without the calibration of GPTQ or AWQ.");
 }

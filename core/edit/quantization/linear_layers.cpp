@@ -32,14 +32,11 @@ std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, const W
 }
 
 void finishPacking(Draft& draft) {
-    Model& model = draft.model;
+    const Model& model = draft.model;
     if (std::ranges::none_of(model.weights,
                              [](const Weight& weight) { return weight.packing && weight.packing->encoder; })) {
         failAt(model.container.path,
                "no linear weight is left to quantize; check the selection, or keep the model as it is.");
-    }
-    for (Weight& weight : model.weights) {
-        weight.isDropped = weight.isDropped || (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
     }
     if (model.hasConfig() && model.architecture == nullptr) {
         draft.warnings.push_back(
