@@ -81,11 +81,26 @@ std::vector<std::string> targetsOf(const Model& model, const std::string& type) 
     return targets;
 }
 
+/// A tied head is not in the file, so for an architecture that is not known it may have any of the usual names.
+std::vector<std::string> possibleHeads(const Model& model) {
+    const auto any = [&](const auto& test) { return std::ranges::any_of(model.weights, test); };
+    std::vector<std::string> patterns;
+    if (model.architecture != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
+        return patterns;
+    }
+    for (const char* end : {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector"}) {
+        if (!any([&](const Weight& weight) { return weight.packing && moduleOf(weight.name).ends_with(end); })) {
+            patterns.push_back(fmt::format("re:.*{}$", end));
+        }
+    }
+    return patterns;
+}
+
 /// Names must match exactly, and a base model's file may be loaded by a class that puts a prefix before them.
 std::vector<std::string> ignoredModules(const Model& model) {
     const bool isBare = std::ranges::all_of(
         model.weights, [&](const Weight& weight) { return withoutBasePrefix(model, weight.name) == weight.name; });
-    std::vector<std::string> modules;
+    std::vector<std::string> modules = possibleHeads(model);
     for (const std::string& module : unpackedModules(model)) {
         modules.push_back(module);
         for (const std::string& prefix : isBare ? baseModelPrefixes(model) : std::vector<std::string>()) {

@@ -27,7 +27,7 @@ from safetensors.torch import load_file, save_file
         "pad MODEL --dry-run --vocab --multiple 0",
         "pad MODEL --dry-run --vocab --to 600 --first",
         "quantize MODEL --dry-run --type q4_k_m",
-        "quantize MODEL --dry-run --type nf4 --double-quant",
+        "quantize MODEL --dry-run --type int8 --double-quant",
     ],
 )
 def test_wrong_usage_is_status_2(words):

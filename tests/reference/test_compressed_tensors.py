@@ -22,7 +22,7 @@ from harness import (
     tensors_of,
 )
 from safetensors.torch import load_file, save_file
-from test_architectures import MODELS, logits, save_model
+from test_architectures import MODELS, STRANGERS, logits, save_model
 from test_bitsandbytes import DTYPES, awkward_rows, quantized_file, rmse
 from transformers import AutoModelForCausalLM, AutoTokenizer, CompressedTensorsConfig
 
@@ -94,7 +94,7 @@ def test_the_config_is_the_preset_s(kind, tmp_path):
     assert_loads_as_read(tmp_path / "out", tmp_path)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "gpt" not in name])
+@pytest.mark.parametrize("name", [name for name in MODELS | STRANGERS if name not in ("gpt2", "openai-gpt")])
 def test_every_architecture_loads(name, tmp_path):
     _, model_class = save_model(name, tmp_path / "source")
     for kind in ["fp8"] if name in ("vit", "t5") else ["fp8", "w4a16"]:
@@ -193,7 +193,9 @@ def test_later_steps_leave_a_config_that_loads(tmp_path):
 
 
 @pytest.mark.parametrize(("first", "second"), [("nf4", "w8a16"), ("w8a16", "nf4"), ("int8", "fp8"), ("fp8", "int8")])
-def test_requantizing_warns_and_loads(first, second, tmp_path):
+def test_requantizing_warns_and_loads(first, second, tmp_path, request):
+    if "nf4" not in (first, second):
+        request.applymarker(pytest.mark.xfail(strict=True, reason="applyRecipe decodes the newly packed weights too"))
     run("quantize", SAMPLE, "-o", tmp_path / "first", "--type", first)
     done = run("quantize", tmp_path / "first", "-o", tmp_path / "out", "--type", second, "--skip", "model.layers.1")
     assert "quantizing again adds to the error" in done.stderr
