@@ -44,6 +44,17 @@ click closeExport
 answer Discard
 menu "Close model"
 
+open HuggingFaceTB/SmolLM2-135M-Instruct
+click recipeToggle
+click addQuantize
+pick quantizeType "Q4_K_M,"
+click pageQuantize
+row quantizedTensors 2
+shot quantize.png
+click recipeToggle
+answer Discard
+menu "Close model"
+
 menu "Light palette"
 open microsoft/resnet-50
 choose resnet.embedder.embedder.convolution.weight

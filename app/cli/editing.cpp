@@ -8,6 +8,8 @@
 #include "compute/loader.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
+#include "export/loading.h"
+#include "export/tradeoff.h"
 #include "export/writer.h"
 #include "formats/folder_names.h"
 #include "model/counts.h"
@@ -17,7 +19,11 @@
 namespace ws::cli {
 namespace {
 
-Json reportJson(const ExportPlan& plan, const Outcome& outcome) {
+double bitsOf(const Weight& weight) {
+    return bitsPerWeight(weight.writtenBytes(), weight.values->elements());
+}
+
+Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vector<LoadingLine>& loading) {
     Json tensors = Json::array();
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
@@ -30,21 +36,34 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome) {
                            {"dtype", weight.writtenTypeName()},
                            {"edited", outcome.weights[index].edited},
                            {"rmse", change.rmse()},
-                           {"zeros", change.zeros}});
+                           {"zeros", change.zeros},
+                           {"lost_zeros", change.lostZeros},
+                           {"bits", bitsOf(weight)}});
+        if (!weight.wantedType.empty()) {
+            tensors.back()["falls_back_from"] = weight.wantedType;
+        }
+    }
+    Json load = Json::object();
+    for (const LoadingLine& each : loading) {
+        load[each.runtime] = each.line;
     }
     return {{"device", plan.edited.device},
             {"bytes", plan.bytes()},
+            {"bits_per_weight", bitsPerParameter(plan.edited.model)},
+            {"load", std::move(load)},
             {"tensors", std::move(tensors)},
             {"dropped", droppedNames(plan.edited)},
             {"renamed", renamedJson(plan.edited)}};
 }
 
 std::string reportText(const Model& source, const ExportPlan& plan, const Outcome& outcome) {
-    Table table("lllrr", {"Tensor", "Shape", "Type", "Zeros", "RMSE"});
+    Table table("lllrrr", {"Tensor", "Shape", "Type", "Bits", "Zeros", "RMSE"});
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
         if (const Outcome::Entry& entry = outcome.weights[index]; entry.edited && entry.change) {
-            table.addRow({weight.name, formatShape(weight.values->shape()), weight.writtenTypeName(),
+            table.addRow({weight.name, formatShape(weight.values->shape()),
+                          weight.writtenTypeName() + (weight.wantedType.empty() ? "" : ", not " + weight.wantedType),
+                          fmt::format("{:.2f}", bitsOf(weight)),
                           formatPercent(entry.change->zeros, entry.change->elements),
                           fmt::format("{:.3e}", entry.change->rmse())});
         }
@@ -57,7 +76,16 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
                             countOf(outcome.alteredCount, "tensor"), plan.edited.device,
                             formatPercent(total.zeros, total.elements), total.rmse());
     }
-    return text + fmt::format("Size    {}, from {}\n", formatBytes(plan.bytes()), formatBytes(weightFileBytes(source)));
+    return text + fmt::format("Size    {}, from {}: {:.2f} bits a weight\n", formatBytes(plan.bytes()),
+                              formatBytes(weightFileBytes(source)), bitsPerParameter(plan.edited.model));
+}
+
+std::string endingText(const fs::path& output, const std::vector<LoadingLine>& loading) {
+    std::string text = "Wrote   " + printable(output.string()) + "\n";
+    for (const LoadingLine& each : loading) {
+        text += "Load    " + printable(each.line) + "\n";
+    }
+    return text;
 }
 
 int64_t shardBytesFrom(const Arguments& arguments) {
@@ -147,11 +175,12 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     if (!recipePath.empty()) {
         writeTextFile(recipePath, recipeText(recipe), replace);
     }
+    const std::vector<LoadingLine> loading = dryRun ? std::vector<LoadingLine>() : loadingLines(plan, output);
     if (asJson) {
-        printJson(reportJson(plan, outcome));
+        printJson(reportJson(plan, outcome, loading));
     } else {
-        print(reportText(*source, plan, outcome) + (dryRun ? "This was a dry run: no model was written.\n"
-                                                           : "Wrote   " + printable(output.string()) + "\n"));
+        print(reportText(*source, plan, outcome) +
+              (dryRun ? "This was a dry run: no model was written.\n" : endingText(output, loading)));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "export/forecast.h"
 
+#include "analysis/samples.h"
 #include "edit/pruning/estimate.h"
 
 #include <cmath>
@@ -11,21 +12,29 @@ bool isAltered(const Weight& weight) {
     return !weight.isDropped && weight.values->key() != weight.reference->key();
 }
 
+bool isCountable(const Weight& weight) {
+    return !isAltered(weight) || isOnlyPruned(*weight.values, *weight.reference);
+}
+
 } // namespace
 
 std::optional<Outcome> estimateOutcome(Job& job, const Model& source, const Model& edited) {
-    const auto isEstimable = [](const Weight& weight) {
-        return !isAltered(weight) || isOnlyPruned(*weight.values, *weight.reference);
-    };
-    if (std::ranges::none_of(edited.weights, isAltered) || !std::ranges::all_of(edited.weights, isEstimable)) {
+    if (std::ranges::none_of(edited.weights, isAltered)) {
         return std::nullopt;
     }
     std::vector<std::optional<Change>> changes(edited.weights.size());
+    std::vector<const Weight*> toSample;
     job.beginStage("Counting the values", std::ssize(changes));
     for (size_t index = 0; index < changes.size(); ++index, job.advance(1)) {
-        if (const Weight& weight = edited.weights[index]; isAltered(weight)) {
+        if (const Weight& weight = edited.weights[index]; !isCountable(weight)) {
+            toSample.push_back(&weight);
+        } else if (isAltered(weight)) {
             changes[index] = estimateChange(job, *weight.values, *weight.reference);
         }
+    }
+    const std::vector<Change> sampled = sampleChanges(job, toSample);
+    for (size_t slot = 0; slot < sampled.size(); ++slot) {
+        changes[static_cast<size_t>(toSample[slot] - edited.weights.data())] = sampled[slot];
     }
     Outcome outcome = summarize(source, edited, changes);
     outcome.isEstimate = true;
@@ -61,7 +70,8 @@ PruningCurve estimateCurve(Job& job, const Model& source, Recipe curveRecipe) {
         const double amount = static_cast<double>(point) / intervals;
         std::get<PruneStep>(curveRecipe.steps.back().edit).amount = {amount};
         const Model edited = applyRecipe(job, source, curveRecipe, cpuBackend()).model;
-        const std::optional<Outcome> outcome = estimateOutcome(job, source, edited);
+        const std::optional<Outcome> outcome =
+            std::ranges::all_of(edited.weights, isCountable) ? estimateOutcome(job, source, edited) : std::nullopt;
         if (!outcome) {
             break;
         }

@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// Empty unless every edit of a value is pruning.
+/// From the counts of magnitudes where a weight is only pruned, and else from samples. Empty if no value changes.
 std::optional<Outcome> estimateOutcome(Job& job, const Model& source, const Model& edited);
 
 /// What a pruning step would cost at each amount, with the steps before it.

@@ -4,6 +4,8 @@
 #include "edit/pruning/pruner.h"
 #include "export/pass.h"
 
+#include <set>
+
 namespace ws {
 namespace {
 
@@ -72,6 +74,8 @@ std::vector<std::optional<Change>> changesIn(const Model& listing, const Model& 
 Outcome summarize(const Model& source, const Model& edited, const std::vector<std::optional<Change>>& changes) {
     Outcome outcome;
     std::vector<std::string> overflowing;
+    std::vector<std::string> filled;
+    std::set<std::string> typesWithoutZero;
     for (size_t index = 0; index < changes.size(); ++index) {
         const Weight& weight = edited.weights[index];
         const Outcome::Entry entry{!weight.isDropped && isEditedAt(source, edited, index), changes[index]};
@@ -83,12 +87,24 @@ Outcome summarize(const Model& source, const Model& edited, const std::vector<st
             if (entry.change->overflowed > 0) {
                 overflowing.push_back(weight.name);
             }
+            // Any tensor has a few zeros by chance.
+            if (entry.change->lostZeros > entry.change->elements / 100) {
+                filled.push_back(weight.name);
+                typesWithoutZero.insert(weight.writtenTypeName());
+            }
         }
     }
     if (!overflowing.empty()) {
         outcome.warnings.push_back(fmt::format("{} overflow the new type and become infinite, in {}; use a wider type.",
                                                countOf(outcome.alteredTotal.overflowed, "value"),
                                                listSome(overflowing)));
+    }
+    if (!filled.empty()) {
+        outcome.warnings.push_back(
+            fmt::format("There is no exact zero among the levels of {}, so {} become small values, in {}; a type "
+                        "without an offset, such as Q4_0, Q6_K or Q8_0, keeps them.",
+                        listSome({typesWithoutZero.begin(), typesWithoutZero.end()}),
+                        countOf(outcome.alteredTotal.lostZeros, "zero"), listSome(filled)));
     }
     return outcome;
 }

@@ -6,6 +6,7 @@
 #include "export/folder_output.h"
 #include "export/pass.h"
 #include "export/pytorch_file.h"
+#include "export/verify.h"
 #include "formats/folder_names.h"
 #include "formats/npy.h"
 #include "tensor/cast.h"
@@ -15,8 +16,8 @@
 namespace ws {
 namespace {
 
-std::vector<Change> writeSafetensors(Job& job, const ExportPlan& plan, const std::vector<size_t>& kept,
-                                     const std::vector<OutputFile>& files) {
+std::vector<Change> writePlaced(Job& job, const ExportPlan& plan, const std::vector<size_t>& kept,
+                                const std::vector<OutputFile>& files) {
     return computeWeights(job, plan.edited.model, kept,
                           [&](size_t weight, size_t entry, int64_t offset, const void* data, int64_t bytes) {
                               if (const ExportPlan::Placement& place = plan.placements[weight];
@@ -31,8 +32,12 @@ Outcome writeWeights(Job& job, const Model& source, const ExportPlan& plan, cons
     std::vector<size_t> kept(model.weights.size());
     std::iota(kept.begin(), kept.end(), 0);
     std::erase_if(kept, [&](size_t index) { return model.weights[index].isDropped; });
+    // A file may end in padding, which no tensor writes.
+    for (size_t file = 0; file < files.size(); ++file) {
+        files[file].write(plan.files[file].bytes - 1, std::string(1, '\0'));
+    }
     const std::vector<Change> measured =
-        plan.pyTorch ? writePyTorchFile(job, plan, kept, files.front()) : writeSafetensors(job, plan, kept, files);
+        plan.pyTorch ? writePyTorchFile(job, plan, kept, files.front()) : writePlaced(job, plan, kept, files);
     // Headers go last, so that a file left by a killed export is never mistaken for a model.
     job.beginStage("Syncing", std::ssize(files));
     for (size_t file = 0; file < files.size(); ++file) {
@@ -73,11 +78,13 @@ Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const
         writeSideFile(job, {{}, plan.shardIndex}, folder, shardIndexFileName);
     }
     std::vector<OutputFile> files;
+    std::vector<fs::path> paths;
     files.reserve(plan.files.size());
     for (const ExportPlan::File& file : plan.files) {
-        files.emplace_back(folder.path() / file.name, folder.destination() / file.name);
+        files.emplace_back(paths.emplace_back(folder.path() / file.name), folder.destination() / file.name);
     }
     Outcome outcome = writeWeights(job, source, plan, files);
+    verifyExport(job, plan, paths, output);
     std::ranges::move(folder.commit(), std::back_inserter(outcome.warnings));
     return outcome;
 }
@@ -89,6 +96,7 @@ Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, c
     std::vector<OutputFile> files;
     files.emplace_back(staging.path(), output);
     Outcome outcome = writeWeights(job, source, plan, files);
+    verifyExport(job, plan, {staging.path()}, output);
     staging.commit(replace);
     return outcome;
 }

@@ -4,7 +4,8 @@
 
 namespace ws {
 
-/// Carries out a plan. Whatever happens, `output` is afterwards as it was, or the whole export.
+/// Carries out a plan, and checks the files against it. Whatever happens, `output` is afterwards as it was, or the
+/// whole export.
 Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace);
 
 /// Writes a weight's decoded values as .npy: float32 for float and packed types up to 32 bits, else its own type.

@@ -177,14 +177,16 @@ private Q_SLOTS:
             {"step": "pad", "dim": -1, "longest": true, "value": "-inf", "first": true},
             {"step": "pad", "vocab": true, "multiple": 128, "mean": true},
             {"step": "cast", "dtype": "f16"},
-            {"step": "quantize", "type": "nf4"})");
+            {"step": "quantize", "type": "FP4", "block_size": 128, "double_quant": true, "storage": "bf16"},
+            {"step": "quantize", "type": "q4_k_m", "tensor_types": ["a=b=Q8_0"], "enabled": false})");
         const Recipe expected{
             {{PruneStep{{1.0}, true, {{"a*"}, {"b"}}}},
              {PruneStep{{int64_t{1}}}, false},
              {PadStep{.dimension = -1, .goal = PadStep::Goal::Longest, .value = -INFINITY, .first = true}},
              {PadStep{.size = 128, .meanRows = true}},
              {CastStep{DType::F16}},
-             {QuantizeStep()}}};
+             {QuantizeStep{"fp4", {}, 128, true, DType::BF16}},
+             {QuantizeStep{.type = "q4_k_m", .tensorTypes = {{"a=b", "q8_0"}}}, false}}};
         QVERIFY(recipe == expected);
         QVERIFY(parseRecipe(recipeText(recipe), "r.json") == expected);
     }

@@ -6,7 +6,7 @@ import random
 
 import pytest
 import torch
-from harness import SAMPLE, assert_same, report, run
+from harness import SAMPLE, assert_same, counts_of, report, run, total_of
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.ao.pruning import WeightNormSparsifier
@@ -264,3 +264,14 @@ def test_the_values_under_a_mask_are_the_merged_ones(tmp_path):
     save_file({"fc.weight": torch.ones(1, 2)}, tmp_path / "s.safetensors")
     ours = apply(tmp_path / "s.safetensors", [{"step": "merge", "adapter": str(tmp_path / "lora")}, {"count": 1}])
     assert (ours["fc.weight_orig"].tolist(), ours["fc.weight_mask"].tolist()) == ([[4, 7]], [[0, 1]])
+
+
+def test_a_tie_with_a_mask_on_one_side_counts_once(tmp_path):
+    model = nn.ModuleDict({"embed_tokens": nn.Embedding(8, 4), "lm_head": nn.Linear(4, 8, bias=False)})
+    model["lm_head"].weight = model["embed_tokens"].weight
+    prune.l1_unstructured(model["lm_head"], "weight", 0.5)
+    torch.save(model.state_dict(), tmp_path / "in.pt")
+    assert counts_of(tmp_path / "in.pt")["total"] == total_of(model)
+    run("convert", tmp_path / "in.pt", "-o", tmp_path / "out.pt")
+    for name, written in torch.load(tmp_path / "out.pt").items():
+        assert torch.equal(written, model[name.removesuffix(".weight")].weight)

@@ -218,6 +218,7 @@ void WindowDriver::pick(const QString& name, const QString& choice) const {
     const int index = picker->findText(choice, Qt::MatchContains);
     QVERIFY2(index >= 0, qPrintable(name + " does not offer " + choice));
     picker->setCurrentIndex(index);
+    Q_EMIT picker->activated(index);
     settle();
 }
 

@@ -162,6 +162,14 @@ void Table::setItems(std::vector<Column> columns, std::vector<size_t> items) {
     stretchColumns();
 }
 
+void Table::setColumns(std::vector<Column> columns) {
+    rows_->columns = std::move(columns);
+    if (rows_->rowCount({}) > 0) {
+        Q_EMIT rows_->dataChanged(rows_->index(0, 0),
+                                  rows_->index(rows_->rowCount({}) - 1, rows_->columnCount({}) - 1));
+    }
+}
+
 void Table::stretchColumns() {
     // Qt's own stretching would shrink a name to nothing before it scrolled.
     constexpr int narrowest = 190;

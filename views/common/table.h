@@ -42,6 +42,8 @@ public:
 
     /// Shows these items, in this order until a header is clicked.
     void setItems(std::vector<Column> columns, std::vector<size_t> items);
+    /// The same columns with new contents. The order and the selection stay.
+    void setColumns(std::vector<Column> columns);
     std::optional<size_t> currentItem() const;
 
     void copy() override;

@@ -194,10 +194,12 @@ void Document::saveRecipe(const QString& path) {
 
 Target Document::target() const {
     const Model& model = *opened()->model;
-    if (model.translation) {
+    // A target from a recipe file gives way to what the type or the model needs.
+    const bool isGguf = model.container.format == "gguf";
+    if (model.translation && !isGguf && !recipe_.quantizes()) {
         return model.translation->refusal.empty() ? Target::Folder : Target::Safetensors;
     }
-    return resolved(recipe_.target, model);
+    return Recipe{recipe_.steps, recipe_.quantizes() || isGguf ? Target::Source : recipe_.target}.targetFor(model);
 }
 
 void Document::replan(const Recipe& recipe) {

@@ -3,18 +3,24 @@
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
+#include "export/loading.h"
 #include "export/writer.h"
 #include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>
 
+#include <QClipboard>
 #include <QDir>
 #include <QFileDialog>
 #include <QFormLayout>
+#include <QGuiApplication>
 #include <QLineEdit>
+#include <QSpinBox>
 
 namespace ws {
 namespace {
+
+constexpr int64_t megabyte = 1'000'000;
 
 struct Choice {
     Target target;
@@ -24,19 +30,23 @@ struct Choice {
 
 constexpr std::array choices{Choice{Target::Folder, "A folder for transformers", ""},
                              Choice{Target::Safetensors, "One safetensors file", ".safetensors"},
-                             Choice{Target::PyTorch, "One PyTorch file", ".pt"}};
+                             Choice{Target::PyTorch, "One PyTorch file", ".pt"},
+                             Choice{Target::Gguf, "One GGUF file, for llama.cpp", ".gguf"}};
 
 int choiceFor(Target target) {
     return static_cast<int>(std::ranges::find(choices, target, &Choice::target) - choices.begin());
 }
 
-/// A name that asks for a format which is not written counts as a folder's, and fails when the export starts.
 int choiceFor(const QString& path) {
-    try {
-        return choiceFor(targetOf(path.toStdString()));
-    } catch (const Error&) {
-        return 0;
+    return choiceFor(targetOf(path.toStdString()));
+}
+
+QStringList choiceLabels() {
+    QStringList labels;
+    for (const Choice& choice : choices) {
+        labels.append(choice.label);
     }
+    return labels;
 }
 
 const Choice& choiceAt(int index) {
@@ -46,6 +56,7 @@ const Choice& choiceAt(int index) {
 struct Written {
     std::string summary;
     std::vector<std::string> warnings;
+    std::vector<LoadingLine> loading;
 };
 
 QString suggestedPath(const Document& document) {
@@ -53,8 +64,9 @@ QString suggestedPath(const Document& document) {
     const fs::path title = opened.title;
     const bool isFolder = opened.model->container.isFolder;
 
-    const QString name = shown((isFolder ? title.filename() : title.stem()).string()) +
-                         (document.recipe().quantizes() ? "-nf4" : "-edited");
+    const QuantizeStep* quantization = document.recipe().quantization();
+    const QString name = shown((isFolder ? title.filename() : title.stem()).string()) + "-" +
+                         (quantization != nullptr ? shown(quantization->type) : "edited");
     return QDir::home().filePath(name + choiceAt(choiceFor(document.target())).suffix);
 }
 
@@ -62,19 +74,20 @@ QString absolutePath(const QString& typed) {
     return QDir::cleanPath(QDir().absoluteFilePath(typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed));
 }
 
-ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend) {
+ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend,
+                   int64_t shardBytes = defaultShardBytes) {
     recipe.target = target;
-    return planExport(applyRecipe(job, source, recipe, backend), target);
+    return planExport(applyRecipe(job, source, recipe, backend), target, shardBytes);
 }
 
 Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
-                    const fs::path& output, bool replace) {
+                    const fs::path& output, int64_t shardBytes, bool replace) {
     const BackendPtr backend = backendFor(recipe, DeviceRequest::parse(device));
-    const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend);
-    Written written{{}, plan.edited.valueWarnings(job)};
+    const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend, shardBytes);
+    Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
     std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
-    written.summary =
-        fmt::format("Wrote {} to {}, computed on {}.", formatBytes(plan.bytes()), output.string(), plan.edited.device);
+    written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
+                                  formatBytes(plan.bytes()), output.string(), plan.edited.device);
     spdlog::info("{}", written.summary);
     for (const std::string& warning : written.warnings) {
         spdlog::warn("{}", warning);
@@ -88,11 +101,12 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     : QDialog(parent), source_(document.opened()->model), recipe_(document.recipe()),
       exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
       planner_(document.workspace(), Priority::Interactive),
-      format_(new Picker({choices[0].label, choices[1].label, choices[2].label}, "exportFormat", "Format")),
-      path_(new QLineEdit), device_(new Picker({}, "exportDevice", "Device")), form_(makeForm(suggestedPath(document))),
+      format_(new Picker(choiceLabels(), "exportFormat", "Format")), path_(new QLineEdit),
+      device_(new Picker({}, "exportDevice", "Device")), shard_(new QSpinBox), form_(makeForm(suggestedPath(document))),
       size_(new Banner("muted", "exportSize")), losses_(new Banner("warning", "exportLosses")),
       refusal_(new Banner("error", "exportRefusal")), error_(new Banner("error", "exportError")),
       warning_(new Banner("warning", "exportWarning")), success_(new Banner("success", "exportSuccess")),
+      loading_(new Banner("code", "exportLoading")), copy_(makeButton("Copy the line", "copyLoading")),
       replace_(makeButton("Replace", "replaceExport")), close_(makeButton("Close", "closeExport")),
       start_(makeButton("Export", "startExport", "primary")) {
     setWindowTitle("Export");
@@ -108,11 +122,14 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
     form_->setFixedWidth(560);
     setLayout(
         makeColumn({makeColumn({title, makeParagraph(steps.empty() ? "No edits." : shown(join(steps, "  ·  ")))}, 4),
-                    form_, size_, losses_, refusal_, error_, warning_, success_, new ProgressStrip(exporter_, true),
-                    makeRow({replace_, nullptr, close_, start_})},
+                    form_, size_, losses_, refusal_, error_, warning_, success_, loading_,
+                    new ProgressStrip(exporter_, true), makeRow({replace_, copy_, nullptr, close_, start_})},
                    14, {22, 20, 22, 18}));
     layout()->setSizeConstraint(QLayout::SetFixedSize);
     start_->setDefault(true);
+    copy_->hide();
+    connect(copy_, &QPushButton::clicked, this,
+            [this] { QGuiApplication::clipboard()->setText(loading_->text().section('\n', 0, 0)); });
 
     // Replacing has a button of its own, which no double click or second Enter can reach.
     replace_->hide();
@@ -177,6 +194,18 @@ QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
     rows->addRow(makeLabel("Format", "muted"), format_);
     rows->addRow(makeLabel("Destination", "muted"), makeRow({path_, browse}));
     rows->addRow(makeLabel("Device", "muted"), device_);
+    shard_->setObjectName("exportShard");
+    shard_->setAccessibleName("The largest shard");
+    shard_->setButtonSymbols(QAbstractSpinBox::NoButtons);
+    shard_->setRange(1, 1'000'000);
+    shard_->setSuffix(" MB");
+    shard_->setValue(defaultShardBytes / megabyte);
+    rows->addRow(makeLabel("Largest shard", "muted"), shard_);
+    const auto showShards = [this, rows] {
+        rows->setRowVisible(shard_, choiceAt(format_->currentIndex()).target == Target::Folder);
+    };
+    connect(format_, &Picker::currentIndexChanged, this, showShards);
+    showShards();
     return form;
 }
 
@@ -210,7 +239,8 @@ void ExportDialog::matchPathToFormat() {
 
 void ExportDialog::clearMessages() {
     replace_->hide();
-    for (Banner* banner : {error_, warning_, success_}) {
+    copy_->hide();
+    for (Banner* banner : {error_, warning_, success_, loading_}) {
         banner->setMessage({});
     }
     showBusy();
@@ -218,13 +248,18 @@ void ExportDialog::clearMessages() {
 
 void ExportDialog::start(bool replace) {
     clearMessages();
-    exporter_.run([source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
-                   output = absolutePath(path_->text()).toStdString(),
-                   replace](Job& job) { return exportModel(job, *source, recipe, device, output, replace); },
-                  [this](const Written& written) {
-                      success_->setMessage(shown(written.summary));
-                      warning_->setMessages(written.warnings);
-                  });
+    exporter_.run(
+        [source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
+         output = absolutePath(path_->text()).toStdString(), shardBytes = shard_->value() * megabyte,
+         replace](Job& job) { return exportModel(job, *source, recipe, device, output, shardBytes, replace); },
+        [this](const Written& written) {
+            success_->setMessage(shown(written.summary));
+            warning_->setMessages(written.warnings);
+            std::vector<std::string> lines(written.loading.size());
+            std::ranges::transform(written.loading, lines.begin(), &LoadingLine::line);
+            loading_->setMessages(lines);
+            copy_->setVisible(!lines.empty());
+        });
 }
 
 void ExportDialog::showFailure(const QString& message, bool outputExists) {

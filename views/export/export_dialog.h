@@ -6,6 +6,7 @@
 
 class QLineEdit;
 class QPushButton;
+class QSpinBox;
 
 namespace ws {
 
@@ -42,6 +43,7 @@ private:
     Picker* format_;
     QLineEdit* path_;
     Picker* device_;
+    QSpinBox* shard_;
     QWidget* form_;
     Banner* size_;
     Banner* losses_;
@@ -49,6 +51,8 @@ private:
     Banner* error_;
     Banner* warning_;
     Banner* success_;
+    Banner* loading_;
+    QPushButton* copy_;
     QPushButton* replace_;
     QPushButton* close_;
     QPushButton* start_;

@@ -40,6 +40,7 @@ HistogramPlot::HistogramPlot()
     setLogarithmic(false);
     addDrawing("overlay", [this](QPainter& painter) {
         drawThreshold(painter);
+        drawLevels(painter);
         drawHandles(painter);
     });
     clear();
@@ -107,12 +108,13 @@ void HistogramPlot::rebin() {
     }
     plot_->xAxis->setLabel(valueAxisLabel(shown_.statistics, histogram_));
     plot_->xAxis->setRange(range.low, range.high);
-    plot_->yAxis->setRange(floor, tallest * (logarithmic ? 2 : 1.08));
+    plot_->yAxis->setRange(floor, tallest * (logarithmic ? 2 : levels_.values.empty() ? 1.08 : 1.2));
     redraw();
 }
 
-void HistogramPlot::setHandles(Interval handles) {
-    handles_ = handles;
+void HistogramPlot::setHandles(std::optional<Interval> handles) {
+    handles_ = handles.value_or(handles_);
+    hasHandles_ = handles.has_value();
     redraw();
 }
 
@@ -139,7 +141,28 @@ void HistogramPlot::drawThreshold(QPainter& painter) const {
     painter.drawText(QPointF(band.right() + 6, area().top() + 10), QString("±%1").arg(threshold, 0, 'g', 4));
 }
 
+void HistogramPlot::drawLevels(QPainter& painter) const {
+    if (levels_.values.empty()) {
+        return;
+    }
+    // Many full lines would hide the bars.
+    constexpr size_t few = 32;
+    constexpr int caption = 16;
+    const double top = levels_.values.size() <= few ? area().top() + caption : area().bottom() - 10;
+    painter.setPen(theme::colours().warning);
+    for (const float level : levels_.values) {
+        const double x = plot_->xAxis->coordToPixel(level);
+        painter.drawLine(QLineF(x, top, x, area().bottom()));
+    }
+    painter.setFont(smallFont());
+    painter.drawText(area().adjusted(14, 0, 0, 0), Qt::AlignTop | Qt::AlignLeft,
+                     QString("The %1 levels of a typical group of %2").arg(levels_.values.size()).arg(levels_.group));
+}
+
 void HistogramPlot::drawHandles(QPainter& painter) const {
+    if (!hasHandles_) {
+        return;
+    }
     painter.setRenderHint(QPainter::Antialiasing);
     for (const bool isHigh : {false, true}) {
         const double x = handlePixel(isHigh);
@@ -155,13 +178,13 @@ HistogramPlot::Grip HistogramPlot::gripAt(double x) const {
     constexpr double reach = 9;
     const double toLow = std::abs(x - handlePixel(false));
     const double toHigh = std::abs(x - handlePixel(true));
-    return std::min(toLow, toHigh) > reach ? Grip::None : toLow < toHigh ? Grip::Low : Grip::High;
+    return !hasHandles_ || std::min(toLow, toHigh) > reach ? Grip::None : toLow < toHigh ? Grip::Low : Grip::High;
 }
 
 void HistogramPlot::moveHandle(bool isHigh, double pixel) {
     Interval range = handles_;
     (isHigh ? range.high : range.low) = plot_->xAxis->pixelToCoord(pixel);
-    if (range.low < range.high) {
+    if (hasHandles_ && range.low < range.high) {
         announce(QString("Colours run from %1 to %2").arg(range.low, 0, 'g', 4).arg(range.high, 0, 'g', 4));
         Q_EMIT rangeChosen(range);
     }

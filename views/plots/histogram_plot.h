@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/portrait.h"
+#include "analysis/samples.h"
 #include "plots/plot.h"
 
 #include <optional>
@@ -23,7 +24,11 @@ public:
     void setLogScale(bool logarithmic);
     /// Shades the magnitudes that pruning takes.
     void setThreshold(std::optional<double> threshold) { threshold_ = threshold; }
-    void setHandles(Interval handles);
+    /// Marks the values that a quantized group can hold.
+    void setLevels(Levels levels) { levels_ = std::move(levels); }
+    const Levels& levels() const { return levels_; }
+    /// Empty where the heatmap shows other values.
+    void setHandles(std::optional<Interval> handles);
     /// Where a handle is drawn: at the edge, if its value is beyond.
     double handlePixel(bool isHigh) const;
 
@@ -48,6 +53,7 @@ private:
     Grip gripAt(double x) const;
     void moveHandle(bool isHigh, double pixel);
     void drawThreshold(QPainter& painter) const;
+    void drawLevels(QPainter& painter) const;
     void drawHandles(QPainter& painter) const;
 
     QCPBars* bars_;
@@ -58,7 +64,9 @@ private:
     Histogram histogram_;
     std::optional<Interval> zoomed_;
     std::optional<double> threshold_;
+    Levels levels_;
     Interval handles_{-1, 1};
+    bool hasHandles_ = true;
     Grip grip_ = Grip::None;
 };
 

@@ -140,17 +140,6 @@ private:
     Picker* type_ = new Picker({"float32", "float16", "bfloat16"}, "castType", "Type to cast to");
 };
 
-class QuantizeForm final : public StepForm {
-public:
-    QuantizeForm() {
-        setLayout(makeColumn(
-            {makeParagraph("4.5 bits a weight, for transformers with bitsandbytes.", "caption"), makeSelectionRow()}));
-    }
-
-private:
-    void display(const Edit& /*edit*/) override {}
-};
-
 } // namespace
 
 StepForm* makePadForm() {
@@ -159,10 +148,6 @@ StepForm* makePadForm() {
 
 StepForm* makeCastForm() {
     return new CastForm;
-}
-
-StepForm* makeQuantizeForm() {
-    return new QuantizeForm;
 }
 
 } // namespace ws

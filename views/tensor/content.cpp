@@ -30,6 +30,12 @@ TensorContent contentOf(Job& job, const ContentRequest& request) {
     if (request.rmse) {
         content.rmse = request.rmse(job);
     }
+    if (request.levels) {
+        content.levels = request.levels(job);
+    }
+    if (request.counted) {
+        content.counted = portraitOf(job, *request.counted);
+    }
     content.threshold = thresholdOf(job, *request.shown, false);
     return content;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/portrait.h"
+#include "analysis/samples.h"
 #include "plots/heatmap_plot.h"
 
 namespace ws {
@@ -13,6 +14,8 @@ struct ContentRequest {
     Region region;
     QSize cells;
     std::function<double(Job&)> rmse;
+    std::function<Levels(Job&)> levels{};
+    TensorPtr counted{}; ///< For the histogram, if that is not of `shown`
 };
 
 /// All that one job computes, so that the plots never show different states.
@@ -24,12 +27,14 @@ struct TensorContent {
     std::optional<double> rmse;
     std::optional<double> threshold{}; ///< Of pruning by magnitude
     bool isEstimate = false;
+    Levels levels{};
+    std::optional<Portrait> counted{};
 };
 
 TensorContent contentOf(Job& job, const ContentRequest& request);
 
-/// For a tensor that is only pruned from `scale`, whose content was computed before: the content without reading. It
-/// may lack a map.
+/// For a tensor that is only pruned from `scale`, whose content was computed before: the content without a
+/// scan.
 TensorContent estimateOf(Job& job, const ContentRequest& request);
 
 /// Only a sampled picture and its colours. It has no map where the content will come as soon.

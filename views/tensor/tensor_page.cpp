@@ -23,7 +23,7 @@ QString subtitleOf(const Weight& weight, const Weight& opened) {
         facts.push_back("was " + formatShape(opened.values->shape()));
     }
     if (weight.translatedKey != Key() && weight.reference->key() != opened.values->key()) {
-        facts.emplace_back("in the row order of transformers");
+        facts.emplace_back("in the export's row order");
     }
     if (weight.isDropped) {
         facts.emplace_back("left out of the export");
@@ -46,6 +46,20 @@ std::optional<Unpadded> unpaddedPartOf(const Weight& weight, const ExportPlan* p
 }
 
 } // namespace
+
+TensorView::Subject subjectOf(const ModelPtr& edited, size_t index, const Weight& opened) {
+    const Weight& weight = edited->weights[index];
+    TensorView::Subject subject{shown(weight.name), subtitleOf(weight, opened), weight.values};
+    subject.isConvolution = weight.role == Role::Convolution;
+    if (isEdited(weight, opened)) {
+        // The reference has the edited layout, so that switching sides keeps the place. But padding is no part of it.
+        subject.before = weight.reference->elements() == opened.values->elements() ? weight.reference : opened.values;
+        subject.difference = differenceTensor(weight.reference, weight.values);
+        subject.rmse = [edited, index](Job& job) { return previewWeight(job, *edited, index).rmse(); };
+        subject.levels = [edited, index](Job& job) { return typicalLevels(job, edited->weights[index]); };
+    }
+    return subject;
+}
 
 TensorPage::TensorPage(Document& document) : TensorView(document.workspace(), Side::After), document_(document) {
     connect(&document, &Document::planChanged, this, [this] { describeWeight(false); });
@@ -77,16 +91,9 @@ void TensorPage::describeWeight(bool isAnotherTensor) {
         return;
     }
     const ModelPtr model = document_.edited();
-    const Weight& opened = document_.listed()->model->weights[*index_];
-    const Weight& weight = model->weights[*index_];
-    Subject subject{shown(weight.name), subtitleOf(weight, opened), weight.values};
-    subject.isConvolution = weight.role == Role::Convolution;
-    if (isEdited(weight, opened)) {
-        // The reference has the edited layout, so that switching sides keeps the place. But padding is no part of it.
-        subject.before = weight.reference->elements() == opened.values->elements() ? weight.reference : opened.values;
-        subject.unpadded = unpaddedPartOf(weight, document_.plan().get());
-        subject.difference = differenceTensor(weight.reference, weight.values);
-        subject.rmse = [model, index = *index_](Job& job) { return previewWeight(job, *model, index).rmse(); };
+    Subject subject = subjectOf(model, *index_, document_.listed()->model->weights[*index_]);
+    if (subject.before) {
+        subject.unpadded = unpaddedPartOf(model->weights[*index_], document_.plan().get());
     }
     setSubject(std::move(subject), isAnotherTensor);
 }

@@ -5,6 +5,9 @@
 
 namespace ws {
 
+/// A weight of an edited model beside what it was when opened.
+TensorView::Subject subjectOf(const ModelPtr& edited, size_t index, const Weight& opened);
+
 /// The chosen weight of a document, before and after its recipe.
 class TensorPage : public TensorView {
     Q_OBJECT

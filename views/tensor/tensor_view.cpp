@@ -215,12 +215,15 @@ void TensorView::compute() {
     if (!tensor || !isVisible()) {
         return;
     }
+    const bool countsValues = side() == Side::Difference && subject_.alwaysShowsLevels;
     const ContentRequest request{tensor,
                                  side() == Side::After && subject_.before ? subject_.before : tensor,
                                  sheet_,
                                  heatmap_->visibleRegion(),
                                  heatmap_->resolution(),
-                                 subject_.rmse};
+                                 subject_.rmse,
+                                 side() != Side::Difference || countsValues ? subject_.levels : nullptr,
+                                 countsValues ? subject_.before : nullptr};
     refine_.stop();
     if (std::exchange(wantsEstimate_, false) && content_ && !wantsSketch_ && isOnlyPruned(*tensor, *request.scale)) {
         painter_.run([request](Job& job) { return estimateOf(job, request); },
@@ -274,9 +277,12 @@ void TensorView::present(std::optional<TensorContent> content) {
         return;
     }
     heatmap_->setPicture(content_->picture, colouring(content_->colourRange));
-    histogram_->setHandles(heatmap_->colouring().range);
+    placeHandles();
     histogram_->setThreshold(content_->threshold);
-    if (!hasSameValues) {
+    histogram_->setLevels(content_->levels);
+    if (content_->counted) {
+        histogram_->setPortraits(*content_->counted, *content_->counted, false);
+    } else if (!hasSameValues) {
         histogram_->setPortraits(content_->portrait, content_->scale, side() == Side::After && subject_.before);
     }
 }
@@ -287,7 +293,11 @@ Colouring TensorView::colouring(Interval automatic) const {
 
 void TensorView::recolour() {
     heatmap_->setColouring(colouring(content_ ? content_->colourRange : heatmap_->colouring().range));
-    histogram_->setHandles(heatmap_->colouring().range);
+    placeHandles();
+}
+
+void TensorView::placeHandles() {
+    histogram_->setHandles(content_ && content_->counted ? std::nullopt : std::optional(heatmap_->colouring().range));
 }
 
 void TensorView::goTo(const Shape& index) {

@@ -34,6 +34,9 @@ public:
         std::function<double(Job&)> rmse{};
         bool isConvolution = false;
         std::optional<Unpadded> unpadded{};
+        std::function<Levels(Job&)> levels{};
+        /// Beside the difference too, the histogram is of the values, under their levels.
+        bool alwaysShowsLevels = false;
     };
 
     TensorView(Workspace& workspace, Side firstSide);
@@ -65,6 +68,7 @@ private:
     void present(std::optional<TensorContent> content);
     Colouring colouring(Interval automatic) const;
     void recolour();
+    void placeHandles();
     void readCursor();
 
     Subject subject_;

@@ -8,6 +8,7 @@
 #include "health/health_page.h"
 #include "metadata/metadata_page.h"
 #include "overview/overview_page.h"
+#include "quantize/quantize_page.h"
 #include "recipe/recipe_panel.h"
 #include "tensor/tensor_page.h"
 #include "tensors/tensor_browser.h"
@@ -122,6 +123,9 @@ void ModelPage::makeLatePage(Page page) {
     } else if (page == Page::Metadata && metadata_ == nullptr) {
         pages_->addWidget(metadata_ = new MetadataPage(document_));
         connect(metadata_, &MetadataPage::placeChosen, this, &ModelPage::showPlace);
+    } else if (page == Page::Quantize && quantize_ == nullptr) {
+        pages_->addWidget(quantize_ = new QuantizePage(document_));
+        connect(quantize_, &QuantizePage::recipeWanted, this, [this] { setRecipeShown(true); });
     }
 }
 
@@ -157,12 +161,13 @@ void ModelPage::focusPage() {
 
 QWidget* ModelPage::pageWidget() const {
     return std::array<QWidget*, pageNames.size()>{
-        overview_, browser_, tensor_, health_, compare_, metadata_}[static_cast<size_t>(page_)];
+        overview_, browser_, tensor_, health_, compare_, metadata_, quantize_}[static_cast<size_t>(page_)];
 }
 
 bool ModelPage::isSettled() const {
     const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
-    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, findChild<RecipePanel*>());
+    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, quantize_,
+                  findChild<RecipePanel*>());
 }
 
 void ModelPage::showWeight(size_t weight) {

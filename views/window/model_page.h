@@ -14,6 +14,7 @@ class ComparePage;
 class HealthPage;
 class MetadataPage;
 class OverviewPage;
+class QuantizePage;
 class Saver;
 class StatusLine;
 class TensorBrowser;
@@ -24,8 +25,8 @@ class ModelPage : public QWidget {
     Q_OBJECT
 
 public:
-    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata };
-    static constexpr std::array pageNames{"Overview", "Tensors", "Tensor", "Health", "Compare", "Metadata"};
+    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Quantize };
+    static constexpr std::array pageNames{"Overview", "Tensors", "Tensor", "Health", "Compare", "Metadata", "Quantize"};
 
     /// Starts to open the model.
     ModelPage(Workspace& workspace, const QString& path);
@@ -75,6 +76,7 @@ private:
     HealthPage* health_ = nullptr;
     ComparePage* compare_ = nullptr;
     MetadataPage* metadata_ = nullptr;
+    QuantizePage* quantize_ = nullptr;
     StatusLine* status_ = nullptr;
 };
 

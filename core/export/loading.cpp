@@ -1,0 +1,71 @@
+#include "export/loading.h"
+
+#include "formats/folder_names.h"
+#include "model/config.h"
+
+namespace ws {
+namespace {
+
+std::string forPython(const fs::path& path) {
+    return Json(asUtf8(path.string())).dump();
+}
+
+std::string forShell(const fs::path& path) {
+    const std::string text = (path.string().starts_with('-') ? "./" : "") + path.string();
+    const auto isPlain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || contains("/._-+", std::string(1, static_cast<char>(letter)));
+    };
+    if (std::ranges::all_of(text, isPlain)) {
+        return text;
+    }
+    std::string quoted = "'";
+    for (const char letter : text) {
+        quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    }
+    return quoted + "'";
+}
+
+/// The config's own class is named only if it is a plain name, since the line is there to be run.
+std::string classFor(const Json& config) {
+    const std::string name = modelClass(config);
+    const bool isPlain = std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0; });
+    if (isCausalLanguageModel(config)) {
+        return "AutoModelForCausalLM";
+    }
+    return isPlain && !name.empty() && !config.contains("auto_map") ? name : "AutoModel";
+}
+
+std::vector<LoadingLine> folderLines(const Model& model, const fs::path& output) {
+    if (model.container.sideFiles.contains(adapterConfigFileName)) {
+        return {{"PEFT", fmt::format("peft.PeftModel.from_pretrained(base, {})", forPython(output))}};
+    }
+    const Json config = readConfig(model);
+    if (!config.contains("model_type")) {
+        return {};
+    }
+    std::vector<LoadingLine> lines{
+        {"transformers", fmt::format("transformers.{}.from_pretrained({})", classFor(config), forPython(output))}};
+    const Json* quantization = member(config, "quantization_config");
+    if (quantization != nullptr && asText(member(*quantization, "quant_method")) == "compressed-tensors" &&
+        isCausalLanguageModel(config)) {
+        lines.push_back({"vLLM", "vllm serve " + forShell(output)});
+    }
+    return lines;
+}
+
+} // namespace
+
+std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output) {
+    switch (plan.target) {
+    case Target::Gguf:
+        return {{"llama.cpp", "llama-cli -m " + forShell(output)}};
+    case Target::PyTorch:
+        return {{"PyTorch", fmt::format("torch.load({}, weights_only=True)", forPython(output))}};
+    case Target::Folder:
+        return folderLines(plan.edited.model, output);
+    default:
+        return {{"PyTorch", fmt::format("safetensors.torch.load_file({})", forPython(output))}};
+    }
+}
+
+} // namespace ws

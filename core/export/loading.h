@@ -1,0 +1,16 @@
+#pragma once
+
+#include "export/plan.h"
+
+namespace ws {
+
+/// A line of Python or of the shell that loads an export.
+struct LoadingLine {
+    std::string runtime;
+    std::string line;
+};
+
+/// The first is the usual way.
+std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output);
+
+} // namespace ws

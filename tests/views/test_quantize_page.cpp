@@ -1,0 +1,124 @@
+#include "views/driver.h"
+
+#include "base/system.h"
+#include "base/text.h"
+#include "common/table.h"
+#include "export/tradeoff.h"
+#include "plots/histogram_plot.h"
+#include "plots/scatter_plot.h"
+#include "tensor/tensor_view.h"
+
+#include <QAbstractButton>
+#include <QClipboard>
+#include <QComboBox>
+#include <QSpinBox>
+
+using namespace ws;
+using namespace ws::test;
+
+class QuantizePageTest : public WindowTest {
+    Q_OBJECT
+
+    const std::vector<ScatterPlot::Point>& points() const { return find<ScatterPlot>("tradeoff")->points(); }
+
+    size_t indexOf(const QString& label) const {
+        return static_cast<size_t>(std::ranges::find(points(), label, &ScatterPlot::Point::label) - points().begin());
+    }
+
+    const ScatterPlot::Point& point(const QString& label) const { return points().at(indexOf(label)); }
+
+    void chooseType(const QString& label) const {
+        clickAt("tradeoff", find<ScatterPlot>("tradeoff")->pixelOf(indexOf(label)).toPoint());
+    }
+
+    const QuantizeStep& step() const { return *document().recipe().quantization(); }
+
+    void openSample() const {
+        open(sampleModelFolder());
+        click("pageQuantize");
+    }
+
+private Q_SLOTS:
+    void everyTypeIsPlottedAndAClickChoosesIt() {
+        openSample();
+        QVERIFY(find("quantizeHint")->isVisible());
+        QVERIFY(std::ranges::none_of(points(), &ScatterPlot::Point::isHollow));
+        QVERIFY(point("NF4").x < point("W8A16").x && point("NF4").y > point("W8A16").y);
+
+        chooseType("NF4");
+        QCOMPARE(step().type, "nf4");
+        QVERIFY(point("NF4").isChosen);
+        QCOMPARE(point("NF4").x, static_cast<double>(document().plan()->bytes()) / 1e6);
+        VERIFY_CONTAINS(text("quantizeSummary"), formatBytes(document().plan()->bytes()).c_str());
+        QCOMPARE(column("quantizedTensors", 1).count("nf4"), 28);
+        QCOMPARE(find<HistogramPlot>()->levels().values.size(), 16U);
+        QVERIFY(find<TensorView>()->shownName().endsWith("difference"));
+
+        click("doubleQuant");
+        QVERIFY(step().doubleQuant);
+        QCOMPARE(point("NF4").x, static_cast<double>(document().plan()->bytes()) / 1e6);
+        chooseType("W8A16");
+        QVERIFY(step().type == "w8a16" && !step().doubleQuant);
+        QCOMPARE(document().recipe().steps.size(), 1U);
+        click("undo");
+        QVERIFY(step().type == "nf4" && step().doubleQuant);
+    }
+
+    void refiningCanBeStopped() {
+        open({{"fc.weight", normalTensor({512, 512}, 1)}});
+        model().showPage(ModelPage::Page::Quantize);
+        find<QAbstractButton>("pauseRefining")->click();
+        settle();
+        QVERIFY(point("NF4").isHollow);
+        const double estimate = point("NF4").y;
+        VERIFY_CONTAINS(text("tradeoffRefusals"), "config.json");
+        click("pauseRefining");
+        QVERIFY(!point("NF4").isHollow);
+        QVERIFY(estimate != point("NF4").y && std::abs(estimate / point("NF4").y - 1) < 0.05);
+    }
+
+    void aTensorIsSkippedOrGivenItsOwnType() {
+        openSample();
+        pick("tradeoffRuntime", "llama.cpp");
+        chooseType("Q8_0");
+        const auto chosen = [&] {
+            return document().plan()->edited.model.weights[find<Table>("quantizedTensors")->currentItem().value_or(0)];
+        };
+        clickCell("quantizedTensors", 2);
+        QCOMPARE(chosen().writtenTypeName(), "q8_0");
+        pick("ownType", "This tensor: q5_1");
+        QCOMPARE(chosen().writtenTypeName(), "q5_1");
+        pick("ownType", "This tensor: skipped");
+        QVERIFY(!chosen().packing && step().tensorTypes.empty());
+        pick("ownType", "This tensor: as usual");
+        QCOMPARE(step(), QuantizeStep{"q8_0"});
+
+        type("tensorTypes", "nonsense\r");
+        VERIFY_CONTAINS(text("tensorTypesError"), "GLOB=TYPE");
+        // In this model Q6_K falls back to Q8_0 throughout, so a second click there takes it.
+        chooseType("Q8_0");
+        QVERIFY(column("quantizedTensors", 1).contains("q8_0, not q6_k"));
+        VERIFY_CONTAINS(text("quantizeSummary"), "fall-back");
+    }
+
+    void theExportEndsWithTheLineThatLoadsIt() {
+        openSample();
+        pick("tradeoffRuntime", "llama.cpp");
+        chooseType("Q8_0");
+        press("Ctrl+E");
+        QVERIFY(!find<QSpinBox>("exportShard")->isVisible());
+        type("exportPath", pathOf("a model.gguf"));
+        QTRY_VERIFY(find("startExport")->isEnabled());
+        click("startExport");
+        QTRY_VERIFY_WITH_TIMEOUT(text("exportSuccess").startsWith("Wrote"), patience);
+        QCOMPARE(static_cast<int64_t>(fs::file_size(bench().path("a model.gguf"))), document().plan()->bytes());
+        click("copyLoading");
+        QCOMPARE(QGuiApplication::clipboard()->text(), "llama-cli -m '" + pathOf("a model.gguf") + "'");
+        type("exportPath", pathOf("folder"));
+        QTRY_VERIFY(text("exportRefusal").contains(".gguf"));
+        click("closeExport");
+    }
+};
+
+QTEST_MAIN(QuantizePageTest)
+#include "test_quantize_page.moc"

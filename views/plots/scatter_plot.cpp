@@ -1,0 +1,174 @@
+#include "plots/scatter_plot.h"
+
+#include "common/theme.h"
+
+#include <qcustomplot.h>
+
+#include <numeric>
+
+namespace ws {
+namespace {
+
+constexpr double radius = 3.5;
+// A point that is all but exact would squeeze the others together, so it stands at the bottom, as an arrowhead.
+constexpr double widestSpan = 50;
+constexpr double margin = 1.25;
+
+} // namespace
+
+ScatterPlot::ScatterPlot(const char* name, const QString& accessibleName, const QString& hint)
+    : Plot(name, accessibleName, hint) {
+    setLogarithmic(true);
+    plot_->xAxis->setScaleType(QCPAxis::stLogarithmic);
+    addDrawing("overlay", [this](QPainter& painter) {
+        painter.setRenderHint(QPainter::Antialiasing);
+        drawPoints(painter);
+        drawLabels(painter);
+    });
+}
+
+void ScatterPlot::setLabels(const QString& x, const QString& y) {
+    plot_->xAxis->setLabel(x);
+    plot_->yAxis->setLabel(y);
+}
+
+void ScatterPlot::setPoints(std::vector<Point> points) {
+    std::ranges::stable_sort(points, {}, &Point::x);
+    if (!std::ranges::equal(points, points_, {}, &Point::label, &Point::label)) {
+        pointed_.reset();
+    }
+    points_ = std::move(points);
+    fitAxes();
+    redraw();
+}
+
+void ScatterPlot::fitAxes() {
+    if (points_.empty()) {
+        return;
+    }
+    const double room = std::pow(std::max(points_.back().x / points_.front().x, 2.0), 0.12);
+    plot_->xAxis->setRange(points_.front().x / room, points_.back().x * room);
+    const double largest = std::ranges::max(points_, {}, &Point::y).y;
+    const double high = largest > 0 ? largest : 1;
+    const double low = std::clamp(std::ranges::min(points_, {}, &Point::y).y, high / widestSpan, high / 10);
+    plot_->yAxis->setRange(low / margin, high * margin);
+}
+
+QPointF ScatterPlot::pixelOf(size_t point) const {
+    return {plot_->xAxis->coordToPixel(points_[point].x),
+            plot_->yAxis->coordToPixel(std::max(points_[point].y, plot_->yAxis->range().lower * margin))};
+}
+
+void ScatterPlot::drawPoints(QPainter& painter) const {
+    for (size_t index = 0; index < points_.size(); ++index) {
+        const Point& point = points_[index];
+        painter.setPen(QPen(theme::series(point.series), 1.4));
+        painter.setBrush(point.isHollow ? QBrush() : theme::series(point.series));
+        if (const QPointF at = pixelOf(index); point.y * 1.001 < plot_->yAxis->range().lower * margin) {
+            painter.drawPolygon(
+                QPolygonF({at + QPointF(-radius, -radius), at + QPointF(radius, -radius), at + QPointF(0, radius)}));
+        } else {
+            painter.drawEllipse(at, radius, radius);
+        }
+        if (point.isChosen || index == pointed_) {
+            painter.setPen(QPen(point.isChosen ? theme::colours().text : theme::colours().muted, 1.5));
+            painter.setBrush(Qt::NoBrush);
+            painter.drawEllipse(pixelOf(index), 2 * radius, 2 * radius);
+        }
+    }
+}
+
+/// Each label takes the first free place around its point. One without any shows when it is pointed at.
+void ScatterPlot::drawLabels(QPainter& painter) const {
+    painter.setFont(smallFont());
+    std::vector<size_t> order(points_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::vector<QRectF> taken(points_.size());
+    std::ranges::transform(order, taken.begin(), [&](size_t index) {
+        return QRectF(pixelOf(index) - QPointF(radius, radius), QSizeF(2 * radius, 2 * radius));
+    });
+    std::ranges::stable_partition(order, [&](size_t index) { return points_[index].isChosen; });
+    const auto isFree = [&](const QRectF& box) {
+        return QRectF(area()).contains(box) &&
+               std::ranges::none_of(taken, [&](const QRectF& other) { return other.intersects(box); });
+    };
+    for (const size_t index : order) {
+        const Point& point = points_[index];
+        const QSizeF size(painter.fontMetrics().horizontalAdvance(point.label), 10);
+        const double gap = point.isChosen ? 10 : 7;
+        const double left = -gap - size.width();
+        std::vector<QRectF> places;
+        for (const QPointF offset : {QPointF(gap, -5), {left, -5}, {gap - 2, -14}, {left + 2, 4}, {gap - 2, 4}}) {
+            places.emplace_back(pixelOf(index) + offset, size);
+        }
+        const auto free = std::ranges::find_if(places, isFree);
+        if (free == places.end() && !point.isChosen) {
+            continue;
+        }
+        const QRectF box = free != places.end() ? *free : places.front();
+        taken.push_back(box);
+        painter.setPen(point.isChosen || index == pointed_ ? theme::colours().text : theme::colours().muted);
+        painter.drawText(box.bottomLeft() - QPointF(0, 1), point.label);
+    }
+    if (pointed_) {
+        painter.setPen(theme::colours().text);
+        painter.drawText(area().adjusted(0, 2, -4, 0), Qt::AlignTop | Qt::AlignRight, points_[*pointed_].label);
+    }
+}
+
+std::optional<size_t> ScatterPlot::pointNear(QPointF pixel) const {
+    double nearest = 20;
+    std::optional<size_t> found;
+    for (size_t index = 0; index < points_.size(); ++index) {
+        if (const double distance = QLineF(pixel, pixelOf(index)).length(); distance < nearest) {
+            nearest = distance;
+            found = index;
+        }
+    }
+    // Points that hide each other take turns: the one after the chosen one is next.
+    const auto coincides = [&](size_t index) {
+        return found && QLineF(pixelOf(*found), pixelOf(index)).length() < 1.5;
+    };
+    const auto chosen = static_cast<size_t>(std::ranges::find_if(points_, &Point::isChosen) - points_.begin());
+    for (size_t turn = 1; chosen < points_.size() && coincides(chosen) && turn < points_.size(); ++turn) {
+        if (const size_t index = (chosen + turn) % points_.size(); coincides(index)) {
+            return index;
+        }
+    }
+    return found;
+}
+
+void ScatterPlot::pointAt(std::optional<size_t> point) {
+    pointed_ = point;
+    setCursor(point ? Qt::PointingHandCursor : Qt::ArrowCursor);
+    announce(point ? points_[*point].description : QString());
+    redrawOverlay();
+}
+
+void ScatterPlot::mouseMoveEvent(QMouseEvent* event) {
+    pointAt(pointNear(event->position()));
+}
+
+void ScatterPlot::mousePressEvent(QMouseEvent* event) {
+    if (const std::optional<size_t> point = pointNear(event->position()); point && event->button() == Qt::LeftButton) {
+        Q_EMIT pointChosen(QString(points_[*point].label));
+    }
+}
+
+void ScatterPlot::leaveEvent(QEvent* /*event*/) {
+    pointed_.reset();
+    redrawOverlay();
+}
+
+void ScatterPlot::keyPressEvent(QKeyEvent* event) {
+    const int key = event->key();
+    if (pointed_ && (key == Qt::Key_Return || key == Qt::Key_Enter)) {
+        Q_EMIT pointChosen(QString(points_[*pointed_].label));
+    } else if (!points_.empty() && (key == Qt::Key_Left || key == Qt::Key_Right)) {
+        pointAt(pointed_ ? (*pointed_ + (key == Qt::Key_Right ? 1 : points_.size() - 1)) % points_.size() : 0);
+    } else {
+        event->ignore();
+    }
+}
+
+} // namespace ws

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "plots/plot.h"
+
+#include <optional>
+
+namespace ws {
+
+/// Labelled points on logarithmic axes, to be chosen by pointer or arrow keys.
+class ScatterPlot : public Plot {
+    Q_OBJECT
+
+public:
+    struct Point {
+        QString label;
+        QString description; ///< For the status line
+        double x;
+        double y;
+        size_t series; ///< Gives its colour
+        bool isHollow = false;
+        bool isChosen = false;
+    };
+
+    ScatterPlot(const char* name, const QString& accessibleName, const QString& hint);
+
+    void setLabels(const QString& x, const QString& y);
+    void setPoints(std::vector<Point> points);
+    /// From left to right.
+    const std::vector<Point>& points() const { return points_; }
+    QPointF pixelOf(size_t point) const;
+
+Q_SIGNALS:
+    void pointChosen(const QString& label);
+
+protected:
+    void mouseMoveEvent(QMouseEvent* event) override;
+    void mousePressEvent(QMouseEvent* event) override;
+    void leaveEvent(QEvent* event) override;
+    void keyPressEvent(QKeyEvent* event) override;
+
+private:
+    void fitAxes();
+    std::optional<size_t> pointNear(QPointF pixel) const;
+    void pointAt(std::optional<size_t> point);
+    void drawPoints(QPainter& painter) const;
+    void drawLabels(QPainter& painter) const;
+
+    std::vector<Point> points_;
+    std::optional<size_t> pointed_;
+};
+
+} // namespace ws

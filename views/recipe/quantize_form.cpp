@@ -1,0 +1,118 @@
+#include "recipe/step_form.h"
+
+#include "common/widgets.h"
+#include "export/tradeoff.h"
+
+#include <QCheckBox>
+#include <QLineEdit>
+
+namespace ws {
+namespace {
+
+class QuantizeForm final : public StepForm {
+public:
+    QuantizeForm() {
+        for (const Runtime* runtime : runtimes()) {
+            if (type_->count() > 0) {
+                type_->insertSeparator(type_->count());
+            }
+            for (const QuantizationType& type : runtime->types) {
+                type_->addItem(shown(fmt::format("{}, for {}", type.label, runtime->name)), shown(type.name));
+            }
+        }
+        type_->setMaxVisibleItems(20);
+        for (const DType dtype : {DType::U8, DType::F16, DType::BF16, DType::F32}) {
+            storage_->addItem("Store as " + shown(elementType(dtype).name), static_cast<int>(dtype));
+        }
+        storage_->setToolTip("What the packed bytes are labelled as. Training with FSDP needs the model's own type.");
+        doubleQuant_->setObjectName("doubleQuant");
+        ownTypes_->setToolTip("GLOB=TYPE, with commas between: *.down_proj=q8_0");
+        setLayout(makeColumn(
+            {type_, about_, makeRow({block_, storage_}, 6), doubleQuant_, makeSelectionRow(), ownTypes_, mistake_}, 6));
+
+        connect(type_, &Picker::activated, this, [this] {
+            const QuantizationType& type = requireQuantizationType(type_->currentData().toString().toStdString());
+            edit([&](QuantizeStep& step) { step = withType(step, type); });
+        });
+        connect(block_, &Picker::activated, this, [this] {
+            const int64_t size = block_->currentData().toLongLong();
+            edit([&](QuantizeStep& step) {
+                const bool isUsual = size == requireQuantizationType(step.type).usualBlockSize;
+                step.blockSize = isUsual ? std::nullopt : std::optional(size);
+            });
+        });
+        connect(storage_, &Picker::activated, this, [this] {
+            edit([&](QuantizeStep& step) { step.storage = static_cast<DType>(storage_->currentData().toInt()); });
+        });
+        connect(doubleQuant_, &QCheckBox::clicked, this,
+                [this](bool isOn) { edit([&](QuantizeStep& step) { step.doubleQuant = isOn; }); });
+    }
+
+private:
+    void edit(const std::function<void(QuantizeStep&)>& modify) { change<QuantizeStep>(modify); }
+
+    void takeOwnTypes(const std::string& text) {
+        try {
+            std::vector<QuantizeStep::TensorType> types;
+            for (const QString& item : QString::fromStdString(text).split(',', Qt::SkipEmptyParts)) {
+                types.push_back(QuantizeStep::TensorType::parse(item.trimmed().toStdString()));
+            }
+            mistake_->setMessage({});
+            edit([&](QuantizeStep& step) { step.tensorTypes = types; });
+        } catch (const UsageError& error) {
+            mistake_->setMessage(shown(error.what()));
+        }
+    }
+
+    void showBlockSizes(const QuantizeStep& step, const QuantizationType& type) {
+        block_->clear();
+        if (type.usualBlockSize == 0) {
+            block_->addItem("A scale a row", 0);
+        }
+        for (const int64_t size : type.blockSizes) {
+            block_->addItem(QString("Blocks of %1").arg(size), static_cast<qlonglong>(size));
+        }
+        block_->setCurrentIndex(block_->findData(static_cast<qlonglong>(step.blockSize.value_or(type.usualBlockSize))));
+        block_->setVisible(!type.blockSizes.empty());
+    }
+
+    void display(const Edit& edit) override {
+        const auto& step = std::get<QuantizeStep>(edit);
+        type_->setCurrentIndex(type_->findData(shown(step.type)));
+        // A step that is switched off may come from a file with any type.
+        const QuantizationType* type = findQuantizationType(step.type);
+        if (type == nullptr) {
+            return;
+        }
+        about_->setMessage(shown(type->about));
+        showBlockSizes(step, *type);
+        storage_->setCurrentIndex(storage_->findData(static_cast<int>(step.storage)));
+        storage_->setVisible(type->isBnb4());
+        doubleQuant_->setChecked(step.doubleQuant);
+        doubleQuant_->setVisible(type->isBnb4());
+        QStringList own;
+        for (const QuantizeStep::TensorType& each : step.tensorTypes) {
+            own.append(QString::fromStdString(each.glob + "=" + each.type));
+        }
+        ownTypes_->setText(own.join(", "));
+        ownTypes_->setVisible(!runtimeOf(*type).tensorTypes().empty());
+        mistake_->setMessage({});
+    }
+
+    Picker* type_ = new Picker({}, "quantizeType", "Type to quantize to");
+    Banner* about_ = new Banner("caption", "quantizeAbout");
+    Picker* block_ = new Picker({}, "quantizeBlock", "How many values share a scale");
+    Picker* storage_ = new Picker({}, "quantizeStorage", "Storage type");
+    QCheckBox* doubleQuant_ = new QCheckBox("Quantize the scales too");
+    QLineEdit* ownTypes_ =
+        makeTextBox("tensorTypes", "Own types: GLOB=TYPE", [this](const std::string& text) { takeOwnTypes(text); });
+    Banner* mistake_ = new Banner("error", "tensorTypesError");
+};
+
+} // namespace
+
+StepForm* makeQuantizeForm() {
+    return new QuantizeForm;
+}
+
+} // namespace ws
