@@ -5,6 +5,7 @@
 #include "compute/cpu/kernels.h"
 
 #include <cmath>
+#include <cstring>
 
 namespace ws {
 namespace {
@@ -27,9 +28,11 @@ Change measureFloats(const float* before, const float* after, int64_t count) {
     const cpu::Gaps gaps = cpu::gapsBetween(before, after, count);
     // Squares of floats can leave float's range at either end.
     constexpr float smallestTrusted = 1e-30F;
-    const bool trusted = before == after || (std::isfinite(gaps.squares) && gaps.squares >= smallestTrusted);
-    Change change =
-        trusted ? Change{count, gaps.zeros, before == after ? 0 : gaps.squares} : measureExactly(before, after, count);
+    const bool isTrusted = std::isfinite(gaps.squares) && gaps.squares >= smallestTrusted;
+    const bool isCopy =
+        before == after || (!isTrusted && std::memcmp(before, after, static_cast<size_t>(count) * sizeof(float)) == 0);
+    Change change = isTrusted || isCopy ? Change{count, gaps.zeros, isCopy ? 0 : gaps.squares}
+                                        : measureExactly(before, after, count);
     change.lostZeros = gaps.lostZeros;
     return change;
 }

@@ -16,8 +16,7 @@ template <WsValueType Type>
 int64_t widenVectors(const uint16_t* halves, int64_t count, float* out) {
     int64_t index = 0;
     for (; index + laneCount() <= count; index += laneCount()) {
-        const WordVector words = hn::PromoteTo(Words(), hn::LoadU(Halves(), halves + index));
-        hn::StoreU(widen<Type>(hn::ShiftLeft<16>(words)), Floats(), out + index);
+        hn::StoreU(loadHalves<Type>(halves + index), Floats(), out + index);
     }
     return index;
 }

@@ -56,8 +56,7 @@ HWY_INLINE FloatVector loadFinite(const void* values, int64_t index) {
         const hn::Rebind<hwy::float16_t, Floats> halves;
         return hn::PromoteTo(Floats(), hn::LoadU(halves, static_cast<const hwy::float16_t*>(values) + index));
     } else {
-        const auto halves = hn::LoadU(Halves(), static_cast<const uint16_t*>(values) + index);
-        return widen<Source>(hn::ShiftLeft<16>(hn::PromoteTo(Words(), halves)));
+        return loadHalves<Source>(static_cast<const uint16_t*>(values) + index);
     }
 }
 

@@ -42,6 +42,16 @@ HWY_INLINE FloatVector widen(WordVector high) {
     }
 }
 
+template <WsValueType Type>
+HWY_INLINE FloatVector loadHalves(const uint16_t* values) {
+    const auto halves = hn::LoadU(Halves(), values);
+    if constexpr (Type == WsBfloat16) {
+        return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), halves)));
+    } else {
+        return ws::HWY_NAMESPACE::widenFloat16(Floats(), halves);
+    }
+}
+
 /// Loads two vectors' worth of values from `index` on, split by even and odd position.
 template <WsValueType Type>
 HWY_INLINE void loadPairs(const void* values, int64_t index, FloatVector& even, FloatVector& odd) {
