@@ -26,8 +26,9 @@ from safetensors.torch import load_file, save_file
         "pad MODEL --dry-run --vocab --dim 0 --to 4",
         "pad MODEL --dry-run --vocab --multiple 0",
         "pad MODEL --dry-run --vocab --to 600 --first",
-        "quantize MODEL --dry-run --type q4_k_m",
+        "quantize MODEL --dry-run --type q4_k_xl",
         "quantize MODEL --dry-run --type int8 --double-quant",
+        "quantize MODEL -o x.safetensors --type q4_k_m",
     ],
 )
 def test_wrong_usage_is_status_2(words):
