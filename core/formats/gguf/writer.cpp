@@ -5,7 +5,6 @@
 
 #include <charconv>
 #include <cmath>
-#include <cstring>
 
 namespace ws {
 namespace {
@@ -27,7 +26,7 @@ template <typename Item>
 Item take(std::string_view& bytes) {
     if constexpr (std::is_arithmetic_v<Item>) {
         Item item{};
-        std::memcpy(&item, bytes.data(), sizeof item);
+        bytes.copy(reinterpret_cast<char*>(&item), sizeof item);
         bytes.remove_prefix(sizeof item);
         return item;
     } else {
@@ -43,7 +42,11 @@ Property scalar(std::string key, ValueType type, const Value& value) {
     std::string bytes;
     append(bytes, uint32_t{type});
     append(bytes, value);
-    return {.key = std::move(key), .value = value, .encoded = [bytes = std::move(bytes)] { return bytes; }};
+    Property property;
+    property.key = std::move(key);
+    property.value = value;
+    property.encoded = [bytes = std::move(bytes)] { return bytes; };
+    return property;
 }
 
 template <typename Item>

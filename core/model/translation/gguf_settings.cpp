@@ -27,7 +27,8 @@ int64_t sizeIn(const Json& object, const char* key, int64_t fallback = 0) {
 double numberIn(const Json& object, const char* key, double fallback = 0) {
     const Json* value = setting(object, key);
     const double number = value != nullptr ? asNumber(value).value_or(0) : fallback;
-    if (!(number >= std::numeric_limits<float>::min() && number <= std::numeric_limits<float>::max())) {
+    if (std::isnan(number) || number < std::numeric_limits<float>::min() ||
+        number > std::numeric_limits<float>::max()) {
         refuse("its config has no positive number as {}", key);
     }
     return number;
