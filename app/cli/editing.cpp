@@ -36,7 +36,7 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
                            {"dtype", weight.writtenTypeName()},
                            {"edited", outcome.weights[index].edited},
                            {"rmse", change.rmse()},
-                           {"zeros", change.zeros},
+                           {"zeros", weight.values->whyUnreadable().empty() ? Json(change.zeros) : Json()},
                            {"lost_zeros", change.lostZeros},
                            {"bits", bitsOf(weight)}});
         if (!weight.wantedType.empty()) {

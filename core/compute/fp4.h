@@ -31,27 +31,8 @@ WS_HOST_DEVICE inline uint32_t fp4Code(float scaled) {
     return static_cast<uint32_t>(fp4CodeOfRank(rank));
 }
 
-/// One byte of codes, once `nf4ScaleBlock` has given the scales.
-WS_HOST_DEVICE inline void fp4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
-    const int64_t block = 2 * byte / chunk.blockSize;
-    const bool whole = (block + 1) * chunk.blockSize <= chunk.count;
-    const float divisor = nf4Divisor(chunk.absmax[block]);
-    uint32_t packed = 0;
-    for (int64_t index = 2 * byte; index < 2 * byte + 2; ++index) {
-        const float value = index < chunk.count ? nf4Value(chunk, index) : 0.0F;
-        packed = packed << 4 | fp4Code(whole ? value * (1.0F / divisor) : value / divisor);
-    }
-    chunk.codes[byte] = static_cast<uint8_t>(packed);
-}
-
-/// Encodes from `firstBlock` to the end.
 inline void encodeFp4Reference(const WsNf4Chunk& chunk, int64_t firstBlock = 0) {
-    for (int64_t block = firstBlock; block < nf4BlockCount(chunk); ++block) {
-        nf4ScaleBlock(chunk, block);
-    }
-    for (int64_t byte = firstBlock * chunk.blockSize / 2; byte < nf4ByteCount(chunk); ++byte) {
-        fp4PackByte(chunk, byte);
-    }
+    encodeNf4Reference<fp4Code>(chunk, firstBlock);
 }
 
 } // namespace ws

@@ -89,8 +89,9 @@ WS_HOST_DEVICE inline void nf4ScaleBlock(const WsNf4Chunk& chunk, int64_t block)
     chunk.absmax[block] = whole ? floatFromBits(largest) : nf4Divisor(floatFromBits(largest));
 }
 
-/// Second pass: one byte of codes. A byte past the end is ignored.
-WS_HOST_DEVICE inline void nf4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
+/// Second pass: one byte of codes. A byte past the end is ignored. FP4 differs only in `CodeOf`.
+template <uint32_t (*CodeOf)(float) = nf4Code>
+WS_HOST_DEVICE void nf4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
     if (2 * byte >= chunk.count) {
         return;
     }
@@ -101,18 +102,19 @@ WS_HOST_DEVICE inline void nf4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
     for (int64_t index = 2 * byte; index < 2 * byte + 2; ++index) {
         const float value = index < chunk.count ? nf4Value(chunk, index) : 0.0F;
         // bitsandbytes multiplies by the reciprocal, but divides in a last, short block. They round differently.
-        packed = packed << 4 | nf4Code(whole ? value * (1.0F / divisor) : value / divisor);
+        packed = packed << 4 | CodeOf(whole ? value * (1.0F / divisor) : value / divisor);
     }
     chunk.codes[byte] = static_cast<uint8_t>(packed);
 }
 
 /// Encodes from `firstBlock` to the end.
-inline void encodeNf4Reference(const WsNf4Chunk& chunk, int64_t firstBlock = 0) {
+template <uint32_t (*CodeOf)(float) = nf4Code>
+void encodeNf4Reference(const WsNf4Chunk& chunk, int64_t firstBlock = 0) {
     for (int64_t block = firstBlock; block < nf4BlockCount(chunk); ++block) {
         nf4ScaleBlock(chunk, block);
     }
     for (int64_t byte = firstBlock * chunk.blockSize / 2; byte < nf4ByteCount(chunk); ++byte) {
-        nf4PackByte(chunk, byte);
+        nf4PackByte<CodeOf>(chunk, byte);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "edit/fields.h"
 #include "edit/steps.h"
-#include "model/bnb4_config.h"
+#include "model/quantization_config.h"
 
 namespace ws {
 namespace {

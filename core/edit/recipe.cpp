@@ -4,7 +4,7 @@
 #include "edit/pruning/kept_masks.h"
 #include "edit/quantization/llama_target.h"
 #include "edit/quantization/types.h"
-#include "model/bnb4_config.h"
+#include "model/quantization_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
 
@@ -76,7 +76,7 @@ void decodeWhatCannotStay(Draft& draft, const Model& source) {
         return;
     }
     for (Weight& weight : draft.model.weights) {
-        if (weight.packing && !weight.packing->isBnb4()) {
+        if (weight.packing && !weight.packing->encoder && !weight.packing->isBnb4()) {
             draft.unpack(weight);
         }
         weight.isDropped = weight.isDropped || (weight.role == Role::Buffer && isQuantizationSideData(weight.name));

@@ -80,8 +80,10 @@ void addStreams(Job& job, const Model& model, size_t index, size_t slot, const E
     const Weight& weight = model.weights[index];
     // A weight that was packed in the source is decoded only to be measured: its parts are copied.
     const bool writesValues = !weight.packing || weight.packing->encoder;
-    streams.push_back(
-        {slot, weight.values->elements(), valueStream(job, weight, writesValues ? sinkFor(sink, index, 0) : nullptr)});
+    if (writesValues || weight.values->whyUnreadable().empty()) {
+        streams.push_back({slot, weight.values->elements(),
+                           valueStream(job, weight, writesValues ? sinkFor(sink, index, 0) : nullptr)});
+    }
     if (weight.packing && weight.packing->encoder) {
         const int64_t unit = weight.packing->encoder->unit();
         streams.back().chunkLength = std::max<int64_t>(chunkElements / unit, 1) * unit;

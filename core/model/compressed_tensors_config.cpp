@@ -1,8 +1,8 @@
 #include "model/compressed_tensors_config.h"
 
 #include "base/text.h"
-#include "model/bnb4_config.h"
 #include "model/linear_write.h"
+#include "model/quantization_config.h"
 
 #include <set>
 

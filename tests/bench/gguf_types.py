@@ -80,7 +80,7 @@ def write_tenfold(source: Path, path: Path) -> None:
 
 def require_same_work(source: Path, ours: Path, theirs: Path) -> None:
     def first_rows(tensor: gguf.ReaderTensor) -> np.ndarray:
-        return gguf.dequantize(tensor.data[:256], tensor.tensor_type)
+        return np.asarray(gguf.dequantize(tensor.data[:256], tensor.tensor_type))
 
     actual, expected = ({each.name: each for each in gguf.GGUFReader(path).tensors} for path in (ours, theirs))
     for original in gguf.GGUFReader(source).tensors:

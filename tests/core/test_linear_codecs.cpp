@@ -1,4 +1,5 @@
 #include "support/fixtures.h"
+#include "support/simd.h"
 
 #include "compute/cpu/four_bit.h"
 #include "compute/cpu/kernels.h"
@@ -7,8 +8,6 @@
 #include "model/encoder.h"
 #include "model/group_maxima.h"
 #include "model/linear_write.h"
-
-#include <hwy/targets.h>
 
 #include <numeric>
 
@@ -22,18 +21,6 @@ constexpr float guardFloat = -77;
 constexpr size_t guards = 32;
 constexpr std::array sourceTypes{DType::F32, DType::F16, DType::BF16};
 constexpr std::array linearTypes{LinearType::Int4, LinearType::Int8, LinearType::Fp8, LinearType::LlmInt8};
-
-void forEachSimdTarget(const std::function<void()>& check) {
-    for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-        hwy::SetSupportedTargetsForTest(target);
-        check();
-        if (QTest::currentTestFailed()) {
-            qWarning("on %s", cpu::simdTarget());
-            break;
-        }
-    }
-    hwy::SetSupportedTargetsForTest(0);
-}
 
 template <typename Element>
 std::vector<Element> guarded(int64_t count, Element guard) {

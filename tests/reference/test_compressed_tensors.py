@@ -193,9 +193,7 @@ def test_later_steps_leave_a_config_that_loads(tmp_path):
 
 
 @pytest.mark.parametrize(("first", "second"), [("nf4", "w8a16"), ("w8a16", "nf4"), ("int8", "fp8"), ("fp8", "int8")])
-def test_requantizing_warns_and_loads(first, second, tmp_path, request):
-    if "nf4" not in (first, second):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="applyRecipe decodes the newly packed weights too"))
+def test_requantizing_warns_and_loads(first, second, tmp_path):
     run("quantize", SAMPLE, "-o", tmp_path / "first", "--type", first)
     done = run("quantize", tmp_path / "first", "-o", tmp_path / "out", "--type", second, "--skip", "model.layers.1")
     assert "quantizing again adds to the error" in done.stderr

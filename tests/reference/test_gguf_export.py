@@ -197,6 +197,16 @@ def test_a_copy_is_the_same_file(tmp_path):
     assert report("convert", source, "--dry-run")["bytes"] == source.stat().st_size
 
 
+def test_blocks_that_are_not_decoded_are_copied(tmp_path):
+    tensors = {"a.weight": random_blocks("IQ2_XS"), "b.weight": np.ones((4, 256), np.float32)}
+    source, output = write(tmp_path / "in.gguf", tensors), tmp_path / "out.gguf"
+    assert "can only be skipped" in run("quantize", source, "-o", output, "--type", "q4_0", status=1).stderr
+    assert "not decoded" in run("convert", source, "-o", output, "--dtype", "f16", status=1).stderr
+    run("quantize", source, "-o", output, "--type", "q4_0", "--skip", "a")
+    assert types_of(output) == {"a.weight": "iq2_xs", "b.weight": "q4_0"}
+    assert stored(output)["a.weight"] == stored(source)["a.weight"]
+
+
 def test_a_big_endian_file_becomes_little_endian(tmp_path):
     little = write(tmp_path / "little.gguf", plain_tensors(), all_kinds_of_keys)
     big = write(tmp_path / "big.gguf", plain_tensors(), all_kinds_of_keys, endianess=gguf.GGUFEndian.BIG)

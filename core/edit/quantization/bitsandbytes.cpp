@@ -2,8 +2,8 @@
 #include "edit/quantization/linear_layers.h"
 #include "edit/quantization/types.h"
 #include "model/bnb4.h"
-#include "model/bnb4_config.h"
 #include "model/linear_write.h"
+#include "model/quantization_config.h"
 #include "tensor/layout.h"
 
 #include <array>

@@ -1,4 +1,4 @@
-#include "model/bnb4_config.h"
+#include "model/quantization_config.h"
 
 #include "model/compressed_tensors_config.h"
 #include "model/config.h"
