@@ -2,6 +2,7 @@
 
 #include "edit/fields.h"
 #include "edit/quantization/types.h"
+#include "edit/quantization/unpacked.h"
 
 #include <fmt/ranges.h>
 
@@ -97,6 +98,7 @@ void QuantizeStep::describe(Draft& draft) const {
         failAt(draft.model.container.path,
                "it is an adapter, which PEFT cannot load packed; quantize its base instead.");
     }
+    widenFloat8(draft);
     runtimeOf(requireQuantizationType(type)).quantize(draft, *this);
 }
 

@@ -1,6 +1,7 @@
 #include "export/loading.h"
 
 #include "formats/folder_names.h"
+#include "formats/gguf/reader.h"
 #include "model/config.h"
 
 namespace ws {
@@ -58,6 +59,9 @@ std::vector<LoadingLine> folderLines(const Model& model, const fs::path& output)
 std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output) {
     switch (plan.target) {
     case Target::Gguf:
+        if (asText(ggufValue(plan.edited.model.container, "tokenizer.ggml.model")) == "none") {
+            return {};
+        }
         return {{"llama.cpp", "llama-cli -m " + forShell(output)}};
     case Target::PyTorch:
         return {{"PyTorch", fmt::format("torch.load({}, weights_only=True)", forPython(output))}};

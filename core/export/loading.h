@@ -10,7 +10,7 @@ struct LoadingLine {
     std::string line;
 };
 
-/// The first is the usual way.
+/// The first is the usual way. Empty where no line would run it, as for a GGUF without a tokenizer.
 std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output);
 
 } // namespace ws

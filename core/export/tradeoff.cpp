@@ -2,6 +2,7 @@
 
 #include "export/forecast.h"
 #include "model/counts.h"
+#include "model/translation/tensor_table.h"
 
 #include <cmath>
 
@@ -64,6 +65,20 @@ Recipe withQuantization(Recipe recipe, const QuantizationType& type) {
     recipe.target = Target::Source;
     recipe.keepsMasks = false;
     return recipe;
+}
+
+std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weight) {
+    const Model& model = plan.edited.model;
+    const bool changesNames = std::ranges::any_of(recipe.steps, [](const Step& step) {
+        return step.enabled &&
+               (std::holds_alternative<DropLayersStep>(step.edit) || std::holds_alternative<RenameStep>(step.edit));
+    });
+    if (!changesNames) {
+        return globFor(model.weights[weight].id);
+    }
+    const std::string& name = model.weights[weight].name;
+    const std::string inTransformers = plan.target == Target::Gguf ? transformersNameOf(model.modelType, name) : "";
+    return globFor(inTransformers.empty() ? name : inTransformers);
 }
 
 Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate) {

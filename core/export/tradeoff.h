@@ -16,6 +16,9 @@ QuantizeStep withType(QuantizeStep step, const QuantizationType& type);
 /// The recipe with its quantization step of that type, added or switched on if need be.
 Recipe withQuantization(Recipe recipe, const QuantizationType& type);
 
+/// Matches just this weight of the plan in the recipe's quantization step, whatever its type.
+std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weight);
+
 struct Cost {
     std::string refusal; ///< Why the model cannot have this type. Empty if it can.
     int64_t bytes = 0;   ///< Exact, also in an estimate

@@ -80,7 +80,7 @@ Rows rowsOf(LlamaVocabulary& vocabulary, int64_t count) {
 struct SpecialTokens {
     const Rows& rows;
     const SortedJson& config;
-    SortedJson olderConfig;
+    const SortedJson& olderConfig;
     const Json& modelConfig;
 
     std::optional<int64_t> find(const std::string& role) const {
@@ -127,6 +127,29 @@ void noteContradictions(const SortedJson& config, LlamaVocabulary& vocabulary) {
     }
 }
 
+/// Besides its end token, a GGUF has two keys for tokens that stop a generation.
+void setOtherEnds(GgufKeys& keys, const SpecialTokens& special, std::optional<int64_t> end,
+                  LlamaVocabulary& vocabulary) {
+    std::vector<std::string_view> freeKeys{"eom", "eot"};
+    std::vector<std::string> others;
+    for (const Json& stated : special.modelConfig.value("eos_token_id", Json())) {
+        const std::optional<int64_t> id = asSize(&stated);
+        if (!id || id == end || *id >= std::ssize(special.rows.pieces)) {
+            continue;
+        }
+        if (freeKeys.empty()) {
+            others.push_back(special.rows.pieces[static_cast<size_t>(*id)]);
+        } else {
+            keys.setSize(fmt::format("tokenizer.ggml.{}_token_id", freeKeys.back()), *id);
+            freeKeys.pop_back();
+        }
+    }
+    if (!others.empty()) {
+        vocabulary.differences.push_back(
+            fmt::format("A GGUF names only three end tokens, so llama.cpp may not stop at {}.", listSome(others)));
+    }
+}
+
 void setSpecialTokens(GgufKeys& keys, const SpecialTokens& special, LlamaVocabulary& vocabulary) {
     const std::optional<int64_t> end = special.find("eos");
     if (std::max(vocabulary.first, vocabulary.last) >= std::ssize(special.rows.pieces)) {
@@ -147,6 +170,7 @@ void setSpecialTokens(GgufKeys& keys, const SpecialTokens& special, LlamaVocabul
             keys.setSize(fmt::format("tokenizer.ggml.{}_token_id", name), *id);
         }
     }
+    setOtherEnds(keys, special, end ? end : vocabulary.last, vocabulary);
     keys.setFlag("tokenizer.ggml.add_bos_token", vocabulary.first.has_value());
     keys.setFlag("tokenizer.ggml.add_eos_token", vocabulary.last.has_value());
 }
@@ -215,9 +239,13 @@ GgufTokenizer convert(const Container& container, const Json& modelConfig, int64
     }
     LlamaVocabulary vocabulary =
         json != nullptr ? llamaVocabularyFromJson(*json) : llamaVocabularyFromSentencePiece(*model, container);
+    const TokenizerConfigs configs{jsonFile(container, "tokenizer_config.json"),
+                                   jsonFile(container, "special_tokens_map.json"),
+                                   jsonFile(container, "added_tokens.json")};
+    addDeclaredTokens(configs, vocabulary);
     const Rows rows = rowsOf(vocabulary, rowCount);
-    const SortedJson config = jsonFile(container, "tokenizer_config.json");
-    const SpecialTokens special{rows, config, jsonFile(container, "special_tokens_map.json"), modelConfig};
+    const SortedJson& config = configs.config;
+    const SpecialTokens special{rows, config, configs.specialTokens, modelConfig};
     if (json != nullptr) {
         noteContradictions(config, vocabulary);
     } else {

@@ -67,11 +67,7 @@ void addAddedTokens(const Json& pipeline, LlamaVocabulary& vocabulary) {
             fussy.push_back(piece);
         }
     }
-    if (!fussy.empty()) {
-        vocabulary.differences.push_back(fmt::format(
-            "llama.cpp matches added tokens as they are written, so it treats the spaces beside these otherwise: {}.",
-            listSome(fussy)));
-    }
+    noteStrippingTokens(fussy, vocabulary);
 }
 
 /// A token scores by its first merge. That is the same algorithm only if every two tokens that make up a third are
@@ -126,6 +122,15 @@ Type typeOf(const Token& token) {
 }
 
 } // namespace
+
+void noteStrippingTokens(const std::vector<std::string>& pieces, LlamaVocabulary& vocabulary) {
+    const std::string note = fmt::format(
+        "llama.cpp matches added tokens as they are written, so it treats the spaces beside these otherwise: {}.",
+        listSome(pieces));
+    if (!pieces.empty() && std::ranges::count(vocabulary.differences, note) == 0) {
+        vocabulary.differences.push_back(note);
+    }
+}
 
 LlamaVocabulary llamaVocabularyFromJson(const SideFile& file) {
     const FastJson document(contentsOf(file), file.source);

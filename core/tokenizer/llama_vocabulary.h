@@ -40,7 +40,18 @@ template <typename... Args>
 /// In llama_pipeline.cpp. Takes tokenizer.json without its vocabulary and merges, and fills in how text is prepared.
 void recognisePipeline(const Json& pipeline, LlamaVocabulary& vocabulary);
 
+/// The files beside a tokenizer. One that is missing is an empty object.
+struct TokenizerConfigs {
+    SortedJson config;
+    SortedJson specialTokens;
+    SortedJson addedTokens;
+};
+
+/// In declared_tokens.cpp. On loading, transformers adds the tokens that only these files have.
+void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabulary);
+
 /// In llama_vocabulary.cpp.
+void noteStrippingTokens(const std::vector<std::string>& pieces, LlamaVocabulary& vocabulary);
 LlamaVocabulary llamaVocabularyFromJson(const SideFile& file);
 LlamaVocabulary llamaVocabularyFromSentencePiece(const SideFile& file, const Container& container);
 

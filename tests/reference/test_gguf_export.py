@@ -243,7 +243,8 @@ def test_only_edited_tensors_are_decoded(tmp_path):
     run("convert", source, "-o", output, "--dtype", "f16", "--force")
     assert {kind for name, kind in types_of(output).items() if "norm" in name} == {"f32"}
     assert keys_of(output)["general.file_type"][1] == gguf.LlamaFileType.MOSTLY_F16
-    assert "may not load" in run("pad", source, "-o", output, "--vocab", "--to", 512, "--force").stderr
+    assert "no longer fit" in run("pad", source, "-o", output, "--vocab", "--to", 512, "--force", status=1).stderr
+    assert "may not load" in run("convert", source, "-o", output, "--drop", "blk.0.*", "--force").stderr
 
 
 def test_metadata_steps_edit_the_keys(folder, tmp_path):
@@ -650,3 +651,25 @@ def test_every_type_of_a_real_model(kind, distilgpt2, llama, tmp_path):
         if tensor.tensor_type.name.lower() in EXACT:
             assert actual[name].data.tobytes() == tensor.data.tobytes(), name
     ours.unlink()
+
+
+@pytest.mark.parametrize("is_numbered", [False, True])
+def test_tokens_that_only_the_configs_declare(is_numbered, llama, tmp_path):
+    folder, output = tmp_path / "in", tmp_path / "out.gguf"
+    run("pad", SAMPLE, "-o", folder, "--vocab", "--to", 512, "--mean")
+    numbered = {"added_tokens_decoder": {"500": {"content": "<done>", "special": True}}} if is_numbered else {}
+    edit_json(folder / "tokenizer_config.json", eos_token="<done>", **numbered)
+    edit_json(folder / "generation_config.json", eos_token_id=[500, 1, 7, 8])
+    assert "may not stop at" in run("convert", folder, "-o", output).stderr
+    assert ids_by_llama(llama, output, "a<done>b") == AutoTokenizer.from_pretrained(folder)("a<done>b").input_ids
+    keys = keys_of(output)
+    assert [keys[f"tokenizer.ggml.{role}_token_id"][1] for role in ("eos", "eot", "eom")] == [500, 1, 7]
+    edit_json(folder / "tokenizer_config.json", added_tokens_decoder={"505": {"content": "<done>"}})
+    assert "next free one" in run("convert", folder, "-o", output, "--force", status=1).stderr
+
+
+def test_new_keys_get_the_types_that_llama_cpp_expects(llama, tmp_path):
+    output = tmp_path / "out.gguf"
+    run("convert", SAMPLE, "-o", output, "--set", "llama.rope.scaling.factor=2", "--set", "general.name=2024")
+    assert scored_by_llama(llama, output, STORY, 64, tmp_path) > 1
+    run("convert", SAMPLE, "-o", output, "--set", "general.alignment=4", "--force", status=2)

@@ -101,6 +101,25 @@ private Q_SLOTS:
         VERIFY_CONTAINS(text("quantizeSummary"), "fall-back");
     }
 
+    void aRowMeansItsLayerAfterOthersAreDropped() {
+        openSample();
+        document().setRecipe({{{DropLayersStep{"0"}}, {QuantizeStep{"q4_0"}}}}, "Set");
+        settle();
+        clickCell("quantizedTensors", 1);
+        pick("ownType", "This tensor: q8_0");
+        VERIFY_CONTAINS(column("quantizedTensors").at(1), "blk.0.");
+        QCOMPARE(column("quantizedTensors", 1).at(1), "q8_0");
+    }
+
+    void anUnknownTypeIsOnlyAProblem() {
+        openSample();
+        document().setRecipe({{{QuantizeStep{"q4_km"}}}}, "Set");
+        settle();
+        VERIFY_CONTAINS(document().problem(), "q4_km");
+        chooseType("NF4");
+        QVERIFY(document().problem().isEmpty());
+    }
+
     void theExportEndsWithTheLineThatLoadsIt() {
         openSample();
         pick("tradeoffRuntime", "llama.cpp");

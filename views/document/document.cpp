@@ -3,6 +3,7 @@
 #include "analysis/compare/run.h"
 #include "base/staging.h"
 #include "base/text.h"
+#include "edit/quantization/types.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/forecast.h"
@@ -194,12 +195,18 @@ void Document::saveRecipe(const QString& path) {
 
 Target Document::target() const {
     const Model& model = *opened()->model;
+    // A step from a file may name any type, and planning reports that.
+    if (recipe_.quantizes() && findQuantizationType(recipe_.quantization()->type) == nullptr) {
+        return resolved(Target::Source, model);
+    }
     // A target from a recipe file gives way to what the type or the model needs.
     const bool isGguf = model.container.format == "gguf";
     if (model.translation && !isGguf && !recipe_.quantizes()) {
         return model.translation->refusal.empty() ? Target::Folder : Target::Safetensors;
     }
-    return Recipe{recipe_.steps, recipe_.quantizes() || isGguf ? Target::Source : recipe_.target}.targetFor(model);
+    return Recipe{recipe_.steps, recipe_.quantizes() || isGguf || recipe_.keepsMasks ? Target::Source : recipe_.target,
+                  recipe_.keepsMasks}
+        .targetFor(model);
 }
 
 void Document::replan(const Recipe& recipe) {

@@ -81,6 +81,10 @@ QuantizePage::QuantizePage(Document& document)
     column->setStretch(0, 1);
     setLayout(column);
     connect(&document, &Document::outcomeChanged, this, &QuantizePage::list);
+    connect(&document, &Document::modelOpened, this, [this] {
+        plan_ = nullptr; // Its rows are those of the model before.
+        list();
+    });
     connect(tradeoff_, &TradeoffPane::typeChosen, this, &QuantizePage::recipeWanted);
     connect(table_, &Table::itemChosen, this, [this] { showWeight(true); });
     connect(ownType_, &Picker::activated, this, &QuantizePage::setOwnType);
@@ -152,12 +156,12 @@ void QuantizePage::showWeight(bool isAnother) {
         subjectOf({plan_, &plan_->edited.model}, *item, document_.opened()->model->weights[*item]);
     subject.alwaysShowsLevels = true;
     view_->setSubject(std::move(subject), isAnother);
-    offerOwnTypes(plan_->edited.model.weights[*item]);
+    offerOwnTypes(globWithin(document_.recipe(), *plan_, *item));
 }
 
-void QuantizePage::offerOwnTypes(const Weight& weight) {
+void QuantizePage::offerOwnTypes(const std::string& glob) {
     const QuantizeStep* step = document_.recipe().quantization();
-    if (step == nullptr) {
+    if (step == nullptr || findQuantizationType(step->type) == nullptr) {
         return;
     }
     ownType_->clear();
@@ -165,7 +169,7 @@ void QuantizePage::offerOwnTypes(const Weight& weight) {
     for (const std::string_view type : runtimeOf(requireQuantizationType(step->type)).tensorTypes()) {
         ownType_->addItem("This tensor: " + shown(type), shown(type));
     }
-    const std::string glob = globFor(weight.id);
+
     const auto own = std::ranges::find(step->tensorTypes, glob, &QuantizeStep::TensorType::glob);
     ownType_->setCurrentIndex(std::ranges::count(step->selection.skip, glob) > 0 ? skipChoice
                               : own != step->tensorTypes.end()                   ? ownType_->findData(shown(own->type))
@@ -177,11 +181,11 @@ void QuantizePage::setOwnType() {
     Recipe recipe = document_.recipe();
     const auto found = std::ranges::find_if(
         recipe.steps, [](const Step& step) { return step.enabled && std::holds_alternative<QuantizeStep>(step.edit); });
-    if (!plan_ || !item || found == recipe.steps.end()) {
+    if (!plan_ || document_.isPlanning() || !item || found == recipe.steps.end()) {
         return;
     }
     auto& step = std::get<QuantizeStep>(found->edit);
-    const std::string glob = globFor(plan_->edited.model.weights[*item].id);
+    const std::string glob = globWithin(recipe, *plan_, *item);
     std::erase(step.selection.skip, glob);
     std::erase_if(step.tensorTypes, [&](const QuantizeStep::TensorType& own) { return own.glob == glob; });
     if (ownType_->currentIndex() == skipChoice) {

@@ -115,7 +115,7 @@ void quantize(Draft& draft, const QuantizeStep& step) {
     }
     restoreLooseMatches(draft, before);
     requireOneScheme(model, step);
-    finishPacking(draft);
+    finishPacking(draft, step);
 }
 
 } // namespace

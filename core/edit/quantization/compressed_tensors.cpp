@@ -187,7 +187,7 @@ void quantize(Draft& draft, const QuantizeStep& step) {
         draft.unpack(model.weights[index]);
         packAsLinear(model.weights[index], {type, type == LinearType::Fp8 ? 0 : groupSize, modelType});
     }
-    finishPacking(draft);
+    finishPacking(draft, step);
     dropFormerScales(model);
     checkExperts(draft, hasIntegers);
     checkFusedLayers(draft);

@@ -1,6 +1,7 @@
 #include "edit/quantization/linear_layers.h"
 
 #include "base/text.h"
+#include "edit/quantization/unpacked.h"
 
 namespace ws {
 
@@ -31,12 +32,21 @@ std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, const W
     return selected;
 }
 
-void finishPacking(Draft& draft) {
+void finishPacking(Draft& draft, const QuantizeStep& step) {
     const Model& model = draft.model;
     if (std::ranges::none_of(model.weights,
                              [](const Weight& weight) { return weight.packing && weight.packing->encoder; })) {
         failAt(model.container.path,
                "no linear weight is left to quantize; check the selection, or keep the model as it is.");
+    }
+    std::vector<WeightTest> skips(step.selection.skip.size());
+    std::ranges::transform(step.selection.skip, skips.begin(),
+                           [&](const std::string& glob) { return namedBy(model, glob); });
+    for (const Weight& weight : model.weights) {
+        if (!weight.packing && isParameter(weight.role) && weight.tiedTo.empty() &&
+            std::ranges::none_of(skips, [&](const WeightTest& test) { return test(weight); })) {
+            requireFiniteValues(draft, weight);
+        }
     }
     if (model.hasConfig() && model.architecture == nullptr) {
         draft.warnings.push_back(

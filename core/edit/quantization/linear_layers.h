@@ -16,7 +16,7 @@ bool isExpert(const Model& model, const Weight& weight);
 /// left out, with a note.
 std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, const WeightTest& canPack);
 
-/// Fails if nothing was packed. Warns where layers could only be told by name.
-void finishPacking(Draft& draft);
+/// Fails if nothing was packed, and has the other parameters checked. Warns where layers could only be told by name.
+void finishPacking(Draft& draft, const QuantizeStep& step);
 
 } // namespace ws

@@ -1,5 +1,6 @@
 #include "edit/quantization/llama_mixes.h"
 #include "edit/quantization/types.h"
+#include "edit/quantization/unpacked.h"
 #include "formats/gguf/writer.h"
 #include "model/encoder.h"
 #include "model/ggml_write.h"
@@ -113,13 +114,6 @@ TensorPtr finiteOnly(const TensorPtr& source, const std::string& error) {
     });
 }
 
-void requireFinite(Weight& weight) {
-    weight.values = finiteOnly(
-        weight.values,
-        fmt::format("'{}' holds NaN or infinity, which would spoil every output; mend the tensor or skip it.",
-                    weight.name));
-}
-
 std::optional<DType> floatTypeNamed(std::string_view type) {
     for (const auto& [name, dtype] : {std::pair{"f32", DType::F32}, {"f16", DType::F16}, {"bf16", DType::BF16}}) {
         if (type == name) {
@@ -143,12 +137,14 @@ void giveType(Draft& draft, Weight& weight, std::string_view type) {
         packAsGgml(weight, *findGgmlType(type));
         return;
     }
-    requireFinite(weight);
-    if (weight.values->dtype() != dtype) {
-        weight.values = finiteOnly(
-            castTensor(weight.values, *dtype),
-            fmt::format("'{}' holds values too large for {}; give it a wider type, or skip it.", weight.name, type));
+    if (weight.values->dtype() == dtype) {
+        requireFiniteValues(draft, weight);
+        return;
     }
+    // These are checked as they are cast, which saves a pass.
+    weight.values = finiteOnly(
+        castTensor(finiteOnly(weight.values, nonFiniteError(weight)), *dtype),
+        fmt::format("'{}' holds values too large for {}; give it a wider type, or skip it.", weight.name, type));
 }
 
 void noteFallBacks(Draft& draft) {
@@ -185,8 +181,8 @@ void quantize(Draft& draft, const QuantizeStep& step) {
             const std::string_view type = typeThatFits(wanted, weight.values->shape().back());
             giveType(draft, weight, type);
             weight.wantedType = type != wanted ? wanted : "";
-        } else if (!choice.isSkipped[index] && !weight.isQuantized() && isWideFloat(weight.values->dtype())) {
-            requireFinite(weight);
+        } else if (!choice.isSkipped[index] && !weight.isQuantized()) {
+            requireFiniteValues(draft, weight);
         }
     }
     noteFallBacks(draft);

@@ -2,6 +2,7 @@
 
 #include "compute/ggml_types.h"
 #include "edit/quantization/llama_mixes.h"
+#include "edit/quantization/unpacked.h"
 #include "formats/folder_names.h"
 #include "formats/gguf/reader.h"
 #include "formats/gguf/writer.h"
@@ -17,6 +18,7 @@ void translateFromTransformers(Draft& draft, const Model& source, std::vector<st
             draft.unpack(weight);
         }
     }
+    widenFloat8(draft);
     std::ranges::move(translateToGguf(draft.job, model, source), std::back_inserter(losses));
     std::vector<std::string> dropped;
     for (const Weight& weight : model.weights) {
@@ -44,6 +46,11 @@ void warnOfChangedStructure(Draft& draft, const Model& source) {
     for (size_t index = 0; index < source.weights.size(); ++index) {
         const Weight& weight = draft.model.weights[index];
         const Weight& opened = source.weights[index];
+        if (opened.name == "token_embd.weight" &&
+            asMatrix(weight.values->shape()).rows != asMatrix(opened.values->shape()).rows) {
+            failAt(source.container.path, "its tokenizer would no longer fit the embedding; pad the vocabulary of the "
+                                          "transformers folder, and export that as a GGUF.");
+        }
         if (weight.isDropped || weight.name != opened.name || weight.values->shape() != opened.values->shape()) {
             changed.push_back(opened.name);
         }
@@ -83,9 +90,11 @@ void editKey(Draft& draft, const MetadataStep& step) {
     } else if (!keys.remove(step.key)) {
         draft.warnings.push_back(fmt::format("The metadata has no '{}' to remove.", step.key));
     }
-    if (step.file.empty() && !step.removes && step.key == "general.alignment" &&
-        !std::has_single_bit(static_cast<uint64_t>(parseSize(step.value).value_or(0)))) {
-        fail<UsageError>("llama.cpp needs a power of two as general.alignment; use 32, for example.");
+    constexpr uint64_t leastAlignment = 32;
+    if (const auto alignment = static_cast<uint64_t>(parseSize(step.value).value_or(0));
+        step.file.empty() && !step.removes && step.key == "general.alignment" &&
+        (!std::has_single_bit(alignment) || alignment < leastAlignment)) {
+        fail<UsageError>("llama.cpp needs a power of two from 32 as general.alignment; use 32, for example.");
     }
 }
 

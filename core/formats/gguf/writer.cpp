@@ -127,6 +127,22 @@ int64_t alignmentOf(const Container& container) {
     return alignment;
 }
 
+/// The types to try, in order. llama.cpp refuses a file in which a key that it knows has another type.
+std::vector<ValueType> typesForNewKey(std::string_view key) {
+    using namespace gguf;
+    const bool isSampling = key.starts_with("general.sampling.");
+    if (key.starts_with("general.") && key != "general.alignment" && !key.ends_with(".count") && !isSampling) {
+        return {Text};
+    }
+    for (const char* ending :
+         {"factor", "freq_base", "epsilon", "scale", "scale_linear", "softcapping", ".temp", "top_p", "min_p"}) {
+        if (key.ends_with(ending)) {
+            return {F32};
+        }
+    }
+    return {Bool, U32, I32, U64, I64, F32, Text};
+}
+
 } // namespace
 
 void GgufKeys::set(Property property) {
@@ -172,12 +188,13 @@ void GgufKeys::setTyped(const std::string& key, const std::string& typed) {
     using namespace gguf;
     const auto found = std::ranges::find(properties_, key, &Property::key);
     if (found == properties_.end()) {
-        for (const ValueType type : {Bool, U32, I32, U64, I64, F32, Text}) {
+        for (const ValueType type : typesForNewKey(key)) {
             if (std::optional<Property> property = parsed(key, type, typed)) {
                 set(std::move(*property));
                 return;
             }
         }
+        fail("llama.cpp reads '{}' as a number, and '{}' is none; give one.", key, typed);
     }
     const std::string encoded = found->encoded();
     std::string_view bytes = encoded;

@@ -115,6 +115,20 @@ Weight ropeDivisors(const GgufSettings& settings) {
     return {"rope_freqs.weight", "rope_freqs.weight", Role::Buffer, values, values};
 }
 
+/// Each config may give one id or a list.
+Json withAllEndTokens(Json config, const Json& generation) {
+    Json ends = Json::array();
+    for (const Json& stated : {config.value("eos_token_id", Json()), generation.value("eos_token_id", Json())}) {
+        for (const Json& id : stated) {
+            if (std::find(ends.begin(), ends.end(), id) == ends.end()) {
+                ends.push_back(id);
+            }
+        }
+    }
+    config["eos_token_id"] = std::move(ends);
+    return config;
+}
+
 GgufSettings translateWeights(Model& model, const Model& opened, const Json& config) {
     GgufSettings settings = readGgufSettings(config);
     Decoder& decoder = settings.decoder;
@@ -147,15 +161,16 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
         failAt(container.path, "it cannot be made a GGUF, since {}; export a folder, or try llama.cpp's own converter.",
                reason.what());
     }
-    const auto tokenizer = ggufTokenizerOf(job, container, config, settings.decoder.vocabulary);
+    const Json generation = readConfig(model, generationConfigFileName);
+    const auto tokenizer =
+        ggufTokenizerOf(job, container, withAllEndTokens(config, generation), settings.decoder.vocabulary);
     std::vector<std::string> differences = tokenizer->differences;
     if (settings.window > 0) {
         differences.push_back(fmt::format("llama.cpp has no sliding window for {}, so the GGUF's context length is the "
                                           "window's {} tokens; beyond that the model would compute something else.",
                                           settings.decoder.type, formatCount(settings.window)));
     }
-    if (const Json generation = readConfig(model, generationConfigFileName);
-        !generation.value("suppress_tokens", Json()).empty()) {
+    if (!generation.value("suppress_tokens", Json()).empty()) {
         differences.emplace_back("A GGUF cannot suppress tokens as generation_config.json does, so llama.cpp may "
                                  "choose them; rule them out with its --logit-bias.");
     }

@@ -1,0 +1,102 @@
+#include "tokenizer/llama_vocabulary.h"
+
+#include <set>
+#include <unordered_map>
+
+namespace ws {
+namespace {
+
+using Type = LlamaVocabulary::Type;
+
+struct Declared {
+    std::string piece;
+    bool isSpecial = false;
+    bool strips = false;
+};
+
+Declared declaredBy(const SortedJson& token) {
+    if (!token.is_object()) {
+        return {asText(&token)};
+    }
+    const auto has = [&](const char* option) { return isTrue(member(token, option)); };
+    return {asText(member(token, "content")), has("special"), has("lstrip") || has("rstrip") || has("single_word")};
+}
+
+/// added_tokens.json is the older form of the config's list.
+std::map<int64_t, Declared> numberedTokens(const TokenizerConfigs& configs) {
+    std::map<int64_t, Declared> tokens;
+    if (const SortedJson* listed = member(configs.config, "added_tokens_decoder");
+        listed != nullptr && listed->is_object()) {
+        for (const auto& item : listed->items()) {
+            tokens[parseSize(item.key()).value_or(-1)] = declaredBy(item.value());
+        }
+        return tokens;
+    }
+    for (const auto& item : configs.addedTokens.items()) {
+        tokens[asSize(&item.value()).value_or(-1)] = {item.key()};
+    }
+    return tokens;
+}
+
+std::set<std::string> namedTokens(const TokenizerConfigs& configs) {
+    std::set<std::string> pieces;
+    for (const SortedJson* names : {&configs.config, &configs.specialTokens}) {
+        for (const auto& item : names->items()) {
+            if (item.key().ends_with("_token")) {
+                pieces.insert(declaredBy(item.value()).piece);
+            } else if (item.key().ends_with("_special_tokens") && item.value().is_array()) {
+                for (const SortedJson& token : item.value()) {
+                    pieces.insert(declaredBy(token).piece);
+                }
+            }
+        }
+    }
+    pieces.erase("");
+    return pieces;
+}
+
+} // namespace
+
+void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabulary) {
+    std::unordered_map<std::string, size_t> positions;
+    int64_t lastId = -1;
+    for (size_t position = 0; position < vocabulary.entries.size(); ++position) {
+        positions[vocabulary.entries[position].piece] = position;
+        lastId = std::max(lastId, vocabulary.entries[position].id);
+    }
+    const auto append = [&](const std::string& piece, Type type) {
+        positions[piece] = vocabulary.entries.size();
+        vocabulary.entries.push_back({lastId = checkedAdd(lastId, 1), piece, type});
+    };
+    std::vector<std::string> fussy;
+    for (const auto& [id, token] : numberedTokens(configs)) {
+        const Type type = token.isSpecial ? Type::Control : Type::UserDefined;
+        if (const auto found = positions.find(token.piece); found != positions.end()) {
+            Type& known = vocabulary.entries[found->second].type;
+            known = known == Type::Normal ? type : known;
+        } else if (id - 1 == lastId && !token.piece.empty()) {
+            append(token.piece, type);
+        } else {
+            refuseTokenizer(vocabulary.source,
+                            "it lacks '{}', whose id in the tokenizer's config is not the next free one", token.piece);
+        }
+        if (token.strips) {
+            fussy.push_back(token.piece);
+        }
+    }
+    std::set<std::string> missing = namedTokens(configs);
+    std::erase_if(missing, [&](const std::string& piece) { return positions.contains(piece); });
+    // Versions of transformers number several such tokens in different orders.
+    if (missing.size() > 1) {
+        refuseTokenizer(vocabulary.source, "the tokenizer's config names {} without ids",
+                        listSome({missing.begin(), missing.end()}));
+    }
+    std::ranges::for_each(missing, [&](const std::string& piece) { append(piece, Type::Control); });
+    noteStrippingTokens(fussy, vocabulary);
+    if (isTrue(member(configs.config, "split_special_tokens"))) {
+        vocabulary.differences.emplace_back(
+            "A GGUF cannot say split_special_tokens, so llama.cpp may match special tokens in a text.");
+    }
+}
+
+} // namespace ws
