@@ -175,7 +175,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     if (!recipePath.empty()) {
         writeTextFile(recipePath, recipeText(recipe), replace);
     }
-    const std::vector<LoadingLine> loading = dryRun ? std::vector<LoadingLine>() : loadingLines(plan, output);
+    const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
     if (asJson) {
         printJson(reportJson(plan, outcome, loading));
     } else {

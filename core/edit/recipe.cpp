@@ -1,14 +1,8 @@
 #include "edit/recipe.h"
 
-#include "base/text.h"
-#include "edit/pruning/kept_masks.h"
 #include "edit/quantization/llama_target.h"
 #include "edit/quantization/types.h"
-#include "model/quantization_config.h"
 #include "model/translation/translation.h"
-#include "model/wrappers.h"
-
-#include <set>
 
 namespace ws {
 namespace {
@@ -25,177 +19,7 @@ bool needsTransformers(const Step& step) {
                             std::holds_alternative<MergeStep>(step.edit) || (pad != nullptr && !pad->dimension));
 }
 
-bool runsOnGpu(const Recipe& recipe) {
-    return recipe.quantizes() && requireQuantizationType(recipe.quantization()->type).runsOnGpu;
-}
-
-void removeRepeats(std::vector<std::string>& lines) {
-    std::set<std::string> seen;
-    std::erase_if(lines, [&](const std::string& line) { return !seen.insert(line).second; });
-}
-
-void requireWhole(const Model& source, Target target) {
-    if (source.isPartial()) {
-        failAt(source.container.path, "it is only partly readable, so it cannot be edited or exported; mend it first.");
-    }
-    for (const Weight& weight : source.weights) {
-        if (!weight.values->whyUnreadable().empty() && (target != Target::Gguf || !isCopiedUndecoded(weight))) {
-            fail("Nothing can be exported from {}", weight.values->whyUnreadable());
-        }
-    }
-}
-
-std::vector<std::string> layoutLosses(const Model& source, bool keepsMasks) {
-    std::vector<std::string> losses;
-    for (const auto& [kind, loss] :
-         {std::pair{Encoding::Kind::Sparse, "Sparse layouts are not kept, so these are written dense"},
-          {Encoding::Kind::Masked, "Pruning masks are applied, and what they hid is left out"}}) {
-        std::vector<std::string> names;
-        for (const Weight& weight : source.weights) {
-            if (weight.encoding && weight.encoding->kind == kind) {
-                names.push_back(weight.name);
-            }
-        }
-        if (!names.empty() && (!keepsMasks || kind != Encoding::Kind::Masked)) {
-            losses.push_back(fmt::format("{}: {}.", loss, listSome(names)));
-        }
-    }
-    return losses;
-}
-
-/// A config can leave layers out of bitsandbytes' 4-bit scheme. For the others it is all or nothing.
-void decodeWhatCannotStay(Draft& draft, const Model& source) {
-    bool anyDecoded = !draft.decoded.empty();
-    for (size_t index = 0; index < source.weights.size(); ++index) {
-        const Weight& weight = draft.model.weights[index];
-        anyDecoded = anyDecoded || (!weight.isDropped && source.weights[index].packing != weight.packing);
-    }
-    const bool anyForeign = std::ranges::any_of(
-        source.weights, [](const Weight& weight) { return weight.packing && !weight.packing->isBnb4(); });
-    if (!anyDecoded || !anyForeign) {
-        return;
-    }
-    for (Weight& weight : draft.model.weights) {
-        if (weight.packing && !weight.packing->encoder && !weight.packing->isBnb4()) {
-            draft.unpack(weight);
-        }
-        weight.isDropped = weight.isDropped || (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
-    }
-}
-
-void trackPadding(const PadStep* pad, const Shape& before, const Shape& after, size_t index,
-                  std::map<size_t, Unpadded>& unpadded) {
-    if (pad == nullptr || before.size() != after.size()) {
-        unpadded.erase(index);
-        return;
-    }
-    Unpadded& box = unpadded.try_emplace(index, Unpadded{Shape(before.size()), before}).first->second;
-    for (size_t dimension = 0; pad->first && dimension < before.size(); ++dimension) {
-        box.first[dimension] += after[dimension] - before[dimension];
-    }
-}
-
-/// Returns the weights that it touched.
-std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, std::map<size_t, Unpadded>& unpadded) {
-    const Model& model = draft.model;
-    if (!model.foreignQuantization.empty()) {
-        failAt(model.container.path,
-               "its weights are quantized as {}, which Weightscope does not decode; edit the unquantized model.",
-               model.foreignQuantization);
-    }
-    const std::vector<Weight> before = model.weights;
-    std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
-    if (target == Target::Gguf && std::holds_alternative<CastStep>(step.edit)) {
-        undoCastsOfSmallTensors(draft, before);
-    }
-    const auto stateOf = [](const Weight& weight) {
-        return std::tuple(weight.isDropped ? Key() : weight.values->key(), std::string_view(weight.name),
-                          weight.isDropped);
-    };
-    std::vector<size_t> touched;
-    for (size_t index = 0; index < model.weights.size(); ++index) {
-        const Weight& weight = model.weights[index];
-        if (index >= before.size() || stateOf(before[index]) != stateOf(weight)) {
-            touched.push_back(index);
-        }
-        if (index < before.size() && before[index].values->shape() != weight.values->shape()) {
-            trackPadding(std::get_if<PadStep>(&step.edit), before[index].values->shape(), weight.values->shape(), index,
-                         unpadded);
-        }
-        // An export copies a nested tensor's parts, and would lose the edit.
-        if (weight.isNested() && !weight.isDropped && index < before.size() &&
-            before[index].values->key() != weight.values->key()) {
-            fail("'{}' is nested, so '{}' cannot edit it; skip it, or make it dense first.", weight.name,
-                 step.summary());
-        }
-    }
-    return touched;
-}
-
-using Touched = std::vector<std::vector<size_t>>;
-
-/// Steps see a transformers model as it is, and only quantization sees GGUF's names and layout.
-Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe, std::vector<std::string>& losses,
-                        std::map<size_t, Unpadded>& unpadded) {
-    Touched touched(recipe.steps.size());
-    std::vector<MetadataStep> metadataSteps;
-    std::optional<size_t> quantization;
-    for (size_t position = 0; position < touched.size(); ++position) {
-        const Step& step = recipe.steps[position];
-        if (!step.enabled) {
-            continue;
-        }
-        const auto* metadata = std::get_if<MetadataStep>(&step.edit);
-        if (metadata != nullptr) {
-            metadataSteps.push_back(*metadata);
-        }
-        if (isQuantization(step)) {
-            quantization = position;
-        } else if (metadata == nullptr || !metadata->file.empty()) {
-            touched[position] = describeStep(draft, step, Target::Gguf, unpadded);
-        }
-    }
-    std::erase_if(unpadded, [&](const auto& entry) { return draft.model.weights[entry.first].conv1d; });
-    fitToGguf(draft, source, metadataSteps, losses);
-    if (quantization) {
-        touched[*quantization] = describeStep(draft, recipe.steps[*quantization], Target::Gguf, unpadded);
-    }
-    keepGgmlBlocks(draft, source);
-    return touched;
-}
-
-Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, Target target,
-                      std::map<size_t, Unpadded>& unpadded) {
-    Touched touched(recipe.steps.size());
-    std::ranges::transform(recipe.steps, touched.begin(), [&](const Step& step) {
-        return step.enabled ? describeStep(draft, step, target, unpadded) : std::vector<size_t>();
-    });
-    decodeWhatCannotStay(draft, source);
-    if (!draft.decoded.empty() || recipe.quantizes()) {
-        updateQuantizationConfig(draft.model);
-    }
-    return touched;
-}
-
-/// Layout comes before blocking, so the steps see the weights as transformers has them.
-void fitToTransformers(Draft& draft, const Model& source) {
-    if (source.translation) {
-        translate(draft.model);
-        draft.notes = source.translation->notes;
-    } else if (const std::string prefix = source.hasConfig() ? unwrap(draft.model) : ""; !prefix.empty()) {
-        draft.notes.push_back(fmt::format("'{}' is taken off the names, so that transformers finds them.", prefix));
-    }
-}
-
 } // namespace
-
-std::vector<std::string> EditedModel::valueWarnings(Job& job) const {
-    std::vector<std::string> found;
-    for (const ValueCheck& check : checks) {
-        std::ranges::move(check(job), std::back_inserter(found));
-    }
-    return found;
-}
 
 Target resolved(Target target, const Model& source) {
     const bool isOwnFolder = source.hasConfig() || source.container.isFolder;
@@ -268,46 +92,6 @@ size_t Recipe::positionFor(const Edit& edit) const {
     const auto position =
         std::holds_alternative<QuantizeStep>(edit) ? steps.end() : std::ranges::find_if(steps, isQuantization);
     return static_cast<size_t>(position - steps.begin());
-}
-
-BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device) {
-    return runsOnGpu(recipe) || device.kind == DeviceRequest::Kind::Cuda ? chooseBackend(device).backend : cpuBackend();
-}
-
-EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
-    recipe.validate();
-    const Target target = recipe.targetFor(source);
-    requireWhole(source, target);
-    Draft draft{job, source, backend};
-    std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
-    if (target == Target::Folder) {
-        fitToTransformers(draft, source);
-        if (source.translation) {
-            losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
-        }
-    } else if (target == Target::Gguf && !isInGgufLayout(source)) {
-        requireGgufSource(source);
-        fitToTransformers(draft, source);
-    }
-    std::map<size_t, Unpadded> unpadded;
-    Touched touched = target == Target::Gguf ? describeForGguf(draft, source, recipe, losses, unpadded)
-                                             : describeSteps(draft, source, recipe, target, unpadded);
-    removeRepeats(draft.decoded);
-    if (!draft.decoded.empty()) {
-        draft.warnings.push_back(fmt::format(
-            "{} of the source will be decoded{}: {}.", countOf(std::ssize(draft.decoded), "quantized weight"),
-            recipe.quantizes() ? ", and quantizing again adds to the error" : "", listSome(draft.decoded)));
-    }
-    if (recipe.keepsMasks) {
-        keepMasks(draft, source);
-    }
-    removeRepeats(draft.notes);
-    removeRepeats(draft.warnings);
-    return {std::move(draft.model),    runsOnGpu(recipe) ? backend->device() : "cpu",
-            std::move(draft.warnings), std::move(draft.notes),
-            std::move(losses),         std::move(draft.checks),
-            std::move(touched),        std::move(unpadded),
-            std::move(draft.names),    std::move(draft.otherSources)};
 }
 
 } // namespace ws

@@ -83,7 +83,8 @@ void exercise(Job& job, const Model& model) {
         }
     }
     for (const Recipe& recipe : {Recipe{{}, Target::Safetensors}, Recipe{{}, Target::PyTorch},
-                                 Recipe{{{CastStep{DType::F16}}}, Target::Folder}}) {
+                                 Recipe{{{CastStep{DType::F16}}}, Target::Folder}, Recipe{{}, Target::Gguf},
+                                 Recipe{{{QuantizeStep{"q4_k_m"}}}, Target::Gguf}}) {
         succeeds([&] {
             const ExportPlan plan = planExport(applyRecipe(job, model, recipe, cpuBackend()), recipe.target);
             if (model.translation) {
