@@ -12,7 +12,7 @@ std::string forPython(const fs::path& path) {
 }
 
 std::string forShell(const fs::path& path) {
-    const std::string text = (path.string().starts_with('-') ? "./" : "") + path.string();
+    std::string text = (path.string().starts_with('-') ? "./" : "") + path.string();
     const auto isPlain = [](unsigned char letter) {
         return std::isalnum(letter) != 0 || contains("/._-+", std::string(1, static_cast<char>(letter)));
     };
