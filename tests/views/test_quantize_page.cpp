@@ -107,7 +107,7 @@ private Q_SLOTS:
         settle();
         clickCell("quantizedTensors", 1);
         pick("ownType", "This tensor: q8_0");
-        VERIFY_CONTAINS(column("quantizedTensors").at(1), "blk.0.");
+        VERIFY_CONTAINS(column("quantizedTensors").value(1), "blk.0.");
         QCOMPARE(column("quantizedTensors", 1).at(1), "q8_0");
     }
 
