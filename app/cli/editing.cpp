@@ -19,10 +19,6 @@
 namespace ws::cli {
 namespace {
 
-double bitsOf(const Weight& weight) {
-    return bitsPerWeight(weight.writtenBytes(), weight.values->elements());
-}
-
 Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vector<LoadingLine>& loading) {
     Json tensors = Json::array();
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
@@ -61,8 +57,7 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
         if (const Outcome::Entry& entry = outcome.weights[index]; entry.edited && entry.change) {
-            table.addRow({weight.name, formatShape(weight.values->shape()),
-                          weight.writtenTypeName() + (weight.wantedType.empty() ? "" : ", not " + weight.wantedType),
+            table.addRow({weight.name, formatShape(weight.values->shape()), typeWithFallBack(weight),
                           fmt::format("{:.2f}", bitsOf(weight)),
                           formatPercent(entry.change->zeros, entry.change->elements),
                           fmt::format("{:.3e}", entry.change->rmse())});

@@ -100,6 +100,14 @@ Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate
     }
 }
 
+double bitsOf(const Weight& weight) {
+    return bitsPerWeight(weight.writtenBytes(), weight.values->elements());
+}
+
+std::string typeWithFallBack(const Weight& weight) {
+    return weight.writtenTypeName() + (weight.wantedType.empty() ? "" : ", not " + weight.wantedType);
+}
+
 double bitsPerParameter(const Model& edited) {
     int64_t bytes = 0;
     for (const Weight& weight : edited.weights) {

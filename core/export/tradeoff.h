@@ -29,6 +29,12 @@ struct Cost {
 
 Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate);
 
+/// As it is written, scales included.
+double bitsOf(const Weight& weight);
+
+/// "q5_0", or after a fall-back "q5_0, not q4_k"
+std::string typeWithFallBack(const Weight& weight);
+
 /// Over all parameters, with scales and whatever is left unquantized.
 double bitsPerParameter(const Model& edited);
 

@@ -16,10 +16,6 @@ using Number = std::optional<double>;
 constexpr int usualChoice = 0;
 constexpr int skipChoice = 1;
 
-double bitsOf(const Weight& weight) {
-    return bitsPerWeight(weight.writtenBytes(), weight.values->elements());
-}
-
 /// `outcome` may be null, or lag behind the plan for a moment.
 std::vector<Table::Column> columnsFor(const Model& source, const std::shared_ptr<const ExportPlan>& plan,
                                       const std::shared_ptr<const Outcome>& outcome) {
@@ -34,10 +30,7 @@ std::vector<Table::Column> columnsFor(const Model& source, const std::shared_ptr
     }
     std::vector<Table::Column> columns{
         {"Tensor", 0, [at](size_t item) { return at(item).name; }},
-        {"Type", 104,
-         [at](size_t item) {
-             return at(item).writtenTypeName() + (at(item).wantedType.empty() ? "" : ", not " + at(item).wantedType);
-         }},
+        {"Type", 104, [at](size_t item) { return typeWithFallBack(at(item)); }},
         {"Bits", 50, [at](size_t item) { return fmt::format("{:.2f}", bitsOf(at(item))); },
          [at](size_t item) { return Number(bitsOf(at(item))); }},
         {"RMSE", 90,

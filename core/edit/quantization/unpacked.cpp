@@ -7,11 +7,14 @@
 namespace ws {
 
 void widenFloat8(Draft& draft) {
+    std::optional<DType> stated;
     for (Weight& weight : draft.model.weights) {
         if (const DType dtype = weight.values->dtype();
             isParameter(weight.role) && isFloat(dtype) && !isWideFloat(dtype)) {
-            const DType stated = QuantizationSettings::of(draft.model).modelType.value_or(DType::BF16);
-            weight.values = castTensor(weight.values, isWideFloat(stated) ? stated : DType::BF16);
+            if (!stated) {
+                stated = QuantizationSettings::of(draft.model).modelType.value_or(DType::BF16);
+            }
+            weight.values = castTensor(weight.values, isWideFloat(*stated) ? *stated : DType::BF16);
         }
     }
 }
