@@ -1,8 +1,12 @@
 import os
+import shutil
+import subprocess
 
 import pytest
 import torch
+from harness import SAMPLE
 from huggingface_hub import snapshot_download
+from llama_harness import PROGRAMS
 
 
 @pytest.fixture(autouse=True)
@@ -34,3 +38,22 @@ def download():
 @pytest.fixture(scope="session", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def real_model(request, download):
     return download(request.param)
+
+
+@pytest.fixture(scope="session")
+def llama():
+    if not (PROGRAMS / "llama-quantize").exists() and not os.environ.get("CI"):
+        pytest.skip(f"llama.cpp is not in {PROGRAMS}; ./dev test installs it")
+
+    def call(program, *args):
+        command = [PROGRAMS / f"llama-{program}", *map(str, args)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, timeout=600)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done
+
+    return call
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(SAMPLE, tmp_path / "in")

@@ -1,14 +1,13 @@
 """What all the runtimes' types have in common."""
 
+import json
+import os
+import shutil
+import struct
+
 import pytest
 import torch
 from harness import SAMPLE, continuation, edit_safetensors, report, run
-
-
-@pytest.fixture
-def folder(tmp_path):
-    run("convert", SAMPLE, "-o", tmp_path / "in")
-    return tmp_path / "in"
 
 
 @pytest.mark.parametrize("kind", ["nf4", "w8a16", "q8_0"])
@@ -33,3 +32,13 @@ def test_the_line_that_is_given_loads_the_export(tmp_path):
     line = report("quantize", SAMPLE, "-o", tmp_path / 'a "b"', "--type", "nf4")["load"]["transformers"]
     model = eval(line, {"transformers": __import__("transformers")})
     assert model.is_loaded_in_4bit
+
+
+def test_too_little_disk_space_is_told_before_the_work(tmp_path):
+    rows, source = shutil.disk_usage(tmp_path).free // 2**19, tmp_path / "in.safetensors"
+    size = rows * 2**22
+    header = json.dumps({"fc.weight": {"dtype": "BF16", "shape": [rows, 2**21], "data_offsets": [0, size]}}).encode()
+    source.write_bytes(struct.pack("<Q", len(header)) + header)
+    os.truncate(source, 8 + len(header) + size)
+    assert "free" in run("quantize", source, "-o", tmp_path / "out.safetensors", "--type", "nf4", status=1).stderr
+    assert list(tmp_path.iterdir()) == [source]

@@ -1,0 +1,72 @@
+"""What the tests of GGUF exports share."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import gguf
+import pytest
+from harness import ROOT, SAMPLE, small_decoder
+from transformers import AutoModelForCausalLM, GPT2Config
+
+PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weightscope/llama.cpp/bin"
+EXACT = ["f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"]
+SEARCHED = ["q2_k", "q3_k_s", "q3_k_m", "q3_k_l", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k", "iq4_nl", "iq4_xs"]
+ALIASES = ["q3_k", "q4_k", "q5_k"]
+STORY = (ROOT / "tools/sample/text.txt").read_text().strip()
+ODD_TEXT = (
+    "Hello, World! I'm sure they'LL say 1234567 + 3.14 = x_1...\r\n\r\n\tdef f(a):\n        return a**2  # ok\n"
+    "Größe, déjà vu; привет мир. 你好，世界！こんにちは 안녕 مرحبا 🙂🚀👩‍👩‍👧 \u00a0\u2003  two  spaces \n \n\n   end "  # noqa: RUF001
+)
+
+
+def stored(path):
+    """Each tensor's type and bytes, in the file's order."""
+    return {tensor.name: (tensor.tensor_type, tensor.data.tobytes()) for tensor in gguf.GGUFReader(path).tensors}
+
+
+def types_of(path):
+    return {tensor.name: tensor.tensor_type.name.lower() for tensor in gguf.GGUFReader(path).tensors}
+
+
+def keys_of(path):
+    fields = gguf.GGUFReader(path).fields
+    return {key: (field.types, field.contents()) for key, field in fields.items() if not key.startswith("GGUF.")}
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def scored_by_llama(llama, path, text, context, scratch, *options):
+    """The perplexity, over the second half of each chunk."""
+    (scratch / "text.txt").write_text(text)
+    options = ["-f", scratch / "text.txt", "-c", context, "-b", context, "-t", 1, "--no-warmup", *options]
+    # It may exit before its logging thread has printed the result.
+    for _ in range(5):
+        done = llama("perplexity", "-m", path, "--no-escape", *options)
+        if found := re.search(r"Final estimate: PPL = (\S+) ", done.stdout + done.stderr):
+            return float(found[1])
+    pytest.fail(done.stderr[-3000:])
+
+
+def save_random(folder, kind="llama", **settings):
+    if kind == "gpt2":
+        model = AutoModelForCausalLM.from_config(GPT2Config(n_embd=64, n_layer=2, n_head=2, vocab_size=512, **settings))
+    else:
+        model = small_decoder(kind, vocab_size=512, **settings)
+    for name, parameter in model.named_parameters():
+        parameter.data.normal_(mean=float(parameter.ndim == 1 and name.endswith("weight")), std=0.12)
+        parameter.data = parameter.data.half().float()
+    model.save_pretrained(folder)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(SAMPLE / name, folder)
+    return folder
+
+
+def ids_by_llama(llama, path, text):
+    prompt = path.with_name("prompt.txt")
+    prompt.write_bytes(text.encode())
+    return json.loads(llama("tokenize", "-m", path, "-f", prompt, "--ids", "--no-escape", "--log-disable").stdout)
