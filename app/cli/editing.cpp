@@ -5,7 +5,7 @@
 
 #include "base/staging.h"
 #include "base/text.h"
-#include "compute/loader.h"
+#include "edit/devices.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/loading.h"
@@ -43,7 +43,7 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
     for (const LoadingLine& each : loading) {
         load[each.runtime] = each.line;
     }
-    return {{"device", plan.edited.device},
+    return {{"device", plan.edited.device()},
             {"bytes", plan.bytes()},
             {"bits_per_weight", bitsPerParameter(plan.edited.model)},
             {"load", std::move(load)},
@@ -68,7 +68,7 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
     text += anyEdited || !plan.edited.names.empty() ? nameChangesText(plan.edited) : "No tensor is edited.\n";
     if (const Change& total = outcome.alteredTotal; outcome.alteredCount > 0) {
         text += fmt::format("Values  changed in {}, on {}: {} zeros, RMSE {:.3e}\n",
-                            countOf(outcome.alteredCount, "tensor"), plan.edited.device,
+                            countOf(outcome.alteredCount, "tensor"), plan.edited.device(),
                             formatPercent(total.zeros, total.elements), total.rmse());
     }
     return text + fmt::format("Size    {}, from {}: {:.2f} bits a weight\n", formatBytes(plan.bytes()),
@@ -146,7 +146,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
         requireApartFromSource(source->container, recipePath);
         requireWritableFile(recipePath, replace);
     }
-    const ExportPlan plan = planExport(applyRecipe(job, *source, recipe, backendFor(recipe, device)),
+    const ExportPlan plan = planExport(applyRecipe(job, *source, recipe, backendFor(job, recipe, device)),
                                        recipe.targetFor(*source), shardBytes);
     for (const Container& other : plan.edited.otherSources) {
         if (!recipePath.empty()) {

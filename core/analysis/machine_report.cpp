@@ -9,20 +9,15 @@ namespace ws {
 
 MachineReport examineMachine() {
     const NvidiaDriver driver = detectNvidiaDriver();
-    const BackendChoice choice = chooseBackend({}, driver, moduleFolder());
-    MachineReport report{detectCpu(),
-                         cpu::simdTarget(),
-                         driver.gpus,
-                         findCudaLibraries(libraryFolders()),
-                         choice.backend->device(),
-                         choice.reason,
-                         {}};
-    if (choice.problem) {
-        report.problems.push_back(*choice.problem);
-    }
+    const CudaModules modules = findCudaModules();
+    const DeviceSurvey choice = surveyDevices(driver, modules);
+    MachineReport report{detectCpu(),   cpu::simdTarget(), driver.gpus,    findCudaLibraries(libraryFolders()),
+                         choice.device, choice.reason,     choice.problems};
     const std::string driverVersion = driver.cudaVersion > 0 ? "CUDA " + formatCudaVersion(driver.cudaVersion) : "";
     report.libraries.insert(report.libraries.begin(), {"NVIDIA driver", driver.path, driverVersion});
-    report.libraries.push_back(findCudaModule(moduleFolder()));
+    report.libraries.push_back(modules.files.empty() ? Library{"CUDA module", {}, {}}
+                                                     : Library{"CUDA module", modules.files[0].path,
+                                                               std::to_string(modules.files[0].cudaMajor)});
     Library torch{"LibTorch", {}, {}};
     try {
         const Engine engine(moduleFolder());

@@ -2,6 +2,7 @@
 
 #include "compute/loader.h"
 #include "hardware/cpu.h"
+#include "hardware/libraries.h"
 
 namespace ws {
 

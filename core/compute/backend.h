@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/backend_ptr.h"
 #include "compute/module_api.h"
 
 #include <future>
@@ -19,10 +20,6 @@ public:
     /// The chunk's memory must live until `get()` returns, and its outputs are filled by then.
     virtual std::future<void> encodeNf4(const WsNf4Chunk& chunk) const = 0;
 };
-
-using BackendPtr = std::shared_ptr<const Backend>;
-
-BackendPtr cpuBackend();
 
 /// One device of a loaded module.
 BackendPtr moduleBackend(const WsComputeModule& module, int device);

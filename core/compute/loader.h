@@ -1,10 +1,10 @@
 #pragma once
 
-#include "compute/backend.h"
-#include "hardware/libraries.h"
-#include "hardware/nvidia.h"
+// Judges each GPU, and chooses where a job runs.
 
-#include <optional>
+#include "compute/backend_ptr.h"
+#include "compute/module_files.h"
+#include "hardware/nvidia.h"
 
 namespace ws {
 
@@ -18,26 +18,30 @@ struct DeviceRequest {
     static DeviceRequest parse(std::string_view text);
 };
 
-struct Problem {
-    std::string message;
-    std::string fix;
+struct GpuVerdict {
+    Gpu gpu;
+    BackendPtr backend{};           ///< Null if it cannot be used
+    std::filesystem::path module{}; ///< The one that works
+    Problem problem{};              ///< Why it cannot be used
 };
 
-struct BackendChoice {
-    BackendPtr backend;
+struct DeviceSurvey {
+    std::vector<GpuVerdict> gpus;
+    std::string device; ///< What `auto` may use: "cpu" or "cuda:N"
     std::string reason;
-    /// Set when there is a GPU or a driver, and it cannot be used. Having neither is no problem.
-    std::optional<Problem> problem{};
+    /// Of the driver, the GPUs and an override, each once. Having no GPU is none.
+    std::vector<Problem> problems;
 };
 
-/// The newest CUDA module in `folder` that needs at most CUDA `newestMajor`. Its version is in its file name.
-Library findCudaModule(const std::filesystem::path& folder, int newestMajor = 999);
+/// Starts every GPU. One can be used only if its output on a probe equals the CPU's.
+DeviceSurvey surveyDevices(const NvidiaDriver& driver, const CudaModules& modules);
 
-/// A GPU is used only once its output on a probe equals the CPU's. Asking for one that cannot be used is an error.
-BackendChoice chooseBackend(const DeviceRequest& request, const NvidiaDriver& driver,
-                            const std::filesystem::path& modules);
+/// The back end for one job on `threads` threads. Asking for a GPU that cannot be used is an error. Otherwise a
+/// problem is logged, and kept among the back end's warnings.
+BackendPtr chooseBackend(const DeviceRequest& request, int threads, const NvidiaDriver& driver,
+                         const CudaModules& modules);
 
-/// The same for this machine. A problem is logged as a warning.
-BackendChoice chooseBackend(const DeviceRequest& request);
+/// The same for this machine.
+BackendPtr chooseBackend(const DeviceRequest& request, int threads);
 
 } // namespace ws

@@ -1,9 +1,9 @@
 #include "edit/recipe.h"
 
 #include "base/text.h"
+#include "compute/backend.h"
 #include "edit/pruning/kept_masks.h"
 #include "edit/quantization/llama_target.h"
-#include "edit/quantization/types.h"
 #include "model/quantization_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
@@ -12,10 +12,6 @@
 
 namespace ws {
 namespace {
-
-bool runsOnGpu(const Recipe& recipe) {
-    return recipe.quantizes() && requireQuantizationType(recipe.quantization()->type).runsOnGpu;
-}
 
 void removeRepeats(std::vector<std::string>& lines) {
     std::set<std::string> seen;
@@ -185,8 +181,8 @@ std::vector<std::string> EditedModel::valueWarnings(Job& job) const {
     return found;
 }
 
-BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device) {
-    return runsOnGpu(recipe) || device.kind == DeviceRequest::Kind::Cuda ? chooseBackend(device).backend : cpuBackend();
+std::string EditedModel::device() const {
+    return backend->device();
 }
 
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
@@ -218,7 +214,7 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
-    return {std::move(draft.model),    runsOnGpu(recipe) ? backend->device() : "cpu",
+    return {std::move(draft.model),    backend,
             std::move(draft.warnings), std::move(draft.notes),
             std::move(losses),         std::move(draft.checks),
             std::move(touched),        std::move(unpadded),

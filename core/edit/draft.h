@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/backend.h"
+#include "compute/backend_ptr.h"
 #include "edit/name_changes.h"
 
 namespace ws {

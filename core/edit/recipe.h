@@ -1,13 +1,13 @@
 #pragma once
 
 #include "analysis/sheet.h"
-#include "compute/loader.h"
+#include "compute/backend_ptr.h"
 #include "edit/steps.h"
 
 namespace ws {
 
 enum class Target : uint8_t {
-    Source,      ///< A folder for a transformers or PEFT folder, PyTorch for a PyTorch file, and else safetensors
+    Source,      ///< A folder, a PyTorch file or a GGUF if the source is one, and else safetensors
     Folder,      ///< For transformers
     Safetensors, ///< One file
     PyTorch,     ///< One zip file, as torch.save writes
@@ -41,7 +41,7 @@ struct Recipe {
 
 struct EditedModel {
     Model model;
-    std::string device; ///< What computes its values
+    BackendPtr backend;
     std::vector<std::string> warnings;
     std::vector<std::string> notes;
     /// What the source holds and the target cannot, whatever the steps.
@@ -53,15 +53,14 @@ struct EditedModel {
     NameChanges names{};
     std::vector<Container> otherSources{}; ///< Such as a merged adapter
 
+    /// What has computed its values so far.
+    std::string device() const;
     /// Runs the checks.
     std::vector<std::string> valueWarnings(Job& job) const;
 };
 
 /// What `Source` stands for with this model.
 Target resolved(Target target, const Model& source);
-
-/// Only some quantization runs on a GPU, so for other recipes none is looked for unless it is demanded.
-BackendPtr backendFor(const Recipe& recipe, const DeviceRequest& device);
 
 /// Gives the edited model's shapes, types and config at once. Its values are computed when read.
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend);

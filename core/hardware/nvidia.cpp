@@ -62,9 +62,13 @@ NvidiaDriver detectNvidiaDriver(const std::string& library) {
         return driver;
     }
     driver.path = loaded.path();
+    const auto refuse = [&](const std::string& cause) {
+        driver.problem = {fmt::format("the NVIDIA driver {} does not work: {}", driver.path.string(), cause),
+                          "install the NVIDIA driver again, and keep stub folders out of LD_LIBRARY_PATH"};
+    };
     const DriverApi api(loaded);
     if (!api.complete()) {
-        driver.failure = "it lacks functions that every driver has";
+        refuse("it lacks functions that every driver has");
         return driver;
     }
     api.version(&driver.cudaVersion);
@@ -72,15 +76,15 @@ NvidiaDriver detectNvidiaDriver(const std::string& library) {
     int status = api.init(0);
     status = status == success ? api.count(&count) : status;
     if (status == errorStubLibrary) {
-        driver.failure = "it is the CUDA Toolkit's stub, not a driver";
+        refuse("it is the CUDA Toolkit's stub, not a driver");
     } else if (status != success && status != errorNoDevice) {
-        driver.failure = fmt::format("it did not start (CUDA error {})", status);
+        refuse(fmt::format("it did not start (CUDA error {})", status));
     }
     for (int index = 0; index < count; ++index) {
         if (const auto gpu = describeGpu(api, index)) {
             driver.gpus.push_back(*gpu);
         } else {
-            driver.failure = fmt::format("it cannot describe GPU {}", index);
+            refuse(fmt::format("it cannot describe GPU {}", index));
         }
     }
     return driver;

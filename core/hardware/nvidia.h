@@ -1,7 +1,10 @@
 #pragma once
 
+#include "hardware/problem.h"
+
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,10 +19,10 @@ struct Gpu {
 };
 
 struct NvidiaDriver {
-    std::filesystem::path path; ///< Empty if no driver is installed
-    int cudaVersion = 0;        ///< The newest CUDA it runs: 12040 is 12.4
-    std::vector<Gpu> gpus;      ///< Those that CUDA_VISIBLE_DEVICES leaves
-    std::string failure;        ///< Why an installed driver does not work
+    std::filesystem::path path;     ///< Empty if no driver is installed
+    int cudaVersion = 0;            ///< The newest CUDA it runs: 12040 is 12.4
+    std::vector<Gpu> gpus;          ///< Those that CUDA_VISIBLE_DEVICES leaves
+    std::optional<Problem> problem; ///< Why it does not work. Having no GPU is none.
 };
 
 inline constexpr const char* nvidiaDriverLibrary = "libcuda.so.1";

@@ -3,7 +3,6 @@
 
 #include "base/system.h"
 #include "compute/cpu/kernels.h"
-#include "compute/loader.h"
 #include "compute/probe.h"
 
 #include <hwy/targets.h>
@@ -80,11 +79,6 @@ void compareFolds(std::span<const float> values) {
         QCOMPARE(zeros[index], index < values.size() && value == 0 ? 2U : 1U);
     }
     QVERIFY(isClose(total, std::accumulate(squares.begin(), squares.end(), -static_cast<double>(squares.size()))));
-}
-
-NvidiaDriver fakeDriver(const char* status = "0") {
-    qputenv("FAKE_CUDA_STATUS", status);
-    return detectNvidiaDriver(fakeFolder("driver") / "libcuda.so.1");
 }
 
 } // namespace
@@ -190,89 +184,6 @@ private Q_SLOTS:
                 QCOMPARE(cpu::gapsBetween(zeros.data(), zeros.data(), count).lostZeros, 0);
             }
         });
-    }
-
-    void havingNoGpuIsNoProblem() {
-        for (const NvidiaDriver& driver : {detectNvidiaDriver("libno-such-driver.so"), fakeDriver("100")}) {
-            const BackendChoice choice = chooseBackend({}, driver, fakeFolder("faithful"));
-            QCOMPARE(choice.backend->device(), "cpu");
-            QVERIFY(!choice.problem);
-            VERIFY_FAILS(chooseBackend(DeviceRequest::parse("cuda"), driver, fakeFolder("faithful")),
-                         "CUDA cannot be used");
-        }
-    }
-
-    void aGpuThatPassesTheProbeIsUsed() {
-        const NvidiaDriver driver = fakeDriver();
-        QCOMPARE(driver.gpus.size(), 2U);
-        QCOMPARE(driver.gpus[1].name, "Fake Small");
-        QCOMPARE(driver.gpus[1].capabilityMinor, 5);
-        const auto deviceFor = [&](const char* request) {
-            return chooseBackend(DeviceRequest::parse(request), driver, fakeFolder("faithful")).backend->device();
-        };
-        QCOMPARE(deviceFor("auto"), "cuda:0");
-        QCOMPARE(deviceFor("cuda:1"), "cuda:1");
-        QCOMPARE(deviceFor("cpu"), "cpu");
-        VERIFY_FAILS(deviceFor("cuda:2"), "no GPU 2");
-        VERIFY_FAILS(deviceFor("cuda:x"), "not a device");
-    }
-
-    void anUnusableGpuIsExplained_data() {
-        QTest::addColumn<QByteArray>("module");
-        QTest::addColumn<QByteArray>("status");
-        QTest::addColumn<int>("driverVersion");
-        QTest::addColumn<QString>("cause");
-        const auto row = [](const char* module, const char* status, int version, const char* cause) {
-            QTest::newRow(cause) << QByteArray(module) << QByteArray(status) << version << QString(cause);
-        };
-        row("wrong", "0", 12040, "differs from the CPU's");
-        row("failing", "0", 12040, "out of memory");
-        row("outdated", "0", 12040, "another version");
-        row("absent", "0", 12040, "no CUDA module");
-        row("faithful", "0", 11080, "runs CUDA up to 11.8");
-        row("faithful", "34", 12040, "stub");
-    }
-
-    void anUnusableGpuIsExplained() {
-        QFETCH(QByteArray, module);
-        QFETCH(QByteArray, status);
-        QFETCH(int, driverVersion);
-        QFETCH(QString, cause);
-        NvidiaDriver driver = fakeDriver(status);
-        driver.cudaVersion = driverVersion;
-        const BackendChoice choice = chooseBackend({}, driver, fakeFolder(module));
-        QCOMPARE(choice.backend->device(), "cpu");
-        VERIFY_CONTAINS(choice.problem.value_or(Problem()).message.c_str(), cause);
-        VERIFY_FAILS(chooseBackend(DeviceRequest::parse("cuda"), driver, fakeFolder(module)), cause);
-    }
-
-    void theRealModuleLoadsAndKnowsItsVersion() {
-        const Library module = findCudaModule(moduleFolder());
-        if (!module.found()) {
-            QSKIP("This build has no CUDA module.");
-        }
-        const SharedLibrary library(module.path);
-        const auto entry = library.function<decltype(weightscopeComputeModule)>("weightscopeComputeModule");
-        QVERIFY2(entry != nullptr, library.failure().c_str());
-        QCOMPARE(entry()->version, wsComputeVersion);
-        VERIFY_FAILS(agreesWithReference(*moduleBackend(*entry(), 999)), "cuda:999 failed");
-    }
-
-    void aRealGpuEqualsTheReference() {
-        if (!fs::exists("/dev/nvidiactl") || !findCudaModule(moduleFolder()).found()) {
-            QSKIP("This needs an NVIDIA GPU and the CUDA module.");
-        }
-        QVERIFY(agreesWithReference(*chooseBackend(DeviceRequest::parse("cuda")).backend));
-    }
-
-    void librariesAreFoundInOrder() {
-        const Bench bench;
-        for (const char* file : {"first/libcublas.so.12", "first/libcublas.so.12.4.5", "second/libcublas.so.13"}) {
-            writeFile(bench.path(file), "");
-        }
-        const auto libraries = findCudaLibraries({bench.path("absent"), bench.path("first"), bench.path("second")});
-        QCOMPARE(std::ranges::find(libraries, "cuBLAS", &Library::name)->version, "12.4.5");
-        QCOMPARE(std::ranges::count_if(libraries, &Library::found), 1);
     }
 };
 

@@ -1,6 +1,7 @@
 #include "support/fixtures.h"
 
 #include "base/system.h"
+#include "compute/loader.h"
 #include "export/writer.h"
 #include "model/counts.h"
 
@@ -136,9 +137,10 @@ private Q_SLOTS:
         Job job(forgetful);
         const NvidiaDriver driver = detectNvidiaDriver(fakeFolder("driver") / "libcuda.so.1");
         const ExportPlan plan =
-            planOf(*source, recipe, Target::Safetensors, chooseBackend({}, driver, fakeFolder("faithful")).backend);
-        QCOMPARE(plan.edited.device, "cuda:0");
+            planOf(*source, recipe, Target::Safetensors,
+                   chooseBackend({DeviceRequest::Kind::Cuda}, 5, driver, findCudaModules(fakeFolder("faithful"))));
         writeExport(job, *source, plan, bench.path("five"), false);
+        QCOMPARE(plan.edited.device(), "cuda:0");
         QVERIFY(readTextFile(bench.path("one")) == readTextFile(bench.path("five")));
     }
 

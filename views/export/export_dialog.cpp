@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
+#include "edit/devices.h"
 #include "export/loading.h"
 #include "export/writer.h"
 #include "model/translation/translation.h"
@@ -82,12 +83,12 @@ ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, 
 
 Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
                     const fs::path& output, int64_t shardBytes, bool replace) {
-    const BackendPtr backend = backendFor(recipe, DeviceRequest::parse(device));
+    const BackendPtr backend = backendFor(job, recipe, DeviceRequest::parse(device));
     const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend, shardBytes);
     Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
     std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
     written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
-                                  formatBytes(plan.bytes()), output.string(), plan.edited.device);
+                                  formatBytes(plan.bytes()), output.string(), plan.edited.device());
     spdlog::info("{}", written.summary);
     for (const std::string& warning : written.warnings) {
         spdlog::warn("{}", warning);

@@ -15,7 +15,7 @@ constexpr std::array<int64_t, 8> blockSizes{32, 64, 128, 256, 512, 1024, 2048, 4
 constexpr int64_t usualBlockSize = 64;
 
 constexpr std::array types{
-    QuantizationType{"nf4", "NF4", "The usual 4 bits for transformers and QLoRA.", blockSizes, usualBlockSize, true},
+    QuantizationType{"nf4", "NF4", "The usual 4 bits for transformers and QLoRA.", blockSizes, usualBlockSize},
     QuantizationType{"fp4", "FP4", "4-bit floats: the size of NF4, with more error on most weights.", blockSizes,
                      usualBlockSize},
     QuantizationType{"int8", "LLM.int8", "8 bits with a scale for each row, and little error."},

@@ -14,7 +14,6 @@ struct QuantizationType {
     std::string_view about;                ///< One short sentence, for choosing
     std::span<const int64_t> blockSizes{}; ///< Those that can be chosen
     int64_t usualBlockSize = 0;            ///< 0 where that is a whole row, or there is no choice
-    bool runsOnGpu = false;
 
     bool isBnb4() const { return name == "nf4" || name == "fp4"; }
 };
