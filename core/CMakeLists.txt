@@ -31,6 +31,8 @@ target_link_libraries(ws_base
     PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
 target_link_libraries(ws_model PRIVATE PkgConfig::pcre2)
+set_source_files_properties(analysis/machine_text.cpp PROPERTIES
+    COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 
 include("${PROJECT_SOURCE_DIR}/cmake/CudaModule.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/TorchModule.cmake")

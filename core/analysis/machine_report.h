@@ -1,25 +1,45 @@
 #pragma once
 
-#include "compute/loader.h"
+#include "hardware/bitsandbytes.h"
 #include "hardware/cpu.h"
 #include "hardware/libraries.h"
+#include "hardware/unused_gpus.h"
 
 namespace ws {
 
-/// What `doctor` and the Hardware page show.
-struct MachineReport {
-    CpuInfo cpu;
-    std::string simdTarget;
-    std::vector<Gpu> gpus;
-    std::vector<Library> libraries;
-    std::string device; ///< What `--device auto` takes: "cpu" or "cuda:N"
-    std::string reason;
-    std::vector<Problem> problems;
+struct GpuReport {
+    Gpu gpu;
+    std::optional<int64_t> freeBytes{};
+    std::optional<Problem> problem{}; ///< Why it cannot be used
+    fs::path module{};                ///< The one that works on it
+
+    /// "cuda:0"
+    std::string device() const { return "cuda:" + std::to_string(gpu.index); }
 };
 
-/// Loads the driver and both modules, and probes the GPU.
-MachineReport examineMachine();
+/// What `doctor` and the Hardware page show.
+struct MachineReport {
+    std::string system; ///< The distribution and the kernel
+    CpuInfo cpu;
+    std::string simdTarget;
+    NvidiaDriver driver;
+    std::vector<GpuReport> gpus;
+    std::vector<UnusedGpu> unusedGpus;
+    std::vector<Library> libraries;
+    bool libTorchHasCuda = false;
+    std::optional<PythonEnvironment> python;
+    std::optional<BnbChoice> bnbChoice;
+    std::vector<std::pair<std::string, std::string>> variables; ///< Those that are set and bear on any of this
 
-std::string reportText(const MachineReport& report);
+    std::string device; ///< What `--device auto` takes: "cpu" or "cuda:N"
+    std::string reason;
+    std::vector<Problem> deviceProblems; ///< Those that bear on that choice
+    std::vector<Problem> otherProblems;
+
+    std::vector<Problem> problems() const;
+};
+
+/// Loads the driver and both modules, and probes each GPU. Without `pythonEnvironment` it takes the active one.
+MachineReport examineMachine(const fs::path& pythonEnvironment = {});
 
 } // namespace ws

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "hardware/load_problem.h"
 
 namespace ws {
 namespace {
@@ -36,13 +37,16 @@ void callOnMatrix(int64_t rows, int64_t columns, const Engine::ReadRows& read,
 
 Engine::Engine(const fs::path& modules) : path_(modules / "libweightscope-engine.so") {
     if (!fs::exists(path_)) {
-        fail("This build has no LibTorch module; run ./dev build, or configure with WEIGHTSCOPE_TORCH_DIR.");
+        throw ProblemError(
+            {"this build has no LibTorch module", "run ./dev build, or configure with WEIGHTSCOPE_TORCH_DIR"});
     }
     const SharedLibrary library(path_);
+    if (!library) {
+        throw ProblemError(loadProblem("the LibTorch module", library.failure(), "run ./dev build again"));
+    }
     const auto entry = library.function<decltype(weightscopeEngineModule)>("weightscopeEngineModule");
     if (entry == nullptr || entry()->version != wsEngineVersion) {
-        fail("The LibTorch module does not load ({}); run ./dev build again.",
-             library ? "it belongs to another version of Weightscope" : library.failure());
+        throw ProblemError({"the LibTorch module belongs to another version of Weightscope", "run ./dev build again"});
     }
     module_ = entry();
 }

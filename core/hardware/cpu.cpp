@@ -1,39 +1,45 @@
 #include "hardware/cpu.h"
 
-#include "base/checked.h"
 #include "base/system.h"
+#include "base/text.h"
+#include "hardware/cgroup.h"
+#include "hardware/system_files.h"
 
-#include <sstream>
+#include <algorithm>
+#include <thread>
 
 namespace ws {
 namespace {
 
 std::string cpuModel() {
-    std::istringstream lines(readSystemFile("/proc/cpuinfo"));
-    for (std::string line; std::getline(lines, line);) {
-        const size_t colon = line.find(": ");
-        if (line.starts_with("model name") && colon != std::string::npos) {
-            return line.substr(colon + 2);
+    const std::string description = readSmallFile(systemPath("/proc/cpuinfo"));
+    for (const char* key : {"model name", "Model", "Hardware"}) {
+        if (std::string model = valueOf(description, key, ':'); !model.empty()) {
+            return model;
         }
     }
     return "Unknown processor";
 }
 
+int64_t systemAvailableBytes() {
+    const std::string line = valueOf(readSmallFile(systemPath("/proc/meminfo")), "MemAvailable", ':');
+    const int64_t kibibytes = parseSize(line.substr(0, line.find(' '))).value_or(unlimited);
+    return std::min(kibibytes, unlimited / 1024) * 1024;
+}
+
 } // namespace
 
 int usableCores() {
-    int64_t cores = affinityCores();
-    int64_t quota = 0;
-    int64_t period = 0;
-    std::istringstream limit(readSystemFile("/sys/fs/cgroup/cpu.max"));
-    if (limit >> quota >> period && quota > 0 && period > 0) {
-        cores = std::min(cores, ceilDiv(quota, period));
-    }
-    return static_cast<int>(cores);
+    return static_cast<int>(std::min<int64_t>(affinityCores(), cgroupCores()));
 }
 
 CpuInfo detectCpu() {
-    return {cpuModel(), usableCores(), physicalMemoryBytes()};
+    const CgroupMemory group = cgroupMemory();
+    CpuInfo cpu{cpuModel(), usableCores(), std::min(physicalMemoryBytes(), group.limitBytes)};
+    cpu.machineCores = std::max(affinityCores(), static_cast<int>(std::thread::hardware_concurrency()));
+    cpu.physicalMemoryBytes = physicalMemoryBytes();
+    cpu.availableMemoryBytes = std::min({cpu.memoryBytes, group.availableBytes, systemAvailableBytes()});
+    return cpu;
 }
 
 } // namespace ws

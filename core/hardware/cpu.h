@@ -7,8 +7,11 @@ namespace ws {
 
 struct CpuInfo {
     std::string model;
-    int cores = 1;
-    int64_t memoryBytes = 0;
+    int cores = 1;           ///< Those that this process may use
+    int64_t memoryBytes = 0; ///< What this process may use: the machine's, or a container's limit
+    int machineCores = 1;
+    int64_t physicalMemoryBytes = 0;
+    int64_t availableMemoryBytes = 0; ///< How much of `memoryBytes` could be taken now
 };
 
 CpuInfo detectCpu();

@@ -1,6 +1,10 @@
 #include "hardware/nvidia.h"
 
 #include "base/system.h"
+#include "base/text.h"
+#include "hardware/driver_problems.h"
+#include "hardware/load_problem.h"
+#include "hardware/system_files.h"
 
 #include <fmt/format.h>
 
@@ -11,8 +15,6 @@ namespace {
 
 // Constants of the driver API, repeated here so that building needs no CUDA Toolkit.
 constexpr int success = 0;
-constexpr int errorStubLibrary = 34;
-constexpr int errorNoDevice = 100;
 constexpr int attributeCapabilityMajor = 75;
 constexpr int attributeCapabilityMinor = 76;
 
@@ -23,7 +25,8 @@ struct DriverApi {
           device(library.function<int(int*, int)>("cuDeviceGet")),
           name(library.function<int(char*, int, int)>("cuDeviceGetName")),
           attribute(library.function<int(int*, int, int)>("cuDeviceGetAttribute")),
-          memory(library.function<int(size_t*, int)>("cuDeviceTotalMem_v2")) {}
+          memory(library.function<int(size_t*, int)>("cuDeviceTotalMem_v2")),
+          busId(library.function<int(char*, int, int)>("cuDeviceGetPCIBusId")) {}
 
     bool complete() const { return init && version && count && device && name && attribute && memory; }
 
@@ -34,6 +37,7 @@ struct DriverApi {
     int (*name)(char*, int, int);
     int (*attribute)(int*, int, int);
     int (*memory)(size_t*, int);
+    int (*busId)(char*, int, int);
 };
 
 std::optional<Gpu> describeGpu(const DriverApi& api, int index) {
@@ -50,6 +54,9 @@ std::optional<Gpu> describeGpu(const DriverApi& api, int index) {
     gpu.index = index;
     gpu.name = name.data();
     gpu.memoryBytes = static_cast<int64_t>(memory);
+    if (api.busId != nullptr && api.busId(name.data(), name.size() - 1, device) == success) {
+        gpu.busId = lowerCase(name.data());
+    }
     return gpu;
 }
 
@@ -59,26 +66,32 @@ NvidiaDriver detectNvidiaDriver(const std::string& library) {
     NvidiaDriver driver;
     const SharedLibrary loaded(library);
     if (!loaded) {
+        const bool isAbsent =
+            loaded.failure().starts_with(library + ": ") && (!contains(library, "/") || !isFile(library));
+        driver.problem =
+            isAbsent ? missingDriverProblem() : loadProblem("the NVIDIA driver", loaded.failure(), reinstallDriver);
         return driver;
     }
     driver.path = loaded.path();
+    driver.version = driverVersion(driver.path);
     const auto refuse = [&](const std::string& cause) {
         driver.problem = {fmt::format("the NVIDIA driver {} does not work: {}", driver.path.string(), cause),
-                          "install the NVIDIA driver again, and keep stub folders out of LD_LIBRARY_PATH"};
+                          reinstallDriver};
     };
     const DriverApi api(loaded);
     if (!api.complete()) {
         refuse("it lacks functions that every driver has");
         return driver;
     }
-    api.version(&driver.cudaVersion);
+    if (int version = 0; api.version(&version) == success) {
+        driver.cudaVersion = version;
+    }
     int count = 0;
     int status = api.init(0);
     status = status == success ? api.count(&count) : status;
-    if (status == errorStubLibrary) {
-        refuse("it is the CUDA Toolkit's stub, not a driver");
-    } else if (status != success && status != errorNoDevice) {
-        refuse(fmt::format("it did not start (CUDA error {})", status));
+    if (status != success) {
+        driver.problem = startProblem(status, driver.path);
+        return driver;
     }
     for (int index = 0; index < count; ++index) {
         if (const auto gpu = describeGpu(api, index)) {

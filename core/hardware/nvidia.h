@@ -16,6 +16,14 @@ struct Gpu {
     int capabilityMajor = 0;
     int capabilityMinor = 0;
     int64_t memoryBytes = 0;
+    std::string busId{}; ///< "0000:65:00.0". Unlike the index, it is the same for NVML and the kernel.
+
+    /// 75 for 7.5
+    int capability() const { return capabilityMajor * 10 + capabilityMinor; }
+    bool hasBf16() const { return capability() >= 80; }
+    bool hasFp8() const { return capability() >= 89; }
+    /// 8-bit matrix multiplication through cuBLASLt
+    bool hasInt8Matmul() const { return capability() >= 75; }
 };
 
 struct NvidiaDriver {
@@ -23,6 +31,7 @@ struct NvidiaDriver {
     int cudaVersion = 0;            ///< The newest CUDA it runs: 12040 is 12.4
     std::vector<Gpu> gpus;          ///< Those that CUDA_VISIBLE_DEVICES leaves
     std::optional<Problem> problem; ///< Why it does not work. Having no GPU is none.
+    std::string version{};          ///< "550.54.15", if its file's name or the kernel tells
 };
 
 inline constexpr const char* nvidiaDriverLibrary = "libcuda.so.1";
