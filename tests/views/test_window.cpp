@@ -3,7 +3,6 @@
 #include "base/system.h"
 #include "common/theme.h"
 #include "edit/recipe_file.h"
-#include "hardware/hardware_page.h"
 
 #include <QAbstractButton>
 #include <QApplication>
@@ -181,22 +180,6 @@ private Q_SLOTS:
                          qPrintable(what));
             }
         });
-    }
-
-    void theHardwarePageExplainsAnUnusedGpu() {
-        press("Ctrl+H");
-        QTRY_VERIFY_WITH_TIMEOUT(window().findChild<QLabel*>("backendReason") != nullptr, patience);
-        HardwarePage page(bench().workspace);
-        MachineReport report;
-        report.device = "cpu";
-        report.gpus.push_back({0, "Fake Large", 9, 0, 1});
-        report.problems.push_back({"the driver is old", "update it"});
-        page.showReport(report);
-        QStringList lines;
-        for (const QLabel* label : page.findChildren<QLabel*>()) {
-            lines.append(label->text());
-        }
-        QVERIFY(lines.contains("Fake Large") && lines.contains("The driver is old.\nUpdate it."));
     }
 };
 

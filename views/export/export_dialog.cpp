@@ -6,6 +6,7 @@
 #include "edit/devices.h"
 #include "export/loading.h"
 #include "export/writer.h"
+#include "hardware/gpu_memory.h"
 #include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>
@@ -252,7 +253,10 @@ void ExportDialog::start(bool replace) {
     exporter_.run(
         [source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
          output = absolutePath(path_->text()).toStdString(), shardBytes = shard_->value() * megabyte,
-         replace](Job& job) { return exportModel(job, *source, recipe, device, output, shardBytes, replace); },
+         replace](Job& job) {
+            const GpuPeakWatch watch(device);
+            return exportModel(job, *source, recipe, device, output, shardBytes, replace);
+        },
         [this](const Written& written) {
             success_->setMessage(shown(written.summary));
             warning_->setMessages(written.warnings);

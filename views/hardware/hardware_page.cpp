@@ -1,83 +1,54 @@
 #include "hardware/hardware_page.h"
 
-#include "base/text.h"
+#include "analysis/machine_text.h"
 #include "common/progress_strip.h"
-#include "common/widgets.h"
+#include "hardware/cards.h"
+#include "hardware/device_cards.h"
+#include "hardware/gpu_memory.h"
 
 #include <QClipboard>
+#include <QFileDialog>
 #include <QGuiApplication>
 
 namespace ws {
 namespace {
 
-QFrame* makeCard(const QString& caption, std::initializer_list<LayoutPart> parts) {
-    QFrame* card = makeFrame("card");
-    card->setLayout(makeColumn({makeLabel(caption, "caption"), makeColumn(parts, 4), nullptr}, 5, {18, 14, 18, 12}));
-    return card;
-}
+struct MemoryReading {
+    CpuInfo cpu;
+    std::map<int, int64_t> freeBytes; ///< By GPU index, as are the peaks
+    std::map<int, int64_t> peaks;
+};
 
-QString sentence(const std::string& clause) {
-    const QString text = shown(clause);
-    return text.left(1).toUpper() + text.mid(1) + ".";
-}
-
-QFrame* makeBackendCard(const MachineReport& report) {
-    QLabel* device = makeLabel(report.device == "cpu" ? "CPU" : "GPU (" + shown(report.device) + ")", "title");
-    device->setObjectName("backendName");
-    QLabel* reason = makeParagraph("Chosen because " + shown(report.reason) + ".");
-    reason->setObjectName("backendReason");
-    QVBoxLayout* problems = makeColumn({});
-    for (const Problem& problem : report.problems) {
-        problems->addWidget(makeParagraph(sentence(problem.message) + "\n" + sentence(problem.fix), "warning"));
-    }
-    return makeCard("Quantization runs on", {device, reason, problems});
-}
-
-QFrame* makeGpuCard(const std::vector<Gpu>& gpus) {
-    QVBoxLayout* list = makeColumn({}, 4);
+MemoryReading readMemoryOf(const std::vector<Gpu>& gpus) {
+    MemoryReading reading{detectCpu(), {}, lastJobPeaks()};
     for (const Gpu& gpu : gpus) {
-        list->addWidget(makeParagraph(shown(gpu.name), "figure"));
-        list->addWidget(
-            makeParagraph(shown(fmt::format("cuda:{}  ·  capability {}.{}  ·  {} of memory", gpu.index,
-                                            gpu.capabilityMajor, gpu.capabilityMinor, formatBytes(gpu.memoryBytes)))));
+        if (const std::optional<int64_t> free = freeMemoryOf(gpu, Context::OnlyExisting)) {
+            reading.freeBytes[gpu.index] = *free;
+        }
     }
-    if (gpus.empty()) {
-        list->addWidget(makeLabel("None found", "figure"));
-        list->addWidget(makeParagraph("Everything works without one."));
-    }
-    return makeCard("NVIDIA GPUs", {list});
-}
-
-QFrame* makeLibraryCard(const std::vector<Library>& libraries) {
-    auto* grid = new QGridLayout;
-    grid->setHorizontalSpacing(28);
-    grid->setVerticalSpacing(9);
-    grid->setColumnStretch(2, 1);
-    grid->setContentsMargins(0, 4, 0, 0);
-    int row = 0;
-    for (const Library& library : libraries) {
-        auto* path = new ElidedLabel("muted");
-        path->setText(shown(library.path.string()));
-        path->setToolTip(library.found() ? shownAsTooltip(library.path.string()) : QString());
-        grid->addWidget(makeLabel(shown(library.name)), row, 0);
-        grid->addWidget(library.found() ? makeLabel(shown(library.version)) : makeLabel("not found", "muted"), row, 1);
-        grid->addWidget(path, row++, 2);
-    }
-    return makeCard("Libraries", {grid});
+    return reading;
 }
 
 } // namespace
 
-HardwarePage::HardwarePage(Workspace& workspace) : examiner_(workspace, Priority::Interactive) {
-    QPushButton* copy = makeButton("Copy report", "copyReport");
-    auto* error = new Banner("error", "hardwareError");
-    connect(copy, &QPushButton::clicked, this, [this] { QGuiApplication::clipboard()->setText(reportText_); });
-    connect(&examiner_, &Worker::failed, error, &Banner::setMessage);
+HardwarePage::HardwarePage(Workspace& workspace)
+    : examiner_(workspace, Priority::Interactive), memoryReader_(workspace, Priority::Interactive),
+      error_(new Banner("error", "hardwareError")), copy_(makeButton("Copy report", "copyReport")) {
+    QPushButton* again = makeButton("Look again", "lookAgain");
+    copy_->setToolTip("Copy all of this as text, for a bug report");
+    copy_->setEnabled(false);
+    memoryTimer_.setInterval(1000);
+    connect(again, &QPushButton::clicked, this, [this] { examine(pythonFolder_); });
+    connect(copy_, &QPushButton::clicked, this, [this] { QGuiApplication::clipboard()->setText(reportText_); });
+    connect(&examiner_, &Worker::failed, error_, &Banner::setMessage);
+    connect(&memoryTimer_, &QTimer::timeout, this, &HardwarePage::readMemory);
+
     column_ = makeColumn(
-        {makeRow({makeLabel("Hardware", "title"), nullptr, copy}), new ProgressStrip(examiner_, false), error}, 6);
+        {makeRow({makeLabel("Hardware", "title"), nullptr, again, copy_}), new ProgressStrip(examiner_, false), error_},
+        6);
     auto* content = new QWidget;
-    content->setMaximumWidth(880);
-    content->setLayout(makeColumn({column_, nullptr}, 0, {0, 28, 0, 20}));
+    content->setMaximumWidth(960);
+    content->setLayout(makeColumn({column_, nullptr}, 0, {0, 24, 0, 20}));
     QHBoxLayout* centred = makeRow({nullptr, content, nullptr}, 0, {20, 0, 20, 0});
     centred->setStretch(1, 1000);
     auto* page = new QWidget;
@@ -85,26 +56,106 @@ HardwarePage::HardwarePage(Workspace& workspace) : examiner_(workspace, Priority
     setLayout(makeColumn({makeScrollArea(page)}));
 }
 
+void HardwarePage::examine(const QString& pythonFolder) {
+    error_->setMessage({});
+    examiner_.run([folder = pythonFolder.toStdString()](Job&) { return examineMachine(folder); },
+                  [this, pythonFolder](const MachineReport& report) {
+                      pythonFolder_ = pythonFolder;
+                      showReport(report);
+                  });
+}
+
 void HardwarePage::showReport(const MachineReport& report) {
     reportText_ = QString::fromStdString(reportText(report));
-    QFrame* cpu = makeCard(
-        "Processor",
-        {makeParagraph(shown(report.cpu.model), "figure"),
-         makeParagraph(shown(fmt::format("{}  ·  {} kernels  ·  {} of memory", countOf(report.cpu.cores, "core"),
-                                         report.simdTarget, formatBytes(report.cpu.memoryBytes))))});
-    QHBoxLayout* processors = makeRow({cpu, makeGpuCard(report.gpus)}, 12);
-    processors->setStretch(0, 1);
-    processors->setStretch(1, 1);
-    delete std::exchange(cards_, new QWidget);
-    cards_->setLayout(makeColumn({makeBackendCard(report), processors, makeLibraryCard(report.libraries)}, 12));
+    copy_->setEnabled(true);
+    memoryReader_.abandon();
+    QVBoxLayout* cards = makeColumn({makeVerdictCard(report), makeDeviceGrid(report)}, 12);
+    if (!report.otherProblems.empty()) {
+        cards->addWidget(makeProblemCard(report.otherProblems));
+    }
+    cards->addWidget(makePythonCard(report, makePythonButtons()));
+    cards->addWidget(makeLibraryCard(report));
+    if (cards_ != nullptr) {
+        // One of its buttons may be waiting for a dialog, so it outlives that dialog's event loop.
+        cards_->setParent(nullptr);
+        cards_->deleteLater();
+    }
+    cards_ = new QWidget;
+    cards_->setLayout(cards);
     column_->addWidget(cards_);
+    readMemory();
+}
+
+QLayout* HardwarePage::makeDeviceGrid(const MachineReport& report) {
+    auto* grid = new QGridLayout;
+    grid->setSpacing(12);
+    grid->setColumnStretch(0, 1);
+    grid->setColumnStretch(1, 1);
+    const auto add = [grid](QWidget* card) { grid->addWidget(card, grid->count() / 2, grid->count() % 2); };
+    gpuCards_.clear();
+    for (const GpuReport& gpu : report.gpus) {
+        add(gpuCards_.emplace_back(new GpuCard(gpu, gpu.device() == report.device)));
+    }
+    cpuCard_ = new CpuCard(report);
+    add(cpuCard_);
+    for (const UnusedGpu& gpu : report.unusedGpus) {
+        add(makeUnusedGpuCard(gpu));
+    }
+    if (grid->count() == 1) {
+        add(makeNoGpuCard());
+    } else if (grid->count() % 2 == 1) {
+        const int row = grid->count() / 2;
+        grid->addItem(grid->takeAt(grid->count() - 1), row, 0, 1, 2);
+    }
+    return grid;
+}
+
+QLayout* HardwarePage::makePythonButtons() {
+    QPushButton* choose = makeButton("Choose a folder…", "choosePython", "link");
+    connect(choose, &QPushButton::clicked, this, [this] {
+        const QString folder = QFileDialog::getExistingDirectory(this, "Choose a Python environment", pythonFolder_);
+        if (!folder.isEmpty()) {
+            examine(folder);
+        }
+    });
+    if (pythonFolder_.isEmpty()) {
+        return makeRow({choose});
+    }
+    QPushButton* reset = makeButton("Use the active one", "activePython", "link");
+    connect(reset, &QPushButton::clicked, this, [this] { examine({}); });
+    return makeRow({reset, choose}, 16);
+}
+
+void HardwarePage::readMemory() {
+    if (cards_ == nullptr || !isVisible() || memoryReader_.isBusy()) {
+        return;
+    }
+    std::vector<Gpu> gpus(gpuCards_.size());
+    std::ranges::transform(gpuCards_, gpus.begin(), &GpuCard::gpu);
+    memoryReader_.run([gpus](Job&) { return readMemoryOf(gpus); },
+                      [this](const MemoryReading& reading) {
+                          cpuCard_->showMemory(reading.cpu);
+                          for (GpuCard* card : gpuCards_) {
+                              const int index = card->gpu().index;
+                              if (reading.freeBytes.contains(index)) {
+                                  card->showFreeMemory(reading.freeBytes.at(index));
+                              }
+                              card->showPeak(reading.peaks.contains(index) ? std::optional(reading.peaks.at(index))
+                                                                           : std::nullopt);
+                          }
+                      });
 }
 
 void HardwarePage::showEvent(QShowEvent* /*event*/) {
     if (cards_ == nullptr && !examiner_.isBusy()) {
-        examiner_.run([](Job&) { return examineMachine(); },
-                      [this](const MachineReport& report) { showReport(report); });
+        examine({});
     }
+    readMemory();
+    memoryTimer_.start();
+}
+
+void HardwarePage::hideEvent(QHideEvent* /*event*/) {
+    memoryTimer_.stop();
 }
 
 } // namespace ws
