@@ -11,6 +11,8 @@ cp -r "$root/build/release/"{lib,share} "$stage"
 install -D "$root/build/release/tests/tour" "$stage/bin/tour"
 "$root/dev" python "$root/tools/screenshot_models.py" "$stage"
 "$root/build/release/bin/weightscope" quantize distilbert/distilgpt2 -o "$stage/distilgpt2-nf4" --type nf4 >/dev/null
+ln -s "$("$root/dev" python -c 'import sys; print(sys.prefix)')" "$stage/venv"
+export VIRTUAL_ENV=$stage/venv
 
 cd "$stage"
 QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" bin/tour -nocrashhandler <<EOF
@@ -70,6 +72,7 @@ shot run.png
 menu "Close model"
 
 menu "Dark palette"
+size 1360 980
 press Ctrl+H
 wait 1500
 shot hardware.png

@@ -29,7 +29,7 @@ std::vector<fs::path> readCache(const std::string& file) {
     };
     std::vector<fs::path> files;
     const size_t end = std::min(headerBytes + wordAt(countOffset) * entryBytes, cache.size());
-    for (size_t entry = headerBytes; entry < end; entry += entryBytes) {
+    for (size_t entry = headerBytes; entry + entryBytes <= end; entry += entryBytes) {
         if (const uint32_t path = wordAt(entry + pathOffset); (wordAt(entry) & abiFlags) != 0 && path < cache.size()) {
             files.push_back(systemPath(cache.c_str() + path));
         }

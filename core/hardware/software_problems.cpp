@@ -20,8 +20,12 @@ bool areKnownToDiffer(const LibraryCopy& a, const LibraryCopy& b) {
     return left != first.end() && right != second.end();
 }
 
+/// Copies of different major versions have different names, and never take each other's place.
 bool areRivals(const LibraryCopy& a, const LibraryCopy& b) {
-    return a.path.extension() == b.path.extension() && areKnownToDiffer(a, b);
+    const auto majorOf = [](const LibraryCopy& copy) {
+        return copy.path.native().substr(copy.path.native().rfind(".so."));
+    };
+    return majorOf(a) == majorOf(b) && areKnownToDiffer(a, b);
 }
 
 std::string placed(const LibraryCopy& copy) {

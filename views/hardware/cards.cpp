@@ -95,8 +95,8 @@ QFrame* makeUnusedGpuCard(const UnusedGpu& gpu) {
 }
 
 QFrame* makeNoGpuCard() {
-    return makeHardwareCard({makeLabel("GPU", "caption"), makeLabel("None found", "figure"),
-                             makeParagraph("Everything works without one.")});
+    return makeHardwareCard({makeRow({makeLabel("GPU", "caption"), nullptr, makeChip("Optional", "plain")}),
+                             makeLabel("None found", "figure"), makeParagraph("Everything works without one.")});
 }
 
 QFrame* makeLibraryCard(const MachineReport& report) {

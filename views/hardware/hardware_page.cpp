@@ -9,6 +9,7 @@
 #include <QClipboard>
 #include <QFileDialog>
 #include <QGuiApplication>
+#include <QScrollArea>
 
 namespace ws {
 namespace {
@@ -53,7 +54,9 @@ HardwarePage::HardwarePage(Workspace& workspace)
     centred->setStretch(1, 1000);
     auto* page = new QWidget;
     page->setLayout(centred);
-    setLayout(makeColumn({makeScrollArea(page)}));
+    auto* area = static_cast<QScrollArea*>(makeScrollArea(page));
+    connect(&examiner_, &Worker::failed, area, [area] { area->ensureVisible(0, 0); }); // The error is at the top.
+    setLayout(makeColumn({area}));
 }
 
 void HardwarePage::examine(const QString& pythonFolder) {
@@ -76,13 +79,14 @@ void HardwarePage::showReport(const MachineReport& report) {
     cards->addWidget(makePythonCard(report, makePythonButtons()));
     cards->addWidget(makeLibraryCard(report));
     if (cards_ != nullptr) {
-        // One of its buttons may be waiting for a dialog, so it outlives that dialog's event loop.
+        // Later, since one of its buttons may have a dialog open.
         cards_->setParent(nullptr);
         cards_->deleteLater();
     }
     cards_ = new QWidget;
     cards_->setLayout(cards);
     column_->addWidget(cards_);
+    cards_->show(); // At once, so that the page keeps its height and its place.
     readMemory();
 }
 
