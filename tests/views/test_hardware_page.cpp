@@ -144,7 +144,6 @@ private Q_SLOTS:
         machine.write("env/pyvenv.cfg", "home = /usr/bin\n");
         machine.write(site + "torch/version.py", "__version__ = '<b>2.4.0'\ncuda = '12.1'\n");
         machine.write(site + "bitsandbytes/__init__.py", "__version__ = \"0.44.1\"\n");
-        window().resize(1360, 990);
         showPage();
         willChooseFile(QString::fromStdString(machine.path("env")));
         look([&] { click("choosePython"); });
