@@ -60,6 +60,7 @@ Command doctorCommand();
 Command checkCommand();
 Command diffCommand();
 Command historyCommand();
+Command planCommand();
 
 inline const Option pathOption{"PATH", "PATH",
                                "A weight file, a model folder, a shard, or org/name in the Hugging Face cache",

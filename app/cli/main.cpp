@@ -88,7 +88,7 @@ int dispatch(int count, char** words) {
     const std::vector<Command> commands{inspectCommand(), checkCommand(),    diffCommand(),       historyCommand(),
                                         dumpCommand(),    spectrumCommand(), vocabularyCommand(), convertCommand(),
                                         pruneCommand(),   padCommand(),      quantizeCommand(),   applyCommand(),
-                                        doctorCommand()};
+                                        planCommand(),    doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
     if (given.empty() || (!given[0].starts_with('-') && std::ranges::count(commands, given[0], &Command::name) == 0)) {
         startWindow(given);

@@ -1,0 +1,216 @@
+#include "command.h"
+#include "output.h"
+
+#include "analysis/plan/fit.h"
+
+namespace ws::cli {
+namespace {
+
+DType weightTypeNamed(const std::string& name) {
+    for (const auto& [known, dtype] : {std::pair{"f32", DType::F32}, {"f16", DType::F16}, {"bf16", DType::BF16}}) {
+        if (lowerCase(name) == known) {
+            return dtype;
+        }
+    }
+    fail<UsageError>("--dtype takes f32, f16 or bf16, not '{}'.", name);
+}
+
+std::optional<TrainingRequest> trainingOf(const Arguments& arguments) {
+    const bool hasLora = arguments.has("--lora-rank") || arguments.has("--lora-targets");
+    if (!hasLora && !arguments.has("--train") && !arguments.has("--optimizer") && !arguments.has("--precision")) {
+        return std::nullopt;
+    }
+    TrainingRequest training{requireOptimizer(arguments.text("--optimizer", "adamw")),
+                             requirePrecision(arguments.text("--precision", "stored"))};
+    if (hasLora) {
+        training.lora = LoraRequest{arguments.integer("--lora-rank").value_or(LoraRequest().rank),
+                                    parseLoraTargets(arguments.text("--lora-targets"))};
+    }
+    return training;
+}
+
+MemoryRequest requestOf(const Arguments& arguments) {
+    MemoryRequest request{.context = arguments.integer("--context"),
+                          .batch = arguments.integer("--batch").value_or(1),
+                          .tensorDegree = arguments.integer("--tp").value_or(1),
+                          .pipelineDegree = arguments.integer("--pp").value_or(1),
+                          .training = trainingOf(arguments)};
+    if (arguments.has("--cache-type")) {
+        request.cacheType = requireCacheType(arguments.text("--cache-type"));
+    }
+    if (arguments.has("--dtype")) {
+        request.weightType = weightTypeNamed(arguments.text("--dtype"));
+    }
+    request.validate();
+    return request;
+}
+
+bool isUncounted(const MemoryPlan& plan, const MemoryPart& part) {
+    return part.bytes == &MemoryUse::cache && !plan.request.training &&
+           plan.attention.cache == Attention::Cache::Unknown;
+}
+
+Json useJson(const MemoryPlan& plan, const MemoryUse& use) {
+    Json parts;
+    for (const MemoryPart& part : memoryParts) {
+        parts[part.key] = isUncounted(plan, part) ? Json() : Json(use.*part.bytes);
+    }
+    parts["total"] = use.total();
+    return parts;
+}
+
+Json cacheJson(const MemoryPlan& plan) {
+    const Attention& attention = plan.attention;
+    if (attention.cache != Attention::Cache::Known) {
+        return {{"bytes", attention.cache == Attention::Cache::None ? Json(0) : Json()}, {"reason", attention.reason}};
+    }
+    return {{"bytes", plan.wholeCacheBytes},      {"context", plan.context},
+            {"batch", plan.request.batch},        {"type", plan.cacheType.name},
+            {"layers", attention.windows.size()}, {"key_value_heads", attention.keyValueHeads},
+            {"head_size", attention.keySize}};
+}
+
+Json reportJson(const MemoryPlan& plan, const std::vector<DeviceFit>& fits) {
+    Json report{{"estimate", true},
+                {"lower_bound", plan.isLowerBound},
+                {"per_rank", useJson(plan, plan.fullestRank())},
+                {"all_ranks", useJson(plan, plan.allRanks())},
+                {"cache", cacheJson(plan)},
+                {"training", nullptr},
+                {"lora", nullptr},
+                {"tp", plan.request.tensorDegree},
+                {"pp", plan.request.pipelineDegree},
+                {"working_tp", plan.tensorDegrees},
+                {"working_pp", plan.pipelineDegrees}};
+    if (const auto& training = plan.request.training) {
+        report["training"] = {{"optimizer", training->optimizer.name},
+                              {"precision", training->precision.name},
+                              {"trainable", plan.trainable}};
+    }
+    if (const auto& lora = plan.lora) {
+        report["lora"] = {{"rank", lora->rank},           {"targets", lora->targets}, {"modules", lora->modules},
+                          {"trainable", lora->trainable}, {"total", lora->total},     {"line", lora->peftLine()},
+                          {"exact", lora->doubts.empty()}};
+    }
+    for (const PipelineStage& stage : plan.stages) {
+        report["stages"].push_back(
+            {{"first_layer", stage.firstLayer}, {"layers", stage.layers}, {"per_rank", useJson(plan, stage.rank)}});
+    }
+    for (const DeviceFit& fit : fits) {
+        report["devices"].push_back({{"name", fit.device.name},
+                                     {"memory", fit.device.bytes},
+                                     {"needed", fit.use.total()},
+                                     {"verdict", fit.verdictName()},
+                                     {"longest_context", fit.longestContext ? Json(*fit.longestContext) : Json()}});
+    }
+    report["notes"] = plan.notes;
+    report["leaves_out"] = plan.leavesOut;
+    return report;
+}
+
+std::string partsText(const MemoryPlan& plan) {
+    Table table("lrl", {plan.ranks() > 1 ? "On the fullest rank" : "Part", "Estimate", ""});
+    const MemoryUse& use = plan.fullestRank();
+    for (const MemoryPart& part : memoryParts) {
+        if (const std::string detail = plan.describe(part); !detail.empty()) {
+            table.addRow({part.label, isUncounted(plan, part) ? "?" : formatBytes(use.*part.bytes), detail});
+        }
+    }
+    table.addRow(
+        {plan.isLowerBound ? "At least" : "Total", formatBytes(use.total()),
+         plan.ranks() > 1 ? fmt::format("{} over {} ranks", formatBytes(plan.allRanks().total()), plan.ranks()) : ""});
+    return table.text();
+}
+
+std::string stagesText(const MemoryPlan& plan) {
+    Table table("llrr", {"Stage", "Layers", "Weights", "Each rank"});
+    int64_t number = 0;
+    for (const PipelineStage& stage : plan.stages) {
+        table.addRow({std::to_string(number++), stage.layerRange(), formatBytes(stage.rank.weights),
+                      formatBytes(stage.rank.total())});
+    }
+    return table.text();
+}
+
+std::string reportText(const MemoryPlan& plan, const std::vector<DeviceFit>& fits) {
+    std::vector<std::string> blocks;
+    if (plan.lora) {
+        blocks.push_back(printable(plan.lora->summary()) + "\n" + plan.lora->peftLine() + "\n");
+    }
+    blocks.push_back(partsText(plan));
+    if (plan.stages.size() > 1) {
+        blocks.push_back(stagesText(plan));
+    }
+    Table devices("lrrll", {"Device", "Memory", "Needed", "Verdict", ""});
+    for (const DeviceFit& fit : fits) {
+        devices.addRow({fit.device.name, formatBytes(fit.device.bytes), formatBytes(fit.use.total()),
+                        std::string(fit.headline()), fit.margin()});
+    }
+    blocks.push_back(devices.text());
+    std::string remarks;
+    for (const std::string& note : plan.notes) {
+        remarks += printable(note) + "\n";
+    }
+    blocks.push_back(remarks + plan.caveat() + "\n");
+    return join(blocks, "\n");
+}
+
+void plan(Job& job, const Arguments& arguments) {
+    const MemoryRequest request = requestOf(arguments);
+    std::vector<MemoryDevice> devices;
+    if (const std::optional<double> gibibytes = arguments.number("--memory")) {
+        devices.push_back(supposedDevice(*gibibytes));
+    }
+    MemorySubject subject{openAndWarn(job, arguments.text("PATH"))};
+    if (arguments.has("--base")) {
+        subject.base = openAndWarn(job, arguments.text("--base"));
+    }
+    MemoryPlan planned = planMemory(subject, request);
+    std::ranges::copy(detectMemoryDevices(), std::back_inserter(devices));
+    if (std::string lack = lackOfGpus(planned, devices); !lack.empty()) {
+        planned.notes.push_back(std::move(lack));
+    }
+    warnOfAll(planned.warnings);
+    const std::vector<DeviceFit> fits = judgeFit(planned, devices);
+    if (arguments.has("--json")) {
+        printJson(reportJson(planned, fits));
+    } else {
+        print(reportText(planned, fits));
+    }
+}
+
+template <typename Row>
+std::string namesOf(std::span<const Row> rows) {
+    std::string names;
+    for (const Row& row : rows) {
+        names.append(names.empty() ? "" : "|").append(row.name);
+    }
+    return names;
+}
+
+} // namespace
+
+Command planCommand() {
+    return {"plan",
+            "Estimate the memory to run or train a model, and say where it fits",
+            "plan HuggingFaceTB/SmolLM2-135M-Instruct --context 4096 --batch 8",
+            {pathOption,
+             {"--context", "N", "Tokens in each sequence (default: the model's own limit)"},
+             {"--batch", "N", "Sequences at once (default: 1)"},
+             {"--cache-type", "TYPE", namesOf(cacheTypes()) + " (default: the type that the model computes in)"},
+             {"--dtype", "TYPE", "Load the unquantized weights as f32, f16 or bf16"},
+             {"--tp", "N", "Tensor-parallel degree"},
+             {"--pp", "N", "Pipeline-parallel degree"},
+             {"--train", "", "Count gradients and optimizer state, and no cache; the next four imply it"},
+             {"--optimizer", "NAME", namesOf(optimizers()) + " (default: adamw)"},
+             {"--precision", "NAME", namesOf(precisions()) + " (default: stored)"},
+             {"--lora-rank", "R", "Train a LoRA adapter of this rank (default: 8)"},
+             {"--lora-targets", "A,B", "Ends of module names, or all-linear (default: PEFT's for the architecture)"},
+             {"--base", "PATH", "Count an adapter together with this model"},
+             {"--memory", "GIB", "Also judge a GPU with this much memory"},
+             jsonOption,
+             threadsOption},
+            plan};
+}
+
+} // namespace ws::cli
