@@ -47,6 +47,10 @@ answer Discard
 menu "Close model"
 
 open HuggingFaceTB/SmolLM2-135M-Instruct
+click pagePlan
+enter planBatch 48
+enter planMemory 8
+shot plan.png
 click recipeToggle
 click addQuantize
 pick quantizeType "Q4_K_M,"

@@ -45,15 +45,10 @@ MemoryRequest requestOf(const Arguments& arguments) {
     return request;
 }
 
-bool isUncounted(const MemoryPlan& plan, const MemoryPart& part) {
-    return part.bytes == &MemoryUse::cache && !plan.request.training &&
-           plan.attention.cache == Attention::Cache::Unknown;
-}
-
 Json useJson(const MemoryPlan& plan, const MemoryUse& use) {
     Json parts;
     for (const MemoryPart& part : memoryParts) {
-        parts[part.key] = isUncounted(plan, part) ? Json() : Json(use.*part.bytes);
+        parts[part.key] = plan.isUncounted(part) ? Json() : Json(use.*part.bytes);
     }
     parts["total"] = use.total();
     return parts;
@@ -113,7 +108,7 @@ std::string partsText(const MemoryPlan& plan) {
     const MemoryUse& use = plan.fullestRank();
     for (const MemoryPart& part : memoryParts) {
         if (const std::string detail = plan.describe(part); !detail.empty()) {
-            table.addRow({part.label, isUncounted(plan, part) ? "?" : formatBytes(use.*part.bytes), detail});
+            table.addRow({part.label, plan.isUncounted(part) ? "?" : formatBytes(use.*part.bytes), detail});
         }
     }
     table.addRow(

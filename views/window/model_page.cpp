@@ -8,6 +8,7 @@
 #include "health/health_page.h"
 #include "metadata/metadata_page.h"
 #include "overview/overview_page.h"
+#include "plan/plan_page.h"
 #include "quantize/quantize_page.h"
 #include "recipe/recipe_panel.h"
 #include "tensor/tensor_page.h"
@@ -126,6 +127,8 @@ void ModelPage::makeLatePage(Page page) {
     } else if (page == Page::Quantize && quantize_ == nullptr) {
         pages_->addWidget(quantize_ = new QuantizePage(document_));
         connect(quantize_, &QuantizePage::recipeWanted, this, [this] { setRecipeShown(true); });
+    } else if (page == Page::Plan && plan_ == nullptr) {
+        pages_->addWidget(plan_ = new PlanPage(document_));
     }
 }
 
@@ -160,13 +163,13 @@ void ModelPage::focusPage() {
 }
 
 QWidget* ModelPage::pageWidget() const {
-    return std::array<QWidget*, pageNames.size()>{
-        overview_, browser_, tensor_, health_, compare_, metadata_, quantize_}[static_cast<size_t>(page_)];
+    return std::array<QWidget*, pageNames.size()>{overview_, browser_,  tensor_,   health_,
+                                                  compare_,  metadata_, quantize_, plan_}[static_cast<size_t>(page_)];
 }
 
 bool ModelPage::isSettled() const {
     const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
-    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, quantize_,
+    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, quantize_, plan_,
                   findChild<RecipePanel*>());
 }
 

@@ -14,6 +14,7 @@ class ComparePage;
 class HealthPage;
 class MetadataPage;
 class OverviewPage;
+class PlanPage;
 class QuantizePage;
 class Saver;
 class StatusLine;
@@ -25,8 +26,9 @@ class ModelPage : public QWidget {
     Q_OBJECT
 
 public:
-    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Quantize };
-    static constexpr std::array pageNames{"Overview", "Tensors", "Tensor", "Health", "Compare", "Metadata", "Quantize"};
+    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Quantize, Plan };
+    static constexpr std::array pageNames{"Overview", "Tensors",  "Tensor",   "Health",
+                                          "Compare",  "Metadata", "Quantize", "Plan"};
 
     /// Starts to open the model.
     ModelPage(Workspace& workspace, const QString& path);
@@ -77,6 +79,7 @@ private:
     ComparePage* compare_ = nullptr;
     MetadataPage* metadata_ = nullptr;
     QuantizePage* quantize_ = nullptr;
+    PlanPage* plan_ = nullptr;
     StatusLine* status_ = nullptr;
 };
 

@@ -221,6 +221,10 @@ std::string PipelineStage::layerRange() const {
     return layers == 1 ? std::to_string(firstLayer) : fmt::format("{}–{}", firstLayer, firstLayer + layers - 1);
 }
 
+bool MemoryPlan::isUncounted(const MemoryPart& part) const {
+    return part.bytes == &MemoryUse::cache && !request.training && attention.cache == Attention::Cache::Unknown;
+}
+
 const MemoryUse& MemoryPlan::fullestRank() const {
     return std::ranges::max_element(stages, {}, [](const PipelineStage& stage) { return stage.rank.total(); })->rank;
 }

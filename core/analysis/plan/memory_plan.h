@@ -64,6 +64,8 @@ struct MemoryPlan {
 
     int64_t ranks() const { return request.tensorDegree * request.pipelineDegree; }
     bool countsCache() const { return attention.cache == Attention::Cache::Known && !request.training; }
+    /// Whether the part takes memory that could not be derived.
+    bool isUncounted(const MemoryPart& part) const;
     const MemoryUse& fullestRank() const;
     /// With every copy that parallelism makes.
     MemoryUse allRanks() const;

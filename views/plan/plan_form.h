@@ -1,0 +1,61 @@
+#pragma once
+
+#include "analysis/plan/fit.h"
+
+#include <QFrame>
+
+class QLabel;
+class QLineEdit;
+class QPushButton;
+class QSlider;
+class QSpinBox;
+
+namespace ws {
+
+class Picker;
+
+/// The controls that say what a memory plan is for.
+class PlanForm : public QFrame {
+    Q_OBJECT
+
+public:
+    PlanForm();
+
+    MemoryRequest request() const;
+    std::optional<MemoryDevice> supposedGpu() const;
+    /// Shows what the plan chose where the person has not, and the degrees that work.
+    void showDefaults(const MemoryPlan& plan);
+
+Q_SIGNALS:
+    void changed();
+
+private:
+    QSpinBox* makeNumberBox(const char* name, const QString& accessibleName, int least, int most);
+    Picker* makePicker(const QStringList& choices, const char* name, const QString& accessibleName);
+    void makeControls();
+    void setContext(int64_t tokens);
+    void chooseContext(int64_t tokens);
+    void showGroups();
+
+    std::optional<int64_t> chosenContext_;
+    QPushButton* run_ = nullptr;
+    QPushButton* lora_ = nullptr;
+    QSpinBox* context_ = nullptr;
+    QSlider* contextSlider_ = nullptr;
+    QSpinBox* batch_ = nullptr;
+    Picker* cacheType_ = nullptr;
+    Picker* optimizer_ = nullptr;
+    Picker* precision_ = nullptr;
+    QSpinBox* rank_ = nullptr;
+    QLineEdit* targets_ = nullptr;
+    QSpinBox* tensorDegree_ = nullptr;
+    QSpinBox* pipelineDegree_ = nullptr;
+    QLabel* tensorHint_ = nullptr;
+    QLabel* pipelineHint_ = nullptr;
+    QSpinBox* gibibytes_ = nullptr;
+    QWidget* cacheGroup_ = nullptr;
+    QWidget* trainingGroup_ = nullptr;
+    QWidget* loraGroup_ = nullptr;
+};
+
+} // namespace ws
