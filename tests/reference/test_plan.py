@@ -8,7 +8,7 @@ import bitsandbytes
 import pytest
 import torch
 import transformers
-from harness import BUILD, SAMPLE, quantized_by_bitsandbytes, report, run, small_decoder
+from harness import BUILD, SAMPLE, edit_safetensors, quantized_by_bitsandbytes, report, run, small_decoder
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM
@@ -185,6 +185,24 @@ def test_an_encoder_has_no_cache(tmp_path, capsys):
     assert plan["per_rank"]["total"] == bytes_of(model.parameters())
     assert plan["devices"][-1]["verdict"] == "fits"
     assert_counts_as_peft(tmp_path, model, "all-linear", capsys)
+
+
+def test_a_head_is_told_by_its_shape_and_an_untied_one_counts_though_it_is_missing(tmp_path):
+    model = saved(tmp_path, "llama", SIZES | GROUPED)
+    expected = report("plan", tmp_path, "--lora-targets", "all-linear")["lora"]
+    weights = tmp_path / "model.safetensors"
+    edit_safetensors(weights, lambda tensors: tensors.update({"logits.weight": tensors.pop("lm_head.weight")}))
+    assert report("plan", tmp_path, "--lora-targets", "all-linear")["lora"] == expected
+    edit_safetensors(weights, lambda tensors: tensors.pop("logits.weight"))
+    assert report("plan", tmp_path)["per_rank"]["weights"] == bytes_of(model.parameters())
+
+
+def test_a_partial_model_gets_no_verdict(tmp_path):
+    small_decoder().save_pretrained(tmp_path / "whole", max_shard_size="300KB")
+    shard = min((tmp_path / "whole").glob("*.safetensors"))
+    assert "only the tensors that are here" in run("plan", shard.rename(tmp_path / shard.name), "--train").stderr
+    save_file({"codes": torch.zeros(99, dtype=torch.int32), "w.weight": torch.ones(2, 2)}, tmp_path / "m.safetensors")
+    assert report("plan", tmp_path / "m.safetensors", "--train")["devices"][-1]["verdict"] == "unknown"
 
 
 def test_convolutions_take_a_lora(tmp_path, capsys):

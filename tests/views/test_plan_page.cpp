@@ -36,6 +36,8 @@ private Q_SLOTS:
         type("planContext", "10\r");
         const int64_t ofTen = use().cache;
         QVERIFY(ofTen > 0);
+        QCOMPARE(bars("planVariants").back().title, "40 tokens");
+        QCOMPARE(bars("planVariants").back().use.cache, 4 * ofTen);
         type("planBatch", "3\r");
         QCOMPARE(use().cache, 3 * ofTen);
         pick("planCacheType", "fp8");
@@ -56,6 +58,7 @@ private Q_SLOTS:
         QCOMPARE(use().cache, 0);
         QCOMPARE(use().gradients, use().weights);
         QCOMPARE(use().optimizer, 2 * use().weights);
+        QCOMPARE(bars("planVariants").back().use.optimizer, 0);
         pick("planOptimizer", "SGD with momentum");
         QCOMPARE(use().optimizer, use().weights);
 
@@ -71,13 +74,13 @@ private Q_SLOTS:
 
     void degreesGiveStagesOrTheReason() {
         openSample();
-        const int64_t whole = use().weights;
+        const int64_t undivided = use().weights;
         type("planPipelineDegree", "3\r");
         VERIFY_CONTAINS(text("planProblem"), "4 layers are not divisible");
         type("planPipelineDegree", "2\r");
         QVERIFY(!find("planProblem")->isVisible());
         QCOMPARE(bars("planStages").size(), 2U);
-        QVERIFY(bars("planStages").front().use.weights < whole);
+        QVERIFY(bars("planStages").front().use.weights < undivided);
         type("planTensorDegree", "7\r");
         VERIFY_CONTAINS(text("planProblem"), "attention heads are not divisible");
     }

@@ -9,9 +9,19 @@ namespace ws {
 namespace {
 
 constexpr int lineHeight = 22;
-constexpr int barHeight = 20;
-constexpr int gap = 16;
-constexpr int pitch = lineHeight + 4 + barHeight + gap;
+
+struct Spacing {
+    int above;
+    int bar;
+    int below;
+
+    int pitch() const { return lineHeight + above + bar + below; }
+};
+
+/// Bars without a verdict only compare, and take less room.
+Spacing spacingOf(const std::vector<MemoryBars::Bar>& bars) {
+    return !bars.empty() && bars.front().tone == MemoryBars::Tone::Plain ? Spacing{0, 10, 10} : Spacing{4, 20, 16};
+}
 
 /// The text's colour and its ground.
 std::pair<QColor, QColor> coloursOf(MemoryBars::Tone tone) {
@@ -99,18 +109,20 @@ void MemoryBars::setBars(std::vector<Bar> bars) {
         lines.append(QStringList{bar.title, bar.verdict, bar.detail}.join(", "));
     }
     setAccessibleDescription(lines.join('\n'));
-    setFixedHeight(std::max(0, static_cast<int>(bars_.size()) * pitch - gap + 4));
+    const Spacing spacing = spacingOf(bars_);
+    setFixedHeight(std::max(0, static_cast<int>(bars_.size()) * spacing.pitch() - spacing.below + 4));
     update();
 }
 
 void MemoryBars::paintEvent(QPaintEvent* /*event*/) {
     QPainter painter(this);
     painter.setRenderHint(QPainter::Antialiasing);
+    const Spacing spacing = spacingOf(bars_);
     int top = 0;
     for (const Bar& bar : bars_) {
         drawCaption(painter, bar, {0, top, width(), lineHeight});
-        drawStack(painter, bar, QRect(0, top + lineHeight + 4, width(), barHeight));
-        top += pitch;
+        drawStack(painter, bar, QRect(0, top + lineHeight + spacing.above, width(), spacing.bar));
+        top += spacing.pitch();
     }
 }
 

@@ -65,8 +65,10 @@ QWidget* PlanPage::makeSummary() {
             makeColumn({makeRow({new MemorySwatch(part), makeLabel(memoryParts[part].label, "muted")}, 6), figure.value,
                         figure.detail, nullptr},
                        2));
+        figure.box->setMaximumWidth(220);
         figures->addWidget(figure.box, 1);
     }
+    figures->addStretch();
     return makeCard({makeColumn({total_, totalCaption_}, 0), makeColumn({figures}, 0, {0, 6, 0, 0})});
 }
 
@@ -78,11 +80,15 @@ QWidget* PlanPage::makeResults() {
     deviceBars_ = new MemoryBars("planDevices", "The plan against each device's memory");
     stageBars_ = new MemoryBars("planStages", "The memory of a rank in each stage");
     stageCard_ = makeCard({makeLabel("A rank of each stage", "muted"), stageBars_});
+    variantHeading_ = makeLabel({}, "muted");
+    variantBars_ = new MemoryBars("planVariants", "The memory with other choices");
+    variantCard_ = makeCard({variantHeading_, variantBars_});
     notes_ = named("planNotes", makeParagraph());
     auto* results = new QWidget;
-    results->setLayout(makeColumn({warnings_, makeSummary(), loraCard_,
-                                   makeCard({makeLabel("Will it fit?", "muted"), deviceBars_}), stageCard_, notes_},
-                                  12));
+    results->setLayout(
+        makeColumn({warnings_, makeSummary(), loraCard_,
+                    makeCard({makeLabel("Will it fit?", "muted"), deviceBars_, notes_}), stageCard_, variantCard_},
+                   12));
     return results;
 }
 
@@ -105,14 +111,18 @@ void PlanPage::replan() {
     }
     // A recipe takes only the adapter, and leaves the base as its file holds it.
     subject.isExported = isEdited && !subject.base;
-    planner_.run([subject, request = form_->request()](
-                     Job&) { return std::make_shared<const MemoryPlan>(planMemory(subject, request)); },
-                 [this, isEdited](const std::shared_ptr<const MemoryPlan>& plan) {
-                     plan_ = plan;
-                     followsRecipe_ = isEdited;
-                     form_->showDefaults(*plan);
-                     showPlan();
-                 });
+    planner_.run(
+        [subject, request = form_->request()](Job&) {
+            const auto plan = std::make_shared<const MemoryPlan>(planMemory(subject, request));
+            return std::pair(plan, variantsOf(subject, *plan));
+        },
+        [this, isEdited](const auto& planned) {
+            plan_ = planned.first;
+            followsRecipe_ = isEdited;
+            form_->showDefaults(*plan_);
+            showVariants(*plan_, planned.second);
+            showPlan();
+        });
 }
 
 void PlanPage::showProblem(const QString& problem) {
@@ -158,10 +168,10 @@ void PlanPage::showSummary(const MemoryPlan& plan) {
                                                   : "Estimated to run";
     caption += followsRecipe_ ? ", after the recipe" : "";
     if (plan.ranks() > 1) {
-        caption += fmt::format(", on the fullest of {} ranks  ·  {} in all", plan.ranks(),
+        caption += fmt::format("\nOn the fullest of {} ranks, which take {} in all", plan.ranks(),
                                formatBytes(plan.allRanks().total()));
     }
-    totalCaption_->setText(shown(caption));
+    totalCaption_->setText(QString::fromStdString(caption));
     for (size_t part = 0; part < memoryParts.size(); ++part) {
         const std::string detail = plan.describe(memoryParts[part]);
         parts_[part].box->setVisible(!detail.empty());
@@ -176,15 +186,31 @@ void PlanPage::showStages(const MemoryPlan& plan) {
     bars.reserve(plan.stages.size());
     const int64_t fullest = plan.fullestRank().total();
     for (const PipelineStage& stage : plan.stages) {
-        const char* extra = bars.empty() ? "the embedding, " : "";
-        const char* last = bars.size() + 1 == plan.stages.size() ? ", the head" : "";
+        const char* first = bars.empty() ? "input and " : "";
+        const char* last = bars.size() + 1 == plan.stages.size() ? " and output" : "";
         bars.push_back(
             {QString("Stage %1").arg(bars.size()),
-             shown(fmt::format("{}layer{} {}{}", extra, stage.layers > 1 ? "s" : "", stage.layerRange(), last)),
+             shown(fmt::format("{}layer{} {}{}", first, stage.layers > 1 ? "s" : "", stage.layerRange(), last)),
              shown(formatBytes(stage.rank.total())), MemoryBars::Tone::Plain, stage.rank, fullest});
     }
     stageCard_->setVisible(bars.size() > 1);
     stageBars_->setBars(std::move(bars));
+}
+
+void PlanPage::showVariants(const MemoryPlan& plan, const std::vector<PlanVariant>& variants) {
+    int64_t largest = 0;
+    for (const PlanVariant& variant : variants) {
+        largest = std::max(largest, variant.rank.total());
+    }
+    std::vector<MemoryBars::Bar> bars;
+    bars.reserve(variants.size());
+    for (const PlanVariant& variant : variants) {
+        bars.push_back({shown(variant.label), variant.isChosen ? "as planned" : "",
+                        shown(formatBytes(variant.rank.total())), MemoryBars::Tone::Plain, variant.rank, largest});
+    }
+    variantHeading_->setText(plan.request.training ? "By optimizer" : "By context");
+    variantCard_->setVisible(!bars.empty());
+    variantBars_->setBars(std::move(bars));
 }
 
 } // namespace ws

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/plan/fit.h"
+#include "analysis/plan/variants.h"
 #include "document/document.h"
 
 #include <QWidget>
@@ -39,6 +40,7 @@ private:
     void showPlan();
     void showSummary(const MemoryPlan& plan);
     void showStages(const MemoryPlan& plan);
+    void showVariants(const MemoryPlan& plan, const std::vector<PlanVariant>& variants);
 
     Document& document_;
     std::shared_ptr<const MemoryPlan> plan_; ///< Null while there is a problem
@@ -57,6 +59,9 @@ private:
     MemoryBars* deviceBars_ = nullptr;
     QWidget* stageCard_ = nullptr;
     MemoryBars* stageBars_ = nullptr;
+    QWidget* variantCard_ = nullptr;
+    QLabel* variantHeading_ = nullptr;
+    MemoryBars* variantBars_ = nullptr;
     QLabel* notes_ = nullptr;
     Worker planner_;
     Worker detector_;

@@ -81,6 +81,14 @@ void readHeads(const Json& config, const AttentionFamily& family, Attention& att
     attention.keyValueHeads = shared > 0 ? shared : attention.heads;
 }
 
+bool generatesNothing(const Json& config) {
+    const std::string name = modelClass(config);
+    const bool isTimms = config.contains("pretrained_cfg");
+    return (isEncoderFamily(asText(member(config, "model_type"))) && !hasAny(config, {"is_decoder"})) || isTimms ||
+           std::ranges::any_of(std::array{"EncoderModel", "ForMaskedLM", "ForImageClassification", "ForCTC"},
+                               [&](const char* end) { return name.ends_with(end); });
+}
+
 void requirePlainAttention(const Json& config, bool isKnown) {
     const std::string type = asText(member(config, "model_type"));
     if (hasAny(config, {"kv_lora_rank"})) {
@@ -194,12 +202,6 @@ Attention attentionOf(const Model& model, const LoadedModel& loaded) {
     Attention attention;
     try {
         readHeads(config, family, attention);
-        if ((isEncoderFamily(type) && !hasAny(config, {"is_decoder"})) ||
-            modelClass(config).ends_with("EncoderModel")) {
-            attention.cache = Attention::Cache::None;
-            attention.reason = "it reads its whole input at once and generates nothing";
-            return attention;
-        }
         requirePlainAttention(config, isGguf ? hasPlainCacheInGguf(type) : known != nullptr);
         deriveCache(config, family, loaded, attention);
         attention.cache = Attention::Cache::Known;
@@ -207,6 +209,10 @@ Attention attentionOf(const Model& model, const LoadedModel& loaded) {
         attention.reason = reason.what();
     } catch (const SizeOverflow&) {
         attention.reason = "the sizes in its config do not fit in 64 bits";
+    }
+    if (generatesNothing(config)) {
+        attention.cache = Attention::Cache::None;
+        attention.reason = "it reads its whole input at once and generates nothing";
     }
     if (isGguf && asSize(ggufValue(model.container, type + ".attention.sliding_window")) > 0) {
         attention.notes.emplace_back("A GGUF does not say which layers have its sliding window, so all are counted in "

@@ -42,19 +42,30 @@ bool hasLanguageHead(const Model& model) {
            name.ends_with("ForConditionalGeneration");
 }
 
-void addOmittedHead(const Model& model, std::vector<LoadedParameter>& parameters) {
+/// Marks the language head, and adds it where the file leaves it to its tie.
+void findLanguageHead(const Model& model, std::vector<LoadedParameter>& parameters) {
     const auto embedding = std::ranges::find_if(parameters, [](const LoadedParameter& parameter) {
         return parameter.shape.size() == 2 && isTokenEmbeddingName(parameter.name);
     });
-    const bool isStored = std::ranges::any_of(parameters, [](const LoadedParameter& parameter) {
-        return parameter.isLanguageHead() && parameter.shape.size() == 2;
-    });
-    if (isStored || embedding == parameters.end() || !hasLanguageHead(model)) {
+    const bool hasEmbedding = embedding != parameters.end();
+    bool isStored = false;
+    for (LoadedParameter& parameter : parameters) {
+        parameter.isLanguageHead =
+            isLanguageHeadName(parameter.name) ||
+            (parameter.role == Role::Head && hasEmbedding && parameter.shape == embedding->shape);
+        isStored = isStored || (parameter.isLanguageHead && parameter.shape.size() == 2);
+    }
+    if (isStored || !hasEmbedding || !hasLanguageHead(model)) {
         return;
     }
     LoadedParameter head = *embedding;
     head.name = fmt::format("{}.weight", model.architecture != nullptr ? model.architecture->headModule : "lm_head");
     head.role = Role::Head;
+    head.isLanguageHead = true;
+    // transformers makes a new head where the config unties it and the file has none.
+    if (ggufArchitectureOf(model).empty() && !configTiesHead(model).value_or(true)) {
+        head.owner = parameters.size();
+    }
     parameters.push_back(std::move(head));
 }
 
@@ -115,10 +126,6 @@ LoadedParameter parameterOf(const Model& model, const Weight& weight, int64_t by
 
 } // namespace
 
-bool LoadedParameter::isLanguageHead() const {
-    return isLanguageHeadName(name) || (role == Role::Head && contains(name, "lm_head."));
-}
-
 bool LoadedParameter::isExpert() const {
     return contains(name, ".experts.") || contains(name, "_exps.");
 }
@@ -166,7 +173,7 @@ LoadedModel loadedModelOf(const Model& model, bool isExported) {
         loaded.parameters[index].owner = owner != positions.end() ? owner->second : index;
     }
     giveTransformersNames(model, loaded.parameters);
-    addOmittedHead(model, loaded.parameters);
+    findLanguageHead(model, loaded.parameters);
     findLayers(loaded);
     return loaded;
 }

@@ -26,13 +26,13 @@ struct LoadedParameter {
     int64_t groupSize = 0;            ///< Of scales along the inputs, where a split must respect it
     bool trains = false;
     bool isAdapter = false;
+    bool isLanguageHead = false;
     size_t owner = 0;               ///< Its own position, or that of the parameter that it is tied to
     std::optional<int64_t> layer{}; ///< Empty outside the stacks of layers
     std::string stack{};
     Split split = Split::Replicated;
 
     int64_t elements() const { return elementCount(shape); }
-    bool isLanguageHead() const;
     bool isExpert() const;
 };
 

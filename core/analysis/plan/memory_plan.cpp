@@ -137,7 +137,7 @@ void fillStages(const LoadedModel& loaded, MemoryPlan& plan) {
     }
 }
 
-void warnOfGaps(const MemorySubject& subject, const Model& model, MemoryPlan& plan) {
+void warnOfGaps(const MemorySubject& subject, const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
     if (model.isAdapter && !model.holdsItsBase && !subject.base) {
         plan.warnings.emplace_back("This is an adapter alone; name its base to count that too.");
     } else if (plan.attention.cache == Attention::Cache::Unknown && !plan.request.training) {
@@ -146,6 +146,9 @@ void warnOfGaps(const MemorySubject& subject, const Model& model, MemoryPlan& pl
     if (!model.countsAreExact()) {
         plan.warnings.emplace_back(
             "The figures cover only the tensors that are here, which may not be the whole model.");
+    }
+    if (loaded.bufferBytes > plan.allRanks().weights) {
+        plan.warnings.emplace_back("Most of the file is buffers or integers, which are not counted as weights.");
     }
     plan.isLowerBound = !plan.warnings.empty();
     if (plan.countsCache() && plan.attention.ownContext > 0 && plan.context > plan.attention.ownContext) {
@@ -260,7 +263,7 @@ std::string MemoryPlan::describe(const MemoryPart& part) const {
         const bool hasMaster = request.training->precision.keepsMasterCopy && !lora;
         return part.bytes == &MemoryUse::cache ? ""
                : part.bytes == &MemoryUse::gradients
-                   ? countOf(trainable, "parameter")
+                   ? countOf(trainable, "parameter") + (ranks() > 1 ? " in all" : "")
                    : fmt::format("{}{}", request.training->optimizer.label, hasMaster ? ", with a master copy" : "");
     }
     if (part.bytes != &MemoryUse::cache) {
@@ -291,7 +294,7 @@ MemoryPlan planMemory(const MemorySubject& subject, const MemoryRequest& request
     plan.weightTypes = weightTypesOf(whole, loaded);
     fillStages(loaded, plan);
     plan.allRanks().total(); // A sum that overflows must fail here, and not where the plan is shown.
-    warnOfGaps(subject, whole, plan);
+    warnOfGaps(subject, whole, loaded, plan);
     addNotes(whole, loaded, plan);
     plan.leavesOut = omissionsOf(loaded, plan);
     return plan;

@@ -86,7 +86,7 @@ std::set<std::string> modulesNamedBy(const Model& model, const LoadedModel& load
 std::set<std::string> allLinearModules(const LoadedModel& loaded) {
     std::set<std::string> chosen;
     for (const LoadedParameter& parameter : loaded.parameters) {
-        if (isLinear(parameter) && !parameter.isLanguageHead()) {
+        if (isLinear(parameter) && !parameter.isLanguageHead) {
             chosen.insert(moduleOf(parameter.name));
         }
     }
@@ -137,7 +137,7 @@ std::vector<std::string> doubtsAbout(const Model& model, const LoadedModel& load
         doubts.emplace_back("Without a config, linear layers are told by their names, and a tied head is not seen.");
     }
     if (std::ranges::any_of(loaded.parameters, [](const LoadedParameter& parameter) {
-            return (parameter.role == Role::Head && !parameter.isLanguageHead()) || contains(parameter.name, "pooler.");
+            return (parameter.role == Role::Head && !parameter.isLanguageHead) || contains(parameter.name, "pooler.");
         })) {
         doubts.emplace_back("The LoRA count is for the file's layers and no task type. A class that drops the pooler, "
                             "or a task that trains a classifier in full, changes it.");

@@ -36,7 +36,7 @@ Split splitOf(const LoadedParameter& parameter) {
     if (parameter.isAdapter || parameter.shape.empty() || parameter.role == Role::Norm) {
         return Split::Replicated;
     }
-    if (parameter.isLanguageHead() || isTokenEmbeddingName(parameter.name)) {
+    if (parameter.isLanguageHead || isTokenEmbeddingName(parameter.name)) {
         return Split::Vocabulary;
     }
     // Fused experts are bare parameters, with no ".weight".
@@ -105,7 +105,7 @@ std::vector<int64_t> degreesWithout(const Obstacle& obstacle) {
 }
 
 bool comesBeforeLayers(const LoadedParameter& parameter) {
-    if (parameter.isLanguageHead() || parameter.role == Role::Head) {
+    if (parameter.isLanguageHead || parameter.role == Role::Head) {
         return false;
     }
     return parameter.role == Role::Embedding ||
