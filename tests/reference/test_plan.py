@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import os
+import re
 
 import bitsandbytes
 import pytest
@@ -245,6 +246,16 @@ def test_gguf_and_meta_names(tmp_path):
     saved(tmp_path / "same", "llama", SIZES | GROUPED | {"num_hidden_layers": 1})
     ours, theirs = (report("plan", path, "--lora-rank", 2, "--context", 9) for path in (meta, tmp_path / "same"))
     assert (ours["lora"], ours["cache"]) == (theirs["lora"], theirs["cache"])
+
+
+@pytest.mark.parametrize("kind", ["f16", "q8_0", "q4_0"])
+def test_a_ggufs_cache_is_llama_cpps(tmp_path, llama, kind):
+    run("convert", SAMPLE, "-o", tmp_path / "m.gguf")
+    (tmp_path / "text.txt").write_text("The ferry leaves the island at seven. " * 400)
+    options = ["-c", 1024, "-t", 1, "--chunks", 1, "-ctk", kind, "-ctv", kind, "-fa", "on", "-v"]
+    log = llama("perplexity", "-m", tmp_path / "m.gguf", "-f", tmp_path / "text.txt", "-b", 1024, *options).stderr
+    ours = report("plan", tmp_path / "m.gguf", "--context", 1024, "--cache-type", kind)["cache"]["bytes"]
+    assert re.findall(r"kv_cache: size = +(\S+) MiB", log)[-1] == f"{ours / 2**20:.2f}"
 
 
 OPTIMIZERS = {
