@@ -3,6 +3,7 @@
 #include "analysis/reading.h"
 #include "base/scratch.h"
 #include "compute/cpu/kernels.h"
+#include "compute/gaps.h"
 
 #include <cmath>
 #include <cstring>
@@ -24,11 +25,14 @@ Change measureExactly(const Number* before, const Number* after, int64_t count) 
     return change;
 }
 
+/// Squares of floats can leave float's range at either end.
+bool isWithinRange(const WsGaps& gaps) {
+    return std::isfinite(gaps.squares) && gaps.squares >= 1e-30F;
+}
+
 Change measureFloats(const float* before, const float* after, int64_t count) {
-    const cpu::Gaps gaps = cpu::gapsBetween(before, after, count);
-    // Squares of floats can leave float's range at either end.
-    constexpr float smallestTrusted = 1e-30F;
-    const bool isTrusted = std::isfinite(gaps.squares) && gaps.squares >= smallestTrusted;
+    const WsGaps gaps = cpu::gapsBetween(before, after, count);
+    const bool isTrusted = isWithinRange(gaps);
     const bool isCopy =
         before == after || (!isTrusted && std::memcmp(before, after, static_cast<size_t>(count) * sizeof(float)) == 0);
     Change change = isTrusted || isCopy ? Change{count, gaps.zeros, isCopy ? 0 : gaps.squares}
@@ -95,8 +99,14 @@ Change measureChange(const Values* before, const Values& after, int64_t count) {
 }
 
 Change measureChange(const Values& before, const Values& unquantized,
-                     const std::function<void(Range, float*)>& decodeAfter, int64_t count) {
+                     const std::function<void(Range, float*)>& decodeAfter, const WsGaps* known, int64_t count) {
+    static_assert(pieceElements == gapPieceElements);
     return sumPieces<float>(count, [&](Range piece, float* first, float* second) {
+        if (known != nullptr && unquantized.data == before.data) {
+            if (const WsGaps& gaps = known[piece.first / pieceElements]; isWithinRange(gaps)) {
+                return Change{piece.count, gaps.zeros, gaps.squares, 0, gaps.lostZeros};
+            }
+        }
         decodeAfter(piece, first);
         Change change = measureFloats(floatsOf(before, piece, second), first, piece.count);
         if (unquantized.data != before.data) {

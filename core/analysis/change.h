@@ -2,6 +2,8 @@
 
 #include "tensor/tensor.h"
 
+struct WsGaps;
+
 namespace ws {
 
 /// What an edit did to some values, as sums that add up over chunks and tensors.
@@ -25,8 +27,9 @@ struct Values {
 /// Without `before`, the values are unchanged and only zeros are counted.
 Change measureChange(const Values* before, const Values& after, int64_t count);
 
-/// For values that are decoded on demand, in pieces that start at multiples of 4096.
+/// For values that are decoded on demand, in pieces that start at multiples of 4096. `known` is null, or for each
+/// piece what a GPU measured against `unquantized`.
 Change measureChange(const Values& before, const Values& unquantized,
-                     const std::function<void(Range, float*)>& decodeAfter, int64_t count);
+                     const std::function<void(Range, float*)>& decodeAfter, const WsGaps* known, int64_t count);
 
 } // namespace ws

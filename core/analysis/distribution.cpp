@@ -1,16 +1,18 @@
 #include "analysis/distribution.h"
 
+#include "compute/backend.h"
 #include "compute/cpu/kernels.h"
+#include "compute/cpu/tasks.h"
 
 #include <mutex>
 
 namespace ws {
 namespace {
 
-constexpr size_t codeCount = 1 << 16;
+constexpr size_t codeCount = histogramBins;
 
 // A table is cleared and merged once for this many chunks, which also keeps its counters within 32 bits.
-constexpr int64_t chunksPerTable = 16;
+constexpr int64_t chunksPerTable = histogramTaskElements / chunkElements;
 
 /// The top 16 bits of `value` as a float32 rounded toward zero.
 uint32_t wideCode(double value) {
@@ -40,6 +42,22 @@ void countChunk(const Reader& reader, DType dtype, Range range, uint32_t* table)
     }
 }
 
+/// All of a table's chunks in one task.
+void countAsTask(const Backend& backend, const Reader& reader, DType dtype, Range range, uint32_t* table) {
+    const Scratch values(range.count * bytesOf(dtype));
+    for (int64_t chunk = 0; chunk < chunkCount(range.count); ++chunk) {
+        const Range part = chunkRange(range.count, chunk);
+        reader.values({range.first + part.first, part.count}, values.data() + part.first * bytesOf(dtype));
+    }
+    WsTask task{};
+    task.kernel = WsHistogram;
+    task.type = valueTypeOf(dtype);
+    task.count = range.count;
+    task.values = values.data();
+    task.codes = reinterpret_cast<uint8_t*>(table);
+    backend.run(task);
+}
+
 int64_t countMasked(const Reader& reader, Range range) {
     if (!reader.mask) {
         return 0;
@@ -49,7 +67,7 @@ int64_t countMasked(const Reader& reader, Range range) {
     return std::count(mask.data<uint8_t>(), mask.data<uint8_t>() + range.count, 0);
 }
 
-Distribution count(Job& job, const Tensor& tensor) {
+Distribution count(Job& job, const Tensor& tensor, const Backend& backend) {
     const Reader reader = tensor.prepare(job);
     const ElementType& type = elementType(tensor.dtype());
     const int64_t chunks = chunkCount(tensor.elements());
@@ -60,10 +78,19 @@ Distribution count(Job& job, const Tensor& tensor) {
     job.forEach(ceilDiv(chunks, perTable), [&](int64_t group) {
         const Scratch scratch(codeCount * sizeof(uint32_t));
         auto* table = scratch.data<uint32_t>();
-        std::fill_n(table, codeCount, 0);
+        const int64_t first = group * perTable * chunkElements;
+        const bool isTask = backend.mayUseGpu() && (type.bytes == 2 || type.id == DType::F32);
+        if (isTask) {
+            countAsTask(backend, reader, type.id,
+                        {first, std::min(perTable * chunkElements, tensor.elements() - first)}, table);
+        } else {
+            std::fill_n(table, codeCount, 0);
+        }
         int64_t masked = 0;
         for (int64_t chunk = group * perTable; chunk < std::min(chunks, (group + 1) * perTable); ++chunk) {
-            countChunk(reader, type.id, chunkRange(tensor.elements(), chunk), table);
+            if (!isTask) {
+                countChunk(reader, type.id, chunkRange(tensor.elements(), chunk), table);
+            }
             masked += countMasked(reader, chunkRange(tensor.elements(), chunk));
         }
         const std::lock_guard lock(mutex);
@@ -118,8 +145,8 @@ MagnitudeCounts scanBucket(Job& job, const Tensor& tensor, uint32_t bucket) {
 
 } // namespace
 
-std::shared_ptr<const Distribution> distributionOf(Job& job, const Tensor& tensor) {
-    return job.cache().get(makeKey("distribution", tensor.key()), [&] { return count(job, tensor); });
+std::shared_ptr<const Distribution> distributionOf(Job& job, const Tensor& tensor, const BackendPtr& backend) {
+    return job.cache().get(makeKey("distribution", tensor.key()), [&] { return count(job, tensor, *backend); });
 }
 
 uint32_t magnitudeBucket(double magnitude) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/scratch.h"
+#include "compute/backend_ptr.h"
 #include "tensor/tensor.h"
 
 #include <cmath>
@@ -24,7 +25,8 @@ struct Distribution {
     size_t heapBytes() const { return bins.capacity() * sizeof(Bin); }
 };
 
-std::shared_ptr<const Distribution> distributionOf(Job& job, const Tensor& tensor);
+std::shared_ptr<const Distribution> distributionOf(Job& job, const Tensor& tensor,
+                                                   const BackendPtr& backend = cpuBackend());
 
 /// The top 16 bits of the largest float32 that does not exceed `magnitude`. It grows with the magnitude.
 uint32_t magnitudeBucket(double magnitude);

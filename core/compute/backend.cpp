@@ -1,10 +1,8 @@
 #include "compute/backend.h"
 
-#include "base/error.h"
-#include "compute/cpu/kernels.h"
+#include "compute/cpu/tasks.h"
 
 #include <mutex>
-#include <vector>
 
 namespace ws {
 namespace {
@@ -12,28 +10,24 @@ namespace {
 class CpuBackend final : public Backend {
 public:
     std::string device() const override { return "cpu"; }
-
-    // The caller is one of the scheduler's workers already, so the work runs when it waits.
-    std::future<void> encodeNf4(const WsNf4Chunk& chunk) const override {
-        return std::async(std::launch::deferred, [chunk] { cpu::encodeNf4(chunk); });
-    }
+    TaskResult run(const WsTask& task) const override { return {cpu::runTask(task), false}; }
 };
 
-class ModuleBackend final : public Backend, public std::enable_shared_from_this<ModuleBackend> {
+class ModuleBackend final : public Backend {
 public:
     ModuleBackend(const WsComputeModule& module, int device) : module_(module), device_(device) {}
 
     std::string device() const override { return fmt::format("cuda:{}", device_); }
+    bool mayUseGpu() const override { return true; }
 
-    std::future<void> encodeNf4(const WsNf4Chunk& chunk) const override {
+    TaskResult run(const WsTask& task) const override {
+        // A lane whose task failed is closed, not reused.
         Lane lane = takeLane();
-        check(module_.startNf4(lane.get(), &chunk));
-        // A lane whose chunk failed or was abandoned is closed, not reused.
-        return std::async(std::launch::deferred, [self = shared_from_this(), lane = std::move(lane), chunk]() mutable {
-            self->check(self->module_.finishNf4(lane.get(), &chunk));
-            const std::lock_guard lock(self->mutex_);
-            self->idleLanes_.push_back(std::move(lane));
-        });
+        TaskResult result{false, task.gaps != nullptr};
+        check(module_.run(lane.get(), &task, &result.fits));
+        const std::lock_guard lock(mutex_);
+        idleLanes_.push_back(std::move(lane));
+        return result;
     }
 
 private:
@@ -52,7 +46,7 @@ private:
 
     void check(const char* failure) const {
         if (failure != nullptr) {
-            fail("{} failed ({}); choose the CPU as the device.", device(), failure);
+            fail<DeviceFailure>("{} failed ({})", device(), failure);
         }
     }
 

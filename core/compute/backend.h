@@ -1,27 +1,43 @@
 #pragma once
 
+#include "base/error.h"
 #include "compute/backend_ptr.h"
 #include "compute/module_api.h"
 
-#include <future>
-#include <memory>
 #include <string>
+#include <vector>
 
 namespace ws {
 
-/// Where encoding runs. Every back end gives the bytes of the scalar reference. Thread-safe.
+struct TaskResult {
+    /// False if a value is not finite or is too large for the type, and then the outputs mean nothing. NF4 and FP4
+    /// show that in their scales instead.
+    bool fits = true;
+    /// The CPU leaves the error to its caller, who decodes the values while they are in the cache.
+    bool hasGaps = false;
+};
+
+/// A GPU's error or lack of memory. The message is a clause.
+struct DeviceFailure : Error {
+    using Error::Error;
+};
+
+/// Where tasks run. Every back end gives the bytes of the scalar reference. Thread-safe.
 class Backend {
 public:
     virtual ~Backend() = default;
 
-    /// "cpu" or "cuda:0"
+    /// "cpu" or "cuda:0". One that is steered names what it has used so far, which may be "cuda:0+cpu".
     virtual std::string device() const = 0;
+    virtual TaskResult run(const WsTask& task) const = 0;
 
-    /// The chunk's memory must live until `get()` returns, and its outputs are filled by then.
-    virtual std::future<void> encodeNf4(const WsNf4Chunk& chunk) const = 0;
+    /// Whether a task may travel to a GPU, which favours large ones.
+    virtual bool mayUseGpu() const { return false; }
+    /// Why a GPU is not used, or no longer. They have been logged.
+    virtual std::vector<std::string> warnings() const { return {}; }
 };
 
-/// One device of a loaded module.
+/// One device of a loaded module. Each thread in `run` has a lane of its own.
 BackendPtr moduleBackend(const WsComputeModule& module, int device);
 
 } // namespace ws

@@ -31,7 +31,7 @@ WS_HOST_DEVICE inline uint32_t fp4Code(float scaled) {
     return static_cast<uint32_t>(fp4CodeOfRank(rank));
 }
 
-inline void encodeFp4Reference(const WsNf4Chunk& chunk, int64_t firstBlock = 0) {
+inline void encodeFp4Reference(const Nf4Chunk& chunk, int64_t firstBlock = 0) {
     encodeNf4Reference<fp4Code>(chunk, firstBlock);
 }
 

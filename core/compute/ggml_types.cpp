@@ -215,6 +215,10 @@ constexpr std::array table{
 
 } // namespace
 
+std::span<const GgmlType> ggmlTypes() {
+    return table;
+}
+
 const GgmlType* findGgmlType(uint32_t id) {
     const auto* found = std::ranges::find(table, id, &GgmlType::id);
     return found == table.end() ? nullptr : found;

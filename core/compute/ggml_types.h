@@ -3,6 +3,7 @@
 #include "tensor/quantized.h"
 
 #include <optional>
+#include <span>
 
 namespace ws {
 
@@ -32,6 +33,7 @@ struct GgmlType {
     const GgmlEncoder* encoder = nullptr; ///< Null for the plain types, and those that are only read
 };
 
+std::span<const GgmlType> ggmlTypes();
 /// Null for an id that is not in the table.
 const GgmlType* findGgmlType(uint32_t id);
 /// By its name in lower case, such as "q4_k". Null for any other, and the plain types have none.

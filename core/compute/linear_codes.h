@@ -58,6 +58,36 @@ WS_HOST_DEVICE inline float largestMagnitude(const FloatValues& values, int64_t 
     return floatFromBits(largest);
 }
 
+/// How a group's scale follows from its largest magnitude.
+struct LinearScaling {
+    LinearType type;
+    WsValueType precision; ///< Float16 for LlmInt8
+
+    WS_HOST_DEVICE float rounded(float value) const {
+        return precision == WsFloat32   ? value
+               : precision == WsFloat16 ? float16ToFloat(floatToFloat16(value))
+                                        : bfloat16ToFloat(floatToBfloat16(value));
+    }
+
+    /// What the code that is furthest from zero multiplies the scale by.
+    WS_HOST_DEVICE float largestCode() const {
+        return type == LinearType::Int4 ? 8 : type == LinearType::Int8 ? 128 : type == LinearType::Fp8 ? largestFp8 : 1;
+    }
+
+    WS_HOST_DEVICE float scaleFor(float maximum) const {
+        const bool isLopsided = type == LinearType::Int4 || type == LinearType::Int8;
+        const float scale = rounded(maximum / (isLopsided ? largestCode() - 0.5F : largestCode()));
+        // compressed-tensors puts the type's epsilon in place of zero, since its kernels may divide by a scale.
+        const float epsilon = precision == WsFloat32 ? 0x1p-23F : precision == WsFloat16 ? 0x1p-10F : 0x1p-7F;
+        return scale == 0 && type != LinearType::LlmInt8 ? epsilon : scale;
+    }
+
+    /// Whether every code of such a group decodes to a finite number.
+    WS_HOST_DEVICE bool holds(float maximum) const {
+        return (bitsOfFloat(rounded(scaleFor(maximum) * largestCode())) & floatMagnitudeMask) < floatInfinityBits;
+    }
+};
+
 /// The spacing of floats with `fractionBits` around `value`.
 WS_HOST_DEVICE inline float spacingAt(float value, int fractionBits, float smallestNormal) {
     const float power = floatFromBits(bitsOfFloat(value) & floatInfinityBits);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "compute/probe.h"
+#include "compute/steering.h"
 
 #include <spdlog/spdlog.h>
 
@@ -12,44 +13,82 @@
 namespace ws {
 namespace {
 
-GpuVerdict tryModule(const Gpu& gpu, const CudaModuleFile& file) {
-    const auto refuse = [&](std::string cause, std::string fix) {
-        return GpuVerdict{gpu, nullptr, {}, {std::move(cause), std::move(fix)}};
-    };
-    const SharedLibrary library(file.path);
-    const auto entry = library.function<decltype(weightscopeComputeModule)>("weightscopeComputeModule");
-    if (entry == nullptr || entry()->version != wsComputeVersion) {
-        return refuse(fmt::format("the CUDA module does not load ({})",
-                                  library ? "it belongs to another version of Weightscope" : library.failure()),
-                      "build Weightscope again");
-    }
-    const BackendPtr backend = moduleBackend(*entry(), gpu.index);
-    try {
-        if (!agreesWithReference(*backend)) {
-            return refuse(fmt::format("the output of {} on a probe differs from the CPU's", gpu.name),
-                          "report this with the output of `weightscope doctor`");
-        }
-    } catch (const Error& error) {
-        const std::string_view message = error.what();
-        return refuse(std::string(message.substr(0, message.rfind(';'))), "free the GPU's memory");
-    }
-    return {gpu, backend, file.path};
+enum class Depth : uint8_t { FirstThatWorks, All, AllWithoutProbe };
+
+std::string fixForLoading(std::string_view failure, const CudaModuleFile& file) {
+    // The system's loader begins its message with the file that it could not find.
+    const size_t missing = failure.find(": cannot open shared object file");
+    return missing != std::string_view::npos && !failure.starts_with(file.path.string())
+               ? fmt::format("install {}, or add its folder to LD_LIBRARY_PATH", failure.substr(0, missing))
+               : "build or install Weightscope again";
 }
 
-GpuVerdict judge(const Gpu& gpu, const NvidiaDriver& driver, const CudaModules& modules) {
+/// `failure` has the CUDA runtime's own words.
+std::string fixForRunning(std::string_view failure, const Gpu& gpu) {
+    const auto says = [&](std::string_view words) { return failure.find(words) != std::string_view::npos; };
+    if (says("out of")) {
+        return "end other programs that hold its memory";
+    }
+    if (says("busy")) {
+        return "end the program that has it exclusively, or choose another GPU";
+    }
+    if (says("no kernel image")) {
+        return fmt::format("build with CMAKE_CUDA_ARCHITECTURES={}{}", gpu.capabilityMajor, gpu.capabilityMinor);
+    }
+    return says("driver") || says("PTX")
+               ? "update the NVIDIA driver"
+               : "see whether nvidia-smi works, and report this with the output of `weightscope doctor`";
+}
+
+GpuVerdict tryModule(const Gpu& gpu, const CudaModuleFile& file, Depth depth) {
+    const SharedLibrary library(file.path);
+    const auto entry = library.function<decltype(weightscopeComputeModule)>("weightscopeComputeModule");
+    GpuVerdict verdict{gpu};
+    if (entry == nullptr || entry()->version != wsComputeVersion) {
+        verdict.problem = {fmt::format("{} does not load ({})", file.path.filename().string(),
+                                       library ? "it belongs to another version of Weightscope" : library.failure()),
+                           fixForLoading(library.failure(), file)};
+        return verdict;
+    }
+    if (const int oldest = entry()->oldestCapability; 10 * gpu.capabilityMajor + gpu.capabilityMinor < oldest) {
+        verdict.problem = {
+            fmt::format("{} is too old for this build: it has capability {}.{}, and the module needs {}.{}", gpu.name,
+                        gpu.capabilityMajor, gpu.capabilityMinor, oldest / 10, oldest % 10),
+            fmt::format("build with CMAKE_CUDA_ARCHITECTURES={}{} and a CUDA Toolkit that supports it",
+                        gpu.capabilityMajor, gpu.capabilityMinor)};
+        return verdict;
+    }
+    verdict.loaded = moduleBackend(*entry(), gpu.index);
+    try {
+        const std::string difference = depth == Depth::AllWithoutProbe ? "" : probeDifference(*verdict.loaded);
+        if (!difference.empty()) {
+            verdict.problem = {
+                fmt::format("the output of {} on a probe differs from the CPU's, in {}", gpu.name, difference),
+                "report this with the output of `weightscope doctor --self-test`"};
+            return verdict;
+        }
+    } catch (const DeviceFailure& failure) {
+        verdict.problem = {failure.what(), fixForRunning(failure.what(), gpu)};
+        return verdict;
+    }
+    verdict.backend = verdict.loaded;
+    verdict.module = file.path;
+    return verdict;
+}
+
+GpuVerdict judge(const Gpu& gpu, const NvidiaDriver& driver, const CudaModules& modules, Depth depth) {
     const CudaModules::Candidates candidates = modules.candidatesFor(driver.cudaVersion);
     GpuVerdict verdict{gpu, nullptr, {}, candidates.whyNone};
     for (size_t rank = 0; rank < candidates.files.size() && !verdict.backend; ++rank) {
-        if (GpuVerdict tried = tryModule(gpu, candidates.files[rank]); rank == 0 || tried.backend) {
+        if (GpuVerdict tried = tryModule(gpu, candidates.files[rank], depth); rank == 0 || tried.backend) {
             verdict = std::move(tried);
         }
     }
     return verdict;
 }
 
-/// Judges the GPUs that `request` may use, until one works or, with `isThorough`, to the last.
-DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, const CudaModules& modules,
-                    bool isThorough) {
+/// Judges the GPUs that `request` may use.
+DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, const CudaModules& modules, Depth depth) {
     DeviceSurvey found{{},
                        "cpu",
                        driver.path.empty()   ? "no NVIDIA driver is installed"
@@ -61,10 +100,10 @@ DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, co
     }
     for (const Gpu& gpu : driver.gpus) {
         const bool isWanted = request.kind == DeviceRequest::Kind::Auto || gpu.index == request.index;
-        if (!isWanted || (found.device != "cpu" && !isThorough)) {
+        if (!isWanted || (found.device != "cpu" && depth == Depth::FirstThatWorks)) {
             continue;
         }
-        const GpuVerdict& verdict = found.gpus.emplace_back(judge(gpu, driver, modules));
+        const GpuVerdict& verdict = found.gpus.emplace_back(judge(gpu, driver, modules, depth));
         if (verdict.backend && found.device == "cpu") {
             found.device = verdict.backend->device();
             found.reason = fmt::format("{} was detected, and its output on a probe equals the CPU's", gpu.name);
@@ -95,30 +134,42 @@ DeviceRequest DeviceRequest::parse(std::string_view text) {
 }
 
 DeviceSurvey surveyDevices(const NvidiaDriver& driver, const CudaModules& modules) {
-    DeviceSurvey found = survey({}, driver, modules, true);
+    DeviceSurvey found = survey({}, driver, modules, Depth::All);
     if (const std::optional<Problem> overridden = modules.overrideWarning()) {
         found.problems.push_back(*overridden);
     }
     return found;
 }
 
-BackendPtr chooseBackend(const DeviceRequest& request, int /*threads*/, const NvidiaDriver& driver,
+DeviceSurvey listDevices(const NvidiaDriver& driver, const CudaModules& modules) {
+    return survey({}, driver, modules, Depth::AllWithoutProbe);
+}
+
+BackendPtr chooseBackend(const DeviceRequest& request, int threads, const NvidiaDriver& driver,
                          const CudaModules& modules) {
+    std::vector<std::string> warnings;
+    if (const std::optional<Problem> overridden = modules.overrideWarning()) {
+        warnings.push_back(fmt::format("{}; {}.", overridden->message, overridden->fix));
+    }
     if (request.kind == DeviceRequest::Kind::Cpu) {
-        return cpuBackend();
+        return steeredBackend(nullptr, nullptr, std::move(warnings));
     }
-    const DeviceSurvey found = survey(request, driver, modules, false);
+    const DeviceSurvey found = survey(request, driver, modules, Depth::FirstThatWorks);
+    const bool isDemanded = request.kind == DeviceRequest::Kind::Cuda;
     if (found.device != "cpu") {
-        return found.gpus.back().backend;
+        return steeredBackend(found.gpus.back().backend, isDemanded ? nullptr : whereFaster(threads),
+                              std::move(warnings));
     }
-    if (request.kind == DeviceRequest::Kind::Cuda) {
+    if (isDemanded) {
+        std::ranges::for_each(warnings, [](const std::string& warning) { spdlog::warn("{}", warning); });
         fail("CUDA cannot be used, because {}; {}.", found.reason,
              found.problems.empty() ? "choose the CPU as the device" : found.problems.front().fix);
     }
     for (const Problem& problem : found.problems) {
-        spdlog::warn("Using the CPU, because {}; {}.", problem.message, problem.fix);
+        warnings.push_back(
+            fmt::format("The GPU is unavailable and the CPU is used, because {}; {}.", problem.message, problem.fix));
     }
-    return cpuBackend();
+    return steeredBackend(nullptr, nullptr, std::move(warnings));
 }
 
 BackendPtr chooseBackend(const DeviceRequest& request, int threads) {

@@ -23,6 +23,7 @@ struct GpuVerdict {
     BackendPtr backend{};           ///< Null if it cannot be used
     std::filesystem::path module{}; ///< The one that works
     Problem problem{};              ///< Why it cannot be used
+    BackendPtr loaded{};            ///< Also where it failed the probe
 };
 
 struct DeviceSurvey {
@@ -35,6 +36,9 @@ struct DeviceSurvey {
 
 /// Starts every GPU. One can be used only if its output on a probe equals the CPU's.
 DeviceSurvey surveyDevices(const NvidiaDriver& driver, const CudaModules& modules);
+
+/// The same without the probe, and so without taking any GPU's memory. Its back ends are not for use.
+DeviceSurvey listDevices(const NvidiaDriver& driver, const CudaModules& modules);
 
 /// The back end for one job on `threads` threads. Asking for a GPU that cannot be used is an error. Otherwise a
 /// problem is logged, and kept among the back end's warnings.

@@ -11,6 +11,15 @@ namespace ws {
 
 constexpr int nf4LevelCount = 16;
 
+struct Nf4Chunk {
+    const void* values; ///< Aligned for their type
+    WsValueType type;
+    int64_t count;
+    int64_t blockSize; ///< A multiple of 32
+    uint8_t* codes;    ///< Receives half a byte a value, rounded up
+    float* absmax;     ///< Receives one scale a block
+};
+
 WS_HOST_DEVICE constexpr float nf4Level(int code) {
     constexpr float levels[nf4LevelCount] = {
         -1.0F,
@@ -52,19 +61,15 @@ WS_HOST_DEVICE inline float nf4Divisor(float absmax) {
     return absmax < smallest ? smallest : absmax;
 }
 
-WS_HOST_DEVICE inline int64_t nf4BlockCount(const WsNf4Chunk& chunk) {
+WS_HOST_DEVICE inline int64_t nf4BlockCount(const Nf4Chunk& chunk) {
     return (chunk.count + chunk.blockSize - 1) / chunk.blockSize;
 }
 
-WS_HOST_DEVICE inline int64_t nf4ByteCount(const WsNf4Chunk& chunk) {
+WS_HOST_DEVICE inline int64_t nf4ByteCount(const Nf4Chunk& chunk) {
     return (chunk.count + 1) / 2;
 }
 
-WS_HOST_DEVICE inline int64_t nf4ValueBytes(const WsNf4Chunk& chunk) {
-    return chunk.type == WsFloat32 ? 4 : 2;
-}
-
-WS_HOST_DEVICE inline float nf4Value(const WsNf4Chunk& chunk, int64_t index) {
+WS_HOST_DEVICE inline float nf4Value(const Nf4Chunk& chunk, int64_t index) {
     if (chunk.type == WsFloat32) {
         return static_cast<const float*>(chunk.values)[index];
     }
@@ -72,12 +77,10 @@ WS_HOST_DEVICE inline float nf4Value(const WsNf4Chunk& chunk, int64_t index) {
     return chunk.type == WsFloat16 ? float16ToFloat(bits) : bfloat16ToFloat(bits);
 }
 
-/// First pass: one block's scale. A block past the end is ignored, as a grid's last threads need.
-WS_HOST_DEVICE inline void nf4ScaleBlock(const WsNf4Chunk& chunk, int64_t block) {
+/// First pass: one block's scale.
+WS_HOST_DEVICE inline void nf4ScaleBlock(const Nf4Chunk& chunk, int64_t block) {
     const int64_t first = block * chunk.blockSize;
-    if (first >= chunk.count) {
-        return;
-    }
+
     const bool whole = chunk.count - first >= chunk.blockSize;
     const int64_t end = whole ? first + chunk.blockSize : chunk.count;
     // Comparing bits lets NaN win, so a scale that is not finite reveals any value that is not.
@@ -89,12 +92,10 @@ WS_HOST_DEVICE inline void nf4ScaleBlock(const WsNf4Chunk& chunk, int64_t block)
     chunk.absmax[block] = whole ? floatFromBits(largest) : nf4Divisor(floatFromBits(largest));
 }
 
-/// Second pass: one byte of codes. A byte past the end is ignored. FP4 differs only in `CodeOf`.
+/// Second pass: one byte of codes. FP4 differs only in `CodeOf`.
 template <uint32_t (*CodeOf)(float) = nf4Code>
-WS_HOST_DEVICE void nf4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
-    if (2 * byte >= chunk.count) {
-        return;
-    }
+WS_HOST_DEVICE void nf4PackByte(const Nf4Chunk& chunk, int64_t byte) {
+
     const int64_t block = 2 * byte / chunk.blockSize;
     const bool whole = (block + 1) * chunk.blockSize <= chunk.count;
     const float divisor = nf4Divisor(chunk.absmax[block]);
@@ -109,7 +110,7 @@ WS_HOST_DEVICE void nf4PackByte(const WsNf4Chunk& chunk, int64_t byte) {
 
 /// Encodes from `firstBlock` to the end.
 template <uint32_t (*CodeOf)(float) = nf4Code>
-void encodeNf4Reference(const WsNf4Chunk& chunk, int64_t firstBlock = 0) {
+void encodeNf4Reference(const Nf4Chunk& chunk, int64_t firstBlock = 0) {
     for (int64_t block = firstBlock; block < nf4BlockCount(chunk); ++block) {
         nf4ScaleBlock(chunk, block);
     }
@@ -127,10 +128,13 @@ struct Packed4Bit {
     int64_t blockSize;
 };
 
+WS_HOST_DEVICE inline int fourBitCodeAt(const uint8_t* codes, int64_t index) {
+    return codes[index / 2] >> (index % 2 == 0 ? 4 : 0) & 0xF;
+}
+
 inline void decode4BitReference(const Packed4Bit& packed, float* out, int64_t first = 0) {
     for (int64_t index = first; index < packed.count; ++index) {
-        const int code = packed.codes[index / 2] >> (index % 2 == 0 ? 4 : 0) & 0xF;
-        out[index] = packed.levels[code] * packed.absmax[index / packed.blockSize];
+        out[index] = packed.levels[fourBitCodeAt(packed.codes, index)] * packed.absmax[index / packed.blockSize];
     }
 }
 

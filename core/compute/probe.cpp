@@ -1,59 +1,137 @@
 #include "compute/probe.h"
 
-#include "compute/nf4.h"
-
-#include <algorithm>
-#include <cmath>
-#include <vector>
+#include "compute/cpu/tasks.h"
+#include "compute/reference.h"
 
 namespace ws {
 namespace {
 
-constexpr int64_t blockSize = 64;
+constexpr std::array valueTypes{WsFloat32, WsFloat16, WsBfloat16};
+constexpr int64_t stretch = 256;
+/// More blocks of any type than a GPU has threads in a group, and a short one of odd length.
+constexpr int64_t probeLength = 70 * stretch + 37;
 
-/// A block of zeros, one of subnormals, values on both sides of every bound, then enough ordinary
-/// blocks for several thread groups, ending in a short one of odd length.
-std::vector<float> probeValues() {
-    std::vector<float> values(blockSize, 0.0F);
-    for (uint32_t index = 0; index < blockSize; ++index) {
-        values.push_back(floatFromBits(index * 0x1F003U));
-    }
-    values.push_back(1.0F);
-    for (int code = 0; code < nf4LevelCount - 1; ++code) {
-        const float bound = nf4UpperBound(code);
-        values.insert(values.end(), {std::nextafter(bound, -1.0F), bound, std::nextafter(bound, 1.0F)});
-    }
-    values.resize(3 * blockSize);
-    for (int index = 0; index < 40'001; ++index) {
-        values.push_back(std::sin(static_cast<float>(index)) * static_cast<float>(1 + index % 701) / 997);
+/// Each of the first stretches holds one kind of trouble, and the others ordinary values of many sizes.
+std::vector<float> awkwardValues(int64_t count) {
+    std::vector<float> values = ordinaryValues(count);
+    const auto nearBound = [](float (*boundOf)(int), int index) {
+        const float bound = boundOf(index / 4 % (nf4LevelCount - 1));
+        return std::array{1.0F, std::nextafter(bound, -1.0F), bound, std::nextafter(bound, 1.0F)}[index % 4U];
+    };
+    for (int64_t position = 0; position < count; ++position) {
+        const auto index = static_cast<int>(position % stretch);
+        float& value = values[static_cast<size_t>(position)];
+        const std::array kinds{
+            index % 3 == 0 ? -0.0F : 0.0F,
+            floatFromBits(static_cast<uint32_t>(index) * 0x7003U), // Subnormal, which a GPU can be told to flush.
+            nearBound(nf4UpperBound, index),
+            nearBound(fp4UpperBound, index),
+            static_cast<float>(index) - 127.5F, // Ties.
+            0.25F,
+            std::abs(value) + 1,
+            index % 2 == 0 ? 0 : value,
+            index == 77 ? -300 : value,
+            value * 1e-5F,
+        };
+        const auto kind = static_cast<size_t>(position / stretch);
+        value = kind < kinds.size() ? kinds[kind] : value * static_cast<float>(1 + kind % 23);
     }
     return values;
 }
 
-bool agreesOn(const Backend& backend, const void* values, WsValueType type, int64_t count) {
-    WsNf4Chunk chunk{values, type, count, blockSize, nullptr, nullptr};
-    const auto encodeWith = [&](const auto& encode) {
-        std::vector<uint8_t> codes(static_cast<size_t>(nf4ByteCount(chunk)));
-        std::vector<float> absmax(static_cast<size_t>(nf4BlockCount(chunk)));
-        chunk.codes = codes.data();
-        chunk.absmax = absmax.data();
-        encode();
-        return std::pair(codes, absmax);
-    };
-    return encodeWith([&] { encodeNf4Reference(chunk); }) == encodeWith([&] { backend.encodeNf4(chunk).get(); });
+std::string differenceOn(const Backend& backend, const Backend& judge, const WsTask& task) {
+    Trial expected(task);
+    Trial found(task);
+    expected.runOn(judge);
+    found.runOn(backend);
+    const std::string_view output = expected.differenceFrom(found);
+    return output.empty() ? ""
+                          : fmt::format("the {} of {} from {} {} values", output, codecOf(task).name, task.count,
+                                        elementType(dtypeOf(task.type)).name);
+}
+
+std::vector<int64_t> groupSizesOf(const Codec& codec) {
+    if (codec.kernel == WsLinear) {
+        return codec.unit == 1 ? std::vector<int64_t>{1, 33, 5003} : std::vector<int64_t>{8, 40, 5000};
+    }
+    return codec.groupSize > 0 ? std::vector<int64_t>{32, 512, 4096} : std::vector<int64_t>();
+}
+
+/// `compare(task)` for each variation of settings and length.
+template <typename Compare>
+void varySettings(const Codec& codec, const TrialValues& values, const Compare& compare) {
+    for (const int64_t count : {codec.unit, 31 * codec.unit, gapPieceElements, gapPieceElements + codec.unit}) {
+        compare(values.taskFor(codec, count));
+    }
+    WsTask task = values.taskFor(codec, probeLength);
+    for (const int64_t groupSize : groupSizesOf(codec)) {
+        task.groupSize = groupSize;
+        compare(task);
+    }
+    if (codec.kernel == WsLinear) {
+        for (const WsValueType scaleType : valueTypes) {
+            task.scaleType = scaleType;
+            compare(task);
+        }
+        // The end of one long row and the start of the next.
+        const std::array maxima{310.0F, 4.5F};
+        task.maxima = maxima.data();
+        task.groupSize = 2 * chunkElements;
+        task.skipped = task.groupSize - 20 * stretch;
+        compare(task);
+    }
 }
 
 } // namespace
 
-bool agreesWithReference(const Backend& backend) {
-    const std::vector<float> values = probeValues();
-    std::vector<uint16_t> halves(values.size());
-    std::vector<uint16_t> brains(values.size());
-    std::ranges::transform(values, halves.begin(), floatToFloat16);
-    std::ranges::transform(values, brains.begin(), floatToBfloat16);
-    return agreesOn(backend, values.data(), WsFloat32, std::ssize(values)) &&
-           agreesOn(backend, halves.data(), WsFloat16, std::ssize(values)) &&
-           agreesOn(backend, brains.data(), WsBfloat16, std::ssize(values));
+std::string probeDifference(const Backend& backend) {
+    std::vector<float> floats = awkwardValues(probeLength);
+    std::vector<TrialValues> sets;
+    sets.reserve(valueTypes.size() + 1);
+    for (const WsValueType type : valueTypes) {
+        sets.emplace_back(floats, type);
+    }
+    floats[probeLength / 2] = NAN;
+    sets.emplace_back(floats, WsBfloat16);
+    for (const TrialValues& values : sets) {
+        for (const Codec& codec : codecs()) {
+            if (std::string found = differenceOn(backend, *cpuBackend(), values.taskFor(codec, probeLength));
+                !found.empty()) {
+                return found;
+            }
+        }
+    }
+    return "";
+}
+
+Comparison compareFully(const Job& job, const Backend& backend, const Codec& codec) {
+    Comparison comparison;
+    const BackendPtr reference = referenceBackend();
+    const auto compare = [&](const WsTask& task) {
+        job.throwIfCancelled();
+        ++comparison.cases;
+        if (std::string found = differenceOn(backend, *reference, task); !found.empty()) {
+            comparison.differences.push_back(std::move(found));
+        }
+    };
+    const std::vector<float> awkward = awkwardValues(chunkElements);
+    for (const WsValueType type : valueTypes) {
+        const TrialValues values(awkward, type);
+        compare(values.taskFor(codec, chunkElements));
+        varySettings(codec, values, compare);
+        std::vector<float> altered(awkward.begin(), awkward.begin() + gapPieceElements);
+        for (const float factor : {0x1p-120F, 0x1p-40F, 0x1p-12F, 0x1p7F, 0x1p16F, 0x1p100F}) {
+            std::transform(awkward.begin(), awkward.begin() + gapPieceElements, altered.begin(),
+                           [&](float value) { return value * factor; });
+            compare(TrialValues(altered, type).taskFor(codec, gapPieceElements));
+        }
+        for (const float bad : {NAN, -INFINITY}) {
+            std::copy_n(awkward.begin(), altered.size(), altered.begin());
+            altered.back() = bad;
+            compare(TrialValues(altered, type).taskFor(codec, gapPieceElements));
+        }
+    }
+    return comparison;
 }
 
 } // namespace ws

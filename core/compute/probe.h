@@ -1,10 +1,22 @@
 #pragma once
 
-#include "compute/backend.h"
+// Whether a back end gives the right bytes. A GPU's error is thrown.
+
+#include "base/job.h"
+#include "compute/trial.h"
 
 namespace ws {
 
-/// Whether a back end encodes awkward values of every input type to the scalar reference's bytes.
-bool agreesWithReference(const Backend& backend);
+/// Runs every codec on awkward values of every input type, and names the first result that differs from the CPU's.
+/// Empty if none does.
+std::string probeDifference(const Backend& backend);
+
+struct Comparison {
+    int cases = 0;
+    std::vector<std::string> differences;
+};
+
+/// Against the scalar reference, over sizes of groups, lengths, magnitudes and values that must be refused.
+Comparison compareFully(const Job& job, const Backend& backend, const Codec& codec);
 
 } // namespace ws

@@ -5,8 +5,7 @@
 
 namespace ws {
 
-/// Only quantization and magnitude pruning have GPU kernels, so for other recipes no GPU is looked for unless it is
-/// demanded.
+/// `auto` looks for a GPU only where the recipe quantizes: the other steps are bound by reading.
 BackendPtr backendFor(const Job& job, const Recipe& recipe, const DeviceRequest& device);
 
 } // namespace ws

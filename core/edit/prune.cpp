@@ -1,5 +1,6 @@
 #include "edit/prune_step.h"
 
+#include "analysis/distribution.h"
 #include "edit/pruning/estimate.h"
 #include "edit/pruning/offsets.h"
 #include "edit/pruning/stack.h"
@@ -29,8 +30,12 @@ void addMethod(Draft& draft, const TieGroup& group, const PrunerPtr& pruner) {
     }
 }
 
-ValueCheck emptiedLayersCheck(std::vector<std::pair<std::string, TensorPtr>> pruned) {
-    return [pruned = std::move(pruned)](Job& job) -> std::vector<std::string> {
+ValueCheck emptiedLayersCheck(std::shared_ptr<const PruningPool> pool,
+                              std::vector<std::pair<std::string, TensorPtr>> pruned) {
+    return [pool = std::move(pool), pruned = std::move(pruned)](Job& job) -> std::vector<std::string> {
+        for (const TensorPtr& member : pool->members) {
+            distributionOf(job, *member, pool->backend); // The estimates would count them on the CPU.
+        }
         constexpr double nearlyEmpty = 0.1;
         std::vector<double> shares;
         double kept = 0;
@@ -63,7 +68,7 @@ void prunePool(Draft& draft, const PruneStep& step, std::span<const TieGroup> gr
     const Weight& first = draft.model.weights[groups.front().front()];
     const std::string label =
         groups.size() == 1 ? fmt::format("'{}'", first.name) : fmt::format("The {} tensors", groups.size());
-    const auto pool = std::make_shared<const PruningPool>(std::move(members), step.amount, label);
+    const auto pool = std::make_shared<const PruningPool>(std::move(members), step.amount, label, draft.backend);
     const uint64_t salt = saltOf(step.seed, first.id);
     std::vector<std::pair<std::string, TensorPtr>> pruned;
     for (size_t member = 0; member < groups.size(); ++member) {
@@ -73,7 +78,7 @@ void prunePool(Draft& draft, const PruneStep& step, std::span<const TieGroup> gr
         pruned.emplace_back(weight.name, weight.values);
     }
     if (groups.size() > 1 && !step.isRandom()) {
-        draft.checks.push_back(emptiedLayersCheck(std::move(pruned)));
+        draft.checks.push_back(emptiedLayersCheck(pool, std::move(pruned)));
     }
 }
 

@@ -69,7 +69,7 @@ std::function<Change(Range)> valueStream(Job& job, const Weight& weight, const E
         Change change;
         encode(range, chunk.values().data, sink, [&](const Encoder::Encoded& encoded) {
             change = measureChange(reference ? reference->values() : chunk.values(), chunk.values(), encoded.decode,
-                                   range.count);
+                                   encoded.gaps, range.count);
         });
         return change;
     };

@@ -4,7 +4,7 @@
 // block), `.quant_map` (the 16 levels) and `.quant_state.bitsandbytes__<type>` (JSON) beside it. Double
 // quantization makes the scales bytes, and adds `.nested_absmax` and `.nested_quant_map` to decode them.
 
-#include "compute/backend.h"
+#include "compute/backend_ptr.h"
 #include "model/model.h"
 
 namespace ws {

@@ -1,29 +1,18 @@
 #include "base/scratch.h"
 #include "compute/cpu/four_bit.h"
-#include "compute/cpu/kernels.h"
+
 #include "model/bnb4.h"
-#include "model/encoder.h"
+#include "model/encoded_chunk.h"
 #include "model/group_maxima.h"
 
 #include <fmt/ranges.h>
 
-#include <array>
 #include <cmath>
 
 namespace ws {
 namespace {
 
 constexpr int64_t scaleBytes = sizeof(float);
-
-using Levels = std::array<float, nf4LevelCount>;
-
-Levels levelsOf(bool isFp4) {
-    Levels table{};
-    for (int code = 0; code < nf4LevelCount; ++code) {
-        table[static_cast<size_t>(code)] = isFp4 ? fp4Level(code) : nf4Level(code);
-    }
-    return table;
-}
 
 TensorPtr tableOf(const float* levels, int64_t count) {
     return memoryTensor(DType::F32, {count},
@@ -33,11 +22,11 @@ TensorPtr tableOf(const float* levels, int64_t count) {
 class Bnb4Encoder final : public Encoder, public std::enable_shared_from_this<Bnb4Encoder> {
 public:
     Bnb4Encoder(TensorPtr input, std::string name, const Bnb4Settings& settings, BackendPtr backend)
-        : input_(std::move(input)), name_(std::move(name)), settings_(settings), isFp4_(settings.type == "fp4"),
-          levels_(levelsOf(isFp4_)), backend_(std::move(backend)) {}
+        : input_(std::move(input)), name_(std::move(name)), settings_(settings),
+          kernel_(settings.type == "fp4" ? WsFp4 : WsNf4), backend_(std::move(backend)) {}
 
     const TensorPtr& input() const override { return input_; }
-    const Levels& levels() const { return levels_; }
+    const auto& levels() const { return fourBitLevels(kernel_); }
 
     std::vector<TensorEntry> parts() const override {
         const TensorEntry codes{
@@ -78,7 +67,7 @@ public:
 private:
     void requireFinite(const float* scales, int64_t count) const {
         if (!std::all_of(scales, scales + count, [](float scale) { return std::isfinite(scale); })) {
-            failNonFinite(name_, isFp4_ ? "FP4" : "NF4");
+            failNonFinite(name_, kernel_ == WsFp4 ? "FP4" : "NF4");
         }
     }
 
@@ -107,42 +96,31 @@ private:
                 const std::function<void(const Encoded&)>& inspect) const {
         const int64_t blockSize = group();
         const Range blocks{range.first / blockSize, ceilDiv(range.count, blockSize)};
-        const Scratch codes(ceilDiv(range.count, 2));
-        const Scratch absmax(blocks.count * scaleBytes);
-        const WsNf4Chunk chunk{values,    valueTypeOf(input_->dtype()), range.count,
-                               blockSize, codes.data<uint8_t>(),        absmax.data<float>()};
-        if (isFp4_) {
-            cpu::encodeFp4(chunk);
-        } else {
-            backend_->encodeNf4(chunk).get();
-        }
-        requireFinite(chunk.absmax, blocks.count);
+        const EncodedChunk chunk(*backend_, taskFor(kernel_, 0, blockSize, *input_, range, values));
+        const WsTask& task = chunk.task();
+        requireFinite(task.scales, blocks.count);
         if (sink) {
-            sink(0, range.first / 2, chunk.codes, nf4ByteCount(chunk));
+            sink(0, range.first / 2, task.codes, codeBytesOf(task));
         }
+        Encoded encoded = chunk.encoded([&](int64_t element) {
+            std::vector<float> scaled(nf4LevelCount);
+            std::ranges::transform(levels(), scaled.begin(),
+                                   [&](float level) { return level * task.scales[element / blockSize]; });
+            return scaled;
+        });
         if (settings_.hasNestedScales) {
-            nestScales(offset, blocks, chunk.absmax, sink);
+            nestScales(offset, blocks, task.scales, sink);
+            encoded.gaps = nullptr; // They are of the scales as they were.
         } else if (sink) {
-            sink(1, blocks.first * scaleBytes, chunk.absmax, blocks.count * scaleBytes);
+            sink(1, blocks.first * scaleBytes, task.scales, blocks.count * scaleBytes);
         }
-        const auto decode = [&](Range piece, float* out) {
-            cpu::decode4Bit({chunk.codes + piece.first / 2, chunk.absmax + piece.first / blockSize, levels_.data(),
-                             piece.count, blockSize},
-                            out);
-        };
-        inspect({decode, [&](int64_t element) {
-                     std::vector<float> scaled(levels_.size());
-                     std::ranges::transform(levels_, scaled.begin(),
-                                            [&](float level) { return level * chunk.absmax[element / blockSize]; });
-                     return scaled;
-                 }});
+        inspect(encoded);
     }
 
     TensorPtr input_;
     std::string name_;
     Bnb4Settings settings_;
-    bool isFp4_;
-    Levels levels_;
+    WsKernel kernel_;
     BackendPtr backend_;
 };
 

@@ -2,6 +2,8 @@
 
 #include "formats/safetensors.h"
 
+struct WsGaps;
+
 namespace ws {
 
 /// Packs a tensor a chunk at a time. All its parts come from one reading of the values.
@@ -16,6 +18,8 @@ public:
         std::function<void(Range piece, float* out)> decode;
         /// Every value that the scales of this element allow it, in any order.
         std::function<std::vector<float>(int64_t element)> levels;
+        /// The error of each piece against `input()`, where a GPU has measured it.
+        const WsGaps* gaps;
     };
 
     /// Encodes whole units of `input()`, or its end. `sink` may be empty. Pure, and safe from any thread.

@@ -1,22 +1,17 @@
 #include "model/ggml_write.h"
 
-#include "base/scratch.h"
 #include "compute/cpu/kernels.h"
-#include "model/encoder.h"
+#include "model/encoded_chunk.h"
 
-#include <array>
 #include <cmath>
 
 namespace ws {
 namespace {
 
-/// Values are widened this many at a time, so that they stay in the nearest cache.
-constexpr int64_t pieceElements = 2048;
-
 class BlockEncoder final : public Encoder, public std::enable_shared_from_this<BlockEncoder> {
 public:
-    BlockEncoder(TensorPtr input, std::string name, const GgmlType& type)
-        : input_(std::move(input)), name_(std::move(name)), type_(type) {}
+    BlockEncoder(TensorPtr input, std::string name, const GgmlType& type, BackendPtr backend)
+        : input_(std::move(input)), name_(std::move(name)), type_(type), backend_(std::move(backend)) {}
 
     const TensorPtr& input() const override { return input_; }
 
@@ -35,7 +30,9 @@ private:
     /// Of the whole blocks within `elements`.
     int64_t bytesFor(int64_t elements) const { return elements / unit() * type_.codec.bytes; }
 
-    [[noreturn]] void refuse(std::span<const float> values) const {
+    [[noreturn]] void refuse(const std::byte* elements, int64_t count) const {
+        std::vector<float> values(static_cast<size_t>(count));
+        cpu::toFloats(input_->dtype(), elements, count, values.data());
         if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
             failNonFinite(name_, type_.name);
         }
@@ -45,40 +42,32 @@ private:
 
     void encode(Range range, const std::byte* values, const Sink& sink,
                 const std::function<void(const Encoded&)>& inspect) const {
-        const Scratch memory(bytesFor(range.count));
-        auto* blocks = memory.data<uint8_t>();
-        const DType dtype = input_->dtype();
-        alignas(64) std::array<float, pieceElements> piece;
-        for (int64_t first = 0; first < range.count; first += pieceElements) {
-            const int64_t count = std::min(pieceElements, range.count - first);
-            cpu::toFloats(dtype, values + first * bytesOf(dtype), count, piece.data());
-            if (!type_.encoder->encode(piece.data(), count / unit(), blocks + bytesFor(first))) {
-                refuse({piece.data(), static_cast<size_t>(count)});
-            }
+        const EncodedChunk chunk(*backend_, taskFor(WsGgml, static_cast<int32_t>(type_.id), 0, *input_, range, values));
+        if (!chunk.fits()) {
+            refuse(values, range.count);
         }
+        const uint8_t* blocks = chunk.task().codes;
         if (sink) {
             sink(0, bytesFor(range.first), blocks, bytesFor(range.count));
         }
-        const auto decode = [&](Range part, float* out) {
-            type_.codec.decode(blocks + bytesFor(part.first), part.count / unit(), out);
-        };
-        inspect({decode,
-                 [&](int64_t element) { return type_.encoder->levels(blocks + bytesFor(element), element % unit()); }});
+        inspect(chunk.encoded(
+            [&](int64_t element) { return type_.encoder->levels(blocks + bytesFor(element), element % unit()); }));
     }
 
     TensorPtr input_;
     std::string name_;
     GgmlType type_;
+    BackendPtr backend_;
 };
 
 } // namespace
 
-void packAsGgml(Weight& weight, const GgmlType& type) {
+void packAsGgml(Weight& weight, const GgmlType& type, BackendPtr backend) {
     const TensorPtr input = encodable(weight.values);
     if (type.encoder == nullptr || input->shape().empty() || input->shape().back() % type.codec.elements != 0) {
         fail("'{}' cannot be written as {}, which takes an encoder and rows of whole blocks.", weight.name, type.name);
     }
-    const auto encoder = std::make_shared<const BlockEncoder>(input, weight.name, type);
+    const auto encoder = std::make_shared<const BlockEncoder>(input, weight.name, type, std::move(backend));
     weight.values = roundTrip(encoder, makeKey("ggml", type.id));
     weight.packing = std::make_shared<Packing>(Packing{std::string(type.name), DType::U8, DType::F32, {}, encoder});
 }

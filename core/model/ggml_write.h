@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/backend_ptr.h"
 #include "compute/ggml_types.h"
 #include "model/model.h"
 
@@ -7,6 +8,6 @@ namespace ws {
 
 /// Makes `weight`, which is unpacked and has rows of whole blocks, one of a block type that has an encoder. Its one
 /// part has the weight's name and is bytes, with the last dimension counting those of a row.
-void packAsGgml(Weight& weight, const GgmlType& type);
+void packAsGgml(Weight& weight, const GgmlType& type, BackendPtr backend);
 
 } // namespace ws

@@ -2,6 +2,7 @@
 
 #include "base/scratch.h"
 #include "compute/cpu/linear.h"
+#include "compute/cpu/tasks.h"
 
 #include <numeric>
 

@@ -1,14 +1,8 @@
 #pragma once
 
-#include "compute/linear_codes.h"
 #include "tensor/tensor.h"
 
 namespace ws {
-
-/// `dtype` is one that `encodable` gives.
-inline WsValueType valueTypeOf(DType dtype) {
-    return dtype == DType::F32 ? WsFloat32 : dtype == DType::F16 ? WsFloat16 : WsBfloat16;
-}
 
 // Both scan an encodable tensor, through the job's cache. What covers NaN or infinity is not finite.
 

@@ -1,8 +1,8 @@
 #include "model/linear_write.h"
 
 #include "base/scratch.h"
-#include "compute/cpu/linear.h"
-#include "model/encoder.h"
+
+#include "model/encoded_chunk.h"
 #include "model/group_maxima.h"
 
 #include <array>
@@ -10,24 +10,19 @@
 namespace ws {
 namespace {
 
-constexpr int64_t floatBytes = sizeof(float);
-
 struct Layout {
     std::string_view name;
     std::string_view label;
     const char* codesPart;
     DType storage;
-    /// The code that a group's largest magnitude is scaled to, and the code that is furthest from zero.
-    float fullScale;
-    float largestCode;
 };
 
 /// In the order of `LinearType`.
 constexpr std::array layouts{
-    Layout{"int4_packed", "W4A16", "_packed", DType::I32, 7.5, 8},
-    Layout{"int8_packed", "W8A16", "_packed", DType::I32, 127.5, 128},
-    Layout{"fp8_e4m3fn", "FP8", "", DType::F8E4M3, largestFp8, largestFp8},
-    Layout{"llm_int8", "LLM.int8", "", DType::I8, 1, 1},
+    Layout{"int4_packed", "W4A16", "_packed", DType::I32},
+    Layout{"int8_packed", "W8A16", "_packed", DType::I32},
+    Layout{"fp8_e4m3fn", "FP8", "", DType::F8E4M3},
+    Layout{"llm_int8", "LLM.int8", "", DType::I8},
 };
 
 const Layout& layoutOf(LinearType type) {
@@ -38,17 +33,12 @@ uint16_t halfBits(DType dtype, float value) {
     return dtype == DType::F16 ? floatToFloat16(value) : floatToBfloat16(value);
 }
 
-float roundedTo(DType dtype, float value) {
-    return dtype == DType::F32   ? value
-           : dtype == DType::F16 ? float16ToFloat(floatToFloat16(value))
-                                 : bfloat16ToFloat(floatToBfloat16(value));
-}
-
 class LinearEncoder final : public Encoder, public std::enable_shared_from_this<LinearEncoder> {
 public:
-    LinearEncoder(TensorPtr input, std::string name, LinearType type, int64_t groupSize, DType scaleType)
+    LinearEncoder(TensorPtr input, std::string name, LinearType type, int64_t groupSize, DType scaleType,
+                  BackendPtr backend)
         : input_(std::move(input)), name_(std::move(name)), type_(type), layout_(layoutOf(type)), groupSize_(groupSize),
-          scaleType_(scaleType) {}
+          scaleType_(scaleType), backend_(std::move(backend)) {}
 
     const TensorPtr& input() const override { return input_; }
 
@@ -72,26 +62,15 @@ private:
     /// These are encoded in pieces, with scales from a scan, so that memory does not grow with a row.
     bool hasLongRows() const { return groupSize_ > chunkElements; }
 
-    /// Turns the groups' largest magnitudes into their scales.
-    void makeScales(float* scales, int64_t count) const {
-        const bool isLlmInt8 = type_ == LinearType::LlmInt8;
-        const DType precision = isLlmInt8 ? DType::F16 : scaleType_;
-        const auto scaleOf = [&](float maximum) { return roundedTo(precision, maximum / layout_.fullScale); };
-        float largest = 0;
-        cpu::groupMaxima({scales, WsFloat32, count}, count, &largest);
+    [[noreturn]] void refuse(const WsTask& task) const {
+        const FloatValues source =
+            task.maxima != nullptr ? FloatValues{task.maxima, WsFloat32, scaleCountOf(task)} : valuesOf(task);
+        const float largest = largestMagnitude(source, 0, source.count);
         if (!std::isfinite(largest)) {
             failNonFinite(name_, layout_.label);
         }
-        if (!std::isfinite(roundedTo(precision, scaleOf(largest) * layout_.largestCode))) {
-            fail("'{}' holds a magnitude of {:g}, which overflows {} in {}; mend the tensor or skip it.", name_,
-                 largest, elementType(precision).name, layout_.label);
-        }
-        // compressed-tensors puts the type's epsilon in place of zero, since its kernels may divide by a scale.
-        const float epsilon = precision == DType::F32 ? 0x1p-23F : precision == DType::F16 ? 0x1p-10F : 0x1p-7F;
-        for (float& scale : std::span(scales, static_cast<size_t>(count))) {
-            scale = scaleOf(scale);
-            scale = scale == 0 && !isLlmInt8 ? epsilon : scale;
-        }
+        fail("'{}' holds a magnitude of {:g}, which overflows {} in {}; mend the tensor or skip it.", name_, largest,
+             elementType(dtypeOf(task.scaleType)).name, layout_.label);
     }
 
     void writeScales(Range groups, const float* scales, const Sink& sink) const {
@@ -118,33 +97,24 @@ private:
 
     void encode(const std::shared_ptr<const std::vector<float>>& knownMaxima, Range range, const std::byte* bytes,
                 const Sink& sink, const std::function<void(const Encoded&)>& inspect) const {
-        const FloatValues values{bytes, valueTypeOf(input_->dtype()), range.count};
         const Range groups{range.first / groupSize_, ceilDiv(range.end(), groupSize_) - range.first / groupSize_};
-        const Scratch scaleMemory(groups.count * floatBytes);
-        const Scratch codeMemory(linearCodeBytes(type_, range.count));
-        auto* scales = scaleMemory.data<float>();
-        auto* codes = codeMemory.data<uint8_t>();
-        if (knownMaxima) {
-            std::copy_n(knownMaxima->data() + groups.first, groups.count, scales);
-        } else {
-            cpu::groupMaxima(values, groupSize_, scales);
+        WsTask wanted = taskFor(WsLinear, static_cast<int32_t>(type_), groupSize_, *input_, range, bytes);
+        wanted.scaleType = type_ == LinearType::LlmInt8 ? WsFloat16 : valueTypeOf(scaleType_);
+        wanted.maxima = knownMaxima ? knownMaxima->data() + groups.first : nullptr;
+        wanted.skipped = range.first % groupSize_;
+        const EncodedChunk chunk(*backend_, wanted);
+        const WsTask& task = chunk.task();
+        if (!chunk.fits()) {
+            refuse(task);
         }
-        makeScales(scales, groups.count);
-        const LinearGroups chunk{type_, range.count, groupSize_, range.first % groupSize_, scales};
-        cpu::encodeLinear(chunk, values, codes);
         if (sink) {
-            sink(0, linearCodeBytes(type_, range.first), codes, linearCodeBytes(type_, range.count));
+            sink(0, linearCodeBytes(type_, range.first), task.codes, codeBytesOf(task));
         }
         // A scale is written once, by the chunk in which its group begins.
-        if (const int64_t begun = chunk.skipped > 0 ? 1 : 0; sink && groups.count > begun) {
-            writeScales({groups.first + begun, groups.count - begun}, scales + begun, sink);
+        if (const int64_t begun = task.skipped > 0 ? 1 : 0; sink && groups.count > begun) {
+            writeScales({groups.first + begun, groups.count - begun}, task.scales + begun, sink);
         }
-        const auto decode = [&](Range piece, float* out) {
-            const int64_t first = chunk.skipped + piece.first;
-            cpu::decodeLinear({type_, piece.count, groupSize_, first % groupSize_, scales + first / groupSize_},
-                              codes + linearCodeBytes(type_, piece.first), out);
-        };
-        inspect({decode, [&](int64_t element) { return levelsOf(scaleAt(chunk, element)); }});
+        inspect(chunk.encoded([&](int64_t element) { return levelsOf(scaleAt(linearGroupsOf(task), element)); }));
     }
 
     TensorPtr input_;
@@ -153,6 +123,7 @@ private:
     Layout layout_;
     int64_t groupSize_;
     DType scaleType_;
+    BackendPtr backend_;
 };
 
 std::vector<StoredTensor> fixedParts(LinearType type, const Shape& shape) {
@@ -172,12 +143,13 @@ std::string_view packedName(LinearType type) {
     return layoutOf(type).name;
 }
 
-void packAsLinear(Weight& weight, const LinearSettings& settings) {
+void packAsLinear(Weight& weight, const LinearSettings& settings, BackendPtr backend) {
     const TensorPtr input = encodable(weight.values);
     const DType modelType = settings.modelType.value_or(input->dtype());
     const DType scaleType = settings.type == LinearType::LlmInt8 || modelType == DType::F64 ? DType::F32 : modelType;
     const int64_t groupSize = settings.groupSize > 0 ? settings.groupSize : input->shape().back();
-    const auto encoder = std::make_shared<const LinearEncoder>(input, weight.name, settings.type, groupSize, scaleType);
+    const auto encoder = std::make_shared<const LinearEncoder>(input, weight.name, settings.type, groupSize, scaleType,
+                                                               std::move(backend));
     const Layout& layout = layoutOf(settings.type);
     weight.values = roundTrip(encoder, makeKey(layout.name, groupSize, scaleType));
     weight.packing =

@@ -2,6 +2,7 @@
 
 // Writes the layouts that packed/scaled.cpp and packed/llm_int8.cpp read.
 
+#include "compute/backend_ptr.h"
 #include "compute/linear_codes.h"
 #include "model/model.h"
 
@@ -19,6 +20,6 @@ struct LinearSettings {
 std::string_view packedName(LinearType type);
 
 /// Packs `weight`, which is unpacked and laid out as outputs by inputs.
-void packAsLinear(Weight& weight, const LinearSettings& settings);
+void packAsLinear(Weight& weight, const LinearSettings& settings, BackendPtr backend);
 
 } // namespace ws

@@ -43,7 +43,7 @@ WS_HOST_DEVICE inline float float16ToFloat(uint16_t bits) {
 }
 
 /// Rounds to nearest, ties to even.
-inline uint16_t floatToBfloat16(float value) {
+WS_HOST_DEVICE inline uint16_t floatToBfloat16(float value) {
     const uint32_t bits = bitsOfFloat(value);
     if ((bits & floatMagnitudeMask) > floatInfinityBits) {
         return 0x7FC0;
@@ -52,7 +52,7 @@ inline uint16_t floatToBfloat16(float value) {
 }
 
 /// Rounds to nearest, ties to even.
-inline uint16_t floatToFloat16(float value) {
+WS_HOST_DEVICE inline uint16_t floatToFloat16(float value) {
     const uint32_t sign = bitsOfFloat(value) >> 16 & 0x8000;
     const uint32_t magnitude = bitsOfFloat(value) & floatMagnitudeMask;
     uint32_t rounded = 0;

@@ -1,9 +1,7 @@
 #include "support/fixtures.h"
 #include "support/simd.h"
 
-#include "base/system.h"
 #include "compute/cpu/kernels.h"
-#include "compute/probe.h"
 
 #include <hwy/targets.h>
 
@@ -26,7 +24,7 @@ struct Encoded {
     std::vector<float> absmax;
 
     template <typename Encode>
-    Encoded(WsNf4Chunk chunk, const Encode& encode)
+    Encoded(Nf4Chunk chunk, const Encode& encode)
         : codes(static_cast<size_t>(nf4ByteCount(chunk)) + 32, guardByte),
           absmax(static_cast<size_t>(nf4BlockCount(chunk)) + 4, guardFloat) {
         chunk.codes = codes.data();
@@ -111,13 +109,12 @@ private Q_SLOTS:
              {std::pair{DType::F32, WsFloat32}, {DType::F16, WsFloat16}, {DType::BF16, WsBfloat16}}) {
             const std::string values = readAll(bench.job, *normalTensor({5000}, 1, dtype));
             forEachSimdTarget([&, size = bytesOf(dtype), valueType = type] {
-                QVERIFY(agreesWithReference(*cpuBackend()));
                 for (int64_t count = 0; count < 4900; count += count < 260 ? 1 : 463) {
                     for (const int64_t blockSize : {32, 64, 256}) {
-                        const WsNf4Chunk chunk{
+                        const Nf4Chunk chunk{
                             values.data() + count % 5 * size, valueType, count, blockSize, nullptr, nullptr};
                         QVERIFY(Encoded(chunk, cpu::encodeNf4) ==
-                                Encoded(chunk, [](const WsNf4Chunk& each) { encodeNf4Reference(each); }));
+                                Encoded(chunk, [](const Nf4Chunk& each) { encodeNf4Reference(each); }));
                     }
                 }
             });
@@ -174,11 +171,11 @@ private Q_SLOTS:
         const std::vector<float> zeros(100, -0.0F);
         forEachSimdTarget([&] {
             for (int count = 0; count < 100; ++count) {
-                const cpu::Gaps zeroed = cpu::gapsBetween(twos.data(), zeros.data(), count);
+                const WsGaps zeroed = cpu::gapsBetween(twos.data(), zeros.data(), count);
                 QCOMPARE(zeroed.squares, static_cast<float>(4 * count));
                 QCOMPARE(zeroed.zeros, count);
                 QCOMPARE(zeroed.lostZeros, 0);
-                const cpu::Gaps filled = cpu::gapsBetween(zeros.data(), twos.data(), count);
+                const WsGaps filled = cpu::gapsBetween(zeros.data(), twos.data(), count);
                 QCOMPARE(filled.zeros, 0);
                 QCOMPARE(filled.lostZeros, count);
                 QCOMPARE(cpu::gapsBetween(zeros.data(), zeros.data(), count).lostZeros, 0);

@@ -97,7 +97,7 @@ bool isSame(float first, float second) {
 
 Weight packed(const TensorPtr& values, const GgmlType& type) {
     Weight weight{"w", "w", Role::Other, values, values};
-    packAsGgml(weight, type);
+    packAsGgml(weight, type, cpuBackend());
     return weight;
 }
 

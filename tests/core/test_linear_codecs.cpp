@@ -258,7 +258,7 @@ private Q_SLOTS:
                                                 {{LinearType::Fp8}, 5003},
                                                 {{LinearType::Fp8}, chunkElements + 77}}) {
             Weight weight = weightOf({4, columns});
-            packAsLinear(weight, settings);
+            packAsLinear(weight, settings, cpuBackend());
             checkLevels(bench.job, weight);
         }
         for (const bool isNested : {false, true}) {
@@ -270,7 +270,7 @@ private Q_SLOTS:
 
     void aLongRowIsEncodedInPieces() {
         Weight weight = weightOf({1, 5 * chunkElements});
-        packAsLinear(weight, {LinearType::LlmInt8});
+        packAsLinear(weight, {LinearType::LlmInt8}, cpuBackend());
         QCOMPARE(weight.packing->encoder->unit(), chunkElements);
     }
 };

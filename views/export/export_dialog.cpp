@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
+#include "compute/backend.h"
 #include "edit/devices.h"
 #include "export/loading.h"
 #include "export/writer.h"
@@ -18,6 +19,7 @@
 #include <QGuiApplication>
 #include <QLineEdit>
 #include <QSpinBox>
+#include <QStandardItemModel>
 
 namespace ws {
 namespace {
@@ -94,7 +96,20 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     for (const std::string& warning : written.warnings) {
         spdlog::warn("{}", warning);
     }
+    std::ranges::copy(backend->warnings(), std::back_inserter(written.warnings));
     return written;
+}
+
+void addGpu(Picker& picker, const GpuVerdict& verdict) {
+    const Gpu& gpu = verdict.gpu;
+    const std::string state = verdict.backend ? formatBytes(gpu.memoryBytes) : "cannot be used";
+    picker.addItem(shown(fmt::format("GPU {}: {} ({})", gpu.index, gpu.name, state)),
+                   QString("cuda:%1").arg(gpu.index));
+    if (!verdict.backend) {
+        QStandardItem* item = qobject_cast<QStandardItemModel*>(picker.model())->item(picker.count() - 1);
+        item->setEnabled(false);
+        item->setToolTip(shownAsTooltip(fmt::format("Because {}; {}.", verdict.problem.message, verdict.problem.fix)));
+    }
 }
 
 } // namespace
@@ -214,13 +229,14 @@ QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
 void ExportDialog::listDevices() {
     device_->addItem("Automatic", "auto");
     device_->addItem("CPU", "cpu");
-    deviceLister_.run([](Job&) { return detectNvidiaDriver().gpus; },
-                      [this](const std::vector<Gpu>& gpus) {
-                          device_->setItemText(0, gpus.empty() ? "Automatic (the CPU, as there is no GPU)"
-                                                               : "Automatic (a GPU, if one works)");
-                          for (const Gpu& gpu : gpus) {
-                              device_->addItem(QString("GPU %1: ").arg(gpu.index) + shown(gpu.name),
-                                               QString("cuda:%1").arg(gpu.index));
+    deviceLister_.run([](Job&) { return ws::listDevices(detectNvidiaDriver(), findCudaModules()); },
+                      [this](const DeviceSurvey& survey) {
+                          device_->setItemText(0, survey.device != "cpu" ? "Automatic (the GPU, where it is faster)"
+                                                  : survey.problems.empty()
+                                                      ? "Automatic (the CPU, as there is no GPU)"
+                                                      : "Automatic (the CPU; the Hardware page says why)");
+                          for (const GpuVerdict& verdict : survey.gpus) {
+                              addGpu(*device_, verdict);
                           }
                       });
 }

@@ -1,5 +1,8 @@
 #include "base/scratch.h"
+#include "compute/gaps.h"
+
 #include "compute/cpu/kernels.h"
+#include <array>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/cpu/floats.cpp"
@@ -33,7 +36,7 @@ void toFloatsKernel(DType dtype, const std::byte* elements, int64_t count, float
     type.toFloats(elements + done * type.bytes, count - done, out + done);
 }
 
-Gaps gapsKernel(const float* before, const float* after, int64_t count) {
+WsGaps gapsKernel(const float* before, const float* after, int64_t count) {
     // A true comparison is -1 in every lane.
     IntegerVector zeros = hn::Zero(Integers());
     IntegerVector lostZeros = zeros;
@@ -45,23 +48,29 @@ Gaps gapsKernel(const float* before, const float* after, int64_t count) {
         };
         zeros = hn::Sub(zeros, isZero(now));
         lostZeros = hn::Sub(lostZeros, hn::AndNot(isZero(now), isZero(old)));
-        return hn::MulAdd(hn::Sub(old, now), hn::Sub(old, now), sum);
+        return hn::Add(sum, hn::Mul(hn::Sub(old, now), hn::Sub(old, now)));
     };
-    // Two sums, so that each addition need not wait for the last.
-    FloatVector first = hn::Zero(Floats());
-    FloatVector second = hn::Zero(Floats());
-    int64_t index = 0;
-    for (; index + 2 * laneCount() <= count; index += 2 * laneCount()) {
-        first = add(index, first);
-        second = add(index + laneCount(), second);
+    const int64_t whole = count / gapLanes * gapLanes;
+    std::array<float, gapLanes> squares{};
+    for (int64_t lane = 0; lane < gapLanes; lane += 2 * laneCount()) {
+        // Two sums, so that each addition need not wait for the last.
+        FloatVector first = hn::Zero(Floats());
+        FloatVector second = first;
+        for (int64_t index = lane; index < whole; index += gapLanes) {
+            first = add(index, first);
+            second = add(index + laneCount(), second);
+        }
+        hn::StoreU(first, Floats(), squares.data() + lane);
+        hn::StoreU(second, Floats(), squares.data() + lane + laneCount());
     }
-    Gaps gaps{hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(first, second))),
-              hn::GetLane(hn::SumOfLanes(Integers(), zeros)), hn::GetLane(hn::SumOfLanes(Integers(), lostZeros))};
-    for (; index < count; ++index) {
-        gaps.squares += (before[index] - after[index]) * (before[index] - after[index]);
-        gaps.zeros += after[index] == 0 ? 1 : 0;
-        gaps.lostZeros += before[index] == 0 && after[index] != 0 ? 1 : 0;
+    WsGaps gaps{0, hn::GetLane(hn::SumOfLanes(Integers(), zeros)), hn::GetLane(hn::SumOfLanes(Integers(), lostZeros))};
+    for (int64_t index = whole; index < count; ++index) {
+        float& lane = squares[static_cast<size_t>(index - whole)];
+        gaps.squares = lane;
+        addGap(gaps, before[index], after[index]);
+        lane = gaps.squares;
     }
+    gaps.squares = foldSquares(squares.data());
     return gaps;
 }
 
@@ -89,7 +98,7 @@ void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out)
     HWY_DYNAMIC_DISPATCH(toFloatsKernel)(dtype, elements, count, out);
 }
 
-Gaps gapsBetween(const float* before, const float* after, int64_t count) {
+WsGaps gapsBetween(const float* before, const float* after, int64_t count) {
     return HWY_DYNAMIC_DISPATCH(gapsKernel)(before, after, count);
 }
 

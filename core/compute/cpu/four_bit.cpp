@@ -98,7 +98,7 @@ HWY_INLINE float absmaxOf(const void* values, int64_t first, int64_t end) {
 }
 
 template <bool IsFp4, WsValueType Type>
-void encodeWholeBlocks(const WsNf4Chunk chunk, int64_t blocks) {
+void encodeWholeBlocks(const Nf4Chunk chunk, int64_t blocks) {
     // Scales come first for a group of blocks, so that no block waits for its own reduction.
     constexpr int64_t groupBlocks = 32;
     for (int64_t group = 0; group < blocks; group += groupBlocks) {
@@ -123,7 +123,7 @@ void encodeWholeBlocks(const WsNf4Chunk chunk, int64_t blocks) {
 
 /// Returns how many blocks it encoded: all but a short one.
 template <bool IsFp4>
-int64_t encodeBlocks(const WsNf4Chunk& chunk) {
+int64_t encodeBlocks(const Nf4Chunk& chunk) {
     const int64_t wholeBlocks = chunk.count / chunk.blockSize;
     if (chunk.type == WsFloat32) {
         encodeWholeBlocks<IsFp4, WsFloat32>(chunk, wholeBlocks);
@@ -135,11 +135,11 @@ int64_t encodeBlocks(const WsNf4Chunk& chunk) {
     return wholeBlocks;
 }
 
-void encodeNf4Kernel(const WsNf4Chunk& chunk) {
+void encodeNf4Kernel(const Nf4Chunk& chunk) {
     encodeNf4Reference(chunk, encodeBlocks<false>(chunk));
 }
 
-void encodeFp4Kernel(const WsNf4Chunk& chunk) {
+void encodeFp4Kernel(const Nf4Chunk& chunk) {
     encodeFp4Reference(chunk, encodeBlocks<true>(chunk));
 }
 
@@ -213,7 +213,7 @@ HWY_EXPORT(decode4BitKernel);
 HWY_EXPORT(encodeNestedKernel);
 HWY_EXPORT(decodeNestedKernel);
 
-void encodeNf4(const WsNf4Chunk& chunk) {
+void encodeNf4(const Nf4Chunk& chunk) {
     HWY_DYNAMIC_DISPATCH(encodeNf4Kernel)(chunk);
 }
 
@@ -221,7 +221,7 @@ void decode4Bit(const Packed4Bit& packed, float* out) {
     HWY_DYNAMIC_DISPATCH(decode4BitKernel)(packed, out);
 }
 
-void encodeFp4(const WsNf4Chunk& chunk) {
+void encodeFp4(const Nf4Chunk& chunk) {
     HWY_DYNAMIC_DISPATCH(encodeFp4Kernel)(chunk);
 }
 

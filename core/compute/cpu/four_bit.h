@@ -7,7 +7,7 @@
 
 namespace ws::cpu {
 
-void encodeFp4(const WsNf4Chunk& chunk);
+void encodeFp4(const Nf4Chunk& chunk);
 
 /// Encodes one block of finite scales, and returns what decodes it.
 NestedBlock encodeNestedScales(const float* scales, int64_t count, float offset, uint8_t* codes);

@@ -10,19 +10,14 @@ namespace ws::cpu {
 /// The instruction set in use, such as "AVX2".
 const char* simdTarget();
 
-void encodeNf4(const WsNf4Chunk& chunk);
+void encodeNf4(const Nf4Chunk& chunk);
 void decode4Bit(const Packed4Bit& packed, float* out);
 
 /// The element-type table's `toFloats`, faster for the 16-bit types. `elements` is aligned for its type.
 void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out);
 
-struct Gaps {
-    float squares;     ///< Summed in float, so callers keep `count` small and add the results up in double
-    int64_t zeros;     ///< Of `after`
-    int64_t lostZeros; ///< Of `before`, where `after` has none
-};
-/// `count` is below 2^31.
-Gaps gapsBetween(const float* before, const float* after, int64_t count);
+/// Sums in float, in the order of compute/gaps.h, so callers keep `count` small and add the results up in double.
+WsGaps gapsBetween(const float* before, const float* after, int64_t count);
 
 /// Sums in double of the values less the first, which leaves nothing to cancel where the mean dwarfs the spread.
 struct ShiftedSums {

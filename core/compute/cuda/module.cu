@@ -1,14 +1,16 @@
-#include "compute/cuda/grid.h"
+// Lanes: a stream each, with a pinned buffer and its twin on the device. While one lane copies, another's kernels run.
+//
+// The tests compile this file as plain C++ against a stand-in for the runtime, so it avoids <<< >>>.
 
-#include <cuda_runtime.h>
+#include "compute/cuda/passes.h"
 
 #include <new>
 
 struct WsLane {
     int device = 0;
     cudaStream_t stream = nullptr;
-    uint8_t* pinned = nullptr;
-    uint8_t* onDevice = nullptr;
+    void* pinned = nullptr;
+    void* onDevice = nullptr;
     size_t capacity = 0;
 };
 
@@ -20,20 +22,28 @@ struct WsLane {
 namespace ws::cuda {
 namespace {
 
-__global__ void scaleBlocks(WsNf4Chunk chunk) {
-    nf4ScaleBlock(chunk, itemOf(blockIdx.x, threadIdx.x));
-}
-
-__global__ void packBytes(WsNf4Chunk chunk) {
-    nf4PackByte(chunk, itemOf(blockIdx.x, threadIdx.x));
-}
-
 void releaseBuffers(WsLane& lane) {
     cudaFreeHost(lane.pinned);
     cudaFree(lane.onDevice);
     lane.pinned = nullptr;
     lane.onDevice = nullptr;
     lane.capacity = 0;
+}
+
+const char* reserve(WsLane& lane, size_t bytes) {
+    if (bytes <= lane.capacity) {
+        return nullptr;
+    }
+    // Freeing stalls every lane, so the buffers grow seldom.
+    size_t capacity = size_t{1} << 20;
+    while (capacity < bytes) {
+        capacity *= 2;
+    }
+    releaseBuffers(lane);
+    WS_CUDA_TRY(cudaMallocHost(&lane.pinned, capacity))
+    WS_CUDA_TRY(cudaMalloc(&lane.onDevice, capacity))
+    lane.capacity = capacity;
+    return nullptr;
 }
 
 const char* openLane(int32_t device, WsLane** lane) {
@@ -56,38 +66,24 @@ void closeLane(WsLane* lane) {
     delete lane;
 }
 
-const char* startNf4(WsLane* lane, const WsNf4Chunk* chunk) {
-    if (chunk->count == 0) {
-        return nullptr;
-    }
+const char* run(WsLane* lane, const WsTask* task, bool* fits) {
     // The current device belongs to the thread, and lanes move between threads.
     WS_CUDA_TRY(cudaSetDevice(lane->device))
-    const BufferLayout layout(*chunk);
-    if (layout.totalBytes > lane->capacity) {
-        releaseBuffers(*lane);
-        WS_CUDA_TRY(cudaMallocHost(&lane->pinned, layout.totalBytes))
-        WS_CUDA_TRY(cudaMalloc(&lane->onDevice, layout.totalBytes))
-        lane->capacity = layout.totalBytes;
+    const Layout layout(*task);
+    if (const char* failure = reserve(*lane, layout.totalBytes())) {
+        return failure;
     }
-    memcpy(lane->pinned, chunk->values, layout.valueBytes);
-    WS_CUDA_TRY(cudaMemcpyAsync(lane->onDevice, lane->pinned, layout.valueBytes, cudaMemcpyHostToDevice, lane->stream))
-    const WsNf4Chunk placed = layout.place(*chunk, lane->onDevice);
-    cudaGetLastError(); // Forgets an earlier failure on this thread, such as another GPU's probe.
-    scaleBlocks<<<groupsFor(nf4BlockCount(placed)), threadsPerGroup, 0, lane->stream>>>(placed);
-    packBytes<<<groupsFor(nf4ByteCount(placed)), threadsPerGroup, 0, lane->stream>>>(placed);
-    WS_CUDA_TRY(cudaGetLastError())
-    WS_CUDA_TRY(cudaMemcpyAsync(lane->pinned + layout.absmaxAt, lane->onDevice + layout.absmaxAt,
-                                layout.totalBytes - layout.absmaxAt, cudaMemcpyDeviceToHost, lane->stream))
-    return nullptr;
-}
-
-const char* finishNf4(WsLane* lane, const WsNf4Chunk* chunk) {
-    if (chunk->count == 0) {
-        return nullptr;
-    }
-    WS_CUDA_TRY(cudaSetDevice(lane->device))
+    auto* pinned = static_cast<uint8_t*>(lane->pinned);
+    auto* onDevice = static_cast<uint8_t*>(lane->onDevice);
+    const Layout::Span outputs = layout.outputs();
+    layout.copyInputs(*task, pinned);
+    WS_CUDA_TRY(cudaMemcpyAsync(onDevice, pinned, layout.inputs().bytes, cudaMemcpyHostToDevice, lane->stream))
+    WS_CUDA_TRY(cudaMemsetAsync(onDevice + layout.cleared().first, 0, layout.cleared().bytes, lane->stream))
+    WS_CUDA_TRY(Passes(layout.place(*task, onDevice), lane->stream).queue())
+    WS_CUDA_TRY(cudaMemcpyAsync(pinned + outputs.first, onDevice + outputs.first, outputs.bytes, cudaMemcpyDeviceToHost,
+                                lane->stream))
     WS_CUDA_TRY(cudaStreamSynchronize(lane->stream))
-    BufferLayout(*chunk).copyOutputs(lane->pinned, *chunk);
+    *fits = layout.copyOutputs(pinned, *task);
     return nullptr;
 }
 
@@ -96,6 +92,7 @@ const char* finishNf4(WsLane* lane, const WsNf4Chunk* chunk) {
 
 const WsComputeModule* weightscopeComputeModule() {
     using namespace ws::cuda;
-    static const WsComputeModule table{wsComputeVersion, openLane, closeLane, startNf4, finishNf4};
+    constexpr int32_t builtFor[] = {__CUDA_ARCH_LIST__}; // Ascending, with 750 for 7.5.
+    static const WsComputeModule table{wsComputeVersion, builtFor[0] / 10, openLane, closeLane, run};
     return &table;
 }

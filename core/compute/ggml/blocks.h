@@ -190,15 +190,20 @@ WS_HOST_DEVICE float valueOfCode(Grid grid, int code) {
 }
 
 template <typename Block>
+WS_HOST_DEVICE int codeAt(const Block& block, int index) {
+    int code = block.low[index];
+    if constexpr (Block::hasHighBits) {
+        code |= block.high[index] << decltype(block.low)::bits;
+    }
+    return code;
+}
+
+template <typename Block>
 WS_HOST_DEVICE void decodeBlock(const Block& block, float* out) {
     for (int group = 0; group < Block::groups; ++group) {
         const Grid grid = block.grid(group);
         for (int index = group * Block::group; index < (group + 1) * Block::group; ++index) {
-            int code = block.low[index];
-            if constexpr (Block::hasHighBits) {
-                code |= block.high[index] << decltype(block.low)::bits;
-            }
-            out[index] = valueOfCode<Block>(grid, code);
+            out[index] = valueOfCode<Block>(grid, codeAt(block, index));
         }
     }
 }

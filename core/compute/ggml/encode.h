@@ -114,12 +114,12 @@ WS_HOST_DEVICE bool roundToCodes(const float* values, Block& block, uint8_t* cod
     return fits;
 }
 
-template <typename Block>
-WS_HOST_DEVICE bool searchForCodes(const float* values, Block& block, uint8_t* codes) {
+template <typename Block, typename Search>
+WS_HOST_DEVICE bool searchForCodes(const float* values, Block& block, uint8_t* codes, const Search& search) {
     float steps[Block::groups];
     float origins[Block::groups];
     for (int group = 0; group < Block::groups; ++group) {
-        const Grid grid = searchGrid<Block>(&values[group * Block::group]);
+        const Grid grid = search(group);
         steps[group] = grid.step;
         origins[group] = grid.origin;
     }
@@ -136,9 +136,10 @@ WS_HOST_DEVICE bool searchForCodes(const float* values, Block& block, uint8_t* c
     return fits;
 }
 
-/// False if a value is not finite or is too large for the type. The block then means nothing.
-template <typename Block>
-WS_HOST_DEVICE bool encodeBlock(const float* values, Block& block) {
+/// False if a value is not finite or is too large for the type. The block then means nothing. `search(group)` gives
+/// `searchGrid` of that group, which a GPU has found in an earlier pass.
+template <typename Block, typename Search>
+WS_HOST_DEVICE bool encodeBlock(const float* values, Block& block, const Search& search) {
     for (int index = 0; index < Block::elements; ++index) {
         if ((bitsOfFloat(values[index]) & floatMagnitudeMask) >= bitsOfFloat(beyondReach)) {
             return false;
@@ -147,7 +148,7 @@ WS_HOST_DEVICE bool encodeBlock(const float* values, Block& block) {
     uint8_t codes[Block::elements];
     bool fits = false;
     if constexpr (Block::isSearched) {
-        fits = searchForCodes(values, block, codes);
+        fits = searchForCodes(values, block, codes, search);
     } else {
         fits = roundToCodes(values, block, codes);
     }
@@ -162,7 +163,10 @@ template <typename Block>
 bool encodeBlocks(const float* values, int64_t count, Block* blocks) {
     bool fits = true;
     for (int64_t index = 0; fits && index < count; ++index) {
-        fits = encodeBlock(values + index * Block::elements, blocks[index]);
+        const float* own = values + index * Block::elements;
+        // Generic, so that it is compiled only for the types that search.
+        fits = encodeBlock(own, blocks[index],
+                           [own](auto group) { return searchGrid<Block>(&own[group * Block::group]); });
     }
     return fits;
 }

@@ -52,10 +52,21 @@ struct Grid {
     float origin;
 };
 
-/// The levels of the IQ4 types, which lie closer together near zero.
-WS_HOST_DEVICE constexpr int tableLevel(int code) {
+/// Eight of the IQ4 types' levels, a byte each. They lie closer together near zero.
+WS_HOST_DEVICE constexpr uint64_t tableLevelsFrom(int first) {
     constexpr int8_t levels[]{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-    return levels[code];
+    uint64_t packed = 0;
+    for (int index = 7; index >= 0; --index) {
+        packed = packed << 8 | static_cast<uint8_t>(levels[first + index]);
+    }
+    return packed;
+}
+
+/// From two words, since a GPU would build an array in memory for every call.
+WS_HOST_DEVICE constexpr int tableLevel(int code) {
+    constexpr uint64_t low = tableLevelsFrom(0);
+    constexpr uint64_t high = tableLevelsFrom(8);
+    return static_cast<int8_t>((code < 8 ? low : high) >> (code & 7) * 8);
 }
 
 } // namespace ws::ggml

@@ -25,7 +25,7 @@ PoolCut findCut(Job& job, const PruningPool& pool) {
     std::vector<int64_t> buckets(magnitudeBuckets);
     int64_t unmasked = 0;
     forEachMember(job, pool, [&](size_t member) {
-        const auto distribution = distributionOf(job, *pool.members[member]);
+        const auto distribution = distributionOf(job, *pool.members[member], pool.backend);
         for (const Distribution::Bin& bin : distribution->bins) {
             buckets[magnitudeBucket(std::abs(bin.value))] += bin.count;
             unmasked += bin.count;
@@ -103,8 +103,8 @@ int64_t findTieEnd(Job& job, const Tensor& tensor, double threshold, int64_t wan
 
 } // namespace
 
-PruningPool::PruningPool(std::vector<TensorPtr> tensors, Amount amountToPrune, std::string name)
-    : members(std::move(tensors)), amount(amountToPrune), label(std::move(name)) {
+PruningPool::PruningPool(std::vector<TensorPtr> tensors, Amount amountToPrune, std::string name, BackendPtr counter)
+    : members(std::move(tensors)), amount(amountToPrune), label(std::move(name)), backend(std::move(counter)) {
     KeyBuilder builder;
     int64_t start = 0;
     for (const TensorPtr& member : members) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/backend_ptr.h"
 #include "edit/amount.h"
 #include "tensor/tensor.h"
 
@@ -8,11 +9,13 @@ namespace ws {
 /// Tensors that compete for one amount of pruning. Among equal magnitudes, earlier tensors and lower
 /// indices go first, so the count is exact even in bfloat16.
 struct PruningPool {
-    PruningPool(std::vector<TensorPtr> tensors, Amount amountToPrune, std::string name);
+    PruningPool(std::vector<TensorPtr> tensors, Amount amountToPrune, std::string name,
+                BackendPtr counter = cpuBackend());
 
     std::vector<TensorPtr> members;
     Amount amount;
     std::string label;           ///< Names the pool in errors
+    BackendPtr backend;          ///< Counts the values
     std::vector<int64_t> starts; ///< Of each member, were they laid end to end
     Key membersKey;
     Key key;

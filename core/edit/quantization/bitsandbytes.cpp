@@ -33,7 +33,7 @@ void packAsInt8(Draft& draft, const std::vector<size_t>& selected) {
         Weight& weight = draft.model.weights[index];
         draft.unpack(weight);
         turnToOutputsByInputs(weight);
-        packAsLinear(weight, {LinearType::LlmInt8});
+        packAsLinear(weight, {LinearType::LlmInt8}, draft.backend);
     }
 }
 

@@ -185,7 +185,7 @@ void quantize(Draft& draft, const QuantizeStep& step) {
     const std::optional<DType> modelType = QuantizationSettings::of(model).modelType;
     for (const auto& [index, type] : choices) {
         draft.unpack(model.weights[index]);
-        packAsLinear(model.weights[index], {type, type == LinearType::Fp8 ? 0 : groupSize, modelType});
+        packAsLinear(model.weights[index], {type, type == LinearType::Fp8 ? 0 : groupSize, modelType}, draft.backend);
     }
     finishPacking(draft, step);
     dropFormerScales(model);

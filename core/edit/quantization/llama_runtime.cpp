@@ -134,7 +134,7 @@ void giveType(Draft& draft, Weight& weight, std::string_view type) {
     draft.unpack(weight);
     const std::optional<DType> dtype = floatTypeNamed(type);
     if (!dtype) {
-        packAsGgml(weight, *findGgmlType(type));
+        packAsGgml(weight, *findGgmlType(type), draft.backend);
         return;
     }
     if (weight.values->dtype() == dtype) {

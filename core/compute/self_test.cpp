@@ -1,0 +1,45 @@
+#include "compute/self_test.h"
+
+#include "compute/cpu/kernels.h"
+#include "compute/throughput.h"
+
+namespace ws {
+namespace {
+
+BackendTest testOf(Job& job, const Backend& backend, std::string name) {
+    constexpr std::chrono::milliseconds duration(100);
+    BackendTest test{backend.device(), std::move(name)};
+    job.beginStage("Testing", std::ssize(codecs()));
+    try {
+        for (const Codec& codec : codecs()) {
+            Comparison comparison = compareFully(job, backend, codec);
+            const double rate = throughputOf(backend, codec, WsBfloat16, job.threads(), duration);
+            test.rows.push_back({codec.name, std::move(comparison), rate});
+            job.advance(1);
+        }
+    } catch (const DeviceFailure& failure) {
+        test.failure = failure.what();
+    }
+    return test;
+}
+
+} // namespace
+
+bool BackendTest::passed() const {
+    return failure.empty() &&
+           std::ranges::all_of(rows, [](const Row& row) { return row.comparison.differences.empty(); });
+}
+
+std::vector<BackendTest> selfTest(Job& job, const std::vector<GpuVerdict>& gpus) {
+    std::vector<BackendTest> tests{testOf(job, *cpuBackend(), cpu::simdTarget())};
+    for (const GpuVerdict& verdict : gpus) {
+        tests.push_back(verdict.loaded ? testOf(job, *verdict.loaded, verdict.gpu.name)
+                                       : BackendTest{fmt::format("cuda:{}", verdict.gpu.index),
+                                                     verdict.gpu.name,
+                                                     {},
+                                                     verdict.problem.message});
+    }
+    return tests;
+}
+
+} // namespace ws

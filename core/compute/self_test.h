@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compute/loader.h"
+#include "compute/probe.h"
+
+namespace ws {
+
+/// How one back end did with every codec.
+struct BackendTest {
+    struct Row {
+        std::string codec;
+        Comparison comparison;
+        double valuesPerSecond; ///< From bfloat16, on all of the job's threads
+    };
+
+    std::string device;
+    std::string name;
+    std::vector<Row> rows{};
+    std::string failure{}; ///< What kept it from starting or finishing
+
+    bool passed() const;
+};
+
+/// The CPU and then each GPU, those that failed the probe too.
+std::vector<BackendTest> selfTest(Job& job, const std::vector<GpuVerdict>& gpus);
+
+} // namespace ws
