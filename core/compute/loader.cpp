@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "compute/probe.h"
 #include "compute/steering.h"
+#include "hardware/load_problem.h"
 
 #include <spdlog/spdlog.h>
 
@@ -14,14 +15,6 @@ namespace ws {
 namespace {
 
 enum class Depth : uint8_t { FirstThatWorks, All, AllWithoutProbe };
-
-std::string fixForLoading(std::string_view failure, const CudaModuleFile& file) {
-    // The system's loader begins its message with the file that it could not find.
-    const size_t missing = failure.find(": cannot open shared object file");
-    return missing != std::string_view::npos && !failure.starts_with(file.path.string())
-               ? fmt::format("install {}, or add its folder to LD_LIBRARY_PATH", failure.substr(0, missing))
-               : "build or install Weightscope again";
-}
 
 /// `failure` has the CUDA runtime's own words.
 std::string fixForRunning(std::string_view failure, const Gpu& gpu) {
@@ -45,9 +38,9 @@ GpuVerdict tryModule(const Gpu& gpu, const CudaModuleFile& file, Depth depth) {
     const auto entry = library.function<decltype(weightscopeComputeModule)>("weightscopeComputeModule");
     GpuVerdict verdict{gpu};
     if (entry == nullptr || entry()->version != wsComputeVersion) {
-        verdict.problem = {fmt::format("{} does not load ({})", file.path.filename().string(),
-                                       library ? "it belongs to another version of Weightscope" : library.failure()),
-                           fixForLoading(library.failure(), file)};
+        verdict.problem = loadProblem(file.path.filename().string(),
+                                      library ? "it belongs to another version of Weightscope" : library.failure(),
+                                      "build or install Weightscope again");
         return verdict;
     }
     if (const int oldest = entry()->oldestCapability; 10 * gpu.capabilityMajor + gpu.capabilityMinor < oldest) {
@@ -91,7 +84,7 @@ GpuVerdict judge(const Gpu& gpu, const NvidiaDriver& driver, const CudaModules& 
 DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, const CudaModules& modules, Depth depth) {
     DeviceSurvey found{{},
                        "cpu",
-                       driver.path.empty()   ? "no NVIDIA driver is installed"
+                       driver.path.empty()   ? "no NVIDIA GPU was found"
                        : driver.gpus.empty() ? "the NVIDIA driver sees no GPU"
                                              : fmt::format("there is no GPU {}", request.index),
                        {}};

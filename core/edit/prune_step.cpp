@@ -35,7 +35,7 @@ std::string Pattern::text() const {
     return fmt::format("{}:{}", kept, group);
 }
 
-Method PruneStep::parseMethod(std::string_view name, bool hasDimension) {
+Method PruneStep::parseMethod(std::string_view name, bool hasDimension, bool /*hasPattern*/) {
     const auto* found = std::ranges::find(methodNames, name);
     if (found == methodNames.end()) {
         fail<UsageError>(

@@ -22,7 +22,7 @@ struct Pattern {
 /// Masks entries or whole channels, as torch.nn.utils.prune does.
 struct PruneStep {
     static constexpr std::string_view kind = "prune";
-    enum class Method : uint8_t { Magnitude, Random, Norm, RandomChannels, Pattern };
+    enum class Method : uint8_t { Magnitude, Random, Norm, RandomChannels, Pattern, Wanda, WandaPattern };
 
     Amount amount{};
     bool global = false; ///< The amount is of all the tensors together, not of each
@@ -33,10 +33,14 @@ struct PruneStep {
     double norm = 2;
     int64_t seed = 0;
     Pattern pattern{};
-    bool masksOffsets = false; ///< A pruned output channel loses its bias and its batch norm too
+    bool masksOffsets = false;        ///< A pruned output channel loses its bias and its batch norm too
+    std::string text{};               ///< The path of what Wanda is calibrated on. Empty for the built-in text.
+    std::optional<int64_t> context{}; ///< Of the windows that it is cut into
 
-    /// "l1", "random", "random-channels", "ln" or "nm". With a dimension, "random" takes channels.
-    static Method parseMethod(std::string_view name, bool hasDimension);
+    /// "l1", "random", "random-channels", "ln", "nm" or "wanda". With a dimension, "random" takes channels.
+    static Method parseMethod(std::string_view name, bool hasDimension, bool hasPattern = false);
+    bool isWanda() const { return method == Method::Wanda || method == Method::WandaPattern; }
+    bool hasPattern() const { return method == Method::Pattern || method == Method::WandaPattern; }
     bool takesChannels() const { return method == Method::Norm || method == Method::RandomChannels; }
     bool isRandom() const { return method == Method::Random || method == Method::RandomChannels; }
     bool isUnstructured() const { return method == Method::Magnitude || method == Method::Random; }
