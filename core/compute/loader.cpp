@@ -84,7 +84,7 @@ GpuVerdict judge(const Gpu& gpu, const NvidiaDriver& driver, const CudaModules& 
 DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, const CudaModules& modules, Depth depth) {
     DeviceSurvey found{{},
                        "cpu",
-                       driver.path.empty()   ? "no NVIDIA GPU was found"
+                       driver.path.empty()   ? "no NVIDIA GPU or driver was found"
                        : driver.gpus.empty() ? "the NVIDIA driver sees no GPU"
                                              : fmt::format("there is no GPU {}", request.index),
                        {}};

@@ -76,7 +76,7 @@ private Q_SLOTS:
         row("failing", 12040, "out of memory", "end other programs");
         row("outdated", 12040, "another version", "Weightscope again");
         row("demanding", 12040, "the module needs 8.0", "CMAKE_CUDA_ARCHITECTURES=75");
-        row("dependent", 12040, "libout-of-reach.so", "install libout-of-reach.so");
+        row("dependent", 12040, "needs libout-of-reach.so", "install libout-of-reach.so");
         row("absent", 12040, "no CUDA module", "nvcc");
         row("faithful", 11080, "runs CUDA up to 11.8", "update the NVIDIA driver");
     }
