@@ -8,6 +8,7 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # Each folder is a library that sees only its own headers and those of the folders listed before it, so an
 # include in the wrong direction does not compile.
@@ -30,6 +31,7 @@ target_link_libraries(ws_base
     PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json simdjson::simdjson hwy::hwy Threads::Threads
     PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
+target_link_libraries(ws_tokenizer PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 target_link_libraries(ws_model PRIVATE PkgConfig::pcre2)
 set_source_files_properties(analysis/machine_text.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")

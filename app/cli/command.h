@@ -51,6 +51,7 @@ Command inspectCommand();
 Command dumpCommand();
 Command spectrumCommand();
 Command vocabularyCommand();
+Command tokenizeCommand();
 Command convertCommand();
 Command pruneCommand();
 Command padCommand();

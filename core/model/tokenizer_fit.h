@@ -8,4 +8,13 @@ namespace ws {
 /// The model's own tokenizer. One that does not fit it, by kind or by size, is an error that names both.
 TokenizerPtr fittingTokenizer(Job& job, const Model& model);
 
+struct Misfit {
+    std::string reason; ///< Completes a sentence, and names the tokenizer and the model
+    /// Only special tokens lack a row, as in some published models, so a text without them is encoded soundly.
+    bool isHarmless = false;
+};
+
+/// Empty if the tokenizer fits, or the model lacks one or a token embedding. It need not be one that can be run.
+std::optional<Misfit> findMisfit(Job& job, const Model& model);
+
 } // namespace ws

@@ -4,58 +4,8 @@
 #include <unordered_map>
 
 namespace ws {
-namespace {
 
 using Type = LlamaVocabulary::Type;
-
-struct Declared {
-    std::string piece;
-    bool isSpecial = false;
-    bool strips = false;
-};
-
-Declared declaredBy(const SortedJson& token) {
-    if (!token.is_object()) {
-        return {asText(&token)};
-    }
-    const auto has = [&](const char* option) { return isTrue(member(token, option)); };
-    return {asText(member(token, "content")), has("special"), has("lstrip") || has("rstrip") || has("single_word")};
-}
-
-/// added_tokens.json is the older form of the config's list.
-std::map<int64_t, Declared> numberedTokens(const TokenizerConfigs& configs) {
-    std::map<int64_t, Declared> tokens;
-    if (const SortedJson* listed = member(configs.config, "added_tokens_decoder");
-        listed != nullptr && listed->is_object()) {
-        for (const auto& item : listed->items()) {
-            tokens[parseSize(item.key()).value_or(-1)] = declaredBy(item.value());
-        }
-        return tokens;
-    }
-    for (const auto& item : configs.addedTokens.items()) {
-        tokens[asSize(&item.value()).value_or(-1)] = {item.key()};
-    }
-    return tokens;
-}
-
-std::set<std::string> namedTokens(const TokenizerConfigs& configs) {
-    std::set<std::string> pieces;
-    for (const SortedJson* names : {&configs.config, &configs.specialTokens}) {
-        for (const auto& item : names->items()) {
-            if (item.key().ends_with("_token")) {
-                pieces.insert(declaredBy(item.value()).piece);
-            } else if (item.key().ends_with("_special_tokens") && item.value().is_array()) {
-                for (const SortedJson& token : item.value()) {
-                    pieces.insert(declaredBy(token).piece);
-                }
-            }
-        }
-    }
-    pieces.erase("");
-    return pieces;
-}
-
-} // namespace
 
 void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabulary) {
     std::unordered_map<std::string, size_t> positions;
@@ -80,7 +30,7 @@ void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabul
             refuseTokenizer(vocabulary.source,
                             "it lacks '{}', whose id in the tokenizer's config is not the next free one", token.piece);
         }
-        if (token.strips) {
+        if (token.stripsLeft || token.stripsRight || token.isSingleWord) {
             fussy.push_back(token.piece);
         }
     }

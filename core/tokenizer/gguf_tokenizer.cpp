@@ -19,16 +19,6 @@ bool isTokenizerFile(std::string_view name) {
                           "added_tokens.json", "chat_template.jinja", "chat_template.json"});
 }
 
-const SideFile* sideFile(const Container& container, const char* name) {
-    const auto found = container.sideFiles.find(name);
-    return found != container.sideFiles.end() ? &found->second : nullptr;
-}
-
-SortedJson jsonFile(const Container& container, const char* name) {
-    const SideFile* file = sideFile(container, name);
-    return file != nullptr ? parseJsonObject<SortedJson>(contentsOf(*file), file->source) : SortedJson::object();
-}
-
 /// A token for each row of the embedding.
 struct Rows {
     std::vector<std::string> pieces;
@@ -239,9 +229,7 @@ GgufTokenizer convert(const Container& container, const Json& modelConfig, int64
     }
     LlamaVocabulary vocabulary =
         json != nullptr ? llamaVocabularyFromJson(*json) : llamaVocabularyFromSentencePiece(*model, container);
-    const TokenizerConfigs configs{jsonFile(container, "tokenizer_config.json"),
-                                   jsonFile(container, "special_tokens_map.json"),
-                                   jsonFile(container, "added_tokens.json")};
+    const TokenizerConfigs configs = readTokenizerConfigs(container);
     addDeclaredTokens(configs, vocabulary);
     const Rows rows = rowsOf(vocabulary, rowCount);
     const SortedJson& config = configs.config;

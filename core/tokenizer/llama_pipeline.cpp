@@ -1,21 +1,12 @@
 // llama.cpp has its ways of splitting text built in, and a GGUF names one. Each is told here by the steps of
 // tokenizer.json that it stands for.
 
+#include "tokenizer/json_steps.h"
 #include "tokenizer/llama_vocabulary.h"
+#include "tokenizer/word_patterns.h"
 
 namespace ws {
 namespace {
-
-constexpr std::string_view gpt2Words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-constexpr std::string_view singleDigits = R"(\p{N})";
-constexpr std::string_view llama3Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-                                         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view qwen2Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-                                        R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view tekkenWords =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 struct PreTokenizer {
     std::string_view name;
@@ -37,34 +28,9 @@ constexpr std::array preTokenizers{
                  "capitals outside ASCII may get other ids."},
 };
 
-std::string typeOf(const Json& step) {
-    return asText(member(step, "type"));
-}
-
-/// A stage is null, one step, or a sequence of them.
-std::vector<Json> stepsOf(const Json& stage, const char* listKey) {
-    const Json* list = member(stage, listKey);
-    if (typeOf(stage) != "Sequence" || list == nullptr || !list->is_array()) {
-        return stage.is_null() ? std::vector<Json>() : std::vector<Json>(1, stage);
-    }
-    std::vector<Json> steps;
-    for (const Json& inner : *list) {
-        std::ranges::move(stepsOf(inner, listKey), std::back_inserter(steps));
-    }
-    return steps;
-}
-
-/// Null if it is absent.
-Json at(const Json& object, const char* key) {
-    const Json* value = member(object, key);
-    return value != nullptr ? *value : Json();
-}
-
 [[noreturn]] void refuseStage(const LlamaVocabulary& vocabulary, std::string_view stage, const Json& steps) {
-    constexpr size_t longestShown = 400;
-    const std::string text = steps.dump(-1, ' ', true);
-    refuseTokenizer(vocabulary.source, "its {} is not one that llama.cpp is known to have ({}{})", stage,
-                    text.substr(0, longestShown), text.size() > longestShown ? "..." : "");
+    refuseTokenizer(vocabulary.source, "its {} is not one that llama.cpp is known to have ({})", stage,
+                    shownSteps(steps));
 }
 
 /// The patterns that split a text before its bytes are spelled. Empty for any other kind of steps.

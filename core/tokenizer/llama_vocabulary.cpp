@@ -1,6 +1,6 @@
 #include "tokenizer/llama_vocabulary.h"
 
-#include "base/fast_json.h"
+#include "tokenizer/json_steps.h"
 #include "tokenizer/sentencepiece.h"
 #include "tokenizer/sources.h"
 
@@ -12,33 +12,12 @@ namespace {
 
 using Type = LlamaVocabulary::Type;
 using Entry = LlamaVocabulary::Entry;
-using Merge = std::pair<std::string_view, std::string_view>;
 
 /// Below the score of any merge.
 constexpr float unmergedScore = -1e9F;
 
-/// All of tokenizer.json but its long lists.
-Json pipelineOf(simdjson::dom::object object) {
-    Json pipeline = Json::object();
-    for (const auto [key, value] : object) {
-        if (simdjson::dom::object model; key == "model" && value.get(model) == simdjson::SUCCESS) {
-            pipeline["model"] = pipelineOf(model);
-        } else if (!isOneOf(key, {"vocab", "merges"})) {
-            pipeline[std::string(key)] = Json::parse(simdjson::minify(value));
-        }
-    }
-    return pipeline;
-}
-
-/// A merge is "a b" in older files, and a pair in newer ones.
-Merge mergeOf(simdjson::dom::element element, const fs::path& path) {
-    Merge merge;
-    if (std::string_view text; element.get(text) == simdjson::SUCCESS && contains(text, " ")) {
-        merge = {text.substr(0, text.find(' ')), text.substr(text.find(' ') + 1)};
-    } else if (element.at(0).get(merge.first) != simdjson::SUCCESS ||
-               element.at(1).get(merge.second) != simdjson::SUCCESS) {
-        failDamaged(path, "a merge is not a pair of tokens");
-    }
+Merge mergeWithoutSpaces(simdjson::dom::element element, const fs::path& path) {
+    const Merge merge = mergeOf(element, path);
     if (contains(merge.first, " ") || contains(merge.second, " ")) {
         refuseTokenizer(path, "its merge of '{}' and '{}' has a space in it", merge.first, merge.second);
     }
@@ -153,7 +132,7 @@ LlamaVocabulary llamaVocabularyFromJson(const SideFile& file) {
     addAddedTokens(pipeline, vocabulary);
     std::vector<Merge> merges;
     for (const simdjson::dom::element pair : pairs) {
-        merges.push_back(mergeOf(pair, file.source));
+        merges.push_back(mergeWithoutSpaces(pair, file.source));
     }
     if (!vocabulary.isByteLevel()) {
         scoreByMerges(merges, asText(member(pipeline["model"], "unk_token")), vocabulary);
@@ -173,10 +152,10 @@ LlamaVocabulary llamaVocabularyFromSentencePiece(const SideFile& file, const Con
                "a tiktoken list does not say how text is split; put the model's tokenizer.json beside it.");
     }
     SentencePieceModel model = readSentencePiece(bytes, file.source);
-    if (!model.isBpe) {
+    if (model.algorithm != SentencePieceModel::Algorithm::Bpe) {
         refuseTokenizer(file.source, "it is not a BPE model, and only those are translated");
     }
-    if (model.squeezesSpaces || model.rewritesText) {
+    if (model.squeezesSpaces || model.rewritesText()) {
         refuseTokenizer(file.source, "it normalizes text or its spaces, which llama.cpp would not");
     }
     applyTokenizerConfigs(container, model.tokens);

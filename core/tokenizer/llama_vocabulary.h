@@ -3,7 +3,7 @@
 // A tokenizer in llama.cpp's terms. It has two algorithms for these models: BPE over bytes with a list of merges, and
 // SentencePiece's, which joins the neighbours that make the token with the best score.
 
-#include "formats/checkpoint.h"
+#include "tokenizer/configs.h"
 
 namespace ws {
 
@@ -39,13 +39,6 @@ template <typename... Args>
 
 /// In llama_pipeline.cpp. Takes tokenizer.json without its vocabulary and merges, and fills in how text is prepared.
 void recognisePipeline(const Json& pipeline, LlamaVocabulary& vocabulary);
-
-/// The files beside a tokenizer. One that is missing is an empty object.
-struct TokenizerConfigs {
-    SortedJson config;
-    SortedJson specialTokens;
-    SortedJson addedTokens;
-};
 
 /// In declared_tokens.cpp. On loading, transformers adds the tokens that only these files have.
 void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabulary);

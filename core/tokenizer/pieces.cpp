@@ -1,51 +1,14 @@
 #include "tokenizer/pieces.h"
 
 #include "base/error.h"
+#include "tokenizer/byte_level.h"
+#include "tokenizer/utf8.h"
 
 #include <array>
 #include <charconv>
 
 namespace ws {
 namespace {
-
-/// A byte that prints is the character of its own number, and the others take those from 256 on, in order.
-constexpr auto byteOfCharacter = [] {
-    std::array<int, 324> bytes{};
-    size_t next = 256;
-    for (size_t byte = 0; byte < 256; ++byte) {
-        const bool prints = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-        bytes[byte] = -1;
-        bytes[prints ? byte : next++] = static_cast<int>(byte);
-    }
-    return bytes;
-}();
-
-/// A piece with any other character is plain text.
-std::string fromByteLevel(std::string_view piece) {
-    std::string text;
-    for (size_t index = 0; index < piece.size(); ++index) {
-        size_t character = static_cast<uint8_t>(piece[index]);
-        if (character >= 0x80) {
-            const bool isPair = (character & 0xE0) == 0xC0 && index + 1 < piece.size();
-            character = isPair ? (character & 0x1F) << 6 | (static_cast<uint8_t>(piece[++index]) & 0x3FU) : SIZE_MAX;
-        }
-        if (character >= byteOfCharacter.size() || byteOfCharacter[character] < 0) {
-            return std::string(piece);
-        }
-        text += static_cast<char>(byteOfCharacter[character]);
-    }
-    return text;
-}
-
-std::string withSpaces(std::string_view piece) {
-    constexpr std::string_view mark = "▁";
-    std::string text;
-    for (size_t at = piece.find(mark); at != std::string_view::npos; at = piece.find(mark)) {
-        text.append(piece.substr(0, at)).push_back(' ');
-        piece.remove_prefix(at + mark.size());
-    }
-    return text.append(piece);
-}
 
 std::optional<char> byteNamedBy(std::string_view piece) {
     uint8_t byte = 0;
@@ -68,7 +31,7 @@ std::string textOf(std::string_view piece, const Spelling& spelling) {
     }
     const bool endsWord = !spelling.wordEnd.empty() && piece.ends_with(spelling.wordEnd);
     piece.remove_suffix(endsWord ? spelling.wordEnd.size() : 0);
-    return (spelling.isByteLevel ? fromByteLevel(piece) : withSpaces(piece)) + (endsWord ? " " : "");
+    return (spelling.isByteLevel ? fromByteLevel(piece) : replaceAll(piece, spaceMark, " ")) + (endsWord ? " " : "");
 }
 
 } // namespace
@@ -93,7 +56,6 @@ Token typedToken(int64_t id, std::string_view piece, int64_t type, const Spellin
 }
 
 void appendToken(std::vector<Token>& tokens, Token token, const fs::path& path) {
-    constexpr int64_t mostTokens = 4'000'000;
     if (std::ssize(tokens) == mostTokens) {
         failAt(path, "it passes the limit of {} tokens; check that it is the right file.", formatCount(mostTokens));
     }

@@ -28,7 +28,10 @@ Token spelledToken(int64_t id, std::string_view piece, const Spelling& spelling)
 /// A token whose kind is given by SentencePiece's numbers, which GGUF has taken over.
 Token typedToken(int64_t id, std::string_view piece, int64_t type, const Spelling& spelling);
 
-/// Fails once a file has more tokens than any tokenizer.
+/// More than any tokenizer has.
+inline constexpr int64_t mostTokens = 4'000'000;
+
+/// Fails once a file has more than `mostTokens`.
 void appendToken(std::vector<Token>& tokens, Token token, const fs::path& path);
 
 } // namespace ws

@@ -5,13 +5,6 @@
 namespace ws {
 namespace {
 
-std::string_view takeLine(std::string_view& text) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    line.remove_suffix(line.ends_with('\r') ? 1 : 0);
-    return line;
-}
-
 void refuseLfsPointer(std::string_view text, const fs::path& path) {
     if (text.starts_with("version https://git-lfs")) {
         failAt(path, "the file is a Git LFS pointer; run `git lfs pull` to fetch it.");
@@ -66,6 +59,13 @@ std::vector<Token> readTiktoken(std::string_view text, const fs::path& path) {
 }
 
 } // namespace
+
+std::string_view takeLine(std::string_view& text) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    line.remove_suffix(line.ends_with('\r') ? 1 : 0);
+    return line;
+}
 
 std::vector<Token> readVocabText(std::string_view text, const fs::path& path) {
     refuseLfsPointer(text, path);

@@ -87,12 +87,22 @@ void addPiece(Fields fields, SentencePieceModel& model, const fs::path& path) {
 
 void readTrainer(Fields fields, SentencePieceModel& model) {
     constexpr uint64_t algorithmField = 3;
-    constexpr uint64_t bpe = 2;
     constexpr uint64_t suffixField = 24;
+    constexpr uint64_t bytesField = 35;
+    constexpr uint64_t firstPieceField = 46;
+    constexpr uint64_t lastPieceField = 47;
     while (!fields.atEnd()) {
         const Fields::Field field = fields.next();
-        model.isBpe = field.number == algorithmField ? field.integer == bpe : model.isBpe;
-        model.rewritesText = model.rewritesText || (field.number == suffixField && field.integer != 0);
+        if (field.number == algorithmField) {
+            using enum SentencePieceModel::Algorithm;
+            model.algorithm = field.integer == 1 ? Unigram : field.integer == 2 ? Bpe : Other;
+        } else if (field.number == suffixField) {
+            model.endsWordsWithSpace = field.integer != 0;
+        } else if (field.number == bytesField) {
+            model.fallsBackOnBytes = field.integer != 0;
+        } else if (field.number == firstPieceField || field.number == lastPieceField) {
+            (field.number == firstPieceField ? model.firstPiece : model.lastPiece) = field.bytes;
+        }
     }
 }
 
@@ -105,8 +115,10 @@ void readNormalizer(Fields fields, SentencePieceModel& model) {
         const Fields::Field field = fields.next();
         model.addsSpace = field.number == prefixField ? field.integer != 0 : model.addsSpace;
         model.squeezesSpaces = field.number == squeezeField ? field.integer != 0 : model.squeezesSpaces;
-        model.rewritesText = model.rewritesText || (field.number == characterMapField && !field.bytes.empty()) ||
-                             (field.number == markSpacesField && field.integer == 0);
+        model.marksSpaces = field.number == markSpacesField ? field.integer != 0 : model.marksSpaces;
+        if (field.number == characterMapField) {
+            model.characterMap = field.bytes;
+        }
     }
 }
 
@@ -125,6 +137,7 @@ SentencePieceModel readSentencePiece(std::string_view bytes, const fs::path& pat
             readTrainer({field.bytes, path}, model);
         } else if (field.number == normalizerField) {
             readNormalizer({field.bytes, path}, model);
+            model.hasSettings = true;
         }
     }
     return model;

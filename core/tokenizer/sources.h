@@ -13,10 +13,19 @@ std::vector<Token> readVocabJson(std::string text, const fs::path& path);
 void applyTokenizerConfigs(const Container& container, std::vector<Token>& tokens);
 
 // In plain_sources.cpp:
+/// Without its line end, of either kind.
+std::string_view takeLine(std::string_view& text);
 std::vector<Token> readVocabText(std::string_view text, const fs::path& path);
 bool isTiktoken(std::string_view bytes, const fs::path& path);
 /// SentencePiece's protobuf or tiktoken's lines, which Meta gives the same name.
 std::vector<Token> readTokenizerModel(std::string_view bytes, const fs::path& path);
+
+// In gguf_source.cpp:
+inline constexpr std::string_view ggufTokensKey = "tokenizer.ggml.tokens";
+const Property* findProperty(const Container& container, std::string_view key);
+/// With all of a long array. Null if it is missing.
+Json wholeProperty(const Container& container, std::string_view key);
+std::vector<Token> readGgufTokens(const Container& container);
 
 inline std::string contentsOf(const SideFile& file) {
     return file.text ? *file.text : readTextFile(file.source);

@@ -11,43 +11,12 @@ namespace {
 /// In order of preference.
 constexpr std::array<std::string_view, 5> sourceFiles{"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model",
                                                       "spiece.model"};
-constexpr std::string_view ggufTokensKey = "tokenizer.ggml.tokens";
-
-const Property* findProperty(const Container& container, std::string_view key) {
-    const auto found = std::ranges::find(container.properties, key, &Property::key);
-    return found == container.properties.end() ? nullptr : &*found;
-}
-
-Json wholeProperty(const Container& container, std::string_view key) {
-    const Property* property = findProperty(container, key);
-    return property == nullptr ? Json() : property->whole ? property->whole() : property->value;
-}
 
 /// Empty if there is none.
 std::string sourceFileOf(const Container& container) {
     const auto* found = std::ranges::find_if(
         sourceFiles, [&](std::string_view name) { return container.sideFiles.contains(std::string(name)); });
     return found == sourceFiles.end() ? "" : std::string(*found);
-}
-
-std::vector<Token> readGgufTokens(const Container& container) {
-    const Json pieces = wholeProperty(container, ggufTokensKey);
-    const Json types = wholeProperty(container, "tokenizer.ggml.token_type");
-    const Json model = wholeProperty(container, "tokenizer.ggml.model");
-    if (!pieces.is_array() || !std::ranges::all_of(pieces, [](const Json& piece) { return piece.is_string(); })) {
-        failDamaged(container.path, "{} is not a list of strings", ggufTokensKey);
-    }
-    const bool isByteLevel = asText(&model) == "gpt2";
-    const Spelling spelling{isByteLevel, !isByteLevel};
-    std::vector<Token> tokens;
-    for (size_t index = 0; index < pieces.size(); ++index) {
-        const auto& piece = pieces[index].get_ref<const std::string&>();
-        const std::optional<int64_t> type = asSize(types.is_array() && index < types.size() ? &types[index] : nullptr);
-        const int64_t id = std::ssize(tokens);
-        appendToken(tokens, type ? typedToken(id, piece, *type, spelling) : spelledToken(id, piece, spelling),
-                    container.path);
-    }
-    return tokens;
 }
 
 std::vector<Token> readFileTokens(const Container& container, const std::string& name) {

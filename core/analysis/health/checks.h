@@ -35,6 +35,7 @@ Findings findCode(Job& job, const Ward& ward);
 Findings findFaultsOfFiles(Job& job, const Ward& ward);
 Findings findBrokenOptimizer(Job& job, const Ward& ward);
 Findings findConfigMismatches(Job& job, const Ward& ward);
+Findings findTokenizerMisfit(Job& job, const Ward& ward);
 Findings findUntrainedAdapter(Job& job, const Ward& ward);
 Findings findDuplicates(Job& job, const Ward& ward);
 

@@ -1,0 +1,211 @@
+// A GGUF's own tokenizer, as llama.cpp runs it when it adds and parses special tokens.
+
+#include "tokenizer/encoding/pipeline.h"
+#include "tokenizer/sources.h"
+#include "tokenizer/utf8.h"
+#include "tokenizer/word_patterns.h"
+
+#include <cmath>
+
+namespace ws {
+namespace {
+
+/// llama.cpp's likeness of Tekken's pattern: it tells capitals only in ASCII, and counts no mark as a letter.
+constexpr std::string_view asciiTekkenWords =
+    R"([^\r\n\p{L}\p{N}]?[^\P{L}a-z]*[^\P{L}A-Z]+|[^\r\n\p{L}\p{N}]?[^\P{L}a-z]+[^\P{L}A-Z]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+struct Splitting {
+    std::vector<std::string_view> names; ///< Values of tokenizer.ggml.pre
+    std::vector<std::string_view> patterns;
+    bool ignoresMerges = false; ///< Those that do also start a text with a token by default
+};
+
+const Splitting& splittingOf(const Container& container) {
+    static const std::vector<Splitting> table{
+        {{"gpt-2", "phi-2"}, {gpt2Words}},
+        {{"smollm"}, {singleDigits, gpt2Words}},
+        {{"qwen2", "deepseek-r1-qwen"}, {qwen2Words}},
+        {{"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral"}, {llama3Words}, true},
+        {{"smaug-bpe", "dbrx"}, {llama3Words}},
+        {{"tekken"}, {asciiTekkenWords}, true},
+    };
+    const Json stated = wholeProperty(container, "tokenizer.ggml.pre");
+    const std::string name = asText(&stated);
+    const auto found =
+        std::ranges::find_if(table, [&](const Splitting& row) { return std::ranges::count(row.names, name) > 0; });
+    if (found == table.end() && isOneOf(name, {"", "default"})) {
+        refuseToEncode(container.path, "tokenizer.ggml.pre does not say how text is split; convert the model again");
+    }
+    if (found == table.end()) {
+        refuseToEncode(container.path, "its pre-tokenizer '{}' is not implemented", asUtf8(name));
+    }
+    return *found;
+}
+
+/// llama.cpp takes these for special tokens whatever their type, and ends a generation at them.
+bool endsGeneration(std::string_view piece) {
+    return isOneOf(piece, {"<|eot_id|>",
+                           "<|eom_id|>",
+                           "<|im_end|>",
+                           "<|end|>",
+                           "<|return|>",
+                           "<|call|>",
+                           "<|flush|>",
+                           "<|calls|>",
+                           "<end_of_turn>",
+                           "<|endoftext|>",
+                           "<|end_of_text|>",
+                           "</s>",
+                           "<EOT>",
+                           "_<EOT>",
+                           "[EOT]",
+                           "[EOS]",
+                           "<end_of_utterance>",
+                           "<eos>",
+                           "<turn|>",
+                           "<|tool_response>",
+                           "<｜end▁of▁sentence｜>"});
+}
+
+/// It takes these for special tokens too.
+bool marksCode(std::string_view piece) {
+    return isOneOf(piece, {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|fim_pad|>", "<|fim_repo|>",
+                           "<|repo_name|>", "<|file_sep|>", "<fim_prefix>", "<fim_suffix>", "<fim_middle>", "<fim_pad>",
+                           "<reponame>", "<PRE>", "<SUF>", "<MID>", "<PAD>", "[PAD]"});
+}
+
+class GgufReader {
+public:
+    explicit GgufReader(const Container& container) : container_(container), pipeline_(container.path) {}
+
+    Pipeline read() {
+        const Json stated = value("model");
+        const std::string kind = asText(&stated);
+        if (kind == "llama") {
+            readSentencePiece();
+        } else if (kind == "gpt2") {
+            readByteLevel();
+        } else {
+            refuseToEncode(container_.path, "its kind is '{}', and only 'llama' and 'gpt2' are implemented",
+                           asUtf8(kind));
+        }
+        return std::move(pipeline_);
+    }
+
+private:
+    Json value(std::string_view key) const { return wholeProperty(container_, fmt::format("tokenizer.ggml.{}", key)); }
+
+    bool flag(std::string_view key, bool fallback) const {
+        const Json stated = value(key);
+        return stated.is_boolean() ? isTrue(&stated) : fallback;
+    }
+
+    TokenId idOf(std::string_view role, TokenId fallback) const {
+        const Json stated = value(fmt::format("{}_token_id", role));
+        const int64_t id = asSize(&stated).value_or(pipeline_.size());
+        return id < pipeline_.size() ? static_cast<TokenId>(id) : fallback < pipeline_.size() ? fallback : noToken;
+    }
+
+    PieceIds readTokens() {
+        const Json name = wholeProperty(container_, "general.name");
+        const bool isPhi3 = contains(lowerCase(asText(&name)), "phi-3") || contains(lowerCase(asText(&name)), "phi3");
+        pipeline_.matchesLongestFirst = true;
+        PieceIds ids;
+        for (const Token& token : readGgufTokens(container_)) {
+            const TokenId id = pipeline_.setText(token.id, token.text);
+            if (token.piece.empty()) {
+                continue;
+            }
+            if (ids.find(token.piece) != noToken) {
+                failDamaged(container_.path, "it has two ids for the token '{}'", asUtf8(token.piece));
+            }
+            ids.set(token.piece, id);
+            const bool ends = endsGeneration(token.piece);
+            const bool isSpecial = ends || marksCode(token.piece) ||
+                                   isOneOf(token.kind, {token_kind::special, token_kind::added, token_kind::unknown});
+            // One that is not UTF-8 could match a part of a character.
+            if (isSpecial && isValidUtf8(token.piece)) {
+                const bool strips = isPhi3 && !isOneOf(token.piece, {"<unk>", "<s>", "<|endoftext|>"});
+                pipeline_.added.add({.content = token.piece, .id = id, .stripsRight = strips});
+            }
+            pipeline_.addEnd(ends ? id : noToken);
+        }
+        return ids;
+    }
+
+    void readEnds(bool startsByDefault, TokenId first, TokenId last) {
+        first = idOf("bos", first);
+        last = idOf("eos", last);
+        pipeline_.before.assign(flag("add_bos_token", startsByDefault) ? 1 : 0, first);
+        pipeline_.after.assign(flag("add_eos_token", false) ? 1 : 0, last);
+        if (std::ranges::count(pipeline_.before, noToken) + std::ranges::count(pipeline_.after, noToken) > 0) {
+            failDamaged(container_.path, "it adds a token to every text that it does not have");
+        }
+        for (const TokenId id : {last, idOf("eot", noToken), idOf("eom", noToken)}) {
+            pipeline_.addEnd(id);
+        }
+    }
+
+    void readSentencePiece() {
+        pipeline_.name = "SentencePiece BPE (GGUF)";
+        ScoredPieces pieces{readTokens()};
+        pieces.scores.resize(pipeline_.texts.size());
+        const Json scores = value("scores");
+        for (size_t id = 0; id < pieces.scores.size() && !scores.is_null(); ++id) {
+            const std::optional<double> score =
+                asNumber(scores.is_array() && id < scores.size() ? &scores[id] : nullptr);
+            if (!score || std::isnan(*score)) {
+                failDamaged(container_.path, "token {} has no score", id);
+            }
+            pieces.scores[id] = static_cast<float>(*score);
+        }
+        pieces.fallback.findBytesIn(pieces.ids);
+        readEnds(true, 1, 2);
+        pipeline_.normalizers.emplace_back(
+            [start = flag("add_space_prefix", true) ? spaceMark : ""](std::string_view text) {
+                return std::string(start) + replaceAll(text, " ", spaceMark);
+            });
+        pipeline_.model = bpeByScores(std::move(pieces));
+    }
+
+    void readByteLevel() {
+        constexpr TokenId defaultEnd = 11;
+        pipeline_.name = "byte-level BPE (GGUF)";
+        const Splitting& splitting = splittingOf(container_);
+        MergeList list{.ids = readTokens(), .ignoresMerges = splitting.ignoresMerges, .followsLlamaCpp = true};
+        const Json merges = value("merges");
+        if (!merges.is_array()) {
+            failDamaged(container_.path, "it has no list tokenizer.ggml.merges");
+        }
+        list.merges.reserve(merges.size());
+        for (const Json& merge : merges) {
+            const std::string_view text = merge.is_string() ? merge.get_ref<const std::string&>() : std::string_view();
+            const size_t space = text.find(' ', 1);
+            if (space == std::string_view::npos) {
+                failDamaged(container_.path, "a merge is not a pair of tokens");
+            }
+            list.merges.emplace_back(text.substr(0, space), text.substr(space + 1));
+        }
+        readEnds(splitting.ignoresMerges, defaultEnd, defaultEnd);
+        for (const std::string_view pattern : splitting.patterns) {
+            // llama.cpp folds only ASCII, and so does not take "ſ" for an "s".
+            const std::string exact =
+                replaceAll(pattern, "(?i:'s|'t|'re|'ve|'m|'ll|'d)", "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])");
+            pipeline_.splitters.push_back(splitBy(TextPattern::ofKnownRegex(exact, UnicodeVersion::LlamaCpp)));
+        }
+        pipeline_.splitters.push_back(spellBytes());
+        pipeline_.model = bpeByMerges(std::move(list), container_.path);
+    }
+
+    const Container& container_;
+    Pipeline pipeline_;
+};
+
+} // namespace
+
+Pipeline ggufPipeline(const Container& container) {
+    return GgufReader(container).read();
+}
+
+} // namespace ws

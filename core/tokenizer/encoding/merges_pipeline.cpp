@@ -1,0 +1,85 @@
+// vocab.json with merges.txt. They do not say how text is split, so the tokenizer's class has to.
+
+#include "formats/folder_names.h"
+#include "tokenizer/encoding/pipeline.h"
+#include "tokenizer/sources.h"
+#include "tokenizer/word_patterns.h"
+
+namespace ws {
+namespace {
+
+/// Whether it is Qwen2's, and not GPT-2's.
+bool isQwens(const Container& container, const TokenizerConfigs& configs, const fs::path& path) {
+    const std::string name = tokenizerClassOf(container, configs);
+    const std::string type = asText(member(jsonFile(container, configFileName), "model_type"));
+    if (name.empty() ? !isOneOf(type, {"gpt2", "qwen2", "qwen3"}) : !isOneOf(name, {"GPT2", "Qwen2"})) {
+        refuseToEncode(path, "it does not say how text is split, and {}; put the model's tokenizer.json beside it",
+                       name.empty() ? "no config names its class" : "the class " + name + " is not implemented");
+    }
+    return name.empty() ? type != "gpt2" : name == "Qwen2";
+}
+
+void readMerges(std::string_view text, const fs::path& path, MergeList& list) {
+    text.remove_prefix(text.starts_with(byteOrderMark) ? byteOrderMark.size() : 0);
+    for (int64_t number = 1; !text.empty(); ++number) {
+        const std::string_view line = takeLine(text);
+        if (line.empty() || (number == 1 && line.starts_with("#version"))) {
+            continue;
+        }
+        if (std::ranges::count(line, ' ') != 1) {
+            failDamaged(path, "line {} is not a pair of tokens", number);
+        }
+        list.merges.emplace_back(line.substr(0, line.find(' ')), line.substr(line.find(' ') + 1));
+    }
+    if (list.merges.empty()) {
+        failDamaged(path, "it holds no merges");
+    }
+}
+
+} // namespace
+
+Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Container& container) {
+    const SideFile* mergesFile = sideFile(container, "merges.txt");
+    if (mergesFile == nullptr) {
+        refuseToEncode(path, "it has no merges.txt beside it");
+    }
+    TokenizerConfigs configs = readTokenizerConfigs(container);
+    const bool isQwen = isQwens(container, configs, path);
+    Pipeline pipeline(path);
+    pipeline.name = fmt::format("byte-level BPE ({} and merges.txt)", path.filename().string());
+    MergeList list;
+    for (const Token& token : readVocabJson(std::move(vocabulary), path)) {
+        list.ids.set(token.piece,
+                     pipeline.setText(token.id, spelledToken(token.id, token.piece, {.isByteLevel = true}).text));
+    }
+    const std::string merges = contentsOf(*mergesFile);
+    readMerges(merges, mergesFile->source, list);
+
+    // Both classes have this token by default.
+    configs.specialTokens.emplace("unk_token", "<|endoftext|>");
+    configs.specialTokens.emplace("eos_token", "<|endoftext|>");
+    configs.specialTokens.emplace("bos_token", "<|endoftext|>");
+    PieceIds allIds = list.ids;
+    addConfiguredTokens(configs, allIds, pipeline);
+    pipeline.addEnd(allIds.find(pieceWithRole(configs, "eos")));
+    for (const auto& [role, place] : {std::pair{"bos", &pipeline.before}, {"eos", &pipeline.after}}) {
+        const TokenId id = allIds.find(pieceWithRole(configs, role));
+        if (isTrue(member(configs.config, fmt::format("add_{}_token", role).c_str())) && id != noToken) {
+            place->push_back(id);
+        }
+    }
+
+    if (isQwen) {
+        pipeline.normalizers.emplace_back([](std::string_view text) { return inNormalForm(text, {true, false}); });
+    }
+    pipeline.splitters.push_back(splitBy(TextPattern::ofKnownRegex(isQwen ? qwen2Words : gpt2Words)));
+    if (isTrue(member(configs.config, "add_prefix_space"))) {
+        pipeline.splitters.insert(isQwen ? pipeline.splitters.end() : pipeline.splitters.begin(),
+                                  markSpaces(" ", Prepend::Always));
+    }
+    pipeline.splitters.push_back(spellBytes());
+    pipeline.model = bpeByMerges(std::move(list), mergesFile->source);
+    return pipeline;
+}
+
+} // namespace ws

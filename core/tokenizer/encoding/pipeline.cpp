@@ -1,0 +1,104 @@
+#include "tokenizer/encoding/pipeline.h"
+
+#include "formats/folder_names.h"
+
+namespace ws {
+
+TokenId Pipeline::checkedId(int64_t id) const {
+    if (id < 0 || id >= mostTokens) {
+        failDamaged(source, "a token has no id from 0 to {}", formatCount(mostTokens - 1));
+    }
+    return static_cast<TokenId>(id);
+}
+
+TokenId Pipeline::setText(int64_t id, std::string text) {
+    const auto position = static_cast<size_t>(checkedId(id));
+    texts.resize(std::max(texts.size(), position + 1));
+    texts[position] = std::move(text);
+    return static_cast<TokenId>(id);
+}
+
+void Pipeline::addEnd(TokenId id) {
+    if (id != noToken && std::ranges::count(ends, id) == 0) {
+        ends.push_back(id);
+    }
+}
+
+std::string Pipeline::normalize(std::string_view text) const {
+    std::string normal(text);
+    for (const Normalizer& normalizer : normalizers) {
+        normal = normalizer(normal);
+    }
+    return normal;
+}
+
+std::vector<TokenId> Pipeline::encode(const Job& job, std::string_view text) const {
+    if (!isValidUtf8(text)) {
+        fail("The text is not UTF-8; convert it, or give another.");
+    }
+    std::vector<TokenId> ids = before;
+    // Each splitter hands its words to the next at once, so no list of words is ever held.
+    std::vector<WordSink> stages(splitters.size() + 1);
+    stages.back() = [&](const Word& word) {
+        job.throwIfCancelled();
+        model(job, word.text, ids);
+    };
+    for (size_t index = 0; index < splitters.size(); ++index) {
+        stages[index] = [&, index](const Word& word) { splitters[index](word, stages[index + 1]); };
+    }
+    const auto encodeStretch = [&](std::string_view stretch, TokenId id) {
+        if (id != noToken) {
+            ids.push_back(id);
+            return;
+        }
+        const std::string normal = normalize(stretch);
+        addedOnceNormal.splitLeftmost(job, normal, [&](std::string_view part, TokenId inner) {
+            if (inner != noToken) {
+                ids.push_back(inner);
+            } else {
+                stages.front()({part, stretch.data() == text.data() && part.data() == normal.data()});
+            }
+        });
+    };
+    if (matchesLongestFirst) {
+        added.splitLongestFirst(job, text, encodeStretch);
+    } else {
+        added.splitLeftmost(job, text, encodeStretch);
+    }
+    ids.insert(ids.end(), after.begin(), after.end());
+    return ids;
+}
+
+std::string Pipeline::textOf(TokenId id) const {
+    // The rows that pad an embedding have no text.
+    return id >= 0 && id < size() ? texts[static_cast<size_t>(id)] : std::string();
+}
+
+void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipeline& pipeline) {
+    for (const std::string& piece : namedTokens(configs)) {
+        if (const TokenId id = ids.find(piece); id != noToken) {
+            pipeline.added.add({piece, id});
+        }
+    }
+    for (const auto& [stated, token] : numberedTokens(configs)) {
+        if (ids.find(token.piece) == noToken) {
+            ids.set(token.piece, pipeline.setText(stated, token.piece));
+        }
+        pipeline.added.add(
+            {token.piece, ids.find(token.piece), token.stripsLeft, token.stripsRight, token.isSingleWord});
+    }
+    if (isTrue(member(configs.config, "split_special_tokens"))) {
+        refuseToEncode(pipeline.source, "its config sets split_special_tokens");
+    }
+}
+
+std::string tokenizerClassOf(const Container& container, const TokenizerConfigs& configs) {
+    std::string name = asText(member(configs.config, "tokenizer_class"));
+    name = name.empty() ? asText(member(jsonFile(container, configFileName), "tokenizer_class")) : name;
+    for (const std::string_view end : {"Fast", "Tokenizer"}) {
+        name = name.substr(0, name.size() - (name.ends_with(end) ? end.size() : 0));
+    }
+    return name;
+}
+
+} // namespace ws

@@ -1,0 +1,55 @@
+#pragma once
+
+// The algorithms that turn one word into tokens. For SentencePiece a whole text is one word.
+
+#include "base/job.h"
+#include "tokenizer/encoding/piece_index.h"
+
+#include <filesystem>
+
+namespace ws {
+
+using WordModel = std::function<void(const Job&, std::string_view word, std::vector<int32_t>& ids)>;
+
+/// What stands for a character that no token has.
+struct Fallback {
+    /// The tokens "<0x00>" to "<0xFF>", of which any may be `noToken`. Empty if they are not used.
+    std::vector<int32_t> bytes{};
+    int32_t unknown = noToken;
+    bool fusesUnknown = false;     ///< One token stands for a run of such characters
+    bool isUnknownMissing = false; ///< The tokenizer names one that it does not have
+
+    void findBytesIn(const PieceIds& ids);
+    /// False, with nothing added, unless every byte has a token.
+    bool appendBytes(std::string_view character, std::vector<int32_t>& ids) const;
+    /// As SentencePiece does. Fails if nothing can stand for it.
+    void append(std::string_view character, std::vector<int32_t>& ids) const;
+};
+
+/// BPE by a list of the pairs that may be joined, earliest first.
+struct MergeList {
+    PieceIds ids{};
+    std::vector<std::pair<std::string_view, std::string_view>> merges{};
+    bool ignoresMerges = false; ///< A word that is a token is taken whole
+    /// Without one, such a character is left out.
+    Fallback fallback{};
+    /// A merge that is listed twice has its first rank, and nothing is joined across a character that is left out.
+    bool followsLlamaCpp = false;
+};
+
+/// In bpe.cpp. `merges` are read before it returns.
+WordModel bpeByMerges(MergeList list, const std::filesystem::path& source);
+
+struct ScoredPieces {
+    PieceIds ids{};
+    std::vector<float> scores{}; ///< By id
+    Fallback fallback{};
+};
+
+/// In bpe.cpp. Joins the neighbours that make the token with the best score, as SentencePiece and tiktoken do.
+WordModel bpeByScores(ScoredPieces pieces, bool takesWholeWords = false);
+
+/// In unigram.cpp. Chooses the tokens whose scores have the best sum.
+WordModel unigram(ScoredPieces pieces, float unknownScore);
+
+} // namespace ws

@@ -1,0 +1,52 @@
+#include "tokenizer/tokenizer.h"
+
+#include "tokenizer/encoding/pipeline.h"
+#include "tokenizer/sources.h"
+#include "tokenizer/tokenizer_file.h"
+
+namespace ws {
+namespace {
+
+[[noreturn]] void failWithoutTokenizer(const Container& container) {
+    if (container.format == "gguf") {
+        failAt(container.path, "it has no tokenizer; make the GGUF from a folder that has the model's tokenizer.json.");
+    }
+    failAt(container.path, "it has no tokenizer; put the model's tokenizer.json or tokenizer.model in its folder{}.",
+           container.isFolder ? "" : ", and open that");
+}
+
+Pipeline readPipeline(const Container& container) {
+    if (findProperty(container, ggufTokensKey) != nullptr) {
+        return ggufPipeline(container);
+    }
+    const std::optional<SideFile> file = findTokenizerFile(container);
+    if (!file) {
+        failWithoutTokenizer(container);
+    }
+    std::string bytes = contentsOf(*file);
+    switch (formatOfTokenizer(bytes, file->source)) {
+    case TokenizerFormat::Stages:
+        return jsonPipeline(std::move(bytes), file->source, container);
+    case TokenizerFormat::VocabJson:
+        return mergesPipeline(std::move(bytes), file->source, container);
+    case TokenizerFormat::SentencePiece:
+        return sentencePiecePipeline(bytes, file->source, container);
+    case TokenizerFormat::Tiktoken:
+        return tiktokenPipeline(bytes, file->source, container);
+    case TokenizerFormat::Tekken:
+        refuseToEncode(file->source,
+                       "Mistral's own format is not implemented; put the model's tokenizer.json beside it");
+    case TokenizerFormat::WordList:
+        break;
+    }
+    refuseToEncode(file->source, "WordPiece is not implemented");
+}
+
+} // namespace
+
+TokenizerPtr openTokenizer(Job& job, const Container& container) {
+    job.throwIfCancelled();
+    return job.cache().get(makeKey("tokenizer", tokenizerKey(container)), [&] { return readPipeline(container); });
+}
+
+} // namespace ws

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "formats/checkpoint.h"
+
+namespace ws {
+
+/// The file that a model's tokenizer is read from. Empty for a GGUF, and where there is none.
+std::optional<SideFile> findTokenizerFile(const Container& container);
+
+enum class TokenizerFormat : uint8_t {
+    Stages, ///< tokenizer.json
+    VocabJson,
+    WordList, ///< vocab.txt
+    SentencePiece,
+    Tiktoken,
+    Tekken,
+};
+
+/// By its content, since Meta gives two formats one name and people rename files.
+TokenizerFormat formatOfTokenizer(const std::string& bytes, const fs::path& path);
+
+/// Differs with anything that the tokenizer is made from.
+Key tokenizerKey(const Container& container);
+
+} // namespace ws
