@@ -1,4 +1,4 @@
-// Written for Weightscope by a language model, so that no model was trained on them before.
+// A language model wrote both for Weightscope.
 
 #include "tokenizer/texts.h"
 

@@ -8,7 +8,7 @@ set_target_properties(mutate PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINA
 
 add_custom_target(fuzzers)
 if(WEIGHTSCOPE_FUZZERS)
-    foreach(name safetensors gguf zip pickle npy distributed folder)
+    foreach(name safetensors gguf zip pickle npy distributed folder tokenizer)
         add_executable(fuzz_${name} libfuzzer.cpp)
         target_compile_definitions(fuzz_${name} PRIVATE FUZZ_TARGET="${name}")
         target_link_libraries(fuzz_${name} PRIVATE ws_fuzz_targets -fsanitize=fuzzer)

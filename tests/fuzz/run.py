@@ -13,7 +13,7 @@ from pathlib import Path
 
 from seeds import write_seeds
 
-TARGETS = ["pickle", "zip", "safetensors", "gguf", "folder", "distributed", "npy"]
+TARGETS = ["pickle", "zip", "safetensors", "gguf", "folder", "distributed", "npy", "tokenizer"]
 
 
 def fuzz(build: Path, target: str, seconds: int) -> bool:

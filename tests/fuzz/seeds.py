@@ -1,5 +1,6 @@
 """Small whole files of every kind, for the fuzzers to start from. targets.cpp says which files make up an input."""
 
+import base64
 import io
 import json
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import sentencepiece
 import torch
 from safetensors.torch import save
 from torch import nn
@@ -188,6 +190,41 @@ def folder_seeds():
     ]
 
 
+def tokenizer_seeds():
+    def model(rows, kind="llama"):
+        return save({"embed_tokens.weight": torch.ones(rows, 1).half()}), {"model_type": kind, "vocab_size": rows}
+
+    def trained(algorithm, rules):
+        options = {"model_type": algorithm, "vocab_size": 12, "hard_vocab_limit": False, "minloglevel": 2}
+        options |= {"user_defined_symbols": "12", "normalization_rule_tsv": rules}
+        train = sentencepiece.SentencePieceTrainer.train
+        return written(lambda out: train(sentence_iterator=iter(["ab abab é"]), model_writer=out, **options), ...)
+
+    ids = {"<s>": 0, "a": 1, "b": 2, "ab": 3, "Ġ": 4, "▁": 5, "<0x0A>": 6}
+    bpe = {"type": "BPE", "vocab": ids, "merges": [["a", "b"]], "unk_token": "<s>", "byte_fallback": True}
+    start = {
+        "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}],
+        "special_tokens": {"s": {"ids": [0]}},
+    }
+    common = {"model": bpe, "post_processor": {"type": "TemplateProcessing"} | start}
+    common |= {"added_tokens": [{"id": 7, "content": "é", "lstrip": True, "rstrip": True, "single_word": True}]}
+    split = {"type": "Split", "pattern": {"Regex": r"\p{N}{1,3}|[^\s,]+|\s+(?!\S)"}, "behavior": "Isolated"}
+    byte_level = {"type": "Sequence", "pretokenizers": [split, {"type": "ByteLevel"}]}
+    replace = {"type": "Replace", "pattern": {"String": ","}, "content": " "}
+    ranks = b"".join(b"%s %d\n" % (base64.b64encode(bytes([byte])), byte) for byte in range(256))
+    config = {"add_bos_token": True, "bos_token": "<s>", "added_tokens_decoder": {"12": {"content": "é"}}}
+    with tempfile.NamedTemporaryFile("w") as rules:
+        print("65 301\tE9\nA\t20", file=rules, flush=True)
+        pieces = [folder(*model(13), trained(algorithm, rules.name), b"", config) for algorithm in ("bpe", "unigram")]
+    return [
+        *pieces,
+        folder(*model(8), common | {"normalizer": {"type": "NFC"}, "pre_tokenizer": byte_level}),
+        folder(*model(8), common | {"normalizer": replace, "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}}),
+        folder(*model(13, "gpt2"), ids, b"#version: 0.2\na b\n", config),
+        folder(*model(513), ranks + b"YWI= 256\n"),
+    ]
+
+
 def write_seeds(root):
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
@@ -203,6 +240,7 @@ def write_seeds(root):
             "npy": [written(np.save, ..., np.ones((2, 3), kind, order)) for kind, order in [(">f8", "F"), ("?", "C")]],
             "distributed": distributed_seeds(Path(scratch)),
             "folder": folder_seeds(),
+            "tokenizer": tokenizer_seeds(),
         }
     for target, inputs in seeds.items():
         (root / target).mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 #include "export/plan.h"
 #include "model/adapter.h"
 #include "model/listing.h"
+#include "model/tokenizer_fit.h"
 #include "model/training.h"
 
 #include <unistd.h>
@@ -24,6 +25,7 @@ const std::map<std::string_view, std::vector<const char*>> filesOf{
      {"config.json", "model.safetensors.index.json", "model-00001-of-00002.safetensors",
       "model-00002-of-00002.safetensors", "params.json", "consolidated.00.safetensors", "consolidated.01.safetensors",
       "adapter/adapter_config.json", "adapter/adapter_model.safetensors"}},
+    {"tokenizer", {"model.safetensors", "config.json", "tokenizer.model", "merges.txt", "tokenizer_config.json"}},
 };
 
 struct Stage {
@@ -71,7 +73,18 @@ void readSome(Job& job, const Model& model) {
     }
 }
 
+void encodeSome(Job& job, const Model& model) {
+    const TokenizerPtr tokenizer = fittingTokenizer(job, model);
+    for (const TokenId id :
+         tokenizer->encode(job, " ab abab,<s> é\n\n12 e\u0301 中🙂 abababababababababababababababababab  ")) {
+        if (id < 0 || id >= tokenizer->size()) {
+            throw std::logic_error("An id lies outside the vocabulary.");
+        }
+    }
+}
+
 void exercise(Job& job, const Model& model) {
+    succeeds([&] { encodeSome(job, model); });
     readSome(job, model);
     countParameters(*asStored(model));
     breakDown(model, Grouping::Module);
@@ -111,7 +124,7 @@ bool tryInput(std::string_view target, std::string_view input) {
     return succeeds([&] {
         const ModelPtr model =
             openModel(job, stage.folder / (names.size() == 1 ? names[0] : ""), OnDamage::ListTheRest);
-        exercise(job, *model);
+        (target == "tokenizer" ? encodeSome : exercise)(job, *model);
         if (fs::exists(stage.folder / "adapter/adapter_model.safetensors")) {
             const ModelPtr joined = withBase(*openModel(job, stage.folder / "adapter"), *model);
             const ModuleTree tree = buildModuleTree(*joined);

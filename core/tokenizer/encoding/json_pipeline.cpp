@@ -16,6 +16,11 @@ bool flag(const Json& step, const char* key, bool fallback = false) {
     return value != nullptr && value->is_boolean() ? isTrue(value) : fallback;
 }
 
+bool isShortText(const Json& value) {
+    constexpr size_t longestInserted = 32;
+    return value.is_string() && asText(&value).size() <= longestInserted;
+}
+
 class JsonReader {
 public:
     JsonReader(std::string text, const fs::path& path)
@@ -98,12 +103,12 @@ private:
         if (isOneOf(type, {"NFC", "NFD", "NFKC", "NFKD"})) {
             const NormalForm form{type.ends_with('C'), type.starts_with("NFK")};
             normalizers.emplace_back([form](std::string_view text) { return inNormalForm(text, form); });
-        } else if (type == "Prepend" && at(step, "prepend").is_string()) {
+        } else if (type == "Prepend" && isShortText(at(step, "prepend"))) {
             normalizers.emplace_back([start = asText(member(step, "prepend"))](std::string_view text) {
                 return text.empty() ? std::string() : start + std::string(text);
             });
             movesStart_ = true;
-        } else if (type == "Replace" && at(step, "content").is_string()) {
+        } else if (type == "Replace" && isShortText(at(step, "content"))) {
             const std::string content = asText(member(step, "content"));
             normalizers.emplace_back([pattern = patternOf("normalizer", step), content](std::string_view text) {
                 std::string replaced;

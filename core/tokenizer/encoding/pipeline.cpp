@@ -25,9 +25,15 @@ void Pipeline::addEnd(TokenId id) {
 }
 
 std::string Pipeline::normalize(std::string_view text) const {
+    constexpr size_t mostGrowth = 64;
     std::string normal(text);
     for (const Normalizer& normalizer : normalizers) {
         normal = normalizer(normal);
+        // Steps that each multiply a text would use up any memory, and positions in a word have 32 bits.
+        if (normal.size() > std::min<size_t>(mostGrowth * (text.size() + 1), INT32_MAX / 2)) {
+            refuseToEncode(source, "its normalizer makes {} of {}", formatBytes(std::ssize(normal)),
+                           formatBytes(std::ssize(text)));
+        }
     }
     return normal;
 }
