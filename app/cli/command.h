@@ -61,6 +61,8 @@ Command doctorCommand();
 Command checkCommand();
 Command diffCommand();
 Command historyCommand();
+Command evalCommand();
+Command generateCommand();
 Command planCommand();
 
 inline const Option pathOption{"PATH", "PATH",
@@ -71,6 +73,7 @@ inline const Option storedOption{"--stored", "",
                                  "Take tensors as the file holds them: codes and scales, not decoded weights"};
 inline const Option jsonOption{"--json", "", "Print the result as JSON"};
 inline const Option threadsOption{"--threads", "N", "Threads to compute on (default: all cores)"};
+inline const Option deviceOption{"--device", "DEVICE", "auto, cpu, cuda or cuda:N (default: auto)"};
 inline const Option forceOption{"--force", "", "Replace the output if it exists"};
 
 } // namespace ws::cli

@@ -111,7 +111,7 @@ Options editingOptions(const Options& own) {
     options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
                                    {"--save-recipe", "FILE", "Save these edits for `apply`"},
                                    {"--shard-mb", "N", "The largest shard of a folder, in megabytes (default: 5000)"},
-                                   {"--device", "DEVICE", "auto, cpu, cuda or cuda:N (default: auto)"},
+                                   deviceOption,
                                    forceOption,
                                    jsonOption,
                                    threadsOption});

@@ -85,10 +85,10 @@ void run(const Command& command, const CLI::App& parser) {
 }
 
 int dispatch(int count, char** words) {
-    const std::vector<Command> commands{inspectCommand(), checkCommand(),    diffCommand(),       historyCommand(),
-                                        dumpCommand(),    spectrumCommand(), vocabularyCommand(), tokenizeCommand(),
-                                        convertCommand(), pruneCommand(),    padCommand(),        quantizeCommand(),
-                                        applyCommand(),   planCommand(),     doctorCommand()};
+    const std::vector<Command> commands{
+        inspectCommand(),    checkCommand(),    diffCommand(),     historyCommand(), dumpCommand(),  spectrumCommand(),
+        vocabularyCommand(), tokenizeCommand(), convertCommand(),  pruneCommand(),   padCommand(),   quantizeCommand(),
+        applyCommand(),      evalCommand(),     generateCommand(), planCommand(),    doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
     if (given.empty() || (!given[0].starts_with('-') && std::ranges::count(commands, given[0], &Command::name) == 0)) {
         startWindow(given);

@@ -4,8 +4,8 @@ namespace ws::cli {
 namespace {
 
 NarrowStep narrowingFrom(const Arguments& arguments) {
-    for (const char* option :
-         {"--global", "--only", "--skip", "--dim", "--norm", "--pattern", "--seed", "--mask-bias"}) {
+    for (const char* option : {"--global", "--only", "--skip", "--dim", "--norm", "--pattern", "--seed", "--mask-bias",
+                               "--text", "--context"}) {
         if (arguments.has(option)) {
             fail<UsageError>("--method mlp narrows every MLP alike, since a config has one width; leave out {}.",
                              option);
@@ -21,11 +21,14 @@ Amount amountFrom(const Arguments& arguments) {
 PruneStep stepFrom(const Arguments& arguments) {
     PruneStep step{amountFrom(arguments), arguments.has("--global"), selectionFrom(arguments)};
     step.dimension = arguments.integer("--dim");
-    step.method = PruneStep::parseMethod(arguments.text("--method"), step.dimension.has_value());
+    step.method =
+        PruneStep::parseMethod(arguments.text("--method"), step.dimension.has_value(), arguments.has("--pattern"));
     step.norm = arguments.number("--norm").value_or(step.norm);
     step.seed = arguments.integer("--seed").value_or(0);
     step.pattern = Pattern::parse(arguments.text("--pattern", step.pattern.text()));
     step.masksOffsets = arguments.has("--mask-bias");
+    step.text = arguments.text("--text");
+    step.context = arguments.integer("--context");
     return step;
 }
 
@@ -37,21 +40,24 @@ void prune(Job& job, const Arguments& arguments) {
 } // namespace
 
 Command pruneCommand() {
-    return {"prune", "Set weights or channels to zero, or narrow the MLPs",
-            "prune distilbert/distilgpt2 -o pruned --method l1 --amount 30% --global",
-            selectingOptions(
-                {{"--method", "METHOD",
-                  "l1 (by magnitude), random, ln (channels by norm), random-channels, nm, or mlp (removes channels)",
-                  Option::Count::Required},
-                 {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%; for mlp, 25%)"},
-                 {"--global", "", "l1, random: take the amount from all the tensors together"},
-                 {"--dim", "D", "The dimension of the channels (default: outputs) or of the pattern (default: inputs)"},
-                 {"--norm", "N", "ln: the norm, such as 1 or inf (default: 2)"},
-                 {"--pattern", "N:M", "nm: keep N of every M neighbours (default: 2:4)"},
-                 {"--seed", "S", "For the random methods (default: 0)"},
-                 {"--mask-bias", "", "Also mask a pruned channel's bias and batch norm"},
-                 {"--keep-masks", "", "Write weight_orig and weight_mask, for further training"}}),
-            prune};
+    return {
+        "prune", "Set weights or channels to zero, or narrow the MLPs",
+        "prune distilbert/distilgpt2 -o pruned --method l1 --amount 30% --global",
+        selectingOptions(
+            {{"--method", "METHOD",
+              "l1 (by magnitude), random, ln (channels by norm), random-channels, nm, wanda, or mlp (removes channels)",
+              Option::Count::Required},
+             {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%; for mlp, 25%)"},
+             {"--global", "", "l1, random: take the amount from all the tensors together"},
+             {"--dim", "D", "The dimension of the channels (default: outputs) or of the pattern (default: inputs)"},
+             {"--norm", "N", "ln: the norm, such as 1 or inf (default: 2)"},
+             {"--pattern", "N:M", "nm, wanda: keep N of every M neighbours (default for nm: 2:4)"},
+             {"--text", "FILE", "wanda: the text to calibrate on (default: a short built-in one)"},
+             {"--context", "N", "wanda: tokens in each window of that text (default: 512)"},
+             {"--seed", "S", "For the random methods (default: 0)"},
+             {"--mask-bias", "", "Also mask a pruned channel's bias and batch norm"},
+             {"--keep-masks", "", "Write weight_orig and weight_mask, for further training"}}),
+        prune};
 }
 
 } // namespace ws::cli

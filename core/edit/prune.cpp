@@ -4,6 +4,7 @@
 #include "edit/pruning/estimate.h"
 #include "edit/pruning/offsets.h"
 #include "edit/pruning/stack.h"
+#include "edit/pruning/wanda.h"
 
 namespace ws {
 namespace {
@@ -165,6 +166,15 @@ void pruneChannels(Draft& draft, const PruneStep& step, const std::vector<TieGro
     }
 }
 
+void pruneByWanda(Draft& draft, const PruneStep& step, const std::vector<TieGroup>& groups) {
+    std::vector<size_t> owners(groups.size());
+    std::ranges::transform(groups, owners.begin(), [](const TieGroup& group) { return group.front(); });
+    const std::vector<PrunerPtr> pruners = wandaPruners(draft, step, owners);
+    for (size_t member = 0; member < groups.size(); ++member) {
+        addMethod(draft, groups[member], pruners[member]);
+    }
+}
+
 } // namespace
 
 void PruneStep::describe(Draft& draft) const {
@@ -173,7 +183,7 @@ void PruneStep::describe(Draft& draft) const {
     if (groups.empty()) {
         failAt(model.container.path, "no linear or convolution weight is left to prune; name the tensors to take.");
     }
-    if (!isUnstructured()) {
+    if (takesChannels() || hasPattern()) {
         leaveUnsuitable(draft, *this, groups);
     }
     for (const TieGroup& group : groups) {
@@ -183,6 +193,8 @@ void PruneStep::describe(Draft& draft) const {
     }
     if (takesChannels()) {
         pruneChannels(draft, *this, groups);
+    } else if (isWanda()) {
+        pruneByWanda(draft, *this, groups);
     } else if (method == Method::Pattern) {
         for (const TieGroup& group : groups) {
             const Weight& weight = model.weights[group.front()];

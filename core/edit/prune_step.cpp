@@ -9,7 +9,7 @@ namespace {
 
 using Method = PruneStep::Method;
 
-constexpr std::array<std::string_view, 5> methodNames{"l1", "random", "ln", "random-channels", "nm"};
+constexpr std::array<std::string_view, 7> methodNames{"l1", "random", "ln", "random-channels", "nm", "wanda", "wanda"};
 constexpr int64_t largestGroup = 64;
 constexpr double largestNorm = 32; // Higher powers of small weights vanish, even in double.
 
@@ -35,20 +35,28 @@ std::string Pattern::text() const {
     return fmt::format("{}:{}", kept, group);
 }
 
-Method PruneStep::parseMethod(std::string_view name, bool hasDimension, bool /*hasPattern*/) {
+Method PruneStep::parseMethod(std::string_view name, bool hasDimension, bool hasPattern) {
     const auto* found = std::ranges::find(methodNames, name);
     if (found == methodNames.end()) {
-        fail<UsageError>(
-            "'{}' is not a pruning method; use l1, random, ln, random-channels or nm, or on the command line mlp.",
-            name);
+        fail<UsageError>("'{}' is not a pruning method; use l1, random, ln, random-channels, nm or wanda, or on the "
+                         "command line mlp.",
+                         name);
     }
     const auto method = static_cast<Method>(found - methodNames.begin());
+    if (method == Method::Wanda && hasPattern) {
+        return Method::WandaPattern;
+    }
     return method == Method::Random && hasDimension ? Method::RandomChannels : method;
 }
 
 void PruneStep::setMethod(Method another) {
     const PruneStep old = std::exchange(*this, {.amount = amount, .selection = selection, .method = another});
-    amount = method == Method::Pattern ? Amount() : amount;
+    amount = hasPattern() ? Amount() : amount;
+    pattern = hasPattern() ? old.pattern : pattern;
+    if (isWanda()) {
+        text = old.text;
+        context = old.context;
+    }
     global = old.global && isUnstructured();
     seed = isRandom() ? old.seed : 0;
     if (takesChannels() && old.takesChannels()) {
@@ -59,6 +67,9 @@ void PruneStep::setMethod(Method another) {
 
 std::string PruneStep::summary() const {
     const std::string along = dimension ? fmt::format(" of dimension {}", *dimension) : "";
+    if (isWanda()) {
+        return fmt::format("Prune {} by Wanda", hasPattern() ? "to " + pattern.text() : amount.text() + " of each row");
+    }
     if (method == Method::Pattern) {
         return fmt::format("Prune to {}{}", pattern.text(),
                            dimension ? fmt::format(" along dimension {}", *dimension) : "");
@@ -77,14 +88,19 @@ void PruneStep::validate() const {
     if (const bool isInRange = norm > 0 && (norm <= largestNorm || std::isinf(norm)); !isInRange) {
         fail<UsageError>("The norm {} is out of range; use a number above 0 and up to {}, or inf.", norm, largestNorm);
     }
+    if (context && *context < 2) {
+        fail<UsageError>("A context of {} is too short to calibrate on; use 2 or more tokens.", *context);
+    }
     // A setting that was ignored would give another result than the one asked for.
-    for (const auto& [isStray, setting] : {std::pair{global && !isUnstructured(), "global threshold"},
-                                           {dimension && isUnstructured(), "dimension"},
-                                           {norm != 2 && method != Method::Norm, "norm"},
-                                           {seed != 0 && !isRandom(), "seed"},
-                                           {pattern != Pattern() && method != Method::Pattern, "pattern"},
-                                           {amount != Amount() && method == Method::Pattern, "amount"},
-                                           {masksOffsets && !takesChannels(), "masking of biases"}}) {
+    for (const auto& [isStray, setting] :
+         {std::pair{global && !isUnstructured(), "global threshold"},
+          {dimension && (isUnstructured() || isWanda()), "dimension"},
+          {(!text.empty() || context) && !isWanda(), "calibration text"},
+          {norm != 2 && method != Method::Norm, "norm"},
+          {seed != 0 && !isRandom(), "seed"},
+          {pattern != Pattern() && !hasPattern(), "pattern"},
+          {amount != Amount() && hasPattern(), isWanda() ? "amount beside a pattern" : "amount"},
+          {masksOffsets && !takesChannels(), "masking of biases"}}) {
         if (isStray) {
             fail<UsageError>("The pruning method {} takes no {}; leave it out, or use another method.", nameOf(method),
                              setting);
@@ -94,7 +110,7 @@ void PruneStep::validate() const {
 
 void PruneStep::write(Json& object) const {
     object["method"] = nameOf(method);
-    if (method == Method::Pattern) {
+    if (hasPattern()) {
         object["pattern"] = pattern.text();
     } else {
         // Two keys, since many JSON tools would turn the fraction 1.0 into the count 1.
@@ -116,22 +132,31 @@ void PruneStep::write(Json& object) const {
     if (masksOffsets) {
         object["mask_bias"] = true;
     }
+    if (!text.empty()) {
+        object["text"] = text;
+    }
+    if (context) {
+        object["context"] = *context;
+    }
     writeSelection(object, selection);
 }
 
 void PruneStep::read(Fields& fields) {
     dimension = fields.integer("dim");
-    method = parseMethod(fields.text("method").value_or("l1"), dimension.has_value());
+    const std::optional<std::string> statedPattern = fields.text("pattern");
+    method = parseMethod(fields.text("method").value_or("l1"), dimension.has_value(), statedPattern.has_value());
     const auto fraction = fields.number("fraction");
     const auto count = fields.integer("count");
-    if ((fraction && count) || (!fraction && !count && method != Method::Pattern)) {
+    if ((fraction && count) || (!fraction && !count && !hasPattern())) {
         fail(R"(pruning needs one amount; give either "fraction" or "count".)");
     }
     amount = fraction ? Amount{*fraction} : count ? Amount{*count} : Amount();
     global = fields.flag("global").value_or(false);
     norm = fields.anyFloat("norm").value_or(norm);
     seed = fields.integer("seed").value_or(0);
-    pattern = Pattern::parse(fields.text("pattern").value_or(pattern.text()));
+    pattern = Pattern::parse(statedPattern.value_or(pattern.text()));
+    text = fields.text("text").value_or("");
+    context = fields.integer("context");
     masksOffsets = fields.flag("mask_bias").value_or(false);
     selection = fields.selection();
 }

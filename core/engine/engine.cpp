@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "hardware/load_problem.h"
 
 namespace ws {
@@ -63,6 +64,21 @@ WsSpectrumEstimate Engine::estimateSpectrum(int64_t rows, int64_t columns, const
     callOnMatrix(rows, columns, read,
                  [&](const WsMatrix* matrix) { return module_->estimateSpectrum(matrix, threads, &estimate); });
     return estimate;
+}
+
+std::optional<Problem> Engine::startGpu(int index) const {
+    const fs::path library = SharedLibrary("libtorch_cpu.so").path().parent_path() / "libtorch_cuda.so";
+    if (!fs::exists(library)) {
+        return Problem{"this LibTorch has no CUDA", "build with a WEIGHTSCOPE_TORCH_DIR that has it"};
+    }
+    if (const SharedLibrary loaded(library); !loaded) {
+        return loadProblem("LibTorch's CUDA library", loaded.failure(), "install PyTorch again");
+    }
+    if (const char* failure = network().tryDevice({index, 1})) {
+        return Problem{fmt::format("LibTorch cannot use GPU {} ({})", index, split(failure, '\n').front()),
+                       "see `weightscope doctor`, or choose the CPU as the device"};
+    }
+    return std::nullopt;
 }
 
 void Engine::padComponent(const WsComponent& component, void* out) const {

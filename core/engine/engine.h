@@ -1,9 +1,11 @@
 #pragma once
 
 #include "engine/module_api.h"
+#include "hardware/problem.h"
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +28,10 @@ public:
     WsSpectrumEstimate estimateSpectrum(int64_t rows, int64_t columns, const ReadRows& read, int threads) const;
     /// Safe from any thread.
     void padComponent(const WsComponent& component, void* out) const;
+
+    const WsNetworkApi& network() const { return module_->network; }
+    /// Loads LibTorch's CUDA library, which takes seconds. Empty if this GPU then computes.
+    std::optional<Problem> startGpu(int index) const;
 
 private:
     std::filesystem::path path_;

@@ -44,7 +44,7 @@ std::optional<Outcome> estimateOutcome(Job& job, const Model& source, const Mode
 std::optional<size_t> lastPruningStep(const Recipe& recipe) {
     for (size_t position = recipe.steps.size(); position-- > 0;) {
         const auto* step = std::get_if<PruneStep>(&recipe.steps[position].edit);
-        if (step != nullptr && recipe.steps[position].enabled && step->method != PruneStep::Method::Pattern) {
+        if (step != nullptr && recipe.steps[position].enabled && !step->hasPattern()) {
             return position;
         }
     }

@@ -88,16 +88,34 @@ Shape DecoderTensor::shapeIn(const Decoder& decoder) const {
 }
 
 std::string_view classOfDecoder(std::string_view type) {
-    for (const auto& [known, name] : {std::pair{"llama", "LlamaForCausalLM"},
-                                      {"mistral", "MistralForCausalLM"},
-                                      {"qwen2", "Qwen2ForCausalLM"},
-                                      {"qwen3", "Qwen3ForCausalLM"},
-                                      {"gpt2", "GPT2LMHeadModel"}}) {
-        if (type == known) {
-            return name;
-        }
+    const bool isTranslated = isOneOf(type, {"llama", "mistral", "qwen2", "qwen3", "gpt2"});
+    return isTranslated ? findArchitecture(type)->decoder.className : std::string_view();
+}
+
+std::string withoutBase(const std::string& name) {
+    return name.starts_with("model.") || name.starts_with("transformer.") ? name.substr(name.find('.') + 1) : name;
+}
+
+bool isLeftOver(const Weight& weight) {
+    return weight.name.ends_with("rotary_emb.inv_freq") || weight.name.ends_with(".attn.bias") ||
+           weight.name.ends_with(".attn.masked_bias") || weight.role == Role::Optimizer || weight.role == Role::Ema ||
+           (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
+}
+
+bool isRotaryTable(const Weight& weight) {
+    return weight.name == "rope_freqs.weight" || weight.name.ends_with("rope.freqs");
+}
+
+void requireFit(const Weight& weight, const DecoderTensor& tensor, const Decoder& decoder, bool isTransposed) {
+    Shape shape = tensor.shapeIn(decoder);
+    if (isTransposed) {
+        std::ranges::reverse(shape);
     }
-    return {};
+    if (weight.values->shape() != shape || weight.values->elements() == 0 || !isWideFloat(weight.values->dtype()) ||
+        weight.isNested()) {
+        refuse("'{}' is {} of {} where its config calls for {} floats", weight.name,
+               formatShape(weight.values->shape()), weight.typeName(), formatShape(shape));
+    }
 }
 
 std::vector<DecoderTensor> decoderTensors(const Json& config, bool hasHead) {

@@ -25,6 +25,16 @@ struct DecoderTensor {
 /// transformers' class with a language head, for a `model_type`. Empty for one that is not translated.
 std::string_view classOfDecoder(std::string_view type);
 
+/// A model saved without its head has no "model." or "transformer." before its names.
+std::string withoutBase(const std::string& name);
+/// What older versions of transformers saved and now work out, and what training or packing left.
+bool isLeftOver(const Weight& weight);
+/// Meta's or GGUF's, which transformers works out from the config.
+bool isRotaryTable(const Weight& weight);
+
+/// Refuses a weight of another shape than the table's, or that is no plain float.
+void requireFit(const Weight& weight, const DecoderTensor& tensor, const Decoder& decoder, bool isTransposed);
+
 /// Every tensor of a model with this config.
 std::vector<DecoderTensor> decoderTensors(const Json& config, bool hasHead);
 

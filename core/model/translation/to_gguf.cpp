@@ -10,18 +10,6 @@
 namespace ws {
 namespace {
 
-/// A model saved without its head has no "model." or "transformer." before its names.
-std::string withoutBase(const std::string& name) {
-    return name.starts_with("model.") || name.starts_with("transformer.") ? name.substr(name.find('.') + 1) : name;
-}
-
-/// What older versions of transformers saved and now work out, and what training or packing left.
-bool isLeftOver(const Weight& weight) {
-    return weight.name.ends_with("rotary_emb.inv_freq") || weight.name.ends_with(".attn.bias") ||
-           weight.name.ends_with(".attn.masked_bias") || weight.role == Role::Optimizer || weight.role == Role::Ema ||
-           (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
-}
-
 /// llama.cpp takes the embedding where there is no head. A separate copy is written, since it might differ.
 bool keepsHead(Model& model) {
     const auto head = std::ranges::find_if(
@@ -74,17 +62,10 @@ int64_t outputsOf(const Model& model, const Pairing& pairing, std::string_view g
 }
 
 void translateWeight(Weight& weight, const DecoderTensor& tensor, const Decoder& decoder) {
-    Shape shape = tensor.shapeIn(decoder);
-    if (tensor.isConv1d) {
-        std::ranges::reverse(shape);
-    }
-    const DType dtype = weight.values->dtype();
-    if (weight.values->shape() != shape || !isWideFloat(dtype) || weight.isNested()) {
-        refuse("'{}' is {} of {} where its config calls for {} floats", weight.name,
-               formatShape(weight.values->shape()), weight.typeName(), formatShape(shape));
-    }
+    requireFit(weight, tensor, decoder, tensor.isConv1d);
     // llama.cpp adds and multiplies element by element only in float32.
-    const bool needsFloat32 = shape.size() == 1 || tensor.outputs == DecoderSize::Context || dtype == DType::F64;
+    const bool needsFloat32 = tensor.inputs == DecoderSize::None || tensor.outputs == DecoderSize::Context ||
+                              weight.values->dtype() == DType::F64;
     for (TensorPtr* values : {&weight.values, &weight.reference}) {
         if (tensor.isConv1d) {
             *values = transposed(*values);

@@ -12,11 +12,6 @@
 namespace ws {
 namespace {
 
-/// transformers works these out from the config.
-bool isRotaryTable(const Weight& weight) {
-    return weight.name == "rope_freqs.weight" || weight.name.ends_with("rope.freqs");
-}
-
 /// By their names in the source.
 std::map<std::string, DecoderTensor> expectedTensors(const Model& model, const Json& config) {
     std::map<std::string, DecoderTensor> expected;

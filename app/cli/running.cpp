@@ -1,0 +1,50 @@
+#include "running.h"
+
+#include "output.h"
+
+#include "edit/evaluated.h"
+
+namespace ws::cli {
+
+Options runningOptions(const Options& own) {
+    Options options{pathOption};
+    options.insert(options.end(), own.begin(), own.end());
+    options.insert(
+        options.end(),
+        {{"--attention", "NAME", "auto, math, flash_attention, efficient_attention or cudnn_attention (default: auto)"},
+         deviceOption,
+         jsonOption,
+         threadsOption});
+    return options;
+}
+
+RunSettings runSettingsFrom(const Arguments& arguments) {
+    return {DeviceRequest::parse(arguments.text("--device", "auto")),
+            parseAttention(arguments.text("--attention", "auto")), arguments.integer("--context")};
+}
+
+Model editedBy(Job& job, const Model& source, const Recipe& recipe) {
+    EditedModel edited = modelToEvaluate(job, source, recipe);
+    warnOfAll(edited.warnings);
+    warnOfAll(edited.valueWarnings(job));
+    return std::move(edited.model);
+}
+
+void addRunJson(const RunReport& report, Json& result) {
+    result.update({{"device", report.device},
+                   {"attention", report.attention},
+                   {"load_seconds", report.loadSeconds},
+                   {"tokens_per_second", report.tokensPerSecond},
+                   {"peak_memory", report.peakBytes},
+                   {"peak_device_memory", report.peakDeviceBytes > 0 ? Json(report.peakDeviceBytes) : Json()}});
+}
+
+std::string runText(const RunReport& report) {
+    return fmt::format(
+        "On {} with {}: {:.1f} s of loading, {} tokens a second, {} of memory at the peak{}.\n", report.device,
+        report.attention, report.loadSeconds, formatCount(std::llround(report.tokensPerSecond)),
+        formatBytes(report.peakBytes),
+        report.peakDeviceBytes > 0 ? fmt::format(" and {} of the GPU's", formatBytes(report.peakDeviceBytes)) : "");
+}
+
+} // namespace ws::cli

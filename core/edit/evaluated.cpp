@@ -1,0 +1,33 @@
+#include "edit/evaluated.h"
+
+#include "edit/pruning/wanda.h"
+
+namespace ws {
+
+EditedModel modelToEvaluate(Job& job, const Model& source, Recipe recipe) {
+    // Whoever loads kept masks multiplies them in again.
+    recipe.keepsMasks = false;
+    return applyRecipe(job, source, recipe, cpuBackend());
+}
+
+std::optional<std::string> calibrationWarning(const Recipe& recipe, std::string_view evaluationText) {
+    for (const Step& step : recipe.steps) {
+        const auto* pruning = std::get_if<PruneStep>(&step.edit);
+        if (!step.enabled || pruning == nullptr || !pruning->isWanda()) {
+            continue;
+        }
+        // A few words are part of many texts.
+        constexpr size_t leastOverlap = 200;
+        const std::string calibration = calibrationTextOf(*pruning);
+        const auto holds = [](std::string_view whole, std::string_view part) {
+            return part.size() >= leastOverlap && contains(whole, part.substr(0, leastOverlap));
+        };
+        if (calibration == evaluationText || holds(calibration, evaluationText) || holds(evaluationText, calibration)) {
+            return "Wanda is calibrated on the text that is being evaluated, which flatters the result; use another "
+                   "text for one of the two.";
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace ws

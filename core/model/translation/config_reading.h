@@ -1,0 +1,36 @@
+#pragma once
+
+// Reads a decoder's config as transformers would. What is missing or unusable is refused.
+
+#include "model/translation/decoder.h"
+
+namespace ws {
+
+/// Null also where the value is null.
+const Json* setting(const Json& object, const char* key);
+
+/// Positive, as is the number.
+int64_t sizeIn(const Json& object, const char* key, int64_t fallback = 0);
+double numberIn(const Json& object, const char* key, double fallback = 0);
+
+/// The key must be absent or have one of these values.
+void requireUsual(const Json& object, const char* key, std::initializer_list<Json> usual);
+
+/// Without the sizes that the tensors give. The architecture has a decoder. Refuses another class, and code of the
+/// model's own.
+Decoder readDecoder(const Json& config, const Architecture& architecture);
+
+struct RopeSettings {
+    Json stated;
+    std::string kind; ///< "default", or one of those asked for
+    int64_t originalContext;
+};
+
+/// Also sets the decoder's base.
+RopeSettings readRopeSettings(const Json& config, Decoder& decoder, std::initializer_list<std::string_view> kinds);
+
+/// With every setting filled in, for `llama3Divisor`.
+Json llama3ScalingOf(const RopeSettings& rope);
+double yarnFactorOf(const RopeSettings& rope, const Decoder& decoder);
+
+} // namespace ws
