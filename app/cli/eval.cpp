@@ -4,6 +4,7 @@
 #include "analysis/evaluation/sensitivity.h"
 #include "edit/evaluated.h"
 #include "edit/recipe_file.h"
+#include "export/sweep.h"
 #include "tokenizer/texts.h"
 
 #include <spdlog/spdlog.h>
@@ -72,6 +73,20 @@ struct Report {
             table.addRow(cellsOf(part.label + " alone", part.damage));
         }
     }
+
+    void add(const Sweep& sweep) {
+        json["sweep"] = Json::array();
+        for (const SweepPoint& point : sweep.points) {
+            if (!point.refusal.empty()) {
+                spdlog::warn("{} is left out. {}", point.label, point.refusal);
+                continue;
+            }
+            Json entry{{"label", point.label}, {"bytes", point.bytes}};
+            entry.update(damageJson(point.damage));
+            json["sweep"].push_back(std::move(entry));
+            table.addRow(cellsOf(fmt::format("{}, {}", point.label, formatBytes(point.bytes)), point.damage));
+        }
+    }
 };
 
 void requireSoundChoice(const Arguments& arguments) {
@@ -84,6 +99,7 @@ void requireSoundChoice(const Arguments& arguments) {
              "There is one other side; give either --recipe or --against.");
     refuseIf(arguments.has("--sensitivity") && !arguments.has("--recipe"),
              "--sensitivity applies a recipe to one layer at a time; give --recipe.");
+    refuseIf(!isOneOf(arguments.text("--sweep", "types"), {"sparsity", "types"}), "--sweep takes sparsity or types.");
     refuseIf(arguments.has("--per-token") && !arguments.has("--json"), "--per-token adds to the JSON; give --json.");
 }
 
@@ -108,13 +124,22 @@ void evaluateText(Job& job, const Arguments& arguments) {
     warnOfAll(evaluation.run.warnings);
     Report report;
     report.add(evaluation, arguments.text("--against", "Edited"));
-    if (arguments.has("--sensitivity")) {
-        Sensitivity sensitivity = measureSensitivity(job, *source, *other, text, settings);
-        std::erase_if(sensitivity.run.warnings, [&](const std::string& warning) {
+    const auto warnOfNew = [&](std::vector<std::string> warnings) {
+        std::erase_if(warnings, [&](const std::string& warning) {
             return std::ranges::count(evaluation.run.warnings, warning) > 0;
         });
-        warnOfAll(sensitivity.run.warnings);
+        warnOfAll(warnings);
+    };
+    if (arguments.has("--sensitivity")) {
+        const Sensitivity sensitivity = measureSensitivity(job, *source, *other, text, settings);
+        warnOfNew(sensitivity.run.warnings);
         report.add(sensitivity);
+    }
+    if (arguments.has("--sweep")) {
+        const SweepAxis axis = arguments.text("--sweep") == "types" ? SweepAxis::Size : SweepAxis::Sparsity;
+        const Sweep sweep = measureSweep(job, *source, recipe, axis, text, settings);
+        warnOfNew(sweep.run.warnings);
+        report.add(sweep);
     }
     if (arguments.has("--per-token")) {
         report.json["per_token"] = tokensJson(evaluation);
@@ -133,12 +158,14 @@ void evaluateText(Job& job, const Arguments& arguments) {
 Command evalCommand() {
     return {"eval", "Measure a model's perplexity on a text, and what a recipe does to its output",
             "eval distilbert/distilgpt2 --context 256",
-            runningOptions({{"--text", "FILE", "The text to predict (default: a short built-in one)"},
-                            {"--context", "N", "Tokens in each window (default: 512, or the model's own if shorter)"},
-                            {"--recipe", "FILE", "Compare with the model after this recipe"},
-                            {"--against", "PATH", "Compare with a second checkpoint"},
-                            {"--sensitivity", "", "Also apply the recipe to one layer at a time"},
-                            {"--per-token", "", "With --json, also give each token's loss and divergence"}}),
+            runningOptions(
+                {{"--text", "FILE", "The text to predict (default: a short built-in one)"},
+                 {"--context", "N", "Tokens in each window (default: 512, or the model's own if shorter)"},
+                 {"--recipe", "FILE", "Compare with the model after this recipe"},
+                 {"--against", "PATH", "Compare with a second checkpoint"},
+                 {"--sensitivity", "", "Also apply the recipe to one layer at a time"},
+                 {"--sweep", "AXIS", "Also try several amounts of pruning (sparsity) or types of quantization (types)"},
+                 {"--per-token", "", "With --json, also give each token's loss and divergence"}}),
             evaluateText};
 }
 

@@ -73,7 +73,7 @@ const Json* entryFor(const Json& config, const char* key, size_t layer) {
 bool rotatesIn(const Json& config, size_t layer) {
     // Despite the name, 1 marks a layer that does rotate.
     const Json* stated = entryFor(config, "no_rope_layers", layer);
-    return stated != nullptr ? *stated != 0 && *stated != false
+    return stated != nullptr ? isTrue(stated) || asNumber(stated).value_or(0) != 0
                              : static_cast<int64_t>(layer + 1) % sizeIn(config, "no_rope_layer_interval", 4) != 0;
 }
 
@@ -86,11 +86,12 @@ int64_t windowIn(const Json& config, Sliding sliding, size_t layer, bool rotates
         config.contains("sliding_window") ? !config["sliding_window"].is_null() : sliding != Sliding::Unrotated;
     const int64_t window = isSwitchedOn && hasSize ? sizeIn(config, "sliding_window", 4096) : 0;
     if (const Json* kind = entryFor(config, "layer_types", layer)) {
-        if (*kind != "full_attention" && (*kind != "sliding_attention" || window == 0)) {
+        const std::string name = asText(kind);
+        if (name != "full_attention" && (name != "sliding_attention" || window == 0)) {
             refuse("its config's layer_types has {}{}", kind->dump(),
-                   *kind == "sliding_attention" ? " without a sliding window" : ", which is not implemented");
+                   name == "sliding_attention" ? " without a sliding window" : ", which is not implemented");
         }
-        return *kind == "full_attention" ? 0 : window;
+        return name == "full_attention" ? 0 : window;
     }
     const bool slides = sliding == Sliding::Later
                             ? static_cast<int64_t>(layer) >= asSize(member(config, "max_window_layers")).value_or(28)
