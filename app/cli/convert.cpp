@@ -13,14 +13,19 @@ std::pair<std::string, std::string> sidesOf(const std::string& option, const std
     return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
+/// Copies, since GCC 12 sees uninitialised reads in moving a step.
+void append(Recipe& recipe, const Edit& edit) {
+    recipe.steps.emplace_back().edit = edit;
+}
+
 /// `file` is empty for the safetensors metadata.
 void addMetadataSteps(Recipe& recipe, const Arguments& arguments, const std::string& suffix, const std::string& file) {
     for (const std::string& key : arguments.list("--unset" + suffix)) {
-        recipe.steps.push_back({MetadataStep{file, key, "", true}});
+        append(recipe, MetadataStep{file, key, "", true});
     }
     for (const std::string& text : arguments.list("--set" + suffix)) {
         const auto [key, value] = sidesOf("--set" + suffix, text);
-        recipe.steps.push_back({MetadataStep{file, key, value}});
+        append(recipe, MetadataStep{file, key, value});
     }
 }
 
@@ -28,23 +33,23 @@ void addMetadataSteps(Recipe& recipe, const Arguments& arguments, const std::str
 void convert(Job& job, const Arguments& arguments) {
     Recipe recipe;
     for (const std::string& adapter : arguments.list("--merge")) {
-        recipe.steps.push_back({MergeStep{adapter}});
+        append(recipe, MergeStep{adapter});
     }
     if (arguments.has("--drop") || arguments.has("--drop-optimizer")) {
-        recipe.steps.push_back({DropStep{arguments.has("--drop-optimizer"), {arguments.list("--drop"), {}}}});
+        append(recipe, DropStep{arguments.has("--drop-optimizer"), {arguments.list("--drop"), {}}});
     }
     if (arguments.has("--dtype")) {
-        recipe.steps.push_back({CastStep{CastStep::parseType(arguments.text("--dtype"))}});
+        append(recipe, CastStep{CastStep::parseType(arguments.text("--dtype"))});
     }
     if (arguments.has("--drop-layers")) {
-        recipe.steps.push_back({DropLayersStep{join(arguments.list("--drop-layers"), ",")}});
+        append(recipe, DropLayersStep{join(arguments.list("--drop-layers"), ",")});
     }
     for (const std::string& prefix : arguments.list("--strip-prefix")) {
-        recipe.steps.push_back({RenameStep{prefix, ""}});
+        append(recipe, RenameStep{prefix, ""});
     }
     for (const std::string& text : arguments.list("--rename")) {
         const auto [from, to] = sidesOf("--rename", text);
-        recipe.steps.push_back({RenameStep{from, to}});
+        append(recipe, RenameStep{from, to});
     }
     addMetadataSteps(recipe, arguments, "", "");
     addMetadataSteps(recipe, arguments, "-config", configFileName);
