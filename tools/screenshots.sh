@@ -33,6 +33,12 @@ choose transformer.h.1.attn.c_proj.weight
 click addPrune
 enter pruneAmount 40%
 shot recipe.png
+click recipeToggle
+click pageEvaluate
+click evaluateRun
+click worstToken
+shot evaluate.png
+click recipeToggle
 click addQuantize
 click recipeToggle
 click pageCompare

@@ -194,6 +194,10 @@ std::optional<size_t> Table::currentItem() const {
     return currentIndex().isValid() ? std::optional(rows_->itemAt(currentIndex())) : std::nullopt;
 }
 
+void Table::selectItem(size_t item) {
+    selectRow(static_cast<int>(std::ranges::find(rows_->items, item) - rows_->items.begin()));
+}
+
 void Table::copy() {
     if (const std::optional<size_t> item = currentItem()) {
         const Column& column = rows_->columnAt(currentIndex().column());

@@ -45,6 +45,7 @@ public:
     /// The same columns with new contents. The order and the selection stay.
     void setColumns(std::vector<Column> columns);
     std::optional<size_t> currentItem() const;
+    void selectItem(size_t item);
 
     void copy() override;
     std::function<std::string()> csv() const override;

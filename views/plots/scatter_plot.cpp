@@ -22,14 +22,27 @@ ScatterPlot::ScatterPlot(const char* name, const QString& accessibleName, const 
     plot_->xAxis->setScaleType(QCPAxis::stLogarithmic);
     addDrawing("overlay", [this](QPainter& painter) {
         painter.setRenderHint(QPainter::Antialiasing);
+        drawGuides(painter);
         drawPoints(painter);
-        drawLabels(painter);
+        if (!isCurve_) {
+            drawLabels(painter);
+        }
     });
 }
 
 void ScatterPlot::setLabels(const QString& x, const QString& y) {
     plot_->xAxis->setLabel(x);
     plot_->yAxis->setLabel(y);
+}
+
+void ScatterPlot::setCurve(bool isCurve) {
+    isCurve_ = isCurve;
+    plot_->xAxis->setScaleType(isCurve ? QCPAxis::stLinear : QCPAxis::stLogarithmic);
+}
+
+void ScatterPlot::setBaseline(double y, const QString& label) {
+    baseline_ = std::isfinite(y) && y > 0 ? std::optional(y) : std::nullopt;
+    baselineLabel_ = label;
 }
 
 void ScatterPlot::setPoints(std::vector<Point> points) {
@@ -46,17 +59,50 @@ void ScatterPlot::fitAxes() {
     if (points_.empty()) {
         return;
     }
-    const double room = std::pow(std::max(points_.back().x / points_.front().x, 2.0), 0.12);
-    plot_->xAxis->setRange(points_.front().x / room, points_.back().x * room);
+    const double left = points_.front().x;
+    const double right = points_.back().x;
+    if (isCurve_) {
+        const double room = std::max(right - left, 1.0) * 0.07;
+        plot_->xAxis->setRange(left - room, right + room);
+    } else {
+        const double room = std::pow(std::max(right / left, 2.0), 0.12);
+        plot_->xAxis->setRange(left / room, right * room);
+    }
     const double largest = std::ranges::max(points_, {}, &Point::y).y;
+    if (baseline_) {
+        const double low = std::min(std::ranges::min(points_, {}, &Point::y).y, *baseline_);
+        const double high = std::max(largest, *baseline_);
+        const double room = std::pow(std::max(high / low, 1.02), 0.12);
+        plot_->yAxis->setRange(low / room, high * room);
+        lowestDrawn_ = 0;
+        return;
+    }
     const double high = largest > 0 ? largest : 1;
     const double low = std::clamp(std::ranges::min(points_, {}, &Point::y).y, high / widestSpan, high / 10);
     plot_->yAxis->setRange(low / margin, high * margin);
+    lowestDrawn_ = low;
 }
 
 QPointF ScatterPlot::pixelOf(size_t point) const {
     return {plot_->xAxis->coordToPixel(points_[point].x),
-            plot_->yAxis->coordToPixel(std::max(points_[point].y, plot_->yAxis->range().lower * margin))};
+            plot_->yAxis->coordToPixel(std::max(points_[point].y, lowestDrawn_))};
+}
+
+void ScatterPlot::drawGuides(QPainter& painter) const {
+    if (baseline_) {
+        const double y = plot_->yAxis->coordToPixel(*baseline_);
+        painter.setPen(QPen(theme::colours().edge, 1, Qt::DashLine));
+        painter.drawLine(QLineF(area().left(), y, area().right(), y));
+        painter.setFont(smallFont());
+        painter.setPen(theme::colours().muted);
+        // The corner where damage is highest is the one that the points leave free.
+        painter.drawText(QRectF(area().left() + 6, y + 16 < area().bottom() ? y + 2 : y - 16, area().width() - 12, 14),
+                         isCurve_ ? Qt::AlignRight : Qt::AlignLeft, baselineLabel_);
+    }
+    for (size_t index = 1; isCurve_ && index < points_.size(); ++index) {
+        painter.setPen(QPen(theme::series(points_[index].series), 1.6));
+        painter.drawLine(pixelOf(index - 1), pixelOf(index));
+    }
 }
 
 void ScatterPlot::drawPoints(QPainter& painter) const {
@@ -64,7 +110,7 @@ void ScatterPlot::drawPoints(QPainter& painter) const {
         const Point& point = points_[index];
         painter.setPen(QPen(theme::series(point.series), 1.4));
         painter.setBrush(point.isHollow ? QBrush() : theme::series(point.series));
-        if (const QPointF at = pixelOf(index); point.y * 1.001 < plot_->yAxis->range().lower * margin) {
+        if (const QPointF at = pixelOf(index); point.y * 1.001 < lowestDrawn_) {
             painter.drawPolygon(
                 QPolygonF({at + QPointF(-radius, -radius), at + QPointF(radius, -radius), at + QPointF(0, radius)}));
         } else {

@@ -24,6 +24,10 @@ public:
     ScatterPlot(const char* name, const QString& accessibleName, const QString& hint);
 
     void setLabels(const QString& x, const QString& y);
+    /// Joins the points and leaves them unlabelled, over a linear horizontal axis. Call it before `setPoints`.
+    void setCurve(bool isCurve);
+    /// A labelled level that the points are compared with. The vertical axis then spans only what there is.
+    void setBaseline(double y, const QString& label);
     void setPoints(std::vector<Point> points);
     /// From left to right.
     const std::vector<Point>& points() const { return points_; }
@@ -42,11 +46,16 @@ private:
     void fitAxes();
     std::optional<size_t> pointNear(QPointF pixel) const;
     void pointAt(std::optional<size_t> point);
+    void drawGuides(QPainter& painter) const;
     void drawPoints(QPainter& painter) const;
     void drawLabels(QPainter& painter) const;
 
     std::vector<Point> points_;
     std::optional<size_t> pointed_;
+    bool isCurve_ = false;
+    std::optional<double> baseline_;
+    QString baselineLabel_;
+    double lowestDrawn_ = 0; ///< Lower points stand here, as arrowheads
 };
 
 } // namespace ws

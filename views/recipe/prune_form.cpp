@@ -4,6 +4,7 @@
 #include "recipe/amount_row.h"
 
 #include <QCheckBox>
+#include <QFileDialog>
 #include <QLineEdit>
 
 namespace ws {
@@ -21,7 +22,8 @@ public:
             settings->addWidget(label);
             settings->addWidget(box, 1);
         }
-        setLayout(makeColumn({method_, amount_, settings, global_, offsets_, makeSelectionRow()}, 6));
+        setLayout(
+            makeColumn({method_, amount_, settings, makeCalibrationRow(), global_, offsets_, makeSelectionRow()}, 6));
 
         connect(method_, &Picker::currentIndexChanged, this, [this](int method) {
             edit([&](PruneStep& step) { step.setMethod(static_cast<PruneStep::Method>(method)); });
@@ -37,6 +39,19 @@ public:
 
 private:
     void edit(const std::function<void(PruneStep&)>& modify) { change<PruneStep>(modify); }
+
+    QWidget* makeCalibrationRow() {
+        text_->setAccessibleName("The calibration text");
+        text_->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
+        QPushButton* choose = makeButton("Choose…", "chooseCalibration", "compact");
+        connect(choose, &QPushButton::clicked, this, [this] {
+            if (const QString path = QFileDialog::getOpenFileName(this, "Choose a calibration text"); !path.isEmpty()) {
+                edit([&](PruneStep& step) { step.text = path.toStdString(); });
+            }
+        });
+        calibration_->setLayout(makeRow({text_, choose}, 6));
+        return calibration_;
+    }
 
     /// `take` returns false for a text that it cannot use, and the box then shows the step's value again.
     QLineEdit* makeSetting(const char* name, const QString& label, bool (*take)(PruneStep&, const QString&)) {
@@ -55,7 +70,7 @@ private:
 
     void display(const Edit& edit) override {
         const auto& step = std::get<PruneStep>(edit);
-        const bool isPattern = step.method == PruneStep::Method::Pattern;
+        const bool isPattern = step.hasPattern();
         method_->setCurrentIndex(static_cast<int>(step.method));
         amount_->setAmount(step.amount);
         amount_->setVisible(!isPattern);
@@ -64,8 +79,12 @@ private:
         dimension_->setPlaceholderText(isPattern ? "inputs" : "outputs");
         norm_->setText(QString::number(step.norm));
         seed_->setText(QString::number(step.seed));
-        const std::array applies{isPattern, !step.isUnstructured(), step.method == PruneStep::Method::Norm,
-                                 step.isRandom()};
+        context_->setText(step.context ? QString::number(*step.context) : "");
+        context_->setPlaceholderText("usual");
+        text_->setText(QString::fromStdString(step.text));
+        calibration_->setVisible(step.isWanda());
+        const std::array applies{isPattern, !step.isUnstructured() && !step.isWanda(),
+                                 step.method == PruneStep::Method::Norm, step.isRandom(), step.isWanda()};
         for (size_t setting = 0; setting < applies.size(); ++setting) {
             labelled_[setting].first->setVisible(applies[setting]);
             labelled_[setting].second->setVisible(applies[setting]);
@@ -77,9 +96,9 @@ private:
     }
 
     std::vector<std::pair<QLabel*, QLineEdit*>> labelled_;
-    Picker* method_ = new Picker(
-        {"Smallest entries (L1)", "Random entries", "Weakest channels (Ln)", "Random channels", "N of every M (N:M)"},
-        "pruneMethod", "Pruning method");
+    Picker* method_ = new Picker({"Smallest entries (L1)", "Random entries", "Weakest channels (Ln)", "Random channels",
+                                  "N of every M (N:M)", "Wanda: by weight and input", "Wanda, N of every M"},
+                                 "pruneMethod", "Pruning method");
     AmountRow* amount_ = new AmountRow("prune", "Amount to prune");
     QLineEdit* pattern_ = makeSetting("prunePattern", "Keep", [](PruneStep& step, const QString& text) {
         // A pattern out of range is taken, so that the recipe's own error explains it.
@@ -101,6 +120,16 @@ private:
         bool isNumber = false;
         step.seed = text.toLongLong(&isNumber);
         return isNumber;
+    });
+    QLineEdit* context_ = makeSetting("pruneContext", "Context", [](PruneStep& step, const QString& text) {
+        bool isNumber = false;
+        const qint64 number = text.toLongLong(&isNumber);
+        step.context = isNumber ? std::optional<int64_t>(number) : std::nullopt;
+        return isNumber || text.isEmpty();
+    });
+    QWidget* calibration_ = new QWidget;
+    QLineEdit* text_ = makeTextBox("pruneText", "The built-in calibration text", [this](const std::string& path) {
+        edit([&](PruneStep& step) { step.text = path; });
     });
     QCheckBox* global_ = new QCheckBox("Across all the tensors together");
     QCheckBox* offsets_ = new QCheckBox("Mask biases and batch norms too");

@@ -25,7 +25,7 @@ Menus::Menus(MainWindow& window) : window_(window) {
     addEditMenu();
     addViewMenu();
     connect(qApp, &QApplication::focusChanged, this, [this](QWidget* /*old*/, QWidget* now) {
-        if (now != nullptr && now->inherits("QLineEdit")) {
+        if (now != nullptr && (now->inherits("QLineEdit") || now->inherits("QPlainTextEdit"))) {
             now->installEventFilter(this);
         }
     });
@@ -76,6 +76,8 @@ void Menus::addFileMenu() {
     recent_ = file.addMenu("Open rece&nt");
     addForModel(file, "Re&load", QKeySequence::Refresh, [](ModelPage& model) { model.document().reload(); });
     addForModel(file, "Co&mpare with…", QKeySequence("Ctrl+D"), &ModelPage::focusCompare);
+    addForModel(file, "E&valuate, or stop", QKeySequence("Ctrl+Return"), &ModelPage::evaluate);
+    needModel_.back()->setShortcuts({QKeySequence("Ctrl+Return"), QKeySequence("Ctrl+Enter")});
     file.addSeparator();
     addForModel(file, "Open &recipe…", {}, [](ModelPage& model) {
         if (const QString path = QFileDialog::getOpenFileName(&model, "Open a recipe", {}, "Recipes (*.json)");

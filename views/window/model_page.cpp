@@ -4,6 +4,7 @@
 #include "common/splitter.h"
 #include "common/widgets.h"
 #include "compare/compare_page.h"
+#include "evaluate/evaluate_page.h"
 #include "export/export_dialog.h"
 #include "health/health_page.h"
 #include "metadata/metadata_page.h"
@@ -129,6 +130,9 @@ void ModelPage::makeLatePage(Page page) {
         connect(quantize_, &QuantizePage::recipeWanted, this, [this] { setRecipeShown(true); });
     } else if (page == Page::Plan && plan_ == nullptr) {
         pages_->addWidget(plan_ = new PlanPage(document_));
+    } else if (page == Page::Evaluate && evaluate_ == nullptr) {
+        pages_->addWidget(evaluate_ = new EvaluatePage(document_));
+        connect(evaluate_, &EvaluatePage::recipeWanted, this, [this] { setRecipeShown(true); });
     }
 }
 
@@ -163,13 +167,14 @@ void ModelPage::focusPage() {
 }
 
 QWidget* ModelPage::pageWidget() const {
-    return std::array<QWidget*, pageNames.size()>{overview_, browser_,  tensor_,   health_,
-                                                  compare_,  metadata_, quantize_, plan_}[static_cast<size_t>(page_)];
+    const std::array<QWidget*, pageNames.size()> widgets{overview_, browser_,  tensor_, health_,  compare_,
+                                                         metadata_, quantize_, plan_,   evaluate_};
+    return widgets[static_cast<size_t>(page_)];
 }
 
 bool ModelPage::isSettled() const {
     const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
-    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, quantize_, plan_,
+    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, quantize_, plan_, evaluate_,
                   findChild<RecipePanel*>());
 }
 
@@ -205,6 +210,11 @@ void ModelPage::focusGoTo() {
 void ModelPage::focusCompare() {
     showPage(Page::Compare);
     compare_->focusPath();
+}
+
+void ModelPage::evaluate() {
+    showPage(Page::Evaluate);
+    evaluate_->startOrStop();
 }
 
 void ModelPage::setRecipeShown(bool isShown) {

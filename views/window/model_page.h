@@ -11,6 +11,7 @@ namespace ws {
 
 class Banner;
 class ComparePage;
+class EvaluatePage;
 class HealthPage;
 class MetadataPage;
 class OverviewPage;
@@ -26,9 +27,9 @@ class ModelPage : public QWidget {
     Q_OBJECT
 
 public:
-    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Quantize, Plan };
-    static constexpr std::array pageNames{"Overview", "Tensors",  "Tensor",   "Health",
-                                          "Compare",  "Metadata", "Quantize", "Plan"};
+    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Quantize, Plan, Evaluate };
+    static constexpr std::array pageNames{"Overview", "Tensors",  "Tensor", "Health",  "Compare",
+                                          "Metadata", "Quantize", "Plan",   "Evaluate"};
 
     /// Starts to open the model.
     ModelPage(Workspace& workspace, const QString& path);
@@ -46,6 +47,8 @@ public:
     void focusSearch();
     void focusGoTo();
     void focusCompare();
+    /// Starts the run that the Evaluate page shows, or stops it.
+    void evaluate();
     void setRecipeShown(bool isShown);
     void toggleRecipe();
     void showExport();
@@ -80,6 +83,7 @@ private:
     MetadataPage* metadata_ = nullptr;
     QuantizePage* quantize_ = nullptr;
     PlanPage* plan_ = nullptr;
+    EvaluatePage* evaluate_ = nullptr;
     StatusLine* status_ = nullptr;
 };
 

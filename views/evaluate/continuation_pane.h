@@ -1,0 +1,44 @@
+#pragma once
+
+#include "analysis/evaluation/marked_text.h"
+#include "evaluate/evaluation_pane.h"
+
+class QLineEdit;
+class QSpinBox;
+
+namespace ws {
+
+class ProseView;
+
+/// How the two models go on from a prompt, side by side.
+class ContinuationPane : public EvaluationPane {
+public:
+    ContinuationPane();
+
+protected:
+    Work prepare(const EvaluationInputs& inputs) override;
+    const char* changeIn(const EvaluationInputs& now) const override;
+    void refresh() override;
+
+private:
+    struct Side {
+        QWidget* card;
+        QLabel* title;
+        QLabel* ending;
+        ProseView* text;
+        Continuation continuation{};
+    };
+
+    static Side makeSide(const char* name, const QString& accessibleName);
+    void showTexts();
+
+    QLineEdit* prompt_;
+    QSpinBox* length_;
+    QLabel* parting_;
+    std::array<Side, 2> sides_;
+    TokenizerPtr tokenizer_;
+    QString ranPrompt_;
+    int ranLength_ = 0;
+};
+
+} // namespace ws

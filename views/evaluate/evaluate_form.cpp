@@ -1,0 +1,133 @@
+#include "evaluate/evaluate_form.h"
+
+#include "base/text.h"
+#include "common/file_dialogs.h"
+#include "common/settings.h"
+#include "common/widgets.h"
+#include "evaluate/text_source.h"
+
+#include <QCompleter>
+#include <QDir>
+#include <QLineEdit>
+#include <QRegularExpressionValidator>
+
+namespace ws {
+namespace {
+
+QLayout* labelled(const QString& label, QWidget* control) {
+    control->setFixedWidth(156);
+    return makeRow({makeLabel(label, "muted"), nullptr, control});
+}
+
+QString stepsOf(const Recipe& recipe) {
+    std::vector<std::string> steps;
+    for (const Step& step : recipe.steps) {
+        if (step.enabled) {
+            steps.push_back(step.summary());
+        }
+    }
+    return steps.empty() ? "The recipe has no steps yet, so the model runs alone." : shown(listSome(steps));
+}
+
+} // namespace
+
+EvaluateForm::EvaluateForm(Document& document)
+    : document_(document), text_(new TextSource(document.workspace())),
+      deviceLister_(document.workspace(), Priority::Interactive) {
+    setProperty("kind", "panel");
+    setFixedWidth(280);
+    QVBoxLayout* column = makeColumn({text_, makeOtherSide(), makeSettings()}, 16, {14, 14, 14, 14});
+    column->setStretchFactor(text_, 1);
+    setLayout(column);
+    showOtherSide();
+    connect(text_, &TextSource::changed, this, &EvaluateForm::changed);
+    connect(&document, &Document::recipeChanged, this, &EvaluateForm::showOtherSide);
+    // LibTorch has its own kernels, so a GPU counts whether or not the CUDA module can use it.
+    deviceLister_.run([](Job&) { return detectNvidiaDriver().gpus; },
+                      [this](const std::vector<Gpu>& gpus) {
+                          for (const Gpu& gpu : gpus) {
+                              device_->addItem(shown(fmt::format("GPU {}: {}", gpu.index, gpu.name)),
+                                               QString("cuda:%1").arg(gpu.index));
+                          }
+                      });
+}
+
+QLayout* EvaluateForm::makeOtherSide() {
+    QPushButton* usesRecipe = makeButton("The recipe", "evaluateRecipe", "toggle");
+    usesCheckpoint_ = makeButton("A checkpoint", "evaluateCheckpoint", "toggle");
+    steps_ = makeParagraph({}, "caption");
+    steps_->setObjectName("evaluateSteps");
+    path_ = makeSearchBox("evaluatePath", "The checkpoint to compare with", "A path or org/name");
+    path_->setCompleter(new QCompleter(settings::recentModels(), path_));
+    path_->completer()->setFilterMode(Qt::MatchContains);
+    QHBoxLayout* links = makeRow({}, 10);
+    for (const auto& [button, ask] : {std::pair{makeButton("Folder…", "evaluateFolder", "link"), &askForModelFolder},
+                                      {makeButton("File…", "evaluateFile", "link"), &askForModelFile}}) {
+        links->addWidget(button);
+        connect(button, &QPushButton::clicked, this, [this, ask = ask] {
+            if (const QString path = ask(this, "Compare with a checkpoint"); !path.isEmpty()) {
+                path_->setText(path);
+            }
+        });
+    }
+    links->addStretch(1);
+    checkpointRows_ = new QWidget;
+    checkpointRows_->setLayout(makeColumn({path_, links}, 2));
+    for (const QPushButton* button : {usesRecipe, usesCheckpoint_}) {
+        connect(button, &QPushButton::clicked, this, &EvaluateForm::showOtherSide);
+    }
+    connect(path_, &QLineEdit::textChanged, this, &EvaluateForm::changed);
+    connect(path_, &QLineEdit::returnPressed, this, &EvaluateForm::runWanted);
+    return makeColumn(
+        {makeLabel("Compare with", "heading"), makeSwitch({usesRecipe, usesCheckpoint_}), steps_, checkpointRows_}, 7);
+}
+
+QLayout* EvaluateForm::makeSettings() {
+    context_ = new QLineEdit;
+    context_->setObjectName("evaluateContext");
+    context_->setAccessibleName("Context, in tokens");
+    context_->setPlaceholderText(QString("Up to %1 tokens").arg(usualContext));
+    context_->setToolTip("The text is cut into windows of this many tokens");
+    context_->setValidator(new QRegularExpressionValidator(QRegularExpression("[0-9]{0,9}"), context_));
+    device_ = new Picker({}, "evaluateDevice", "Device");
+    device_->addItem("Automatic", "auto");
+    device_->addItem("CPU", "cpu");
+    attention_ = new Picker({"Automatic", "Math", "Flash", "Memory-efficient", "cuDNN"}, "evaluateAttention",
+                            "The back end for attention");
+    connect(context_, &QLineEdit::textChanged, this, &EvaluateForm::changed);
+    connect(context_, &QLineEdit::returnPressed, this, &EvaluateForm::runWanted);
+    for (const Picker* picker : {device_, attention_}) {
+        connect(picker, &Picker::currentIndexChanged, this, &EvaluateForm::changed);
+    }
+    return makeColumn({makeLabel("Running", "heading"), labelled("Context", context_), labelled("Device", device_),
+                       labelled("Attention", attention_)},
+                      6);
+}
+
+void EvaluateForm::showOtherSide() {
+    steps_->setText(stepsOf(document_.recipe()));
+    steps_->setHidden(usesCheckpoint_->isChecked());
+    checkpointRows_->setHidden(!usesCheckpoint_->isChecked());
+    Q_EMIT changed();
+}
+
+bool EvaluateForm::isReading() const {
+    return text_->isReading();
+}
+
+EvaluationInputs EvaluateForm::inputs() const {
+    EvaluationInputs inputs{document_.opened()->model, text_->text(), document_.recipe(), document_.target()};
+    if (usesCheckpoint_->isChecked()) {
+        const QString typed = path_->text().trimmed();
+        inputs.checkpoint = (typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed).toStdString();
+    }
+    inputs.settings = {DeviceRequest::parse(device_->currentData().toString().toStdString()),
+                       parseAttention(attentionNames[static_cast<size_t>(attention_->currentIndex())]),
+                       parseSize(context_->text().toStdString())};
+    return inputs;
+}
+
+} // namespace ws
+
+// Apart from the other classes' moc code, which sees the planner's `Attention`.
+#include "moc_evaluate_form.cpp"

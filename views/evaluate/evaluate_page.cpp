@@ -1,0 +1,161 @@
+#include "evaluate/evaluate_page.h"
+
+#include "analysis/evaluation/evaluate.h"
+#include "common/progress_strip.h"
+#include "common/widgets.h"
+#include "evaluate/continuation_pane.h"
+#include "evaluate/evaluate_form.h"
+#include "evaluate/perplexity_pane.h"
+#include "evaluate/sensitivity_pane.h"
+#include "evaluate/sweep_pane.h"
+
+#include <QButtonGroup>
+#include <QCoreApplication>
+#include <QStackedLayout>
+#include <QStatusTipEvent>
+
+namespace ws {
+
+EvaluatePage::EvaluatePage(Document& document)
+    : document_(document), form_(new EvaluateForm(document)),
+      panes_{new PerplexityPane, new ContinuationPane, new SweepPane(document), new SensitivityPane(document)},
+      paneStack_(new QStackedLayout), content_(new QWidget), checker_(document.workspace(), Priority::Interactive),
+      runner_(document.workspace(), Priority::Background) {
+    QVBoxLayout* column = makeColumn({makeBar(), paneStack_}, 0);
+    column->setStretch(1, 1);
+    content_->setLayout(makeRow({form_, column}, 0));
+    setLayout(makeColumn({content_, makeRefusal()}, 0));
+    for (EvaluationPane* pane : panes_) {
+        paneStack_->addWidget(pane);
+        connect(pane, &EvaluationPane::runWanted, this, &EvaluatePage::start);
+        connect(pane, &EvaluationPane::optionsChanged, this, &EvaluatePage::followInputs);
+        connect(pane, &EvaluationPane::recipeWanted, this, &EvaluatePage::recipeWanted);
+    }
+    connect(form_, &EvaluateForm::changed, this, &EvaluatePage::followInputs);
+    connect(form_, &EvaluateForm::runWanted, this, &EvaluatePage::start);
+    connect(&document, &Document::modelOpened, this, &EvaluatePage::checkModel);
+    connect(&runner_, &Worker::busyChanged, this, &EvaluatePage::showRunning);
+    connect(&runner_, &Worker::cancelled, this, [this] { running_->stop(); });
+    connect(&runner_, &Worker::failed, this, [this](const QString& message) { running_->showFailure(message); });
+    showRunning();
+    checkModel();
+}
+
+QWidget* EvaluatePage::makeBar() {
+    QHBoxLayout* row = makeRow({}, 2, {18, 12, 18, 0});
+    auto* tabs = new QButtonGroup(this);
+    for (EvaluationPane* pane : panes_) {
+        QPushButton* tab = makeButton(pane->words().tab, "", "quiet");
+        tab->setObjectName(QString(pane->words().name) + "Tab");
+        tab->setCheckable(true);
+        tab->setChecked(pane == panes_.front());
+        tabs->addButton(tab);
+        row->addWidget(tab);
+        connect(tab, &QPushButton::clicked, this, [this, pane] {
+            paneStack_->setCurrentWidget(pane);
+            showRunning();
+            QStatusTipEvent noTip({});
+            QCoreApplication::sendEvent(this, &noTip);
+        });
+    }
+    auto* progress = new ProgressStrip(runner_, true);
+    progress->setMinimumWidth(60);
+    progress->setMaximumWidth(220);
+    run_ = makeButton({}, "evaluateRun", "primary");
+    run_->setFixedWidth(96);
+    run_->setToolTip("Ctrl+Enter");
+    connect(run_, &QPushButton::clicked, this, &EvaluatePage::startOrStop);
+    row->addStretch(1);
+    row->addWidget(progress, 4);
+    row->addSpacing(10);
+    row->addWidget(run_);
+    auto* bar = new QWidget;
+    bar->setLayout(row);
+    return bar;
+}
+
+QWidget* EvaluatePage::makeRefusal() {
+    QLabel* title = makeLabel("Weightscope cannot run this model", "title");
+    reason_ = makeParagraph();
+    reason_->setObjectName("evaluateRefusal");
+    reason_->setFixedWidth(520);
+    QLabel* rest = makeLabel("The other pages work as usual.", "caption");
+    for (QLabel* label : {title, reason_, rest}) {
+        label->setAlignment(Qt::AlignCenter);
+    }
+    refusal_ = new QWidget;
+    refusal_->setLayout(
+        makeColumn({nullptr, title, makeRow({nullptr, reason_, nullptr}), rest, nullptr}, 8, {0, 0, 0, 60}));
+    refusal_->hide();
+    return refusal_;
+}
+
+void EvaluatePage::checkModel() {
+    if (!document_.opened()) {
+        return;
+    }
+    // A run that is going reads the model as it was before.
+    runner_.requestStop();
+    followInputs();
+    checker_.run([model = document_.opened()->model](Job& job) { return whyNotRunnable(job, *model); },
+                 [this](const std::string& reason) {
+                     reason_->setText(shown(reason));
+                     content_->setHidden(!reason.empty());
+                     refusal_->setHidden(reason.empty());
+                 });
+}
+
+EvaluationPane& EvaluatePage::currentPane() const {
+    return *panes_[static_cast<size_t>(paneStack_->currentIndex())];
+}
+
+void EvaluatePage::startOrStop() {
+    if (runner_.isBusy()) {
+        runner_.requestStop();
+    } else {
+        start();
+    }
+}
+
+void EvaluatePage::start() {
+    if (runner_.isBusy() || !document_.opened() || form_->isReading() || !refusal_->isHidden()) {
+        return;
+    }
+    running_ = &currentPane();
+    // No run is abandoned, so all that one posts arrives before its end does.
+    const EvaluationPane::Post post = [this](std::function<void()> show) {
+        QMetaObject::invokeMethod(
+            &runner_,
+            [this, show = std::move(show)] {
+                show();
+                running_->follow(form_->inputs());
+            },
+            Qt::QueuedConnection);
+    };
+    runner_.run(
+        [work = running_->begin(form_->inputs()), post](Job& job) {
+            work(job, post);
+            return true;
+        },
+        [this](bool) { running_->finish(); });
+}
+
+void EvaluatePage::showRunning() {
+    run_->setText(runner_.isBusy() ? "Stop" : currentPane().words().action);
+}
+
+void EvaluatePage::followInputs() {
+    if (document_.opened()) {
+        const EvaluationInputs now = form_->inputs();
+        for (EvaluationPane* pane : panes_) {
+            pane->follow(now);
+        }
+    }
+}
+
+bool EvaluatePage::isSettled() const {
+    return !checker_.isBusy() && !runner_.isBusy() && form_->isSettled() &&
+           std::ranges::all_of(panes_, &EvaluationPane::isSettled);
+}
+
+} // namespace ws

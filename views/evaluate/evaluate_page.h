@@ -1,0 +1,52 @@
+#pragma once
+
+#include "document/document.h"
+
+#include <QWidget>
+
+class QLabel;
+class QPushButton;
+class QStackedLayout;
+
+namespace ws {
+
+class EvaluateForm;
+class EvaluationPane;
+
+/// Runs the model beside its edit. One run goes at a time, and none until it is asked for.
+class EvaluatePage : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit EvaluatePage(Document& document);
+
+    /// Starts the run of the pane that is in sight, or stops the one that is going.
+    void startOrStop();
+    bool isSettled() const;
+
+Q_SIGNALS:
+    void recipeWanted();
+
+private:
+    QWidget* makeBar();
+    QWidget* makeRefusal();
+    void checkModel();
+    EvaluationPane& currentPane() const;
+    void start();
+    void showRunning();
+    void followInputs();
+
+    Document& document_;
+    EvaluateForm* form_;
+    std::vector<EvaluationPane*> panes_;
+    EvaluationPane* running_ = nullptr;
+    QStackedLayout* paneStack_;
+    QWidget* content_;
+    QWidget* refusal_ = nullptr;
+    QLabel* reason_ = nullptr;
+    QPushButton* run_ = nullptr;
+    Worker checker_;
+    Worker runner_;
+};
+
+} // namespace ws

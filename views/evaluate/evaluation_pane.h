@@ -1,0 +1,88 @@
+#pragma once
+
+#include "evaluate/inputs.h"
+
+#include <QWidget>
+
+class QLabel;
+
+namespace ws {
+
+class Banner;
+
+/// One kind of run and its results, which stream in, may be left partial, and go stale.
+class EvaluationPane : public QWidget {
+    Q_OBJECT
+
+public:
+    /// Hands a function to the GUI thread.
+    using Post = std::function<void(std::function<void()>)>;
+    /// Runs on a job's thread, and holds copies of all that it reads.
+    using Work = std::function<void(Job&, const Post&)>;
+
+    struct Words {
+        const char* name; ///< Starts the names of its widgets
+        QString tab;
+        QString action;
+        QString title;
+        QString invitation;
+    };
+
+    const Words& words() const { return words_; }
+
+    /// Forgets the results that are shown.
+    Work begin(const EvaluationInputs& inputs);
+    void finish();
+    void stop();
+    void showFailure(const QString& message);
+    /// Marks the results if they are not those of these inputs.
+    void follow(const EvaluationInputs& now);
+    virtual bool isSettled() const { return true; }
+
+Q_SIGNALS:
+    void runWanted();
+    /// A choice in the pane itself, which the results may depend on.
+    void optionsChanged();
+    void recipeWanted();
+
+protected:
+    explicit EvaluationPane(Words words);
+
+    /// `options` may be null, and stays in sight while there are no results.
+    void setParts(QLayout* options, QWidget* results);
+    /// To be called with each arrival.
+    void showResults(const RunReport& run, std::vector<std::string> warnings, const QString& extent);
+    void showError(const QString& message);
+    bool isStale() const { return isStale_; }
+    bool isRunning() const { return state_ == State::Running; }
+    /// Those of the results that are shown.
+    const EvaluationInputs& ran() const { return ran_; }
+
+    virtual Work prepare(const EvaluationInputs& inputs) = 0;
+    /// What has changed since the run, as a sentence without its stop. Null if nothing that matters has.
+    virtual const char* changeIn(const EvaluationInputs& now) const = 0;
+    /// After the inputs or the state have changed, while there are results.
+    virtual void refresh() {}
+
+private:
+    enum class State : uint8_t { Idle, Running, Done, Stopped, Failed };
+
+    void setState(State state);
+
+    Words words_;
+    EvaluationInputs ran_;
+    State state_ = State::Idle;
+    bool hasResults_ = false;
+    bool isStale_ = false;
+    QString extent_;
+    Banner* error_;
+    Banner* stale_;
+    Banner* warnings_;
+    QLabel* title_;
+    QWidget* invitation_;
+    QWidget* results_ = nullptr;
+    QLabel* chip_;
+    QLabel* report_;
+};
+
+} // namespace ws

@@ -1,0 +1,25 @@
+#pragma once
+
+// How the Evaluate page writes its figures and its texts.
+
+#include "analysis/evaluation/evaluate.h"
+#include "common/table.h"
+
+namespace ws {
+
+std::string formatPerplexity(double value);
+std::string formatStandardError(double error);
+/// "+12.5%", or "× 40" once it has more than doubled.
+std::string formatGrowth(double before, double after);
+std::string formatDivergence(double nats);
+std::string formatAgreement(double share);
+/// "perplexity 31.20 ± 1.90 (+4.1%), mean KL 0.052, top-1 agreement 88.0%"
+std::string describeDamage(const Damage& damage, const Perplexity& original);
+std::string describeRun(const RunReport& run);
+
+std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Perplexity& original);
+
+/// As `shown`, but line feeds and tabs stay what they are.
+QString shownProse(std::string_view text);
+
+} // namespace ws
