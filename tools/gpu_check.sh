@@ -57,7 +57,7 @@ sanitizers() {
     command -v compute-sanitizer >/dev/null || { echo "compute-sanitizer is not on PATH." && return 1; }
     local tool
     for tool in memcheck initcheck; do
-        compute-sanitizer --tool $tool --target-processes all --error-exitcode 1 \
+        WEIGHTSCOPE_CUDA_EXACT_BUFFERS=1 compute-sanitizer --tool $tool --target-processes all --error-exitcode 1 \
             "${program[@]}" quantize "$here/sample" --dry-run --type nf4 --device cuda | grep '^=====' || return 1
     done
 }

@@ -10,9 +10,8 @@ namespace {
 
 void doctor(Job& job, const Arguments& arguments) {
     const MachineReport report = examineMachine(arguments.text("--python-env"));
-    const std::vector<BackendTest> tests = arguments.has("--self-test")
-                                               ? selfTest(job, surveyDevices(report.driver, findCudaModules()).gpus)
-                                               : std::vector<BackendTest>();
+    const std::vector<BackendTest> tests =
+        arguments.has("--self-test") ? selfTest(job, report.driver, findCudaModules()) : std::vector<BackendTest>();
     if (arguments.has("--json")) {
         Json document = machineJson(report);
         if (!tests.empty()) {

@@ -5,6 +5,7 @@
 
 #include "base/staging.h"
 #include "base/text.h"
+#include "compute/backend.h"
 #include "edit/devices.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
@@ -167,6 +168,9 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
         dryRun ? previewExport(job, *source, plan.edited.model, asJson ? Coverage::AllWeights : Coverage::EditedWeights)
                : writeExport(job, *source, plan, output, replace);
     warnOfAll(outcome.warnings);
+    if (const std::string note = plan.edited.backend->note(); !note.empty()) {
+        spdlog::info("{}", note);
+    }
     if (!recipePath.empty()) {
         writeTextFile(recipePath, recipeText(recipe), replace);
     }

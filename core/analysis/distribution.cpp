@@ -5,6 +5,7 @@
 #include "compute/cpu/tasks.h"
 
 #include <mutex>
+#include <numeric>
 
 namespace ws {
 namespace {
@@ -56,6 +57,10 @@ void countAsTask(const Backend& backend, const Reader& reader, DType dtype, Rang
     task.values = values.data();
     task.codes = reinterpret_cast<uint8_t*>(table);
     backend.run(task);
+    // Thresholds are looked up in these counts, and they outlive the job in the cache.
+    if (std::accumulate(table, table + codeCount, int64_t{0}) != range.count) {
+        fail("The GPU miscounted a tensor's values; choose the CPU as the device.");
+    }
 }
 
 int64_t countMasked(const Reader& reader, Range range) {

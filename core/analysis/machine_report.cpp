@@ -42,10 +42,6 @@ void addDevices(MachineReport& report, const CudaModules& modules) {
                                verdict.backend ? std::nullopt : std::optional(verdict.problem), verdict.module});
     }
     report.unusedGpus = findUnusedGpus(report.driver);
-    const std::optional<std::string> visible = variableIfSet("CUDA_VISIBLE_DEVICES");
-    if (visible && report.gpus.empty() && !report.driver.path.empty() && !report.driver.problem) {
-        report.reason = fmt::format("CUDA_VISIBLE_DEVICES is '{}', which leaves no GPU", *visible);
-    }
 }
 
 Library driverLibrary(const NvidiaDriver& driver) {

@@ -32,7 +32,7 @@ std::string gpuText(const GpuReport& report, const std::string& chosenDevice) {
         features.push_back(fmt::format("{}: {}", feature.name, feature.isSupported ? "yes" : "no"));
     }
     const std::string verdict = report.problem                    ? "not used, because " + report.problem->message
-                                : report.device() == chosenDevice ? "in use"
+                                : report.device() == chosenDevice ? "in use, where it is faster than the CPU"
                                                                   : "ready, as --device " + report.device();
     return entry(fmt::format("GPU {}", gpu.index),
                  fmt::format("{}, capability {}.{}, {}", gpu.name, gpu.capabilityMajor, gpu.capabilityMinor,

@@ -35,6 +35,8 @@ public:
     virtual bool mayUseGpu() const { return false; }
     /// Why a GPU is not used, or no longer. They have been logged.
     virtual std::vector<std::string> warnings() const { return {}; }
+    /// Why a GPU that works was given nothing, or not everything. Ask once the job is done.
+    virtual std::string note() const { return {}; }
 };
 
 /// One device of a loaded module. Each thread in `run` has a lane of its own.

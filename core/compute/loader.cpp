@@ -1,6 +1,7 @@
 #include "compute/loader.h"
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/system.h"
 #include "compute/probe.h"
 #include "compute/steering.h"
@@ -80,14 +81,20 @@ GpuVerdict judge(const Gpu& gpu, const NvidiaDriver& driver, const CudaModules& 
     return verdict;
 }
 
+std::string whyNoGpu(const NvidiaDriver& driver, int index) {
+    if (driver.path.empty()) {
+        return "no NVIDIA GPU or driver was found";
+    }
+    if (const std::optional<std::string> visible = variableIfSet("CUDA_VISIBLE_DEVICES")) {
+        return fmt::format("CUDA_VISIBLE_DEVICES is '{}', which leaves no GPU{}", *visible,
+                           driver.gpus.empty() ? "" : fmt::format(" {}", index));
+    }
+    return driver.gpus.empty() ? "the NVIDIA driver sees no GPU" : fmt::format("there is no GPU {}", index);
+}
+
 /// Judges the GPUs that `request` may use.
 DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, const CudaModules& modules, Depth depth) {
-    DeviceSurvey found{{},
-                       "cpu",
-                       driver.path.empty()   ? "no NVIDIA GPU or driver was found"
-                       : driver.gpus.empty() ? "the NVIDIA driver sees no GPU"
-                                             : fmt::format("there is no GPU {}", request.index),
-                       {}};
+    DeviceSurvey found{{}, "cpu", whyNoGpu(driver, request.index), {}};
     if (driver.problem) {
         found.problems.push_back(*driver.problem);
     }
@@ -99,7 +106,8 @@ DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, co
         const GpuVerdict& verdict = found.gpus.emplace_back(judge(gpu, driver, modules, depth));
         if (verdict.backend && found.device == "cpu") {
             found.device = verdict.backend->device();
-            found.reason = fmt::format("{} was detected, and its output on a probe equals the CPU's", gpu.name);
+            found.reason = fmt::format(
+                "the output of {} on a probe equals the CPU's; it gets the types that it is faster at", gpu.name);
         } else if (!verdict.backend && std::ranges::count(found.problems, verdict.problem) == 0) {
             found.problems.push_back(verdict.problem);
         }
@@ -155,8 +163,10 @@ BackendPtr chooseBackend(const DeviceRequest& request, int threads, const Nvidia
     }
     if (isDemanded) {
         std::ranges::for_each(warnings, [](const std::string& warning) { spdlog::warn("{}", warning); });
-        fail("CUDA cannot be used, because {}; {}.", found.reason,
-             found.problems.empty() ? "choose the CPU as the device" : found.problems.front().fix);
+        const std::string other = listDevices(driver, modules).device;
+        fail("CUDA cannot be used, because {}; {}{}.", found.reason,
+             found.problems.empty() ? "choose the CPU as the device" : found.problems.front().fix,
+             other != "cpu" && other != fmt::format("cuda:{}", request.index) ? ", or choose " + other : "");
     }
     for (const Problem& problem : found.problems) {
         warnings.push_back(

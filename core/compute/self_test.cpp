@@ -30,9 +30,12 @@ bool BackendTest::passed() const {
            std::ranges::all_of(rows, [](const Row& row) { return row.comparison.differences.empty(); });
 }
 
-std::vector<BackendTest> selfTest(Job& job, const std::vector<GpuVerdict>& gpus) {
+std::vector<BackendTest> selfTest(Job& job, const NvidiaDriver& driver, const CudaModules& modules) {
     std::vector<BackendTest> tests{testOf(job, *cpuBackend(), cpu::simdTarget())};
-    for (const GpuVerdict& verdict : gpus) {
+    if (driver.problem) {
+        tests.push_back({"cuda", "the NVIDIA driver", {}, driver.problem->message});
+    }
+    for (const GpuVerdict& verdict : surveyDevices(driver, modules).gpus) {
         tests.push_back(verdict.loaded ? testOf(job, *verdict.loaded, verdict.gpu.name)
                                        : BackendTest{fmt::format("cuda:{}", verdict.gpu.index),
                                                      verdict.gpu.name,

@@ -21,7 +21,7 @@ struct BackendTest {
     bool passed() const;
 };
 
-/// The CPU and then each GPU, those that failed the probe too.
-std::vector<BackendTest> selfTest(Job& job, const std::vector<GpuVerdict>& gpus);
+/// The CPU and then each GPU, those that failed the probe too. A broken driver counts as a GPU that failed.
+std::vector<BackendTest> selfTest(Job& job, const NvidiaDriver& driver, const CudaModules& modules);
 
 } // namespace ws

@@ -1,9 +1,11 @@
 #include "compute/steering.h"
 
+#include "base/text.h"
 #include "compute/throughput.h"
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -29,6 +31,26 @@ public:
     std::vector<std::string> warnings() const override {
         const std::lock_guard lock(mutex_);
         return warnings_;
+    }
+
+    std::string note() const override {
+        const std::lock_guard lock(mutex_);
+        if (!mayUseGpu()) {
+            return {};
+        }
+        std::vector<std::string> slower;
+        for (const auto& [kind, prefersGpu] : choices_) {
+            if (!prefersGpu && std::ranges::count(slower, kind.first->name) == 0) {
+                slower.push_back(kind.first->name);
+            }
+        }
+        if (!slower.empty()) {
+            return fmt::format("The CPU took {}, which it does faster here than {} with its copies. Naming the GPU as "
+                               "the device overrides that.",
+                               join(slower, ", "), gpu_->device());
+        }
+        return gpuTasks_ == 0 ? "Only quantization and L1 pruning have work for a GPU, so all of this ran on the CPU."
+                              : "";
     }
 
     TaskResult run(const WsTask& task) const override {

@@ -200,7 +200,11 @@ private Q_SLOTS:
         if (!fs::exists("/dev/nvidiactl") || !builtModule()) {
             QSKIP("This needs an NVIDIA GPU and the CUDA module.");
         }
-        for (const GpuVerdict& verdict : surveyDevices(detectNvidiaDriver(), findCudaModules()).gpus) {
+        const NvidiaDriver driver = detectNvidiaDriver();
+        if (driver.gpus.empty()) {
+            QSKIP("The NVIDIA driver offers no GPU; see `weightscope doctor`.");
+        }
+        for (const GpuVerdict& verdict : surveyDevices(driver, findCudaModules()).gpus) {
             QVERIFY2(verdict.backend, verdict.problem.message.c_str());
             verifyEveryCodec(*verdict.backend);
         }

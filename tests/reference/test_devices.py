@@ -61,6 +61,14 @@ def test_pruning_counts_on_the_gpu(tmp_path, dtype):
     assert assert_same_as_cpu(tmp_path, command, ".safetensors", "cuda")[0] == "cuda:0"
 
 
+def test_wrong_counts_stop_pruning(tmp_path):
+    """The first table passes the spot check, and the second is wrong."""
+    source = tmp_path / "in.safetensors"
+    save_file({"a.weight": torch.randn(70, 90), "b.weight": torch.randn(70, 90)}, source)
+    command = ["prune", source, "--method", "l1", "--dry-run", "--device", "cuda"]
+    assert "miscounted" in run(*command, status=1, env=with_gpu(FAKE_CUDA_CORRUPT_FROM="77")).stderr
+
+
 def test_rows_longer_than_a_chunk(tmp_path):
     source = tmp_path / "in.safetensors"
     save_file({"a.weight": torch.randn(3, 200_001)}, source)
@@ -117,7 +125,24 @@ def test_an_override_warns_unless_it_is_empty(version, warns):
 def test_a_demanded_gpu_with_nothing_to_do_is_said_to_be_idle():
     done = run("convert", SAMPLE, "--dtype", "f16", "--dry-run", "--device", "cuda", "--json", env=with_gpu())
     assert json.loads(done.stdout)["device"] == "cpu"
-    assert "runs on the CPU" in done.stderr
+    assert "ran on the CPU" in done.stderr
+
+
+def test_auto_says_why_it_prefers_the_cpu():
+    """The stand-in runs scalar code one thread at a time, and so is several times slower than the CPU's kernels."""
+    done = run("quantize", SAMPLE, "--type", "nf4", "--dry-run", "--json", env=with_gpu())
+    assert json.loads(done.stdout)["device"] == "cpu"
+    assert "The CPU took nf4" in done.stderr
+
+
+def test_a_demanded_gpu_that_cannot_be_used_gets_its_cause():
+    command = ["quantize", SAMPLE, "--type", "nf4", "--dry-run", "--device", "cuda"]
+    assert "CUDA_VISIBLE_DEVICES is ''" in run(*command, status=1, env=with_gpu(CUDA_VISIBLE_DEVICES="")).stderr
+    assert "or choose cuda:1" in run(*command, status=1, env=with_gpu(FAKE_CUDA_CAPABILITY_0="61")).stderr
+
+
+def test_the_self_test_fails_with_a_broken_driver():
+    assert "not tested" in run("doctor", "--self-test", status=1, env=with_gpu(FAKE_CUDA_STATUS="803")).stdout
 
 
 def test_the_self_test_covers_every_back_end():

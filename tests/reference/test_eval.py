@@ -282,10 +282,13 @@ def test_a_gpu_scores_as_the_cpu_does(tmp_path, text, attention):
 
 
 def greedy(folder, prompt, tokens):
+    """The tokenizer has 500 tokens, and any further rows are padding."""
     ids = windows_of(folder, prompt, 10_000)[0][None]
     return (
         in_float32(folder)
-        .generate(ids, max_new_tokens=tokens, do_sample=False, eos_token_id=None)[0, ids.shape[1] :]
+        .generate(
+            ids, max_new_tokens=tokens, do_sample=False, eos_token_id=None, suppress_tokens=list(range(500, 512))
+        )[0, ids.shape[1] :]
         .tolist()
     )
 

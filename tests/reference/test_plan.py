@@ -228,6 +228,13 @@ def test_packed_weights_count_by_their_real_shape(tmp_path, capsys):
     assert "no gradients" in run("plan", tmp_path / "nf4", "--train", status=1).stderr
 
 
+def test_int8_weights_count_exactly(tmp_path):
+    run("quantize", SAMPLE, "-o", tmp_path / "int8", "--type", "int8")
+    assert (
+        report("plan", tmp_path / "int8", "--lora-rank", 8)["lora"] == report("plan", SAMPLE, "--lora-rank", 8)["lora"]
+    )
+
+
 def test_gguf_and_meta_names(tmp_path):
     run("convert", SAMPLE, "-o", tmp_path / "m.gguf")
     options = ["--lora-targets", "q_proj,down_proj,lm_head", "--tp", 2, "--pp", 2, "--precision", "f32"]

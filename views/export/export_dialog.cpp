@@ -92,6 +92,9 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
     written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
                                   formatBytes(plan.bytes()), output.string(), plan.edited.device());
+    if (const std::string note = backend->note(); !note.empty()) {
+        written.summary += " " + note;
+    }
     spdlog::info("{}", written.summary);
     for (const std::string& warning : written.warnings) {
         spdlog::warn("{}", warning);
@@ -233,7 +236,7 @@ void ExportDialog::listDevices() {
                       [this](const DeviceSurvey& survey) {
                           device_->setItemText(0, survey.device != "cpu" ? "Automatic (the GPU, where it is faster)"
                                                   : survey.problems.empty()
-                                                      ? "Automatic (the CPU, as there is no GPU)"
+                                                      ? "Automatic (the CPU, as no GPU is in sight)"
                                                       : "Automatic (the CPU; the Hardware page says why)");
                           for (const GpuVerdict& verdict : survey.gpus) {
                               addGpu(*device_, verdict);

@@ -123,7 +123,7 @@ std::vector<std::string> doubtsAbout(const Model& model, const LoadedModel& load
         doubts.emplace_back("The LoRA count covers only the tensors that are here.");
     }
     if (ggufArchitectureOf(model).empty() && std::ranges::any_of(model.weights, [](const Weight& weight) {
-            return weight.packing && !weight.packing->isBnb4() && weight.packing->type != "int8";
+            return weight.packing && !weight.packing->isBnb4() && weight.packing->type != "llm_int8";
         })) {
         doubts.emplace_back("\"All params\" is that of the unpacked model; PEFT counts this packing as it is stored.");
     }

@@ -4,6 +4,7 @@
 
 #include "compute/cuda/passes.h"
 
+#include <cstdlib>
 #include <new>
 
 struct WsLane {
@@ -31,11 +32,13 @@ void releaseBuffers(WsLane& lane) {
 }
 
 const char* reserve(WsLane& lane, size_t bytes) {
-    if (bytes <= lane.capacity) {
+    // compute-sanitizer sees an overrun or a stale byte only in an allocation that is fresh and no larger than needed.
+    static const bool isExact = std::getenv("WEIGHTSCOPE_CUDA_EXACT_BUFFERS") != nullptr;
+    if (bytes <= lane.capacity && !isExact) {
         return nullptr;
     }
     // Freeing stalls every lane, so the buffers grow seldom.
-    size_t capacity = size_t{1} << 20;
+    size_t capacity = isExact ? bytes : size_t{1} << 20;
     while (capacity < bytes) {
         capacity *= 2;
     }
