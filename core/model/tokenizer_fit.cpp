@@ -17,7 +17,7 @@ bool isDecoder(const Model& model) {
 
 /// 0 if it is not known. In a model of another kind, a table of another size than the config's may be for anything.
 int64_t embeddingRows(const Model& model) {
-    if (model.isAdapter || !model.countsAreExact()) {
+    if (model.isAdapter) {
         return 0;
     }
     const int64_t stated = statedDimensions(model)[Dimension::Vocabulary];

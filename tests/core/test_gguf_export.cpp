@@ -7,6 +7,7 @@
 #include "formats/gguf/reader.h"
 #include "formats/gguf/writer.h"
 #include "model/config.h"
+#include "model/tokenizer_fit.h"
 #include "tokenizer/gguf_tokenizer.h"
 
 using namespace ws;
@@ -72,6 +73,22 @@ private slots:
         }
         // Only the first bytes of the file, to see whether it lists its tensors as a GGUF does.
         QVERIFY(bytesRead(*source) - before <= 4 * std::ssize(llamaCppRuntime().types));
+    }
+
+    void aPlannedGgufEncodesByItsOwnKeys() {
+        Bench bench;
+        const ModelPtr source = openLlama(bench);
+        const auto planned = [&] {
+            return fittingTokenizer(bench.job, planOf(bench, *source, quantizing("q8_0")).edited.model);
+        };
+        const TokenizerPtr tokenizer = planned();
+        QCOMPARE(tokenizer->description(), "byte-level BPE (GGUF)");
+        QCOMPARE(tokenizer->encode(bench.job, "abca"), (std::vector<TokenId>{2, 3, 0}));
+        QVERIFY(tokenizer->encode(bench.job, "").empty());
+        QVERIFY(tokenizer->textOf(9999).empty());
+        QCOMPARE(planned(), tokenizer);
+        writeTokenizer(bench, "other");
+        QCOMPARE(planned()->textOf(3), "other");
     }
 
     void weightsKeepTheirPositionsAndAreNotEdited() {

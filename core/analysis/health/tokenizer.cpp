@@ -5,6 +5,10 @@
 namespace ws::health {
 
 Findings findTokenizerMisfit(Job& job, const Ward& ward) {
+    // One rank of several may hold only a slice of the embedding.
+    if (!ward.model.countsAreExact()) {
+        return {};
+    }
     try {
         const std::optional<Misfit> misfit = findMisfit(job, ward.model);
         if (!misfit) {
