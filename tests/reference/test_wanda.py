@@ -70,6 +70,14 @@ def test_rows_that_straddle_chunks_and_strips(tmp_path, kind):
         assert (found != expected[name]).sum() <= 4, name
 
 
+def test_a_gguf_is_pruned_as_its_folder_is(tmp_path):
+    folder = save_random(tmp_path / "model", "qwen3")
+    run("convert", folder, "-o", tmp_path / "m.gguf")
+    run("prune", tmp_path / "m.gguf", "-o", tmp_path / "out", "--method", "wanda", "--text", save_text(tmp_path))
+    expected = prune_by_wanda(in_float32(folder), windows_of(folder, TEXT, 512), 0.5).state_dict()
+    assert all(torch.equal(found, expected[name]) for name, found in in_float32(tmp_path / "out").state_dict().items())
+
+
 def test_it_warns_when_evaluated_on_its_calibration_text(tmp_path):
     recipe, text = tmp_path / "wanda.json", save_text(tmp_path)
     report(

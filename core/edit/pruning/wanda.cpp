@@ -52,7 +52,11 @@ private:
     }
 
     Result run(Job& job) const {
-        std::vector<TokenId> tokens = tokensToScore(job, *fittingTokenizer(job, model_), text_);
+        // A GGUF that was translated for transformers has left its tokenizer behind.
+        const bool hasLeftIt = model_.container.format == "gguf" && model_.container.properties.empty();
+        const TokenizerPtr tokenizer =
+            fittingTokenizer(job, hasLeftIt ? *openModel(job, model_.container.path) : model_);
+        std::vector<TokenId> tokens = tokensToScore(job, *tokenizer, text_);
         tokens.resize(std::min<size_t>(tokens.size(), mostCalibrationTokens));
         job.beginStage("Starting LibTorch", 0);
         // On the CPU, so that the preview, the evaluation and the export mask the same entries.
