@@ -35,6 +35,7 @@ enter pruneAmount 40%
 shot recipe.png
 click recipeToggle
 click pageEvaluate
+click evaluateText
 click evaluateRun
 click worstToken
 shot evaluate.png

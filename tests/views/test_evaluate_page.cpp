@@ -307,7 +307,8 @@ private Q_SLOTS:
         open({{"fc.weight", normalTensor({4, 5}, 1)}});
         press("Ctrl+9");
         QVERIFY(find("evaluateRefusal")->isVisible() && !find("evaluateRun")->isVisible());
-        VERIFY_CONTAINS(text("evaluateRefusal"), "m.safetensors");
+        const QString reason = whyNotRunnable(bench().job, *document().opened()->model).c_str();
+        QCOMPARE(pathOf("m.safetensors") + ": " + text("evaluateRefusal"), reason);
         click("pageTensors");
         QCOMPARE(column("tensorTree").size(), 1);
     }

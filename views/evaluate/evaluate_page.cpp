@@ -8,6 +8,7 @@
 #include "evaluate/perplexity_pane.h"
 #include "evaluate/sensitivity_pane.h"
 #include "evaluate/sweep_pane.h"
+#include "evaluate/wording.h"
 
 #include <QButtonGroup>
 #include <QCoreApplication>
@@ -75,7 +76,7 @@ QWidget* EvaluatePage::makeBar() {
 }
 
 QWidget* EvaluatePage::makeRefusal() {
-    QLabel* title = makeLabel("Weightscope cannot run this model", "title");
+    QLabel* title = makeLabel("This model cannot be evaluated", "title");
     reason_ = makeParagraph();
     reason_->setObjectName("evaluateRefusal");
     reason_->setFixedWidth(520);
@@ -97,12 +98,13 @@ void EvaluatePage::checkModel() {
     // A run that is going reads the model as it was before.
     runner_.requestStop();
     followInputs();
-    checker_.run([model = document_.opened()->model](Job& job) { return whyNotRunnable(job, *model); },
-                 [this](const std::string& reason) {
-                     reason_->setText(shown(reason));
-                     content_->setHidden(!reason.empty());
-                     refusal_->setHidden(reason.empty());
-                 });
+    checker_.run(
+        [model = document_.opened()->model](Job& job) { return withoutPath(whyNotRunnable(job, *model), *model); },
+        [this](const std::string& reason) {
+            reason_->setText(shown(reason));
+            content_->setHidden(!reason.empty());
+            refusal_->setHidden(reason.empty());
+        });
 }
 
 EvaluationPane& EvaluatePage::currentPane() const {

@@ -43,11 +43,9 @@ std::vector<Table::Column> columnsOf(const std::shared_ptr<const Sweep>& sweep) 
 
 std::vector<std::string> refusalsOf(const Sweep& sweep, const Model& model) {
     std::map<std::string, std::vector<std::string>> labelsByReason;
-    const std::string path = model.container.path.string() + ": ";
     for (const SweepPoint& point : sweep.points) {
         if (!point.refusal.empty()) {
-            labelsByReason[point.refusal.substr(point.refusal.starts_with(path) ? path.size() : 0)].push_back(
-                point.label);
+            labelsByReason[withoutPath(point.refusal, model)].push_back(point.label);
         }
     }
     std::vector<std::string> lines(labelsByReason.size());

@@ -17,7 +17,9 @@ std::string formatPerplexity(double value) {
 }
 
 std::string formatStandardError(double error) {
-    return error < 100 ? fmt::format("{:.{}g}", error, error < 10 ? 2 : 3) : formatPerplexity(error);
+    return error < 100    ? fmt::format("{:.{}g}", error, error < 10 ? 2 : 3)
+           : error < 1000 ? fmt::format("{:.0f}", error)
+                          : formatPerplexity(error);
 }
 
 std::string formatGrowth(double before, double after) {
@@ -85,6 +87,11 @@ std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& da
         column(
             "Mean KL", 84, [](const Damage& damage) { return damage.meanDivergence; }, formatDivergence),
         column("Top-1", 62, [](const Damage& damage) { return damage.topAgreement; }, formatAgreement)};
+}
+
+std::string withoutPath(const std::string& message, const Model& model) {
+    const std::string path = model.container.path.string() + ": ";
+    return message.substr(message.starts_with(path) ? path.size() : 0);
 }
 
 QString shownProse(std::string_view text) {

@@ -40,13 +40,13 @@ void BarPlot::spaceTicks() {
     const auto ticker = QSharedPointer<QCPAxisTickerText>::create();
     const double barWidth = std::max(width() - 80, 1) / plot_->xAxis->range().size();
     const QFontMetrics metrics(smallFont());
-    double taken = -HUGE_VAL;
-    for (size_t index = 0; index < bars_.size(); ++index) {
-        const double half = metrics.horizontalAdvance(bars_[index].label) / 2.0;
-        if (const double middle = static_cast<double>(index) * barWidth; middle - half >= taken + gap) {
-            ticker->addTick(static_cast<double>(index), bars_[index].label);
-            taken = middle + half;
-        }
+    int widest = 1;
+    for (const Bar& bar : bars_) {
+        widest = std::max(widest, metrics.horizontalAdvance(bar.label));
+    }
+    const auto stride = static_cast<size_t>(std::ceil((widest + gap) / barWidth));
+    for (size_t index = 0; index < bars_.size(); index += stride) {
+        ticker->addTick(static_cast<double>(index), bars_[index].label);
     }
     plot_->xAxis->setTicker(ticker);
 }

@@ -14,6 +14,18 @@ constexpr double radius = 3.5;
 constexpr double widestSpan = 50;
 constexpr double margin = 1.25;
 
+/// At 1, 2, 5, 10, 20 and so on.
+QSharedPointer<QCPAxisTicker> roundTicks(double low, double high) {
+    const auto ticker = QSharedPointer<QCPAxisTickerText>::create();
+    for (int power = qFloor(std::log10(low)); power <= qCeil(std::log10(high)); ++power) {
+        for (const double factor : {1, 2, 5}) {
+            const double tick = factor * std::pow(10, power);
+            ticker->addTick(tick, QString::number(tick));
+        }
+    }
+    return ticker;
+}
+
 } // namespace
 
 ScatterPlot::ScatterPlot(const char* name, const QString& accessibleName, const QString& hint)
@@ -74,6 +86,11 @@ void ScatterPlot::fitAxes() {
         const double high = std::max(largest, *baseline_);
         const double room = std::pow(std::max(high / low, 1.02), 0.12);
         plot_->yAxis->setRange(low / room, high * room);
+        setLogarithmic(true);
+        // Too wide for even steps, and too narrow for powers of ten.
+        if (high / low > 4 && high / low < 100) {
+            plot_->yAxis->setTicker(roundTicks(low, high));
+        }
         lowestDrawn_ = 0;
         return;
     }
