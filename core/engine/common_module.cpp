@@ -37,6 +37,10 @@ const char* peakDeviceBytes(WsPlace place, int64_t* out) {
                       [&] { *out = at::accelerator::getDeviceStats(deviceOf(place).index()).reserved_bytes[0].peak; });
 }
 
+const char* returnMemory(WsPlace place) {
+    return runGuarded(place.threads, [] { at::accelerator::emptyCache(); });
+}
+
 const char* makeArray(WsPlace place, float* values, int64_t rows, int64_t columns, WsArray** out) {
     return runGuarded(place.threads, [&] {
         *out = new WsArray{values != nullptr ? hostMatrix(values, rows, columns).to(deviceOf(place))
@@ -75,7 +79,7 @@ at::Tensor hostMatrix(const float* values, int64_t rows, int64_t columns) {
 }
 
 WsNetworkApi networkApi() {
-    return {tryDevice, peakDeviceBytes, makeArray, releaseArray, runLayer, normalize, addLogits};
+    return {tryDevice, peakDeviceBytes, returnMemory, makeArray, releaseArray, runLayer, normalize, addLogits};
 }
 
 } // namespace ws

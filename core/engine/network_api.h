@@ -103,6 +103,8 @@ struct WsNetworkApi {
     /// Computes a little on a GPU, once LibTorch's CUDA library is loaded.
     const char* (*tryDevice)(WsPlace place);
     const char* (*peakDeviceBytes)(WsPlace place, int64_t* out);
+    /// Gives the driver back what LibTorch keeps for later.
+    const char* (*returnMemory)(WsPlace place);
     /// On the CPU it refers to `values`, and on a GPU it is a copy. Without `values` it is uninitialised.
     const char* (*makeArray)(WsPlace place, float* values, int64_t rows, int64_t columns, WsArray** out);
     void (*releaseArray)(WsArray* array);

@@ -29,6 +29,7 @@ ORIGINAL = {"original_max_position_embeddings": 16}
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0} | ORIGINAL
 YARN = {"rope_type": "yarn", "factor": 4.0} | ORIGINAL
 SLIDING = {"use_sliding_window": True, "sliding_window": 7}
+COMPRESSED = {"quant_method": "compressed-tensors"}
 VARIANTS = {
     "llama": ("llama", {"num_key_value_heads": 4}),
     "grouped queries, wide heads": ("llama", {"num_key_value_heads": 1, "head_dim": 48}),
@@ -43,11 +44,12 @@ VARIANTS = {
         "llama",
         {"rope_parameters": YARN | {"attention_factor": 0.8, "beta_fast": 2.0, "beta_slow": 0.1, "truncate": False}},
     ),
-    "mistral": ("mistral", {"sliding_window": None}),
+    "mistral": ("mistral", {"sliding_window": None, "attention_bias": True}),
     "sliding window": ("mistral", {"sliding_window": 7}),
     "qwen2": ("qwen2", {"sliding_window": 7}),
     "qwen2 sliding": ("qwen2", SLIDING | {"max_window_layers": 1}),
-    "qwen3": ("qwen3", {}),
+    "qwen3": ("qwen3", {"mlp_bias": True}),
+    "louder yarn": ("llama", {"rope_parameters": YARN | {"attention_factor": 1.5}}),
     "qwen3 biases, sliding": (
         "qwen3",
         SLIDING | {"attention_bias": True, "layer_types": ["sliding_attention", "full_attention"]},
@@ -189,7 +191,7 @@ def test_a_merge_scores_as_its_export(tmp_path, text):
     assert_recipe_equals_export(tmp_path, text, folder, ["convert", "--merge", tmp_path / "adapter"])
 
 
-@pytest.mark.parametrize("name", ["biases", "llama3 rope", "yarn", "qwen3", "gpt2", "tied head"])
+@pytest.mark.parametrize("name", ["biases", "llama3 rope", "yarn", "louder yarn", "qwen3", "gpt2", "tied head"])
 def test_a_gguf_scores_as_its_folder(tmp_path, text, name):
     folder = variant(tmp_path, name)
     if name == "llama3 rope":
@@ -204,6 +206,26 @@ def test_a_gguf_scores_as_its_folder(tmp_path, text, name):
 def test_a_recipe_on_a_gguf_scores_as_its_export(tmp_path, text):
     run("quantize", variant(tmp_path, "biases"), "-o", tmp_path / "m.gguf", "--type", "q8_0")
     assert_recipe_equals_export(tmp_path, text, tmp_path / "m.gguf", STEPS["wanda"].split(), ".gguf")
+
+
+def test_what_the_figures_leave_out_gets_a_warning(tmp_path, text):
+    def warnings_of(source, *command):
+        run(command[0], source, *command[1:], "--dry-run", "--force", "--save-recipe", tmp_path / "r.json")
+        return run("eval", source, "--text", text, "--recipe", tmp_path / "r.json").stderr
+
+    for kind in ("int8", "fp8", "w8a16"):
+        assert ("round the activations" in warnings_of(SAMPLE, "quantize", "--type", kind)) == (kind != "w8a16")
+    assert "tokenizer" not in warnings_of(SAMPLE, "quantize", "--type", "q8_0")
+    run("convert", SAMPLE, "-o", tmp_path / "m.gguf")
+    assert "original's tokens" in warnings_of(
+        tmp_path / "m.gguf", "convert", "--set", "tokenizer.ggml.add_bos_token=false"
+    )
+
+
+def test_gpt2_may_have_heads_of_odd_size(tmp_path, text):
+    folder = variant(tmp_path, "gpt2")
+    edit_json(folder / "config.json", n_head=64)
+    assert_scores(evaluate(folder, text, "--per-token"), in_float32(folder), windows_of(folder, TEXT, 48))
 
 
 def test_metas_format_scores_as_transformers_does(tmp_path, text):
@@ -238,6 +260,12 @@ def test_sensitivity_is_the_recipe_on_each_layer_alone(tmp_path, text):
         ({"is_causal": False}, "is_causal"),
         ({"attention_bias": True}, "q_proj.bias"),
         ({"num_hidden_layers": 1}, "model.layers.1"),
+        ({"head_dim": 2**30}, "do not fit together"),
+        ({"quantization_config": COMPRESSED | {"kv_cache_scheme": {"num_bits": 8}}}, "kv_cache_scheme"),
+        (
+            {"quantization_config": COMPRESSED | {"config_groups": {"a": {"input_activations": {"num_bits": 4}}}}},
+            "input_activations",
+        ),
         ({"num_key_value_heads": 1}, "k_proj"),
         ({"num_attention_heads": 0}, "num_attention_heads"),
         (
@@ -278,6 +306,11 @@ def test_a_gpu_scores_as_the_cpu_does(tmp_path, text, attention):
     folder = variant(tmp_path, "qwen2 sliding")
     found = evaluate(folder, text, "--device", "cuda", "--attention", attention)
     assert found["device"] == "cuda:0"
+    assert attention.replace("auto", "efficient") in found["attention"]
+    assert evaluate(folder, text, "--device", "cuda", "--against", folder)["edited"]["kl"] < 1e-6
+    assert report("generate", SAMPLE, "--prompt", STORY[:30], "--max-tokens", 12)["ids"] == greedy(
+        SAMPLE, STORY[:30], 12
+    )
     assert found["perplexity"] == pytest.approx(evaluate(folder, text, "--device", "cpu")["perplexity"], rel=1e-3)
 
 

@@ -26,6 +26,14 @@ std::shared_ptr<const States> cachedStates(Session& session, Runner& runner, std
     return session.job().cache().store(key, finalStates(runner, tokens, context));
 }
 
+bool givesSameTokens(Job& job, const Model& model, std::string_view text, const std::vector<TokenId>& tokens) {
+    try {
+        return !hasVocabulary(model.container) || fittingTokenizer(job, model)->encode(job, text) == tokens;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
 } // namespace
 
 std::string whyNotRunnable(Job& job, const Model& model) {
@@ -51,6 +59,10 @@ Evaluation evaluate(Job& job, const Model& original, const Model* edited, std::s
     Session session(job, settings);
     result.context = contextFor(session, networks.front(), settings.context);
     const int64_t context = std::min(contextFor(session, networks.back(), result.context), result.textTokens);
+    if (edited != nullptr && !givesSameTokens(job, *edited, text, tokens)) {
+        session.warn(
+            "The export's tokenizer would not give this text the original's tokens, which both sides get here.");
+    }
     std::vector<Runner> runners;
     runners.reserve(networks.size());
     int64_t units = 0;

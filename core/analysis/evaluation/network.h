@@ -34,6 +34,7 @@ struct Network {
     double rotationScale = 1;
     bool rotatesNeighbours = false;
     bool runsBeyondContext = false;
+    bool runtimeRoundsActivations = false; ///< To 8 bits, which the engine does not
 
     NetworkPart embedding{};
     NetworkPart positions{};

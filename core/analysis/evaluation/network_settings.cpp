@@ -99,12 +99,37 @@ int64_t windowIn(const Json& config, Sliding sliding, size_t layer, bool rotates
     return slides ? window : 0;
 }
 
-void requirePlainQuantization(const Json& config) {
-    const Json* quantization = setting(config, "quantization_config");
-    const Json* transforms = quantization != nullptr ? setting(*quantization, "transform_config") : nullptr;
-    if (transforms != nullptr && !transforms->empty()) {
-        refuse("its quantization has a transform_config, which is not implemented");
+/// Whether a scheme of compressed-tensors rounds activations. Eight bits change little, and fewer much.
+bool roundsActivations(const Json& groups) {
+    bool rounds = false;
+    for (const Json& group : groups) {
+        for (const char* key : {"input_activations", "output_activations"}) {
+            if (const Json* scheme = setting(group, key)) {
+                if (asSize(member(*scheme, "num_bits")).value_or(8) < 8) {
+                    refuse("its quantization rounds {} to fewer than 8 bits, which is not implemented", key);
+                }
+                rounds = true;
+            }
+        }
     }
+    return rounds;
+}
+
+/// The engine knows only the weights' rounding.
+void readQuantization(const Json& config, Network& network) {
+    const Json* quantization = setting(config, "quantization_config");
+    if (quantization == nullptr) {
+        return;
+    }
+    for (const char* key : {"transform_config", "kv_cache_scheme"}) {
+        if (const Json* stated = setting(*quantization, key); stated != nullptr && !stated->empty()) {
+            refuse("its quantization has a {}, which is not implemented", key);
+        }
+    }
+    const Json* groups = setting(*quantization, "config_groups");
+    network.runtimeRoundsActivations = (groups != nullptr && roundsActivations(*groups)) ||
+                                       isTrue(member(*quantization, "load_in_8bit")) ||
+                                       asText(member(*quantization, "quant_method")).ends_with("fp8");
 }
 
 } // namespace
@@ -120,7 +145,7 @@ void readNetworkSettings(const Model& model, const Json& config, Network& networ
     const bool isGpt2 = variant.family == DecoderVariant::Family::Gpt2;
     network.sizes = readDecoder(config, *architecture);
     requireSoundSizes(model, network.sizes);
-    requirePlainQuantization(config);
+    readQuantization(config, network);
     network.norm = {network.sizes.normEpsilon, isGpt2};
     network.activation =
         isGpt2 ? activationIn(config, "activation_function", "gelu_new") : activationIn(config, "hidden_act", "silu");

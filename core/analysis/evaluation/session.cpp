@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "compute/cpu/kernels.h"
 #include "hardware/cpu.h"
+#include "hardware/gpu_memory.h"
 
 #include <fmt/ranges.h>
 
@@ -51,6 +52,13 @@ Session::Session(Job& job, const RunSettings& settings)
     chooseAttention(settings.attention);
 }
 
+Session::~Session() {
+    if (isOnGpu()) {
+        kept_.clear();
+        engine_.network().returnMemory(place_);
+    }
+}
+
 void Session::chooseDevice(const DeviceRequest& request) {
     const NvidiaDriver driver = detectNvidiaDriver();
     std::optional<Problem> problem = driver.problem;
@@ -61,7 +69,7 @@ void Session::chooseDevice(const DeviceRequest& request) {
         problem = engine_.startGpu(gpu.index);
         if (!problem) {
             place_.device = gpu.index;
-            deviceBytes_ = gpu.memoryBytes;
+            deviceBytes_ = freeMemoryOf(gpu, Context::MayCreate).value_or(0);
             return;
         }
     }
@@ -101,6 +109,10 @@ const Reader& Session::readerOf(const TensorPtr& tensor) {
 }
 
 void Session::prepare(const Network& network) {
+    if (network.runtimeRoundsActivations) {
+        warn("int8 and fp8 runtimes also round the activations to 8 bits. Only the rounding of the weights is measured "
+             "here.");
+    }
     for (const NetworkPart* part : network.parts()) {
         job_.throwIfCancelled();
         readerOf(part->weight);

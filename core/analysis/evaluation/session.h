@@ -15,6 +15,9 @@ using ArrayPtr = std::shared_ptr<WsArray>;
 class Session {
 public:
     Session(Job& job, const RunSettings& settings);
+    ~Session();
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
 
     Job& job() const { return job_; }
     bool isOnGpu() const { return place_.device != wsCpu; }
@@ -57,7 +60,7 @@ private:
     Clock::time_point start_ = Clock::now();
     Engine engine_;
     WsPlace place_;
-    int64_t deviceBytes_ = 0;
+    int64_t deviceBytes_ = 0; ///< Free at the start
     WsAttention attention_ = WsFlash;
     std::set<WsAttention> attentionsUsed_;
     std::map<Key, Reader> readers_;

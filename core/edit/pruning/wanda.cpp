@@ -5,6 +5,7 @@
 #include "edit/pruning/estimate.h"
 #include "model/tokenizer_fit.h"
 #include "tokenizer/texts.h"
+#include "tokenizer/tokenizer_file.h"
 
 namespace ws {
 namespace {
@@ -156,7 +157,7 @@ std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const s
         }
     }
     std::string text = calibrationTextOf(step);
-    Key key = makeKey("calibration", network.key, text, step.context.value_or(0));
+    Key key = makeKey("calibration", network.key, tokenizerKey(draft.model.container), text, step.context.value_or(0));
     std::map<size_t, ScoreRule> rules;
     for (const size_t position : chosen) {
         const Weight& weight = draft.model.weights[position];
@@ -166,6 +167,10 @@ std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const s
         }
         const ScoreRule& rule = rules[position] = ruleFor(step, weight, matrices[position]);
         key = makeKey("rule", key, position, rule.group, rule.pruned);
+    }
+    if (step.context.value_or(0) > network.sizes.context) {
+        draft.warnings.push_back(
+            fmt::format("Wanda's context is longer than the model's own {}.", countOf(network.sizes.context, "token")));
     }
     if (step.text.empty()) {
         draft.notes.emplace_back("Wanda is calibrated on a short built-in text. A longer one of your own does better.");

@@ -69,8 +69,10 @@ bool hasBias(const Row& row, const Json& config) {
     if (type == "qwen2") {
         return contains(module, "self_attn") && !module.ends_with("o_proj");
     }
-    return module.ends_with("_proj") &&
-           isTrue(member(config, contains(module, ".mlp.") ? "mlp_bias" : "attention_bias"));
+    // Mistral's class reads neither key, and Qwen3's only one.
+    const bool isMlp = contains(module, ".mlp.");
+    return module.ends_with("_proj") && type != "mistral" && (type != "qwen3" || !isMlp) &&
+           isTrue(member(config, isMlp ? "mlp_bias" : "attention_bias"));
 }
 
 } // namespace

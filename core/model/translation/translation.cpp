@@ -85,10 +85,15 @@ Json llama3RopeScaling(double factor) {
 }
 
 void requireSoundSizes(const Model& model, const Decoder& decoder) {
+    constexpr int64_t largestHead = 8192;
+    // The others rotate pairs of a head's features.
+    const bool headsFit =
+        decoder.headSize <= largestHead &&
+        (decoder.type == "gpt2" ? decoder.heads * decoder.headSize == decoder.hidden : decoder.headSize % 2 == 0);
     if (std::min({decoder.hidden, decoder.layers, decoder.heads, decoder.keyValueHeads, decoder.headSize,
                   decoder.context}) < 1 ||
-        decoder.layers > std::ssize(model.weights) || decoder.heads % decoder.keyValueHeads != 0 ||
-        decoder.headSize % 2 != 0 || !std::isgreater(decoder.normEpsilon, 0) || !std::isgreater(decoder.ropeBase, 0)) {
+        decoder.layers > std::ssize(model.weights) || decoder.heads % decoder.keyValueHeads != 0 || !headsFit ||
+        !std::isgreater(decoder.normEpsilon, 0) || !std::isgreater(decoder.ropeBase, 0)) {
         refuse("its sizes are missing or do not fit together");
     }
 }
