@@ -58,7 +58,8 @@ std::vector<SweepPoint> sweepPoints(const Recipe& recipe, SweepAxis axis) {
 }
 
 Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, std::string_view text,
-                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress) {
+                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress,
+                   std::optional<Target> previewed) {
     std::vector<SweepPoint> points = sweepPoints(recipe, axis);
     // What is wrong with the model, the text or the settings fails here, and is not blamed on each point.
     const Evaluation alone = evaluate(job, source, nullptr, text, settings);
@@ -76,9 +77,11 @@ Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxi
     for (SweepPoint& point : points) {
         job.throwIfCancelled();
         try {
-            const Target target = point.recipe.targetFor(source);
-            point.bytes = planExport(applyRecipe(job, source, point.recipe, cpuBackend()), target).bytes();
-            const Model edited = modelToEvaluate(job, source, point.recipe).model;
+            Recipe measured = point.recipe;
+            measured.target = axis == SweepAxis::Sparsity ? previewed.value_or(measured.target) : measured.target;
+            point.bytes =
+                planExport(applyRecipe(job, source, measured, cpuBackend()), measured.targetFor(source)).bytes();
+            const Model edited = modelToEvaluate(job, source, measured).model;
             const Evaluation evaluation = evaluate(job, source, &edited, text, settings);
             point.damage = evaluation.edited.value_or(Damage());
             adoptReport(sweep.run, evaluation.run);

@@ -32,9 +32,11 @@ struct Sweep {
 /// What a sweep of this recipe would measure, without figures. Each point keeps the recipe's other steps.
 std::vector<SweepPoint> sweepPoints(const Recipe& recipe, SweepAxis axis);
 
-/// `onProgress`, if given, sees the result once the original is measured, and after each point.
+/// `onProgress`, if given, sees the result once the original is measured, and after each point. `previewed` stands
+/// in for the recipe's target along sparsity, since names depend on it. The points keep the recipe's own.
 Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, std::string_view text,
-                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress = nullptr);
+                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress = nullptr,
+                   std::optional<Target> previewed = std::nullopt);
 
 /// Whether a sweep that was made from `swept` also holds for `recipe`, as it does after choosing one of its points.
 bool isSameSweep(const Recipe& swept, const Recipe& recipe, SweepAxis axis);

@@ -69,6 +69,22 @@ private slots:
         QVERIFY(sweep.points.front().damage.meanDivergence < last.damage.meanDivergence);
     }
 
+    void sparsityIsMeasuredForThePreviewedTarget() {
+        if (!hasEngine()) {
+            QSKIP("This build has no LibTorch module.");
+        }
+        Bench bench;
+        const ModelPtr source = openModel(bench.job, sampleModelFolder());
+        const Sweep sweep =
+            measureSweep(bench.job, *source, {}, SweepAxis::Sparsity, recited, {}, nullptr, Target::Gguf);
+        const SweepPoint& point = sweep.points.back();
+        QVERIFY(point.recipe.target == Target::Source);
+        QCOMPARE(
+            point.bytes,
+            planExport(applyRecipe(bench.job, *source, {point.recipe.steps, Target::Gguf}, cpuBackend()), Target::Gguf)
+                .bytes());
+    }
+
     void aTypeThatCannotBeTakenGivesItsReasonAndABadTextFailsAll() {
         if (!hasEngine()) {
             QSKIP("This build has no LibTorch module.");

@@ -88,9 +88,10 @@ SweepAxis SweepPane::chosenAxis() const {
 
 EvaluationPane::Work SweepPane::prepare(const EvaluationInputs& inputs) {
     return [this, inputs, axis = chosenAxis()](Job& job, const Post& post) {
-        measureSweep(job, *inputs.model, inputs.recipe, axis, *inputs.text, inputs.settings, [&](const Sweep& sweep) {
-            post([this, copy = std::make_shared<const Sweep>(sweep)] { adopt(copy); });
-        });
+        measureSweep(
+            job, *inputs.model, inputs.recipe, axis, *inputs.text, inputs.settings,
+            [&](const Sweep& sweep) { post([this, copy = std::make_shared<const Sweep>(sweep)] { adopt(copy); }); },
+            inputs.target);
     };
 }
 
