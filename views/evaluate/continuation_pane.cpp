@@ -30,7 +30,7 @@ void write(ProseView& view, const QString& prompt, std::string_view text, size_t
 }
 
 std::string endingOf(const Continuation& continuation) {
-    const std::string count = countOf(std::ssize(continuation.tokens), "token");
+    std::string count = countOf(std::ssize(continuation.tokens), "token");
     switch (continuation.ending) {
     case Continuation::Ending::EndToken:
         return count + ", then it ended";

@@ -130,4 +130,4 @@ EvaluationInputs EvaluateForm::inputs() const {
 } // namespace ws
 
 // Apart from the other classes' moc code, which sees the planner's `Attention`.
-#include "moc_evaluate_form.cpp"
+#include "moc_evaluate_form.cpp" // NOLINT(bugprone-suspicious-include)

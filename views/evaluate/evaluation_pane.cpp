@@ -110,4 +110,4 @@ void EvaluationPane::setState(State state) {
 } // namespace ws
 
 // Apart from the other classes' moc code, which sees the planner's `Attention`.
-#include "moc_evaluation_pane.cpp"
+#include "moc_evaluation_pane.cpp" // NOLINT(bugprone-suspicious-include)
