@@ -55,9 +55,10 @@ Json useJson(const MemoryPlan& plan, const MemoryUse& use) {
 }
 
 Json cacheJson(const MemoryPlan& plan) {
-    const Attention& attention = plan.attention;
-    if (attention.cache != Attention::Cache::Known) {
-        return {{"bytes", attention.cache == Attention::Cache::None ? Json(0) : Json()}, {"reason", attention.reason}};
+    const AttentionShape& attention = plan.attention;
+    if (attention.cache != AttentionShape::Cache::Known) {
+        return {{"bytes", attention.cache == AttentionShape::Cache::None ? Json(0) : Json()},
+                {"reason", attention.reason}};
     }
     return {{"bytes", plan.wholeCacheBytes},      {"context", plan.context},
             {"batch", plan.request.batch},        {"type", plan.cacheType.name},

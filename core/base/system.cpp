@@ -77,6 +77,10 @@ void prepareProcess() {
         ::setrlimit(RLIMIT_NOFILE, &files);
     }
     std::signal(SIGXFSZ, SIG_IGN);
+    // LibTorch's threads would spin for milliseconds after each step, and so starve each other on a busy machine.
+    if (environmentVariable("OMP_WAIT_POLICY").empty()) {
+        ::setenv("GOMP_SPINCOUNT", "3000", 0);
+    }
 }
 
 void yieldToOtherThreads() {

@@ -191,6 +191,3 @@ std::function<std::string()> DamageText::csv() const {
 }
 
 } // namespace ws
-
-// Apart from the other classes' moc code, which sees the planner's `Attention`.
-#include "moc_damage_text.cpp" // NOLINT(bugprone-suspicious-include)

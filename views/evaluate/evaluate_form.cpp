@@ -128,6 +128,3 @@ EvaluationInputs EvaluateForm::inputs() const {
 }
 
 } // namespace ws
-
-// Apart from the other classes' moc code, which sees the planner's `Attention`.
-#include "moc_evaluate_form.cpp" // NOLINT(bugprone-suspicious-include)

@@ -108,6 +108,3 @@ void EvaluationPane::setState(State state) {
 }
 
 } // namespace ws
-
-// Apart from the other classes' moc code, which sees the planner's `Attention`.
-#include "moc_evaluation_pane.cpp" // NOLINT(bugprone-suspicious-include)

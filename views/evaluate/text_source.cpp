@@ -119,6 +119,3 @@ void TextSource::adopt(TextPtr text, const QString& origin) {
 }
 
 } // namespace ws
-
-// Apart from the other classes' moc code, which sees the planner's `Attention`.
-#include "moc_text_source.cpp" // NOLINT(bugprone-suspicious-include)

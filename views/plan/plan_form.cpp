@@ -165,7 +165,7 @@ void PlanForm::showDefaults(const MemoryPlan& plan) {
     if (!chosenContext_ && plan.context != context_->value()) {
         setContext(plan.context);
     }
-    cacheGroup_->setEnabled(plan.attention.cache == Attention::Cache::Known);
+    cacheGroup_->setEnabled(plan.attention.cache == AttentionShape::Cache::Known);
     tensorHint_->setText(hintOf(plan.tensorDegrees));
     pipelineHint_->setText(hintOf(plan.pipelineDegrees));
 }

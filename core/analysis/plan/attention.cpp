@@ -70,7 +70,7 @@ Json languageConfigOf(const Model& model) {
     return text != nullptr && text->is_object() && !isEncoderFamily(model.modelType) ? *text : config;
 }
 
-void readHeads(const Json& config, const AttentionFamily& family, Attention& attention) {
+void readHeads(const Json& config, const AttentionFamily& family, AttentionShape& attention) {
     attention.ownContext = sizeIn(config, {"max_target_positions", "max_position_embeddings", "n_positions"});
     attention.heads = sizeIn(
         config, {"decoder_attention_heads", "num_attention_heads", "n_head", "n_heads", "num_heads"}, family.heads);
@@ -150,7 +150,7 @@ std::vector<int64_t> windowsOf(const Json& config, const AttentionFamily& family
 }
 
 /// A config that was edited, or belongs to another model, must not pass for the truth.
-void requireAgreement(const LoadedModel& loaded, const Attention& attention, int64_t layers) {
+void requireAgreement(const LoadedModel& loaded, const AttentionShape& attention, int64_t layers) {
     const auto isDecoders = [&](const std::string& stack) {
         return !attention.attendsToEncoder || contains(stack, "decoder");
     };
@@ -172,7 +172,8 @@ void requireAgreement(const LoadedModel& loaded, const Attention& attention, int
     }
 }
 
-void deriveCache(const Json& config, const AttentionFamily& family, const LoadedModel& loaded, Attention& attention) {
+void deriveCache(const Json& config, const AttentionFamily& family, const LoadedModel& loaded,
+                 AttentionShape& attention) {
     const int64_t layers =
         sizeIn(config, {"decoder_layers", "num_decoder_layers", "num_hidden_layers", "n_layer", "num_layers"});
     const int64_t hidden = sizeIn(config, {"hidden_size", "n_embd", "n_embed", "d_model"});
@@ -192,26 +193,26 @@ void deriveCache(const Json& config, const AttentionFamily& family, const Loaded
 
 } // namespace
 
-Attention attentionOf(const Model& model, const LoadedModel& loaded) {
+AttentionShape attentionOf(const Model& model, const LoadedModel& loaded) {
     const Json config = languageConfigOf(model);
     const std::string type = asText(member(config, "model_type"));
     const bool isGguf = !ggufArchitectureOf(model).empty();
     // A GGUF states all its sizes, so no default applies.
     const AttentionFamily* known = isGguf ? nullptr : findAttentionFamily(type);
     const AttentionFamily family = known != nullptr ? *known : AttentionFamily{};
-    Attention attention;
+    AttentionShape attention;
     try {
         readHeads(config, family, attention);
         requirePlainAttention(config, isGguf ? hasPlainCacheInGguf(type) : known != nullptr);
         deriveCache(config, family, loaded, attention);
-        attention.cache = Attention::Cache::Known;
+        attention.cache = AttentionShape::Cache::Known;
     } catch (const Underivable& reason) {
         attention.reason = reason.what();
     } catch (const SizeOverflow&) {
         attention.reason = "the sizes in its config do not fit in 64 bits";
     }
     if (generatesNothing(config)) {
-        attention.cache = Attention::Cache::None;
+        attention.cache = AttentionShape::Cache::None;
         attention.reason = "it reads its whole input at once and generates nothing";
     }
     if (isGguf && asSize(ggufValue(model.container, type + ".attention.sliding_window")) > 0) {
@@ -224,7 +225,7 @@ Attention attentionOf(const Model& model, const LoadedModel& loaded) {
     return attention;
 }
 
-int64_t cacheBytes(const Attention& attention, const CacheShare& share, int64_t context) {
+int64_t cacheBytes(const AttentionShape& attention, const CacheShare& share, int64_t context) {
     const int64_t encoderTokens = attention.encoderTokens > 0 ? attention.encoderTokens : context;
     int64_t tokens = attention.attendsToEncoder ? checkedMul(encoderTokens, share.layers) : 0;
     for (int64_t layer = share.firstLayer; layer < share.firstLayer + share.layers; ++layer) {

@@ -7,7 +7,7 @@
 
 namespace ws {
 
-struct Attention {
+struct AttentionShape {
     enum class Cache : uint8_t { Known, None, Unknown };
 
     Cache cache = Cache::Unknown;
@@ -27,7 +27,7 @@ struct Attention {
     std::vector<std::string> notes{};
 };
 
-Attention attentionOf(const Model& model, const LoadedModel& loaded);
+AttentionShape attentionOf(const Model& model, const LoadedModel& loaded);
 
 /// The part of a known cache that one rank holds.
 struct CacheShare {
@@ -38,6 +38,6 @@ struct CacheShare {
     int64_t layers = 0;
 };
 
-int64_t cacheBytes(const Attention& attention, const CacheShare& share, int64_t context);
+int64_t cacheBytes(const AttentionShape& attention, const CacheShare& share, int64_t context);
 
 } // namespace ws

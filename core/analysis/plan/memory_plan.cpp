@@ -55,14 +55,14 @@ std::string weightTypesOf(const Model& model, const LoadedModel& loaded) {
 
 void chooseCache(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
     constexpr int64_t usualContext = 4096;
-    const Attention& attention = plan.attention;
+    const AttentionShape& attention = plan.attention;
     plan.context = plan.request.context.value_or(attention.ownContext > 0 ? attention.ownContext : usualContext);
     // llama.cpp caches float16 whatever the weights are.
     const DType computed = ggufArchitectureOf(model).empty() ? loaded.mainType() : DType::F16;
     plan.cacheType = plan.request.cacheType.value_or(requireCacheType(computed == DType::F16    ? "f16"
                                                                       : computed == DType::BF16 ? "bf16"
                                                                                                 : "f32"));
-    if (attention.cache != Attention::Cache::Known) {
+    if (attention.cache != AttentionShape::Cache::Known) {
         return;
     }
     if (attention.keySize % plan.cacheType.blockValues != 0 || attention.valueSize % plan.cacheType.blockValues != 0) {
@@ -140,7 +140,7 @@ void fillStages(const LoadedModel& loaded, MemoryPlan& plan) {
 void warnOfGaps(const MemorySubject& subject, const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
     if (model.isAdapter && !model.holdsItsBase && !subject.base) {
         plan.warnings.emplace_back("This is an adapter alone; name its base to count that too.");
-    } else if (plan.attention.cache == Attention::Cache::Unknown && !plan.request.training) {
+    } else if (plan.attention.cache == AttentionShape::Cache::Unknown && !plan.request.training) {
         plan.warnings.push_back(fmt::format("The key-value cache is not counted, since {}.", plan.attention.reason));
     }
     if (!model.countsAreExact()) {
@@ -225,7 +225,7 @@ std::string PipelineStage::layerRange() const {
 }
 
 bool MemoryPlan::isUncounted(const MemoryPart& part) const {
-    return part.bytes == &MemoryUse::cache && !request.training && attention.cache == Attention::Cache::Unknown;
+    return part.bytes == &MemoryUse::cache && !request.training && attention.cache == AttentionShape::Cache::Unknown;
 }
 
 const MemoryUse& MemoryPlan::fullestRank() const {
@@ -270,7 +270,7 @@ std::string MemoryPlan::describe(const MemoryPart& part) const {
         return {};
     }
     if (!countsCache()) {
-        return attention.cache == Attention::Cache::None ? "it generates nothing" : "not counted";
+        return attention.cache == AttentionShape::Cache::None ? "it generates nothing" : "not counted";
     }
     return fmt::format("{}{} in {}", request.batch > 1 ? formatCount(request.batch) + " × " : "",
                        countOf(context, "token"), cacheType.name);

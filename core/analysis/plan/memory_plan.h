@@ -46,7 +46,7 @@ struct MemorySubject {
 struct MemoryPlan {
     MemoryRequest request;
     std::string weightTypes{}; ///< "bfloat16, nf4"
-    Attention attention{};
+    AttentionShape attention{};
     int64_t context = 0;
     CacheType cacheType{};
     /// Of a known cache, undivided. Training keeps none, so it is then in no total.
@@ -63,7 +63,7 @@ struct MemoryPlan {
     std::vector<std::string> leavesOut{};
 
     int64_t ranks() const { return request.tensorDegree * request.pipelineDegree; }
-    bool countsCache() const { return attention.cache == Attention::Cache::Known && !request.training; }
+    bool countsCache() const { return attention.cache == AttentionShape::Cache::Known && !request.training; }
     /// Whether the part takes memory that could not be derived.
     bool isUncounted(const MemoryPart& part) const;
     const MemoryUse& fullestRank() const;

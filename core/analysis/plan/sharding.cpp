@@ -76,7 +76,7 @@ std::string widthObstacle(const LoadedParameter& parameter, int64_t degree) {
     return {};
 }
 
-std::string tensorCause(const LoadedModel& loaded, const Attention& attention, int64_t degree) {
+std::string tensorCause(const LoadedModel& loaded, const AttentionShape& attention, int64_t degree) {
     if (attention.heads % degree != 0) {
         return fmt::format("the model's {} are not divisible by it", countOf(attention.heads, "attention head"));
     }
@@ -122,7 +122,7 @@ void assignSplits(LoadedModel& loaded) {
     }
 }
 
-std::string tensorObstacle(const LoadedModel& loaded, const Attention& attention, int64_t degree) {
+std::string tensorObstacle(const LoadedModel& loaded, const AttentionShape& attention, int64_t degree) {
     if (degree == 1) {
         return {};
     }
@@ -154,7 +154,7 @@ std::string pipelineObstacle(const LoadedModel& loaded, int64_t degree) {
                              degree, countOf(layers, "layer") + (layers == 1 ? " is" : " are"));
 }
 
-std::vector<int64_t> workingTensorDegrees(const LoadedModel& loaded, const Attention& attention) {
+std::vector<int64_t> workingTensorDegrees(const LoadedModel& loaded, const AttentionShape& attention) {
     return degreesWithout([&](int64_t degree) { return tensorObstacle(loaded, attention, degree); });
 }
 
@@ -162,11 +162,11 @@ std::vector<int64_t> workingPipelineDegrees(const LoadedModel& loaded) {
     return degreesWithout([&](int64_t degree) { return pipelineObstacle(loaded, degree); });
 }
 
-int64_t keyValueHeadsOfRank(const Attention& attention, int64_t degree) {
+int64_t keyValueHeadsOfRank(const AttentionShape& attention, int64_t degree) {
     return ceilDiv(attention.keyValueHeads, degree);
 }
 
-LoadedParameter shardOf(LoadedParameter parameter, const Attention& attention, int64_t degree) {
+LoadedParameter shardOf(LoadedParameter parameter, const AttentionShape& attention, int64_t degree) {
     if (degree == 1 || parameter.split == Split::Replicated || parameter.split == Split::Unknown ||
         parameter.elements() == 0) {
         return parameter;
@@ -193,7 +193,7 @@ int64_t stageOf(const LoadedParameter& parameter, const LoadedModel& loaded, int
     return comesBeforeLayers(parameter) ? 0 : degree - 1;
 }
 
-std::vector<std::string> shardingNotes(const LoadedModel& loaded, const Attention& attention, int64_t degree) {
+std::vector<std::string> shardingNotes(const LoadedModel& loaded, const AttentionShape& attention, int64_t degree) {
     std::vector<std::string> notes;
     if (degree == 1) {
         return notes;
