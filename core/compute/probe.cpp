@@ -104,8 +104,8 @@ std::string probeDifference(const Backend& backend) {
     return "";
 }
 
-Comparison compareFully(const Job& job, const Backend& backend, const Codec& codec) {
-    Comparison comparison;
+Agreement compareFully(const Job& job, const Backend& backend, const Codec& codec) {
+    Agreement comparison;
     const BackendPtr reference = referenceBackend();
     const auto compare = [&](const WsTask& task) {
         job.throwIfCancelled();

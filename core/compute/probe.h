@@ -11,12 +11,12 @@ namespace ws {
 /// Empty if none does.
 std::string probeDifference(const Backend& backend);
 
-struct Comparison {
+struct Agreement {
     int cases = 0;
     std::vector<std::string> differences;
 };
 
 /// Against the scalar reference, over sizes of groups, lengths, magnitudes and values that must be refused.
-Comparison compareFully(const Job& job, const Backend& backend, const Codec& codec);
+Agreement compareFully(const Job& job, const Backend& backend, const Codec& codec);
 
 } // namespace ws

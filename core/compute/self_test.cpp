@@ -12,7 +12,7 @@ BackendTest testOf(Job& job, const Backend& backend, std::string name) {
     job.beginStage("Testing", std::ssize(codecs()));
     try {
         for (const Codec& codec : codecs()) {
-            Comparison comparison = compareFully(job, backend, codec);
+            Agreement comparison = compareFully(job, backend, codec);
             const double rate = throughputOf(backend, codec, WsBfloat16, job.threads(), duration);
             test.rows.push_back({codec.name, std::move(comparison), rate});
             job.advance(1);

@@ -9,7 +9,7 @@ namespace ws {
 struct BackendTest {
     struct Row {
         std::string codec;
-        Comparison comparison;
+        Agreement comparison;
         double valuesPerSecond; ///< From bfloat16, on all of the job's threads
     };
 

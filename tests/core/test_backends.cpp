@@ -23,7 +23,7 @@ const Codec& codecNamed(std::string_view name) {
 void verifyEveryCodec(const Backend& backend) {
     const Bench bench;
     for (const Codec& codec : codecs()) {
-        const Comparison comparison = compareFully(bench.job, backend, codec);
+        const Agreement comparison = compareFully(bench.job, backend, codec);
         QVERIFY(comparison.cases > 30);
         QCOMPARE(join(comparison.differences, "; ").c_str(), QString());
     }

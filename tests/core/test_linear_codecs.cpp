@@ -4,6 +4,7 @@
 #include "compute/cpu/four_bit.h"
 #include "compute/cpu/kernels.h"
 #include "compute/cpu/linear.h"
+#include "compute/cpu/tasks.h"
 #include "model/bnb4.h"
 #include "model/encoder.h"
 #include "model/group_maxima.h"
