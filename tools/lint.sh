@@ -7,6 +7,13 @@ files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 
 echo "clang-format"
 files '*.cpp' '*.h' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
+echo "system calls"
+# Porting means writing core/base/posix again, and nothing else.
+if git grep --untracked -nE '#include <(sys/|(unistd|fcntl|dlfcn|link|sched|pthread|fnmatch|spawn|signal)\.h)' \
+    -- app core views ':!core/base/posix'; then
+    echo "Call the system through core/base." >&2
+    exit 1
+fi
 echo "shellcheck"
 files '*.sh' dev .ci/run | xargs -0 shellcheck --external-sources
 echo "ruff"

@@ -1,6 +1,5 @@
 #include "analysis/machine_report.h"
 
-#include "base/process.h"
 #include "base/system.h"
 #include "compute/cpu/kernels.h"
 #include "compute/loader.h"

@@ -29,13 +29,20 @@ private:
     std::string failure_;
 };
 
+/// Where a library that this process has already loaded came from, or empty. It loads nothing.
+fs::path loadedLibraryPath(const char* soname);
+
 /// Empty if unset.
 std::string environmentVariable(const char* name);
+/// For variables whose empty value means something, as CUDA_VISIBLE_DEVICES's does.
+std::optional<std::string> variableIfSet(const char* name);
 
 fs::path programFolder();
 /// Modules and the sample model are found relative to the program, so that a moved tree works.
 fs::path moduleFolder();
 fs::path sampleModelFolder();
+/// For what outlives the program but is neither a setting nor a cache. It may not exist yet.
+fs::path stateFolder();
 
 /// Whether standard error is a terminal that can redraw a line.
 bool errorsGoToTerminal();
@@ -43,6 +50,8 @@ bool errorsGoToTerminal();
 /// The cores that this process may be scheduled on.
 int affinityCores();
 int64_t physicalMemoryBytes();
+/// The most memory that this process has held at once.
+int64_t peakProcessBytes();
 
 /// The text of a /proc or /sys file, which reports no size. Empty if unreadable.
 std::string readSystemFile(const fs::path& path);

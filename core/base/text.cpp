@@ -1,7 +1,6 @@
 #include "base/text.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
@@ -192,10 +191,6 @@ std::vector<std::string> split(std::string_view text, char separator) {
     }
     parts.emplace_back(text);
     return parts;
-}
-
-bool matchesGlob(const std::string& glob, const std::string& text) {
-    return glob == text || ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
 }
 
 bool naturalLess(std::string_view a, std::string_view b) {

@@ -1,7 +1,6 @@
 #include "compute/loader.h"
 
 #include "base/error.h"
-#include "base/process.h"
 #include "base/system.h"
 #include "compute/probe.h"
 #include "compute/steering.h"

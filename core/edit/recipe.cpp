@@ -35,6 +35,18 @@ Target resolved(Target target, const Model& source) {
     return source.container.format == "pytorch" ? Target::PyTorch : Target::Safetensors;
 }
 
+Selection* selectionOf(Edit& edit) {
+    return std::visit(
+        [](auto& step) -> Selection* {
+            if constexpr (requires { step.selection; }) {
+                return &step.selection;
+            } else {
+                return nullptr;
+            }
+        },
+        edit);
+}
+
 std::string Step::summary() const {
     return std::visit([](const auto& step) { return step.summary(); }, edit);
 }

@@ -119,4 +119,7 @@ struct MergeStep {
 using Edit = std::variant<PruneStep, PadStep, CastStep, QuantizeStep, NarrowStep, DropLayersStep, RenameStep, DropStep,
                           MetadataStep, MergeStep>;
 
+/// Null for a step that has no globs.
+Selection* selectionOf(Edit& edit);
+
 } // namespace ws

@@ -13,19 +13,11 @@ namespace {
 using Positions = std::vector<size_t>;
 
 /// Null for a step that cannot skip tensors.
-Selection* selectionOf(Edit& edit) {
+Selection* sparableSelection(Edit& edit) {
     if (const auto* pad = std::get_if<PadStep>(&edit); pad != nullptr && !pad->dimension) {
         return nullptr; // All that has the vocabulary's size must grow together.
     }
-    return std::visit(
-        [](auto& step) -> Selection* {
-            if constexpr (requires { step.selection; }) {
-                return &step.selection;
-            } else {
-                return nullptr;
-            }
-        },
-        edit);
+    return selectionOf(edit);
 }
 
 bool changesNames(const Step& step) {
@@ -90,7 +82,7 @@ std::set<size_t> withTies(const Model& model, const Positions& weights) {
 }
 
 Recipe skipping(Recipe recipe, size_t position, const std::vector<std::string>& globs) {
-    std::vector<std::string>& skip = selectionOf(recipe.steps[position].edit)->skip;
+    std::vector<std::string>& skip = sparableSelection(recipe.steps[position].edit)->skip;
     skip.insert(skip.end(), globs.begin(), globs.end());
     return recipe;
 }
@@ -150,7 +142,7 @@ Spared spareParts(Job& job, const Model& source, const Recipe& recipe, std::span
     for (const PartDamage& part : parts) {
         weights.insert(part.weights.begin(), part.weights.end());
         for (size_t position = 0; position < recipe.steps.size(); ++position) {
-            if (Step& step = result.recipe.steps[position]; step.enabled && selectionOf(step.edit) != nullptr) {
+            if (Step& step = result.recipe.steps[position]; step.enabled && sparableSelection(step.edit) != nullptr) {
                 result.recipe = sparedInStep(job, source, result.recipe, position, part);
             }
         }

@@ -1,6 +1,6 @@
 #include "hardware/bitsandbytes.h"
 
-#include "base/process.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "hardware/system_files.h"
 

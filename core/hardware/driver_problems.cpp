@@ -1,6 +1,6 @@
 #include "hardware/driver_problems.h"
 
-#include "base/process.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "hardware/pci.h"
 #include "hardware/system_files.h"

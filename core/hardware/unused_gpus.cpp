@@ -1,6 +1,6 @@
 #include "hardware/unused_gpus.h"
 
-#include "base/process.h"
+#include "base/system.h"
 #include "hardware/nvml.h"
 
 #include <fmt/format.h>

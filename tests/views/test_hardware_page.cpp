@@ -1,7 +1,7 @@
 #include "support/fake_machine.h"
 #include "views/driver.h"
 
-#include "base/process.h"
+#include "base/system.h"
 
 #include <QClipboard>
 #include <QGuiApplication>

@@ -7,21 +7,6 @@
 #include <QLineEdit>
 
 namespace ws {
-namespace {
-
-Selection* selectionOf(Edit& edit) {
-    return std::visit(
-        [](auto& step) -> Selection* {
-            if constexpr (requires { step.selection; }) {
-                return &step.selection;
-            } else {
-                return nullptr;
-            }
-        },
-        edit);
-}
-
-} // namespace
 
 void StepForm::setEdit(const Edit& edit) {
     edit_ = edit;

@@ -27,13 +27,6 @@ std::shared_ptr<float> allocate(int64_t count) {
     return {static_cast<float*>(memory), std::free};
 }
 
-int64_t peakProcessBytes() {
-    const std::string status = readSystemFile("/proc/self/status");
-    constexpr std::string_view label = "VmHWM:";
-    const size_t at = status.find(label);
-    return at == std::string::npos ? 0 : std::strtoll(status.c_str() + at + label.size(), nullptr, 10) * 1024;
-}
-
 } // namespace
 
 Attention parseAttention(std::string_view name) {

@@ -1,9 +1,9 @@
 #include "base/system.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
-#include <dlfcn.h>
-#include <link.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -15,25 +15,13 @@
 
 namespace ws {
 
-SharedLibrary::SharedLibrary(const std::string& nameOrPath)
-    : handle_(::dlopen(nameOrPath.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (handle_ == nullptr) {
-        failure_ = ::dlerror();
-    }
-}
-
-fs::path SharedLibrary::path() const {
-    link_map* map = nullptr;
-    return handle_ != nullptr && ::dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
-}
-
-void* SharedLibrary::symbol(const char* name) const {
-    return handle_ != nullptr ? ::dlsym(handle_, name) : nullptr;
+std::optional<std::string> variableIfSet(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
 std::string environmentVariable(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
+    return variableIfSet(name).value_or("");
 }
 
 fs::path programFolder() {
@@ -46,6 +34,15 @@ fs::path moduleFolder() {
 
 fs::path sampleModelFolder() {
     return programFolder().parent_path() / "share" / "weightscope" / "toy-llama";
+}
+
+fs::path stateFolder() {
+    const fs::path chosen = environmentVariable("XDG_STATE_HOME");
+    return (chosen.is_absolute() ? chosen : fs::path(environmentVariable("HOME")) / ".local" / "state") / "weightscope";
+}
+
+bool matchesGlob(const std::string& glob, const std::string& text) {
+    return glob == text || ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
 }
 
 bool errorsGoToTerminal() {
@@ -62,6 +59,14 @@ int affinityCores() {
 
 int64_t physicalMemoryBytes() {
     return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+}
+
+int64_t peakProcessBytes() {
+    // getrusage would count the process that this one replaced.
+    const std::string status = readSystemFile("/proc/self/status");
+    constexpr std::string_view label = "VmHWM:";
+    const size_t at = status.find(label);
+    return at == std::string::npos ? 0 : std::strtoll(status.c_str() + at + label.size(), nullptr, 10) * 1024;
 }
 
 std::string readSystemFile(const fs::path& path) {
