@@ -1,14 +1,11 @@
 #include "model/config.h"
+#include "formats/side_files.h"
 
 namespace ws {
 
 Json readConfig(const Model& model, const std::string& file) {
-    const auto found = model.container.sideFiles.find(file);
-    if (found == model.container.sideFiles.end()) {
-        return Json::object();
-    }
-    const SideFile& side = found->second;
-    return parseJsonObject<Json>(side.text ? *side.text : readTextFile(side.source), side.source);
+    const SideFile* side = sideFile(model.container, file);
+    return side != nullptr ? parseJsonObject<Json>(contentsOf(*side), side->source) : Json::object();
 }
 
 void writeConfig(Model& model, const Json& config, const std::string& file) {

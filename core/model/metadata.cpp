@@ -6,6 +6,7 @@
 #include "formats/pytorch/saved_values.h"
 #include "formats/shards.h"
 
+#include "formats/side_files.h"
 #include <array>
 
 namespace ws {
@@ -95,7 +96,7 @@ void addJsonFile(MetadataSection& section, std::string_view text, const fs::path
 MetadataSection sideFileSection(const std::string& name, const SideFile& file) {
     MetadataSection section{asUtf8(name), {}, {}};
     tryReading(section, [&] {
-        const std::string text = file.text ? *file.text : readTextFile(file.source);
+        const std::string text = contentsOf(file);
         if (name.ends_with(".json")) {
             addJsonFile(section, text, file.source);
         } else {
@@ -160,8 +161,8 @@ std::vector<MetadataSection> metadataOf(Job& job, const Model& model) {
     std::vector<MetadataSection> sections;
     const auto addIfPresent = [&](const std::string& name) {
         job.throwIfCancelled();
-        if (const auto file = container.sideFiles.find(name); file != container.sideFiles.end()) {
-            sections.push_back(sideFileSection(name, file->second));
+        if (const SideFile* file = sideFile(container, name)) {
+            sections.push_back(sideFileSection(name, *file));
         }
     };
     const std::array<std::string, 3> configs{configFileName, adapterConfigFileName, metaParamsFileName};

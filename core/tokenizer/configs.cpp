@@ -1,7 +1,5 @@
 #include "tokenizer/configs.h"
 
-#include "tokenizer/sources.h"
-
 namespace ws {
 namespace {
 
@@ -14,11 +12,6 @@ DeclaredToken declaredBy(const SortedJson& token) {
 }
 
 } // namespace
-
-const SideFile* sideFile(const Container& container, const char* name) {
-    const auto found = container.sideFiles.find(name);
-    return found != container.sideFiles.end() ? &found->second : nullptr;
-}
 
 SortedJson jsonFile(const Container& container, const char* name) {
     const SideFile* file = sideFile(container, name);

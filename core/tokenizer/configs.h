@@ -1,13 +1,11 @@
 #pragma once
 
-#include "formats/checkpoint.h"
+#include "formats/side_files.h"
 
 #include <set>
 
 namespace ws {
 
-/// Null if it is missing.
-const SideFile* sideFile(const Container& container, const char* name);
 /// An empty object if it is missing.
 SortedJson jsonFile(const Container& container, const char* name);
 

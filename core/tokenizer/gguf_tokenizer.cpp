@@ -272,7 +272,7 @@ std::shared_ptr<const GgufTokenizer> ggufTokenizerOf(Job& job, const Container& 
     for (const auto& [name, file] : container.sideFiles) {
         if (isTokenizerFile(name)) {
             key.add(name);
-            key.add(file.text ? makeKey("text", *file.text) : InputFile(file.source).identity());
+            key.add(identityOf(file));
         }
     }
     return job.cache().get(key.finish(), [&] { return convert(container, modelConfig, rows); });

@@ -156,18 +156,17 @@ std::vector<Token> readVocabJson(std::string text, const fs::path& path) {
 }
 
 void applyTokenizerConfigs(const Container& container, std::vector<Token>& tokens) {
-    const auto& files = container.sideFiles;
-    if (const auto file = files.find("added_tokens.json"); file != files.end()) {
-        const fs::path& path = file->second.source;
-        const FastJson added(contentsOf(file->second), path);
+    if (const SideFile* file = sideFile(container, "added_tokens.json")) {
+        const fs::path& path = file->source;
+        const FastJson added(contentsOf(*file), path);
         for (const auto [piece, id] : added.root()) {
             appendToken(tokens, addedToken(idOf(Found(Element(id)), piece, path), piece, false), path);
         }
     }
     NamedTokens named;
     for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
-        if (const auto file = files.find(name); file != files.end()) {
-            readConfig(file->second, named, tokens);
+        if (const SideFile* file = sideFile(container, name)) {
+            readConfig(*file, named, tokens);
         }
     }
     // GPT-2 has one token for the unknown and for the end of a text, and is known for the second.

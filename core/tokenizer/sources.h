@@ -2,6 +2,7 @@
 
 // Each reader gives tokens in the order of its file. Where two have one id, the later one counts.
 
+#include "formats/side_files.h"
 #include "tokenizer/pieces.h"
 
 namespace ws {
@@ -10,6 +11,7 @@ namespace ws {
 std::vector<Token> readTokenizerJson(std::string text, const fs::path& path);
 std::vector<Token> readVocabJson(std::string text, const fs::path& path);
 /// Adds what the files beside an older vocabulary say: which tokens were added, and which are special.
+/// It lists every token that any of them numbers, whereas configs.h lets the config's list replace added_tokens.json.
 void applyTokenizerConfigs(const Container& container, std::vector<Token>& tokens);
 
 // In plain_sources.cpp:
@@ -26,9 +28,5 @@ const Property* findProperty(const Container& container, std::string_view key);
 /// With all of a long array. Null if it is missing.
 Json wholeProperty(const Container& container, std::string_view key);
 std::vector<Token> readGgufTokens(const Container& container);
-
-inline std::string contentsOf(const SideFile& file) {
-    return file.text ? *file.text : readTextFile(file.source);
-}
 
 } // namespace ws

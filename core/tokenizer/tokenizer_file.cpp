@@ -10,8 +10,7 @@ namespace ws {
 namespace {
 
 Key keyOf(const SideFile& file) {
-    return makeKey("side file", file.source.string(),
-                   file.text ? makeKey("text", *file.text) : InputFile(file.source).identity());
+    return makeKey("side file", file.source.string(), identityOf(file));
 }
 
 } // namespace
@@ -26,10 +25,9 @@ std::optional<SideFile> findTokenizerFile(const Container& container) {
         }
     }
     // Meta's download of Llama 2 has one tokenizer above the folders of all sizes.
-    if (const auto params = container.sideFiles.find(metaParamsFileName); params != container.sideFiles.end()) {
+    if (const SideFile* params = sideFile(container, metaParamsFileName)) {
         std::error_code unreadable;
-        const fs::path above =
-            fs::absolute(params->second.source, unreadable).lexically_normal().parent_path().parent_path();
+        const fs::path above = fs::absolute(params->source, unreadable).lexically_normal().parent_path().parent_path();
         if (fs::is_regular_file(above / "tokenizer.model", unreadable)) {
             return SideFile{above / "tokenizer.model"};
         }

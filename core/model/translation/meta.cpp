@@ -1,5 +1,6 @@
 #include "formats/meta.h"
 
+#include "formats/side_files.h"
 #include "model/translation/decoder.h"
 
 namespace ws {
@@ -63,11 +64,11 @@ int64_t usualContext(const Decoder& decoder, bool isLlama3) {
 } // namespace
 
 Decoder describeMeta(const Model& model, Translation& translation) {
-    const auto side = model.container.sideFiles.find(metaParamsFileName);
-    if (side == model.container.sideFiles.end()) {
+    const SideFile* side = sideFile(model.container, metaParamsFileName);
+    if (side == nullptr) {
         refuse("its params.json cannot be read");
     }
-    const Json params = parseMetaParams(side->second.text.value_or(""), side->second.source);
+    const Json params = parseMetaParams(contentsOf(*side), side->source);
     requireKnownKeys(params);
     const auto size = [&](const char* key, int64_t fallback = 0) {
         return asSize(member(params, key)).value_or(fallback);
