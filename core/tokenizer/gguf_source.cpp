@@ -3,20 +3,10 @@
 
 namespace ws {
 
-const Property* findProperty(const Container& container, std::string_view key) {
-    const auto found = std::ranges::find(container.properties, key, &Property::key);
-    return found == container.properties.end() ? nullptr : &*found;
-}
-
-Json wholeProperty(const Container& container, std::string_view key) {
-    const Property* property = findProperty(container, key);
-    return property == nullptr ? Json() : property->whole ? property->whole() : property->value;
-}
-
 std::vector<Token> readGgufTokens(const Container& container) {
-    const Json pieces = wholeProperty(container, ggufTokensKey);
-    const Json types = wholeProperty(container, "tokenizer.ggml.token_type");
-    const Json model = wholeProperty(container, "tokenizer.ggml.model");
+    const Json pieces = wholeGgufValue(container, ggufTokensKey);
+    const Json types = wholeGgufValue(container, "tokenizer.ggml.token_type");
+    const Json model = wholeGgufValue(container, "tokenizer.ggml.model");
     if (!pieces.is_array() || !std::ranges::all_of(pieces, [](const Json& piece) { return piece.is_string(); })) {
         failDamaged(container.path, "{} is not a list of strings", ggufTokensKey);
     }

@@ -2,6 +2,7 @@
 
 // Each reader gives tokens in the order of its file. Where two have one id, the later one counts.
 
+#include "formats/gguf/reader.h"
 #include "formats/side_files.h"
 #include "tokenizer/pieces.h"
 
@@ -24,9 +25,9 @@ std::vector<Token> readTokenizerModel(std::string_view bytes, const fs::path& pa
 
 // In gguf_source.cpp:
 inline constexpr std::string_view ggufTokensKey = "tokenizer.ggml.tokens";
-const Property* findProperty(const Container& container, std::string_view key);
-/// With all of a long array. Null if it is missing.
-Json wholeProperty(const Container& container, std::string_view key);
+inline bool hasGgufTokens(const Container& container) {
+    return ggufValue(container, ggufTokensKey) != nullptr;
+}
 std::vector<Token> readGgufTokens(const Container& container);
 
 } // namespace ws

@@ -70,7 +70,7 @@ TokenizerSurvey surveyFile(const SideFile& file, const Container& container) {
 
 std::shared_ptr<const TokenizerSurvey> surveyTokenizer(Job& job, const Container& container) {
     const std::optional<SideFile> file = findTokenizerFile(container);
-    if (!file && findProperty(container, ggufTokensKey) == nullptr) {
+    if (!file && !hasGgufTokens(container)) {
         return nullptr;
     }
     return job.cache().get(makeKey("tokenizer survey", tokenizerKey(container)), [&] {

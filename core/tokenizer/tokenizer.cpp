@@ -16,7 +16,7 @@ namespace {
 }
 
 Pipeline readPipeline(const Container& container) {
-    if (findProperty(container, ggufTokensKey) != nullptr) {
+    if (hasGgufTokens(container)) {
         return ggufPipeline(container);
     }
     const std::optional<SideFile> file = findTokenizerFile(container);

@@ -48,12 +48,12 @@ void sortById(std::vector<Token>& tokens) {
 } // namespace
 
 bool hasVocabulary(const Container& container) {
-    return findProperty(container, ggufTokensKey) != nullptr || !sourceFileOf(container).empty();
+    return hasGgufTokens(container) || !sourceFileOf(container).empty();
 }
 
 Vocabulary readVocabulary(Job& job, const Container& container) {
     job.throwIfCancelled();
-    if (findProperty(container, ggufTokensKey) != nullptr) {
+    if (hasGgufTokens(container)) {
         return {"GGUF", readGgufTokens(container)};
     }
     const std::string name = sourceFileOf(container);

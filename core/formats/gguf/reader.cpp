@@ -181,9 +181,8 @@ void readGguf(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
         checkpoint.container.warnings.push_back(fmt::format("{} has two values for {}; the first is used.",
                                                             path.filename().string(), listSome(contradicted)));
     }
-    const Json* stated = valueIn(properties, "general.alignment");
-    const int64_t alignment = stated != nullptr ? asSize(stated).value_or(0) : gguf::defaultAlignment;
-    if (alignment < 1 || alignment > UINT32_MAX) {
+    const int64_t alignment = ggufAlignment(properties).value_or(0);
+    if (alignment == 0) {
         failDamaged(path, "its alignment is not a positive number");
     }
     std::vector<TensorInfo> infos;
@@ -229,6 +228,17 @@ int64_t ggufLayerOf(std::string_view name) {
 
 const Json* ggufValue(const Container& container, std::string_view key) {
     return valueIn(container.properties, key);
+}
+
+Json wholeGgufValue(const Container& container, std::string_view key) {
+    const auto found = std::ranges::find(container.properties, key, &Property::key);
+    return found == container.properties.end() ? Json() : found->whole ? found->whole() : found->value;
+}
+
+std::optional<int64_t> ggufAlignment(const std::vector<Property>& properties) {
+    const Json* stated = valueIn(properties, "general.alignment");
+    const int64_t bytes = stated != nullptr ? asSize(stated).value_or(0) : gguf::defaultAlignment;
+    return bytes >= 1 && bytes <= UINT32_MAX ? std::optional(bytes) : std::nullopt;
 }
 
 } // namespace ws

@@ -25,7 +25,11 @@ inline std::pair<int64_t, std::string_view> ggufRankOf(std::string_view name) {
     return {ggufLayerOf(name), name};
 }
 
-/// Null if there is no such key.
+/// Null if there is no such key. Of a long array, only the first few items.
 const Json* ggufValue(const Container& container, std::string_view key);
+/// Reads all of a long array. JSON's null if there is no such key.
+Json wholeGgufValue(const Container& container, std::string_view key);
+/// Of the tensors' data, in a file with these keys. Empty if general.alignment is not valid.
+std::optional<int64_t> ggufAlignment(const std::vector<Property>& properties);
 
 } // namespace ws

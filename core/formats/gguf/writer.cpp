@@ -119,9 +119,8 @@ std::optional<Property> parsed(const std::string& key, uint32_t type, const std:
 }
 
 int64_t alignmentOf(const Container& container) {
-    const Json* stated = ggufValue(container, "general.alignment");
-    const int64_t alignment = stated != nullptr ? asSize(stated).value_or(0) : gguf::defaultAlignment;
-    if (alignment < 1 || alignment > UINT32_MAX) {
+    const int64_t alignment = ggufAlignment(container.properties).value_or(0);
+    if (alignment == 0) {
         failAt(container.path, "general.alignment is not a positive number; set it to 32, or remove it.");
     }
     return alignment;

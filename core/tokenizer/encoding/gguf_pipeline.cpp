@@ -30,7 +30,7 @@ const Splitting& splittingOf(const Container& container) {
         {{"smaug-bpe", "dbrx"}, {llama3Words}},
         {{"tekken"}, {asciiTekkenWords}, true},
     };
-    const Json stated = wholeProperty(container, "tokenizer.ggml.pre");
+    const Json stated = wholeGgufValue(container, "tokenizer.ggml.pre");
     const std::string name = asText(&stated);
     const auto found =
         std::ranges::find_if(table, [&](const Splitting& row) { return std::ranges::count(row.names, name) > 0; });
@@ -94,7 +94,7 @@ public:
     }
 
 private:
-    Json value(std::string_view key) const { return wholeProperty(container_, fmt::format("tokenizer.ggml.{}", key)); }
+    Json value(std::string_view key) const { return wholeGgufValue(container_, fmt::format("tokenizer.ggml.{}", key)); }
 
     bool flag(std::string_view key, bool fallback) const {
         const Json stated = value(key);
@@ -108,7 +108,7 @@ private:
     }
 
     PieceIds readTokens() {
-        const Json name = wholeProperty(container_, "general.name");
+        const Json name = wholeGgufValue(container_, "general.name");
         const bool isPhi3 = contains(lowerCase(asText(&name)), "phi-3") || contains(lowerCase(asText(&name)), "phi3");
         pipeline_.matchesLongestFirst = true;
         PieceIds ids;
