@@ -55,4 +55,13 @@ std::string shownSteps(const Json& steps) {
     return text.substr(0, longestShown) + (text.size() > longestShown ? "..." : "");
 }
 
+std::string_view unsupportedBpeSetting(const Json& model) {
+    for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+        if (const Json value = at(model, key); !value.is_null() && value != 0 && value != Json("")) {
+            return key;
+        }
+    }
+    return {};
+}
+
 } // namespace ws

@@ -26,4 +26,7 @@ Json at(const Json& object, const char* key);
 /// For a message: ASCII, and cut if it is long.
 std::string shownSteps(const Json& steps);
 
+/// The first setting that makes a BPE model other than plain, such as "dropout". Empty if it has none.
+std::string_view unsupportedBpeSetting(const Json& model);
+
 } // namespace ws

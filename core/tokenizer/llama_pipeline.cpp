@@ -144,10 +144,8 @@ void recognisePipeline(const Json& pipeline, LlamaVocabulary& vocabulary) {
     if (!isOneOf(typeOf(model), {"BPE", ""})) {
         refuseTokenizer(vocabulary.source, "its model is {}, and only BPE is translated", typeOf(model));
     }
-    for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-        if (const Json value = at(model, key); !value.is_null() && value != 0 && value != Json("")) {
-            refuseTokenizer(vocabulary.source, "it sets {}", key);
-        }
+    if (const std::string_view key = unsupportedBpeSetting(model); !key.empty()) {
+        refuseTokenizer(vocabulary.source, "it sets {}", key);
     }
     const bool isByteLevel =
         std::ranges::count(stepsOf(at(pipeline, "pre_tokenizer"), "pretokenizers"), "ByteLevel", typeOf) > 0;

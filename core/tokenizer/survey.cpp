@@ -48,16 +48,7 @@ TokenizerSurvey surveyFile(const SideFile& file, const Container& container) {
     if (format == TokenizerFormat::Tekken) {
         return {Kind::ByteLevel, "a Tekken tokenizer (tekken.json)"};
     }
-    std::vector<Token> tokens = format == TokenizerFormat::Stages ? readTokenizerJson(std::move(bytes), file.source)
-                                : format == TokenizerFormat::VocabJson ? readVocabJson(std::move(bytes), file.source)
-                                : format == TokenizerFormat::WordList  ? readVocabText(bytes, file.source)
-                                                                       : readTokenizerModel(bytes, file.source);
-    if (tokens.empty()) {
-        failDamaged(file.source, "it holds no tokens");
-    }
-    if (format != TokenizerFormat::Stages) {
-        applyTokenizerConfigs(container, tokens);
-    }
+    const std::vector<Token> tokens = readFileTokens(format, std::move(bytes), file.source, container);
     const Kind kind = format == TokenizerFormat::Tiktoken        ? Kind::ByteLevel
                       : format == TokenizerFormat::SentencePiece ? Kind::SentencePiece
                       : format == TokenizerFormat::WordList      ? Kind::WordPiece

@@ -62,6 +62,21 @@ TokenizerFormat formatOfTokenizer(const std::string& bytes, const fs::path& path
     return isVocabulary ? TokenizerFormat::VocabJson : TokenizerFormat::Stages;
 }
 
+std::vector<Token> readFileTokens(TokenizerFormat format, std::string bytes, const fs::path& path,
+                                  const Container& container) {
+    std::vector<Token> tokens = format == TokenizerFormat::Stages      ? readTokenizerJson(std::move(bytes), path)
+                                : format == TokenizerFormat::VocabJson ? readVocabJson(std::move(bytes), path)
+                                : format == TokenizerFormat::WordList  ? readVocabText(bytes, path)
+                                                                       : readTokenizerModel(bytes, path);
+    if (tokens.empty()) {
+        failDamaged(path, "it holds no tokens");
+    }
+    if (format != TokenizerFormat::Stages) {
+        applyTokenizerConfigs(container, tokens);
+    }
+    return tokens;
+}
+
 Key tokenizerKey(const Container& container) {
     KeyBuilder key;
     key.add(container.path.string());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/checkpoint.h"
+#include "tokenizer/vocabulary.h"
 
 namespace ws {
 
@@ -18,6 +19,10 @@ enum class TokenizerFormat : uint8_t {
 
 /// By its content, since Meta gives two formats one name and people rename files.
 TokenizerFormat formatOfTokenizer(const std::string& bytes, const fs::path& path);
+
+/// In the file's order, followed by those that the configs add to an older format. `format` is not Tekken.
+std::vector<Token> readFileTokens(TokenizerFormat format, std::string bytes, const fs::path& path,
+                                  const Container& container);
 
 /// Differs with anything that the tokenizer is made from.
 Key tokenizerKey(const Container& container);

@@ -3,39 +3,29 @@
 #include "base/error.h"
 #include "tokenizer/sources.h"
 
+#include "tokenizer/tokenizer_file.h"
 #include <array>
 
 namespace ws {
 namespace {
 
+struct Source {
+    const char* name;
+    TokenizerFormat format; ///< A .model file is read as a tiktoken list if it is one
+};
+
 /// In order of preference.
-constexpr std::array<std::string_view, 5> sourceFiles{"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model",
-                                                      "spiece.model"};
+constexpr std::array sources{
+    Source{"tokenizer.json", TokenizerFormat::Stages},      Source{"vocab.json", TokenizerFormat::VocabJson},
+    Source{"vocab.txt", TokenizerFormat::WordList},         Source{"tokenizer.model", TokenizerFormat::SentencePiece},
+    Source{"spiece.model", TokenizerFormat::SentencePiece},
+};
 
-/// Empty if there is none.
-std::string sourceFileOf(const Container& container) {
-    const auto* found = std::ranges::find_if(
-        sourceFiles, [&](std::string_view name) { return container.sideFiles.contains(std::string(name)); });
-    return found == sourceFiles.end() ? "" : std::string(*found);
-}
-
-std::vector<Token> readFileTokens(const Container& container, const std::string& name) {
-    const SideFile& file = container.sideFiles.at(name);
-    std::string contents = contentsOf(file);
-    const bool standsAlone = name == "tokenizer.json";
-    std::vector<Token> tokens;
-    if (name.ends_with(".json")) {
-        tokens = (standsAlone ? readTokenizerJson : readVocabJson)(std::move(contents), file.source);
-    } else {
-        tokens = (name == "vocab.txt" ? readVocabText : readTokenizerModel)(contents, file.source);
-    }
-    if (tokens.empty()) {
-        failDamaged(file.source, "it holds no tokens");
-    }
-    if (!standsAlone) {
-        applyTokenizerConfigs(container, tokens);
-    }
-    return tokens;
+/// Null if there is none.
+const Source* sourceOf(const Container& container) {
+    const auto* found =
+        std::ranges::find_if(sources, [&](const Source& source) { return container.sideFiles.contains(source.name); });
+    return found == sources.end() ? nullptr : found;
 }
 
 /// Of the tokens with one id the last is kept, since added tokens follow the model's own.
@@ -48,7 +38,7 @@ void sortById(std::vector<Token>& tokens) {
 } // namespace
 
 bool hasVocabulary(const Container& container) {
-    return hasGgufTokens(container) || !sourceFileOf(container).empty();
+    return hasGgufTokens(container) || sourceOf(container) != nullptr;
 }
 
 Vocabulary readVocabulary(Job& job, const Container& container) {
@@ -56,12 +46,13 @@ Vocabulary readVocabulary(Job& job, const Container& container) {
     if (hasGgufTokens(container)) {
         return {"GGUF", readGgufTokens(container)};
     }
-    const std::string name = sourceFileOf(container);
-    if (name.empty()) {
+    const Source* source = sourceOf(container);
+    if (source == nullptr) {
         failAt(container.path, "it has no vocabulary; open a GGUF file that has one, or a model's folder with "
                                "tokenizer.json, vocab.json, vocab.txt, tokenizer.model or spiece.model.");
     }
-    Vocabulary vocabulary{name, readFileTokens(container, name)};
+    const SideFile& file = container.sideFiles.at(source->name);
+    Vocabulary vocabulary{source->name, readFileTokens(source->format, contentsOf(file), file.source, container)};
     job.throwIfCancelled();
     sortById(vocabulary.tokens);
     return vocabulary;

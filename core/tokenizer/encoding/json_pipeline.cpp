@@ -77,10 +77,8 @@ private:
         if (type != "BPE") {
             refuseToEncode(pipeline_.source, "its model is {}, and only BPE is implemented for this file", type);
         }
-        for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-            if (const Json value = at(model, key); !value.is_null() && value != 0 && value != Json("")) {
-                refuseToEncode(pipeline_.source, "it sets {}", key);
-            }
+        if (const std::string_view key = unsupportedBpeSetting(model); !key.empty()) {
+            refuseToEncode(pipeline_.source, "it sets {}", key);
         }
     }
 
