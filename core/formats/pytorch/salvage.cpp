@@ -5,13 +5,12 @@
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
 #include "formats/pytorch/saved_values.h"
+#include "formats/zip/records.h"
 #include "tensor/layout.h"
 
 namespace ws {
 namespace {
 
-constexpr int64_t directoryRecordBytes = 46;
-constexpr int64_t endRecordBytes = 22;
 // What is neither the pickle nor a storage is a short record, such as the version.
 constexpr int64_t shortEntryBytes = 256;
 
@@ -36,7 +35,7 @@ std::optional<LocalEntry> entryAfter(const InputFile& file, int64_t position) {
     const int64_t start = position + static_cast<int64_t>(at);
     const std::string name = readUpTo(file, start + LocalHeader::bytes, header.nameBytes);
     const LocalEntry entry{name.substr(name.find('/') + 1), start + header.dataOffset,
-                           directoryRecordBytes + header.nameBytes};
+                           zip::directoryRecordBytes + header.nameBytes};
     return header.isStored ? std::optional(entry) : std::nullopt;
 }
 
@@ -51,7 +50,7 @@ void salvagePyTorchZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoin
     }
     std::string bytes = pickleAt(*file, entry->dataStart);
     int64_t position = entry->dataStart + std::ssize(bytes);
-    int64_t directoryBytes = endRecordBytes + entry->directoryBytes;
+    int64_t directoryBytes = zip::endBytes + entry->directoryBytes;
     const Pickle pickle(std::move(bytes), path);
     auto unmet = storageReferences(pickle);
     std::map<std::string_view, TensorPtr> storages;

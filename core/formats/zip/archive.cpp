@@ -4,21 +4,14 @@
 #include "base/text.h"
 #include "tensor/layout.h"
 
+#include "formats/zip/records.h"
 #include <zlib.h>
 
 namespace ws {
 namespace {
 
-// The layouts are those of PKWARE's APPNOTE.TXT, section 4.3.
-constexpr std::string_view directoryMark = "PK\x01\x02";
-constexpr std::string_view endMark = "PK\x05\x06";
-constexpr std::string_view wideEndMark = "PK\x06\x06";
-constexpr std::string_view wideLocatorMark = "PK\x06\x07";
-constexpr int64_t directoryRecordBytes = 46;
-constexpr int64_t endBytes = 22;
-constexpr int64_t wideEndBytes = 56;
-constexpr int64_t wideLocatorBytes = 20;
-constexpr int64_t wideFieldsId = 1;
+using namespace zip;
+
 // No deflate stream grows more than 1032 times.
 constexpr int64_t largestDeflateRatio = 1040;
 

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "formats/zip/archive.h"
 
+#include "formats/zip/records.h"
 #include <zlib.h>
 
 namespace ws {
@@ -47,7 +48,9 @@ std::string zip64Field(std::initializer_list<int64_t> numbers) {
             wide.u64(number);
         }
     }
-    return wide.bytes().empty() ? "" : Record().u16(1).u16(std::ssize(wide.bytes())).text(wide.bytes()).bytes();
+    return wide.bytes().empty()
+               ? ""
+               : Record().u16(zip::wideFieldsId).u16(std::ssize(wide.bytes())).text(wide.bytes()).bytes();
 }
 
 /// What a local header and a record of the directory have in common.
@@ -69,7 +72,7 @@ std::string localHeader(const Entry& entry, uint32_t checksum) {
 
 std::string directoryRecord(const Entry& entry, uint32_t checksum) {
     const std::string fields = zip64Field({entry.bytes, entry.bytes, entry.headerOffset});
-    Record record("PK\x01\x02");
+    Record record(zip::directoryMark);
     record.u16(zip64Version).text(description(entry, checksum, fields));
     record.u16(0).u16(0).u16(0).u32(0); // No comment, the first disk, no attributes
     return record.u32(entry.headerOffset).text(entry.name).text(fields).bytes();
@@ -78,11 +81,11 @@ std::string directoryRecord(const Entry& entry, uint32_t checksum) {
 /// The zip64 end record, its locator, and the classic end record.
 std::string endRecords(int64_t entries, int64_t offset, int64_t bytes) {
     constexpr int64_t restOfRecord = 44;
-    Record record("PK\x06\x06");
+    Record record(zip::wideEndMark);
     record.u64(restOfRecord).u16(zip64Version).u16(zip64Version).u32(0).u32(0);
     record.u64(entries).u64(entries).u64(bytes).u64(offset);
-    record.text("PK\x06\x07").u32(0).u64(checkedAdd(offset, bytes)).u32(1);
-    record.text("PK\x05\x06").u16(0).u16(0).u16(entries).u16(entries).u32(bytes).u32(offset).u16(0);
+    record.text(zip::wideLocatorMark).u32(0).u64(checkedAdd(offset, bytes)).u32(1);
+    record.text(zip::endMark).u16(0).u16(0).u16(entries).u16(entries).u32(bytes).u32(offset).u16(0);
     return record.bytes();
 }
 
