@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "formats/gguf/value_type.h"
 
-#include <charconv>
+#include "formats/decimal.h"
 
 namespace ws {
 namespace {
@@ -13,14 +13,6 @@ using namespace gguf;
 
 // The least that a value of each type takes.
 constexpr std::array<int64_t, 13> valueBytes{1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
-
-/// The shortest decimal that gives the float back: 1e-05, and not 9.999999747378752e-06.
-double asWritten(float value) {
-    const std::string text = fmt::format("{}", value);
-    double number = 0;
-    std::from_chars(text.data(), text.data() + text.size(), number);
-    return number;
-}
 
 } // namespace
 

@@ -14,10 +14,6 @@ using Use = StoredTensor::Use;
 constexpr size_t nameLimit = 1024;
 constexpr size_t allNamesLimit = 64 << 20;
 
-bool isModule(const PickleValue& value) {
-    return value.attribute("_modules") != nullptr && value.attribute("_parameters") != nullptr;
-}
-
 class TensorFinder {
 public:
     TensorFinder(Job& job, const fs::path& path, const PickledObjects& objects, Checkpoint& checkpoint)
@@ -87,7 +83,7 @@ private:
         const int64_t before = found_;
         const ScriptClasses::Names* parameters =
             script_ != nullptr ? script_->parametersOf(value.calledName()) : nullptr;
-        const bool isModuleHere = isModule(value);
+        const bool isModuleHere = value.state != nullptr && value.state->isModuleState();
         if (parameters != nullptr && value.state != nullptr && value.state->kind == Kind::Dictionary) {
             visitScriptModule(*value.state, *parameters);
         } else if (isModuleHere) {
@@ -113,10 +109,7 @@ private:
     }
 
     void visitEntry(const PickleValue& key, size_t index, const PickleValue& child, Use use) {
-        under(key.kind == Kind::Text || key.kind == Kind::Bytes ? std::string(key.text.substr(0, nameLimit + 1))
-              : key.kind == Kind::Integer                       ? std::to_string(key.integer)
-                                                                : fmt::format("#{}", index),
-              [&] { visit(child, use); });
+        under(keyLabel(key, index, nameLimit + 1), [&] { visit(child, use); });
     }
 
     void visitChildren(const PickleValue& value, Use use) {

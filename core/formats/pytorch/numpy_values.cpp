@@ -47,7 +47,7 @@ TensorPtr PickledArrays::read(const PickleValue& value) {
 }
 
 TensorPtr PickledArrays::bytesIn(const PickleValue& data) {
-    const bool isEncoded = data.calledName() == "_codecs.encode" && !data.arguments->items.empty();
+    const bool isEncoded = data.isEncodedBytes();
     const PickleValue& text = isEncoded ? *data.arguments->items[0] : data;
     TensorPtr& copy = copies_[&text];
     if (!copy) {

@@ -19,13 +19,6 @@ std::string below(const std::string& name, std::string_view label) {
     return name.empty() ? std::string(label) : fmt::format("{}.{}", name, label);
 }
 
-std::string labelOf(const PickleValue& key, size_t index) {
-    if (key.kind == Kind::Text || key.kind == Kind::Bytes) {
-        return std::string(key.text);
-    }
-    return key.kind == Kind::Integer ? std::to_string(key.integer) : fmt::format("#{}", index);
-}
-
 std::string_view classOf(const PickleValue& value) {
     // Before protocol 2, and for some classes after it, the class is the first argument of a helper.
     if (value.calledName().starts_with("copy") && !value.arguments->items.empty()) {
@@ -156,7 +149,7 @@ private:
         Node node{Node::Kind::Dictionary};
         for (size_t index = 0; index < table.entries.size(); ++index) {
             const auto [key, child] = table.entries[index];
-            const std::string path = below(name, labelOf(*key, index));
+            const std::string path = below(name, keyLabel(*key, index));
             std::optional<std::string> pickledKey = repickledKey(*key);
             if (pickledKey) {
                 spend(pickledKey->size());

@@ -381,6 +381,13 @@ std::optional<std::vector<int64_t>> PickleValue::sizes() const {
     return all;
 }
 
+std::string keyLabel(const PickleValue& key, size_t index, size_t longest) {
+    if (key.kind == Kind::Text || key.kind == Kind::Bytes) {
+        return std::string(key.text.substr(0, longest));
+    }
+    return key.kind == Kind::Integer ? std::to_string(key.integer) : fmt::format("#{}", index);
+}
+
 Pickle::Pickle(std::string bytes, const fs::path& path, int64_t instructionLimit) : bytes_(std::move(bytes)) {
     if (!measurePickle(bytes_, path, instructionLimit)) {
         failDamaged(path, "its pickle ends early");

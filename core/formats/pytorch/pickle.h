@@ -61,11 +61,18 @@ struct PickleValue {
     /// The function or class that an object is a call of. Empty for anything else.
     std::string_view calledName() const { return callable != nullptr ? callable->globalName() : ""; }
 
+    /// A call of `_codecs.encode`, which is how protocol 2 writes bytes.
+    bool isEncodedBytes() const { return calledName() == "_codecs.encode" && !arguments->items.empty(); }
+    /// The table of attributes of an nn.Module.
+    bool isModuleState() const { return entry("_modules") != nullptr && entry("_parameters") != nullptr; }
     std::optional<double> number() const;
     std::optional<int64_t> size() const;
     /// Of a tuple, a list or a torch.Size.
     std::optional<std::vector<int64_t>> sizes() const;
 };
+
+/// What a dictionary's key adds to the path that names a tensor. Opening and writing again must agree on it.
+std::string keyLabel(const PickleValue& key, size_t index, size_t longest = std::string_view::npos);
 
 /// Parses a pickle. Nothing is imported or called. Values may form cycles.
 class Pickle {

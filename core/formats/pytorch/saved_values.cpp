@@ -141,7 +141,7 @@ private:
             visitEntries(*state.items[0]);
             visitEntries(*state.items[1]);
         } else if (state.kind == Kind::Dictionary) {
-            visitEntries(state, state.entry("_modules") != nullptr && state.entry("_parameters") != nullptr);
+            visitEntries(state, state.isModuleState());
         } else {
             visit(state);
         }

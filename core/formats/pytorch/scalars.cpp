@@ -4,8 +4,9 @@
 #include "formats/pytorch/import_risk.h"
 #include "formats/pytorch/numpy_values.h"
 
+#include "formats/decimal.h"
+#include "formats/npy.h"
 #include <bit>
-#include <charconv>
 #include <cmath>
 
 namespace ws {
@@ -85,14 +86,10 @@ std::optional<Json> constantOf(const PickleValue& value, size_t textBytes) {
     }
 }
 
-bool isEncodedBytes(const PickleValue& value) {
-    return value.calledName() == "_codecs.encode" && !value.arguments->items.empty();
-}
-
 /// The first few bytes that a value stands for, however the protocol writes them.
 std::string firstBytesOf(const PickleValue& value) {
-    return isEncodedBytes(value) ? fromLatin1(value.arguments->items[0]->text.substr(0, longestArgument))
-                                 : std::string(value.text.substr(0, longestArgument));
+    return value.isEncodedBytes() ? fromLatin1(value.arguments->items[0]->text.substr(0, longestArgument))
+                                  : std::string(value.text.substr(0, longestArgument));
 }
 
 std::string describeEncodedBytes(const PickleValue& value) {
@@ -103,25 +100,14 @@ std::string describeEncodedBytes(const PickleValue& value) {
                : describeBytes(std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
 }
 
-/// The shortest decimal that gives this float32 back, so that 0.1 does not read as 0.10000000149.
-double widened(float number) {
-    const std::string digits = fmt::format("{}", number);
-    double wide = number;
-    std::from_chars(digits.data(), digits.data() + digits.size(), wide);
-    return wide;
-}
-
 Json numpyScalarOf(const PickleValue& dtype, const PickleValue& data) {
     const std::string code = numpyTypeOf(dtype);
     std::string bytes = firstBytesOf(data);
     if (code.starts_with('>')) {
         std::ranges::reverse(bytes);
     }
-    const auto types = elementTypes();
-    const auto type = std::ranges::find_if(types, [&](const ElementType& each) {
-        return code.size() > 2 && each.npy.ends_with(std::string_view(code).substr(1));
-    });
-    if (type == types.end() || type->bytes != std::ssize(bytes) || type->kind == NumberKind::Complex) {
+    const ElementType* type = NumpyArray{code, {}}.elementType();
+    if (type == nullptr || type->bytes != std::ssize(bytes) || type->kind == NumberKind::Complex) {
         return fmt::format("<a NumPy scalar of type {}>", asUtf8(code));
     }
     // A double does not hold every integer of 64 bits.
@@ -133,7 +119,7 @@ Json numpyScalarOf(const PickleValue& dtype, const PickleValue& data) {
     double number = 0;
     type->toDoubles(reinterpret_cast<const std::byte*>(bytes.data()), 1, &number);
     if (type->kind == NumberKind::Float) {
-        return realOf(type->id == DType::F32 ? widened(static_cast<float>(number)) : number);
+        return realOf(type->id == DType::F32 ? asWritten(static_cast<float>(number)) : number);
     }
     return type->kind == NumberKind::Boolean ? Json(number != 0) : Json(static_cast<int64_t>(number));
 }
@@ -183,12 +169,12 @@ std::optional<Json> simpleCallOf(std::string_view function, const std::vector<co
 std::optional<Json> callOf(const PickleValue& value) {
     const std::string_view function = value.calledName();
     const auto& arguments = value.arguments->items;
-    if (isEncodedBytes(value)) {
+    if (value.isEncodedBytes()) {
         return Json(describeEncodedBytes(value));
     }
     if (function.ends_with(".bytearray") && arguments.size() == 1) {
-        return Json(isEncodedBytes(*arguments[0]) ? describeEncodedBytes(*arguments[0])
-                                                  : describeBytes(std::ssize(arguments[0]->text)));
+        return Json(arguments[0]->isEncodedBytes() ? describeEncodedBytes(*arguments[0])
+                                                   : describeBytes(std::ssize(arguments[0]->text)));
     }
     if (isOneOf(function, {"builtins.bytes", "__builtin__.bytes"}) && arguments.empty()) {
         return Json(describeBytes(0));
