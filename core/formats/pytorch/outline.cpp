@@ -2,9 +2,9 @@
 
 #include "formats/pytorch/numpy_values.h"
 #include "formats/pytorch/pickled.h"
-#include "formats/pytorch/plain_values.h"
 #include "formats/pytorch/reader.h"
 #include "formats/pytorch/rebuild.h"
+#include "formats/pytorch/repickling.h"
 
 #include <unordered_set>
 

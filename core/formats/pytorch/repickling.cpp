@@ -1,4 +1,4 @@
-#include "formats/pytorch/plain_values.h"
+#include "formats/pytorch/repickling.h"
 
 #include "base/text.h"
 #include "formats/pytorch/numpy_values.h"
