@@ -102,10 +102,7 @@ std::vector<std::string> setsIn(const fs::path& folder) {
         if (name.ends_with(".distcp")) {
             failAt(folder, "its hidden .metadata file is missing, which says where the tensors are; copy that too.");
         }
-        std::error_code unreadable;
-        const fs::directory_iterator entries(folder / name, unreadable);
-        if (std::any_of(fs::begin(entries), fs::end(entries),
-                        [](const auto& entry) { return looksLikeWeights(entry.path().filename().string()); })) {
+        if (holdsWeights(folder / name)) {
             inner.push_back(name);
         }
     }

@@ -111,4 +111,13 @@ bool looksLikeWeights(std::string_view name) {
                        "*.pth.tar",     "*.pte", "*.pt2",  "*.keras",     "*.index.json", "*.index.*.json"});
 }
 
+bool holdsWeights(const std::filesystem::path& folder) {
+    std::error_code unreadable;
+    const std::filesystem::directory_iterator entries(folder, unreadable);
+    return std::any_of(std::filesystem::begin(entries), std::filesystem::end(entries),
+                       [](const std::filesystem::directory_entry& entry) {
+                           return looksLikeWeights(entry.path().filename().string());
+                       });
+}
+
 } // namespace ws

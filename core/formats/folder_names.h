@@ -62,4 +62,7 @@ bool isModelSubfolderName(std::string_view name);
 /// Weights of any framework, or their index. Beside an edited model they would be a stale twin.
 bool looksLikeWeights(std::string_view name);
 
+/// Whether any name directly in the folder looks like weights. False if it cannot be listed.
+bool holdsWeights(const std::filesystem::path& folder);
+
 } // namespace ws

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "formats/folder_names.h"
 
+#include "hardware/system_files.h"
 #include <algorithm>
 
 namespace ws {
@@ -22,17 +23,9 @@ std::string repositoryName(const fs::path& repository) {
     return separator == std::string::npos ? name : name.replace(separator, 2, "/");
 }
 
-bool hasWeights(const fs::path& folder) {
-    std::error_code unreadable;
-    const fs::directory_iterator entries(folder, unreadable);
-    return std::any_of(fs::begin(entries), fs::end(entries), [](const fs::directory_entry& entry) {
-        return looksLikeWeights(entry.path().filename().string());
-    });
-}
-
 /// The snapshot of the main branch or, for a model that was downloaded by commit, the newest.
 fs::path snapshotOf(const fs::path& repository) {
-    const std::string reference = readSystemFile(repository / "refs/main");
+    const std::string reference = readSmallFile(repository / "refs/main");
     const std::string commit = reference.substr(0, reference.find_first_not_of("0123456789abcdef"));
     if (!commit.empty()) {
         return repository / "snapshots" / commit;
@@ -62,7 +55,7 @@ std::vector<CachedModel> listCachedModels(const fs::path& cache) {
     std::error_code unreadable;
     for (const auto& entry : fs::directory_iterator(cache, unreadable)) {
         CachedModel model{repositoryName(entry.path()), snapshotOf(entry.path())};
-        if (!model.name.empty() && hasWeights(model.folder)) {
+        if (!model.name.empty() && holdsWeights(model.folder)) {
             models.push_back(std::move(model));
         }
     }
