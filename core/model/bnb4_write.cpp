@@ -7,17 +7,13 @@
 
 #include <fmt/ranges.h>
 
+#include "tensor/numbers.h"
 #include <cmath>
 
 namespace ws {
 namespace {
 
 constexpr int64_t scaleBytes = sizeof(float);
-
-TensorPtr tableOf(const float* levels, int64_t count) {
-    return memoryTensor(DType::F32, {count},
-                        {reinterpret_cast<const char*>(levels), static_cast<size_t>(count * scaleBytes)});
-}
 
 class Bnb4Encoder final : public Encoder, public std::enable_shared_from_this<Bnb4Encoder> {
 public:
@@ -137,10 +133,11 @@ TensorPtr stateTensor(const std::shared_ptr<const Bnb4Encoder>& encoder) {
 void packAsBnb4(Weight& weight, const Bnb4Settings& settings, BackendPtr backend) {
     const TensorPtr input = encodable(weight.values);
     const auto encoder = std::make_shared<const Bnb4Encoder>(input, weight.name, settings, std::move(backend));
-    std::vector<StoredTensor> parts{{".quant_map", tableOf(encoder->levels().data(), nf4LevelCount)},
+    std::vector<StoredTensor> parts{{".quant_map", tensorOfNumbers(DType::F32, encoder->levels())},
                                     {".quant_state.bitsandbytes__" + settings.type, stateTensor(encoder)}};
     if (settings.hasNestedScales) {
-        parts.push_back({".nested_quant_map", tableOf(nestedLevels(), nestedLevelCount)});
+        parts.push_back(
+            {".nested_quant_map", tensorOfNumbers(DType::F32, std::span(nestedLevels(), nestedLevelCount))});
     }
     weight.values = roundTrip(encoder, makeKey(settings.type, settings.blockSize, settings.hasNestedScales));
     weight.packing =

@@ -5,6 +5,7 @@
 #include "model/encoded_chunk.h"
 #include "model/group_maxima.h"
 
+#include "tensor/numbers.h"
 #include <array>
 
 namespace ws {
@@ -133,8 +134,7 @@ std::vector<StoredTensor> fixedParts(LinearType type, const Shape& shape) {
     if (type == LinearType::Fp8) {
         return {};
     }
-    const std::string sizes(reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(int64_t));
-    return {{"_shape", memoryTensor(DType::I64, {std::ssize(shape)}, sizes)}};
+    return {{"_shape", tensorOfNumbers(DType::I64, shape)}};
 }
 
 } // namespace

@@ -8,8 +8,6 @@
 namespace ws {
 namespace {
 
-constexpr int64_t wordBits = 32;
-
 struct Unpacker {
     Reader words;
     int64_t wordsPerRow;

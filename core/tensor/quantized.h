@@ -7,6 +7,9 @@
 
 namespace ws {
 
+/// Codes are packed into words of this many bits.
+constexpr int64_t wordBits = 32;
+
 /// The order of the codes within a 32-bit word.
 enum class CodeOrder : uint8_t {
     LowestFirst,

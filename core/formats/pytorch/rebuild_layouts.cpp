@@ -6,17 +6,12 @@
 #include "tensor/assembled.h"
 #include "tensor/cast.h"
 #include "tensor/layout.h"
+#include "tensor/numbers.h"
 #include "tensor/quantized.h"
 #include "tensor/sparse.h"
 
 namespace ws {
 namespace {
-
-template <typename Number>
-TensorPtr tensorOfNumbers(DType dtype, const std::vector<Number>& numbers) {
-    const auto* bytes = reinterpret_cast<const char*>(numbers.data());
-    return memoryTensor(dtype, {std::ssize(numbers)}, std::string(bytes, bytes + numbers.size() * sizeof(Number)));
-}
 
 /// The components end to end: as rows where they agree in all but their first dimension, and else flat.
 StoredTensor nestedTensor(std::string_view type, DType dtype, const std::vector<TensorPtr>& components,

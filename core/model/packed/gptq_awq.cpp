@@ -7,8 +7,6 @@
 namespace ws {
 namespace {
 
-constexpr int64_t wordBits = 32;
-
 std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& /*settings*/) {
     const bool isCodes = lastPart(tensor.name) == "qweight" && tensor.values->dtype() == DType::I32 &&
                          tensor.values->shape().size() == 2 && !pool.find(siblingOf(tensor.name, "weight"));

@@ -9,8 +9,6 @@
 namespace ws {
 namespace {
 
-constexpr int64_t wordBits = 32;
-
 // DeepSeek's `_scale_inv` is the inverse of the scale that quantized, so it multiplies as the others do. The last four
 // are ComfyUI's, Mistral's, DeepSeek's own code's and torchchat's.
 constexpr std::array<std::string_view, 6> scaleParts{"_scale_inv",    "_scale", "scale_weight",

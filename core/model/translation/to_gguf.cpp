@@ -5,6 +5,7 @@
 #include "model/translation/tensor_table.h"
 #include "tensor/cast.h"
 #include "tensor/layout.h"
+#include "tensor/numbers.h"
 #include "tokenizer/gguf_tokenizer.h"
 
 namespace ws {
@@ -86,13 +87,12 @@ void translateWeight(Weight& weight, const DecoderTensor& tensor, const Decoder&
 
 Weight ropeDivisors(const GgufSettings& settings) {
     const int64_t pairs = settings.decoder.headSize / 2;
-    std::string bytes;
+    std::vector<float> divisors;
+    divisors.reserve(static_cast<size_t>(pairs));
     for (int64_t pair = 0; pair < pairs; ++pair) {
-        const auto divisor =
-            static_cast<float>(llama3Divisor(settings.scaling, settings.decoder.ropeBase, pair, pairs));
-        bytes.append(reinterpret_cast<const char*>(&divisor), sizeof divisor);
+        divisors.push_back(static_cast<float>(llama3Divisor(settings.scaling, settings.decoder.ropeBase, pair, pairs)));
     }
-    const TensorPtr values = memoryTensor(DType::F32, {pairs}, std::move(bytes));
+    const TensorPtr values = tensorOfNumbers(DType::F32, divisors);
     return {"rope_freqs.weight", "rope_freqs.weight", Role::Buffer, values, values};
 }
 
