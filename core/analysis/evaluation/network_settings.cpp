@@ -55,7 +55,7 @@ void readRotation(const Json& config, Network& network) {
     }
     if (rope.kind == "yarn") {
         network.rotationScale =
-            numberIn(rope.stated, "attention_factor", 1 + 0.1 * std::log(yarnFactorOf(rope, decoder)));
+            numberIn(rope.stated, "attention_factor", yarnAttentionFactor(yarnFactorOf(rope, decoder)));
     }
     // Dynamic scaling begins only beyond the context.
     network.runsBeyondContext = rope.kind != "dynamic";

@@ -39,10 +39,9 @@ Json llama3RopeScaling(double factor);
 
 /// What that scaling divides the frequency of one of a head's pairs by.
 double llama3Divisor(const Json& scaling, double ropeBase, int64_t pair, int64_t pairs);
+/// YaRN's usual scale of attention, for a context that is stretched by `factor`.
+double yarnAttentionFactor(double factor);
 
 void requireSoundSizes(const Model& model, const Decoder& decoder);
-
-/// Checks that the model has exactly the tensors of such a decoder, in their shapes.
-Json configFor(const Model& model, Decoder decoder);
 
 } // namespace ws

@@ -86,7 +86,7 @@ void readRope(Job& job, const Model& model, Keys& keys, Decoder& decoder) {
             {"rope_type", "yarn"}, {"factor", factor}, {"original_max_position_embeddings", original}};
         // llama.cpp's factor multiplies the usual one, which transformers' replaces.
         if (const double attention = keys.number("rope.scaling.attn_factor"); attention > 0) {
-            decoder.settings["rope_scaling"]["attention_factor"] = attention * (1 + 0.1 * std::log(factor));
+            decoder.settings["rope_scaling"]["attention_factor"] = attention * yarnAttentionFactor(factor);
         }
     } else if (isScaled) {
         decoder.settings["rope_scaling"] = {{"rope_type", "linear"}, {"factor", factor}};

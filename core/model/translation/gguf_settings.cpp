@@ -4,8 +4,6 @@
 #include "model/translation/config_reading.h"
 #include "model/translation/tensor_table.h"
 
-#include <cmath>
-
 namespace ws {
 namespace {
 
@@ -31,7 +29,7 @@ Json yarnScaling(const RopeSettings& rope, const Decoder& decoder) {
     Json scaling{{"rope_type", "yarn"}, {"factor", factor}, {"original_max_position_embeddings", rope.originalContext}};
     if (setting(rope.stated, "attention_factor") != nullptr) {
         // llama.cpp's factor multiplies the usual one, which transformers' replaces.
-        scaling["attention_factor"] = numberIn(rope.stated, "attention_factor") / (1 + 0.1 * std::log(factor));
+        scaling["attention_factor"] = numberIn(rope.stated, "attention_factor") / yarnAttentionFactor(factor);
     }
     return scaling;
 }
