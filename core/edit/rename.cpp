@@ -45,7 +45,7 @@ void requireDistinctNames(const Model& model) {
     std::map<std::string, const Weight*> holders;
     for (const Weight& weight : model.weights) {
         std::vector<std::string> names{weight.name};
-        for (TensorEntry& entry : weight.storedEntries()) {
+        for (TensorEntry& entry : weight.writtenEntries()) {
             names.push_back(std::move(entry.name));
         }
         for (const std::string& name : names) {

@@ -99,7 +99,7 @@ void layOutFiles(ExportPlan& plan, const std::vector<std::vector<size_t>>& shard
     for (const std::vector<size_t>& shard : shards) {
         std::vector<TensorEntry> entries;
         for (const size_t index : shard) {
-            const std::vector<TensorEntry> stored = model.weights[index].storedEntries();
+            const std::vector<TensorEntry> stored = model.weights[index].writtenEntries();
             entries.insert(entries.end(), stored.begin(), stored.end());
             plan.placements[index] = {plan.files.size(), std::vector<int64_t>(stored.size())};
         }

@@ -55,7 +55,7 @@ std::vector<Array> arraysOf(const Weight& weight, const TensorToPlace& placed) {
         }
         return arrays;
     }
-    const std::vector<TensorEntry> entries = weight.storedEntries();
+    const std::vector<TensorEntry> entries = weight.writtenEntries();
     const size_t computed = entries.size() - (weight.packing ? weight.packing->parts.size() : 0);
     for (size_t entry = 0; entry < entries.size(); ++entry) {
         const Tensor& values = entry < computed ? *weight.values : *weight.packing->parts[entry - computed].values;
@@ -116,7 +116,7 @@ void layOutPyTorchFile(ExportPlan& plan, std::map<std::string, std::string> meta
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];
         size_t entry = 0;
-        for (TensorEntry& stored : weight.isDropped ? std::vector<TensorEntry>() : weight.storedEntries()) {
+        for (TensorEntry& stored : weight.isDropped ? std::vector<TensorEntry>() : weight.writtenEntries()) {
             slots.push_back({index, entry++});
             tensors.push_back({std::move(stored.name), weight.id});
         }

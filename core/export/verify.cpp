@@ -61,7 +61,7 @@ void requireEqualEncoding(Job& job, const Encoder& encoder, const std::vector<co
 
 void verifyWeight(Job& job, const Weight& weight, const Found& found) {
     std::vector<const Tensor*> written;
-    for (const TensorEntry& entry : weight.storedEntries()) {
+    for (const TensorEntry& entry : weight.writtenEntries()) {
         const auto stored = found.find(entry.name);
         if (stored == found.end()) {
             fail("'{}' is missing", entry.name);

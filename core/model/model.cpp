@@ -19,7 +19,7 @@ std::string Weight::writtenTypeName() const {
     return packing ? packing->type : std::string(elementType(values->dtype()).name);
 }
 
-std::vector<TensorEntry> Weight::storedEntries() const {
+std::vector<TensorEntry> Weight::writtenEntries() const {
     if (!packing) {
         return {{name, values->dtype(), values->shape()}};
     }
@@ -49,7 +49,7 @@ int64_t Weight::writtenBytes() const {
         return values->bytes();
     }
     int64_t bytes = 0;
-    for (const TensorEntry& entry : storedEntries()) {
+    for (const TensorEntry& entry : writtenEntries()) {
         bytes = checkedAdd(bytes, entry.bytes());
     }
     return bytes;

@@ -37,7 +37,7 @@ struct Weight {
     std::string typeName() const;
     std::string writtenTypeName() const;
     /// As an export writes it, in order: an encoder's parts come first.
-    std::vector<TensorEntry> storedEntries() const;
+    std::vector<TensorEntry> writtenEntries() const;
     int64_t writtenBytes() const;
     /// The same, unless it has an encoding.
     int64_t storedBytes() const;
