@@ -3,8 +3,7 @@
 // Types whose value is a code times the scale of its group: compressed-tensors' integers and fp8, and LLM.int8. Every
 // value is rounded to the nearest code, ties to even. This is the scalar reference.
 
-#include "compute/module_api.h"
-#include "tensor/float_bits.h"
+#include "compute/float_values.h"
 
 #include <cmath>
 
@@ -21,12 +20,6 @@ constexpr float largestFp8 = 448;
 constexpr float smallestNormalFp8 = 0x1p-6F;
 constexpr float llmInt8Step = 1.0F / 127;
 
-struct FloatValues {
-    const void* data; ///< Aligned for their type
-    WsValueType type;
-    int64_t count;
-};
-
 /// Consecutive elements and the scales of their groups. For Int4, all three sizes are even.
 struct LinearGroups {
     LinearType type;
@@ -38,24 +31,6 @@ struct LinearGroups {
 
 WS_HOST_DEVICE constexpr int64_t linearCodeBytes(LinearType type, int64_t count) {
     return type == LinearType::Int4 ? count / 2 : count;
-}
-
-WS_HOST_DEVICE inline float valueAt(const FloatValues& values, int64_t index) {
-    if (values.type == WsFloat32) {
-        return static_cast<const float*>(values.data)[index];
-    }
-    const uint16_t bits = static_cast<const uint16_t*>(values.data)[index];
-    return values.type == WsFloat16 ? float16ToFloat(bits) : bfloat16ToFloat(bits);
-}
-
-/// Comparing bits lets NaN win, so a result that is not finite reveals any value that is not.
-WS_HOST_DEVICE inline float largestMagnitude(const FloatValues& values, int64_t first, int64_t end) {
-    uint32_t largest = 0;
-    for (int64_t index = first; index < end; ++index) {
-        const uint32_t magnitude = bitsOfFloat(valueAt(values, index)) & floatMagnitudeMask;
-        largest = magnitude > largest ? magnitude : largest;
-    }
-    return floatFromBits(largest);
 }
 
 /// How a group's scale follows from its largest magnitude.

@@ -4,8 +4,7 @@
 // and each value becomes the index of the nearest of 16 levels, two to a byte, the first in the high
 // nibble. This is the scalar reference, and the CUDA kernels are these same functions.
 
-#include "compute/module_api.h"
-#include "tensor/float_bits.h"
+#include "compute/float_values.h"
 
 namespace ws {
 
@@ -69,12 +68,8 @@ WS_HOST_DEVICE inline int64_t nf4ByteCount(const Nf4Chunk& chunk) {
     return (chunk.count + 1) / 2;
 }
 
-WS_HOST_DEVICE inline float nf4Value(const Nf4Chunk& chunk, int64_t index) {
-    if (chunk.type == WsFloat32) {
-        return static_cast<const float*>(chunk.values)[index];
-    }
-    const uint16_t bits = static_cast<const uint16_t*>(chunk.values)[index];
-    return chunk.type == WsFloat16 ? float16ToFloat(bits) : bfloat16ToFloat(bits);
+WS_HOST_DEVICE inline FloatValues valuesOf(const Nf4Chunk& chunk) {
+    return {chunk.values, chunk.type, chunk.count};
 }
 
 /// First pass: one block's scale.
@@ -83,13 +78,8 @@ WS_HOST_DEVICE inline void nf4ScaleBlock(const Nf4Chunk& chunk, int64_t block) {
 
     const bool whole = chunk.count - first >= chunk.blockSize;
     const int64_t end = whole ? first + chunk.blockSize : chunk.count;
-    // Comparing bits lets NaN win, so a scale that is not finite reveals any value that is not.
-    uint32_t largest = 0;
-    for (int64_t index = first; index < end; ++index) {
-        const uint32_t magnitude = bitsOfFloat(nf4Value(chunk, index)) & floatMagnitudeMask;
-        largest = magnitude > largest ? magnitude : largest;
-    }
-    chunk.absmax[block] = whole ? floatFromBits(largest) : nf4Divisor(floatFromBits(largest));
+    const float largest = largestMagnitude(valuesOf(chunk), first, end);
+    chunk.absmax[block] = whole ? largest : nf4Divisor(largest);
 }
 
 /// Second pass: one byte of codes. FP4 differs only in `CodeOf`.
@@ -101,7 +91,7 @@ WS_HOST_DEVICE void nf4PackByte(const Nf4Chunk& chunk, int64_t byte) {
     const float divisor = nf4Divisor(chunk.absmax[block]);
     uint32_t packed = 0;
     for (int64_t index = 2 * byte; index < 2 * byte + 2; ++index) {
-        const float value = index < chunk.count ? nf4Value(chunk, index) : 0.0F;
+        const float value = index < chunk.count ? valueAt(valuesOf(chunk), index) : 0.0F;
         // bitsandbytes multiplies by the reciprocal, but divides in a last, short block. They round differently.
         packed = packed << 4 | CodeOf(whole ? value * (1.0F / divisor) : value / divisor);
     }
