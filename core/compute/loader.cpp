@@ -8,6 +8,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/text.h"
 #include <algorithm>
 #include <charconv>
 
@@ -18,7 +19,7 @@ enum class Depth : uint8_t { FirstThatWorks, All, AllWithoutProbe };
 
 /// `failure` has the CUDA runtime's own words.
 std::string fixForRunning(std::string_view failure, const Gpu& gpu) {
-    const auto says = [&](std::string_view words) { return failure.find(words) != std::string_view::npos; };
+    const auto says = [&](std::string_view words) { return contains(failure, words); };
     if (says("out of")) {
         return "end other programs that hold its memory";
     }
@@ -43,7 +44,7 @@ GpuVerdict tryModule(const Gpu& gpu, const CudaModuleFile& file, Depth depth) {
                                       "build or install Weightscope again");
         return verdict;
     }
-    if (const int oldest = entry()->oldestCapability; 10 * gpu.capabilityMajor + gpu.capabilityMinor < oldest) {
+    if (const int oldest = entry()->oldestCapability; gpu.capability() < oldest) {
         verdict.problem = {
             fmt::format("{} is too old for this build: it has capability {}.{}, and the module needs {}.{}", gpu.name,
                         gpu.capabilityMajor, gpu.capabilityMinor, oldest / 10, oldest % 10),

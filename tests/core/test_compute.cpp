@@ -1,6 +1,7 @@
 #include "support/fixtures.h"
 #include "support/simd.h"
 
+#include "compute/cpu/four_bit.h"
 #include "compute/cpu/kernels.h"
 
 #include <hwy/targets.h>

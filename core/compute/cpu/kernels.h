@@ -10,9 +10,6 @@ namespace ws::cpu {
 /// The instruction set in use, such as "AVX2".
 const char* simdTarget();
 
-void encodeNf4(const Nf4Chunk& chunk);
-void decode4Bit(const Packed4Bit& packed, float* out);
-
 /// The element-type table's `toFloats`, faster for the 16-bit types. `elements` is aligned for its type.
 void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out);
 
