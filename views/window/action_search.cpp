@@ -35,7 +35,7 @@ void ActionSearch::collect(const QWidget& menu, const QString& path) {
         if (action->menu() != nullptr) {
             collect(*action->menu(), name + " › ");
         } else if (action->isEnabled() && !action->isSeparator()) {
-            actions_.push_back(action);
+            actions_.emplace_back(action);
             list_->addItem(name);
             QWidget* keys = new QWidget;
             keys->setAttribute(Qt::WA_TransparentForMouseEvents);
@@ -60,8 +60,10 @@ void ActionSearch::filter() {
 
 void ActionSearch::runCurrent() {
     if (const int row = list_->currentRow(); row >= 0) {
-        // Once this is gone, so that the action finds the focus where it was.
-        QTimer::singleShot(0, actions_[static_cast<size_t>(row)], &QAction::trigger);
+        if (QAction* action = actions_[static_cast<size_t>(row)]) {
+            // Once this is gone, so that the action finds the focus where it was.
+            QTimer::singleShot(0, action, &QAction::trigger);
+        }
         accept();
     }
 }

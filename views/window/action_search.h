@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QDialog>
+#include <QPointer>
 
 class QLineEdit;
 class QListWidget;
@@ -22,7 +23,8 @@ private:
     void filter();
     void runCurrent();
 
-    std::vector<QAction*> actions_; ///< One for each row
+    /// One for each row. Those of the recent models go whenever a model has opened.
+    std::vector<QPointer<QAction>> actions_;
     QLineEdit* search_;
     QListWidget* list_;
 };
