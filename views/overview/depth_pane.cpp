@@ -32,6 +32,7 @@ DepthPane::DepthPane(Document& document)
     connect(&document, &Document::listingChanged, this, [this] {
         worker_.abandon();
         kinds_ = nullptr;
+        plot_->setSeries({}); // The notice hides the points, but they would still take clicks.
         plot_->setNotice(" ");
     });
 }
@@ -44,22 +45,22 @@ void DepthPane::compute() {
     if (!isVisible() || !document_.listed()) {
         return;
     }
+    const auto measure = static_cast<Measure>(measure_->currentIndex());
     worker_.run(
-        [known = kinds_, survey = document_.survey(), measure = static_cast<Measure>(measure_->currentIndex()),
+        [known = kinds_, survey = document_.survey(), measure,
          group = static_cast<KindGroup>(group_->currentIndex())](Job&) {
             const Kinds kinds =
                 known ? known : std::make_shared<const std::vector<WeightKind>>(kindsByDepth(*survey.model));
             return std::pair(kinds, depthLines(*kinds, group, survey, measure));
         },
-        [this](const auto& found) {
+        [this, measure](const auto& found) {
             std::tie(kinds_, lines_) = found;
-            present();
+            present(infoOf(measure));
         },
         Worker::Running::Finish);
 }
 
-void DepthPane::present() {
-    const MeasureInfo& measure = infoOf(static_cast<Measure>(measure_->currentIndex()));
+void DepthPane::present(const MeasureInfo& measure) {
     const bool isShare = measure.unit == MeasureInfo::Unit::Share;
     std::vector<LinePlot::Series> series;
     bool hasValues = false;

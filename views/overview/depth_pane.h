@@ -29,7 +29,7 @@ private:
     using Kinds = std::shared_ptr<const std::vector<WeightKind>>;
 
     void compute();
-    void present();
+    void present(const MeasureInfo& measure);
 
     Document& document_;
     Worker worker_;
