@@ -317,7 +317,8 @@ void TensorView::readCursor() {
     cursorValue_.clear();
     const TensorPtr tensor = shownTensor();
     const std::optional<Spot> spot = heatmap_->cursorSpot();
-    if (!spot || !tensor || tensor->elements() == 0) {
+    // While a tensor of another shape is being taken on, the sheet and the cursor are still those of the last.
+    if (!spot || !tensor || tensor->elements() == 0 || tensor->shape() != sheet_.shape) {
         readout_->clear();
         return;
     }
