@@ -355,9 +355,11 @@ TensorPtr TensorBrowser::shownTensor() const {
 
 QString TensorBrowser::shownName() const {
     const std::optional<size_t> weight = model_->weightAt(tree_->currentIndex());
-    const bool isAfter =
-        weight && isEdited(document_.edited()->weights[*weight], document_.listed()->model->weights[*weight]);
-    return shown(chosenName_) + (isAfter ? "-after" : "");
+    if (!weight) {
+        return {};
+    }
+    const Weight& opened = document_.listed()->model->weights[*weight];
+    return shown(opened.name) + (isEdited(document_.edited()->weights[*weight], opened) ? "-after" : "");
 }
 
 } // namespace ws
