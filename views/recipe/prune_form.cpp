@@ -6,6 +6,7 @@
 #include <QCheckBox>
 #include <QFileDialog>
 #include <QLineEdit>
+#include <QPointer>
 
 namespace ws {
 namespace {
@@ -45,7 +46,9 @@ private:
         text_->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
         QPushButton* choose = makeButton("Choose…", "chooseCalibration", "compact");
         connect(choose, &QPushButton::clicked, this, [this] {
-            if (const QString path = QFileDialog::getOpenFileName(this, "Choose a calibration text"); !path.isEmpty()) {
+            const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
+            const QString path = QFileDialog::getOpenFileName(window(), "Choose a calibration text");
+            if (form && !path.isEmpty()) {
                 edit([&](PruneStep& step) { step.text = path.toStdString(); });
             }
         });

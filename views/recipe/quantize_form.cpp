@@ -37,7 +37,8 @@ public:
         connect(block_, &Picker::activated, this, [this] {
             const int64_t size = block_->currentData().toLongLong();
             edit([&](QuantizeStep& step) {
-                const bool isUsual = size == requireQuantizationType(step.type).usualBlockSize;
+                const QuantizationType* type = findQuantizationType(step.type);
+                const bool isUsual = type != nullptr && size == type->usualBlockSize;
                 step.blockSize = isUsual ? std::nullopt : std::optional(size);
             });
         });

@@ -58,6 +58,10 @@ QWidget* StepForm::makeSelectionRow() {
 QLineEdit* StepForm::makeGlobBox(const char* name, const QString& placeholder,
                                  std::vector<std::string> Selection::* globs) {
     QLineEdit* box = makeTextBox(name, placeholder, [this, globs](const std::string& text) {
+        // Hiding a box ends its editing, which must not change the recipe in the middle of an undo.
+        if (displaying_) {
+            return;
+        }
         Edit changed = edit_;
         std::vector<std::string>& list = selectionOf(changed)->*globs;
         list.clear();

@@ -6,6 +6,7 @@
 
 #include <QCheckBox>
 #include <QLineEdit>
+#include <QPointer>
 
 namespace ws {
 namespace {
@@ -91,7 +92,9 @@ struct MergeForm final : MemberForm<MergeStep> {
         QPushButton* choose = makeButton("Choose…", "chooseAdapter", "compact");
         setLayout(makeRow({boxFor(&MergeStep::adapter, "adapterPath", "The adapter's folder"), choose}, 6));
         connect(choose, &QPushButton::clicked, this, [this] {
-            if (const QString path = askForModelFolder(this, "Choose a LoRA adapter"); !path.isEmpty()) {
+            const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
+            const QString path = askForModelFolder(window(), "Choose a LoRA adapter");
+            if (form && !path.isEmpty()) {
                 change<MergeStep>([&](MergeStep& step) { step.adapter = path.toStdString(); });
             }
         });
