@@ -106,7 +106,10 @@ void PlanPage::replan() {
         subject.model = {exported, &exported->edited.model};
     } else if (isEdited) {
         planner_.abandon();
-        showProblem("The recipe cannot be applied, so there is nothing to plan. " + document_.problem());
+        // Just after a reload there is neither a plan nor a problem.
+        if (!document_.problem().isEmpty()) {
+            showProblem("The recipe cannot be applied, so there is nothing to plan. " + document_.problem());
+        }
         return;
     }
     // A recipe takes only the adapter, and leaves the base as its file holds it.
