@@ -3,9 +3,25 @@
 #include "base/text.h"
 #include "edit/fields.h"
 
+#include <bit>
 #include <cmath>
+#include <tuple>
 
 namespace ws {
+namespace {
+
+auto comparedFields(const PadStep& step) {
+    // Bound by position, so that a new field cannot be forgotten.
+    const auto& [dimension, goal, size, value, meanRows, first, selection, densifies, blockSize, degree] = step;
+    return std::tuple(dimension, goal, size, std::bit_cast<uint64_t>(value), meanRows, first, selection, densifies,
+                      blockSize, degree);
+}
+
+} // namespace
+
+bool PadStep::operator==(const PadStep& other) const {
+    return comparedFields(*this) == comparedFields(other);
+}
 
 bool PadStep::parseNested(std::string_view text) {
     if (!isOneOf(text, {"leave", "dense"})) {

@@ -32,7 +32,8 @@ struct PadStep {
     void write(nlohmann::ordered_json& object) const;
     void read(Fields& fields);
     void describe(Draft& draft) const;
-    bool operator==(const PadStep&) const = default;
+    /// A step that pads with NaN equals itself.
+    bool operator==(const PadStep& other) const;
 };
 
 } // namespace ws
