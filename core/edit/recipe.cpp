@@ -51,6 +51,20 @@ std::string Step::summary() const {
     return std::visit([](const auto& step) { return step.summary(); }, edit);
 }
 
+bool Step::changesNames() const {
+    return enabled && (std::holds_alternative<RenameStep>(edit) || std::holds_alternative<DropLayersStep>(edit));
+}
+
+std::vector<std::string> Recipe::summaries() const {
+    std::vector<std::string> lines;
+    for (const Step& step : steps) {
+        if (step.enabled) {
+            lines.push_back(step.summary());
+        }
+    }
+    return lines;
+}
+
 const QuantizeStep* Recipe::quantization() const {
     const auto found =
         std::ranges::find_if(steps, [](const Step& step) { return step.enabled && isQuantization(step); });

@@ -19,6 +19,8 @@ struct Step {
     bool enabled = true;
 
     std::string summary() const;
+    /// Whether it is switched on, and later steps may see tensors under other names.
+    bool changesNames() const;
     bool operator==(const Step&) const = default;
 };
 
@@ -27,6 +29,8 @@ struct Recipe {
     Target target = Target::Source;
     bool keepsMasks = false; ///< A pruned weight is written as `_orig` and `_mask`, for further training
 
+    /// Of the steps that are switched on.
+    std::vector<std::string> summaries() const;
     /// Null unless a step that is switched on quantizes.
     const QuantizeStep* quantization() const;
     bool quantizes() const { return quantization() != nullptr; }

@@ -20,11 +20,6 @@ Selection* sparableSelection(Edit& edit) {
     return selectionOf(edit);
 }
 
-bool changesNames(const Step& step) {
-    return step.enabled &&
-           (std::holds_alternative<RenameStep>(step.edit) || std::holds_alternative<DropLayersStep>(step.edit));
-}
-
 /// For each weight, the glob that matches it in the step at `position`.
 std::vector<std::string> globsAt(Job& job, const Model& source, const Recipe& recipe, const ExportPlan& plan,
                                  size_t position) {
@@ -34,7 +29,7 @@ std::vector<std::string> globsAt(Job& job, const Model& source, const Recipe& re
         for (size_t index = 0; index < globs.size(); ++index) {
             globs[index] = globWithin(recipe, plan, index);
         }
-    } else if (std::ranges::none_of(before.steps, changesNames)) {
+    } else if (std::ranges::none_of(before.steps, &Step::changesNames)) {
         std::ranges::transform(plan.edited.model.weights, globs.begin(),
                                [](const Weight& weight) { return globFor(weight.id); });
     } else {
@@ -150,7 +145,7 @@ Spared spareParts(Job& job, const Model& source, const Recipe& recipe, std::span
     const EditedModel edited = applyRecipe(job, source, result.recipe, cpuBackend());
     for (size_t position = 0; position < recipe.steps.size(); ++position) {
         const Step& step = result.recipe.steps[position];
-        if (!changesNames(step) && !among(edited.touched[position], weights).empty()) {
+        if (!step.changesNames() && !among(edited.touched[position], weights).empty()) {
             result.warnings.push_back(
                 fmt::format("'{}' cannot skip tensors, so it still edits what is spared.", step.summary()));
         }

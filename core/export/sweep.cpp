@@ -1,6 +1,7 @@
 #include "export/sweep.h"
 
 #include "edit/evaluated.h"
+#include "export/forecast.h"
 #include "export/tradeoff.h"
 
 namespace ws {
@@ -12,15 +13,9 @@ constexpr int percentStep = 10;
 constexpr std::array mainTypes{"q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0", "q3_k_m",
                                "q2_k", "int8", "nf4",    "fp8",    "w4a16"};
 
-bool hasAmount(const Step& step) {
-    const auto* pruning = std::get_if<PruneStep>(&step.edit);
-    return step.enabled && pruning != nullptr && !pruning->hasPattern();
-}
-
 Recipe withAmount(Recipe recipe, double amount) {
-    const auto last = std::find_if(recipe.steps.rbegin(), recipe.steps.rend(), hasAmount);
-    if (last != recipe.steps.rend()) {
-        std::get<PruneStep>(last->edit).amount = {amount};
+    if (const std::optional<size_t> last = lastPruningStep(recipe)) {
+        std::get<PruneStep>(recipe.steps[*last].edit).amount = {amount};
     } else {
         const PruneStep step{.amount = {amount}};
         recipe.steps.insert(recipe.steps.begin() + static_cast<ptrdiff_t>(recipe.positionFor(step)), {step});

@@ -69,11 +69,7 @@ Recipe withQuantization(Recipe recipe, const QuantizationType& type) {
 
 std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weight) {
     const Model& model = plan.edited.model;
-    const bool changesNames = std::ranges::any_of(recipe.steps, [](const Step& step) {
-        return step.enabled &&
-               (std::holds_alternative<DropLayersStep>(step.edit) || std::holds_alternative<RenameStep>(step.edit));
-    });
-    if (!changesNames) {
+    if (std::ranges::none_of(recipe.steps, &Step::changesNames)) {
         return globFor(model.weights[weight].id);
     }
     const std::string& name = model.weights[weight].name;

@@ -20,12 +20,7 @@ QLayout* labelled(const QString& label, QWidget* control) {
 }
 
 QString stepsOf(const Recipe& recipe) {
-    std::vector<std::string> steps;
-    for (const Step& step : recipe.steps) {
-        if (step.enabled) {
-            steps.push_back(step.summary());
-        }
-    }
+    const std::vector<std::string> steps = recipe.summaries();
     return steps.empty() ? "The recipe has no steps yet, so the model runs alone." : shown(listSome(steps));
 }
 

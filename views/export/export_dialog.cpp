@@ -131,12 +131,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
       start_(makeButton("Export", "startExport", "primary")) {
     setWindowTitle("Export");
     setAttribute(Qt::WA_DeleteOnClose);
-    std::vector<std::string> steps;
-    for (const Step& step : recipe_.steps) {
-        if (step.enabled) {
-            steps.push_back(step.summary());
-        }
-    }
+    const std::vector<std::string> steps = recipe_.summaries();
     auto* title = new ElidedLabel("title");
     title->setText("Export " + shown(document.opened()->title));
     form_->setFixedWidth(560);
