@@ -8,7 +8,7 @@
 #include "evaluate/perplexity_pane.h"
 #include "evaluate/sensitivity_pane.h"
 #include "evaluate/sweep_pane.h"
-#include "evaluate/wording.h"
+#include "export/refusals.h"
 
 #include <QButtonGroup>
 #include <QCoreApplication>

@@ -5,6 +5,7 @@
 #include "common/widgets.h"
 #include "edit/quantization/types.h"
 #include "evaluate/wording.h"
+#include "export/refusals.h"
 #include "plots/scatter_plot.h"
 
 #include <cmath>
@@ -21,8 +22,7 @@ const Runtime* runtimeOf(const Sweep& sweep, const SweepPoint& point) {
 
 /// The colours of the Quantize page.
 size_t seriesOf(const Runtime* runtime) {
-    const std::vector<const Runtime*> all = runtimes();
-    return runtime != nullptr ? static_cast<size_t>(std::ranges::find(all, runtime) - all.begin()) : 0;
+    return runtime != nullptr ? positionOf(*runtime) : 0;
 }
 
 std::vector<Table::Column> columnsOf(const std::shared_ptr<const Sweep>& sweep) {
@@ -42,17 +42,13 @@ std::vector<Table::Column> columnsOf(const std::shared_ptr<const Sweep>& sweep) 
 }
 
 std::vector<std::string> refusalsOf(const Sweep& sweep, const Model& model) {
-    std::map<std::string, std::vector<std::string>> labelsByReason;
+    Refusals refusals;
     for (const SweepPoint& point : sweep.points) {
         if (!point.refusal.empty()) {
-            labelsByReason[withoutPath(point.refusal, model)].push_back(point.label);
+            refusals.add(point.label, point.refusal, model);
         }
     }
-    std::vector<std::string> lines(labelsByReason.size());
-    std::ranges::transform(labelsByReason, lines.begin(), [](const auto& refused) {
-        return fmt::format("Not {}: {}", listSome(refused.second), refused.first);
-    });
-    return lines;
+    return refusals.lines();
 }
 
 } // namespace

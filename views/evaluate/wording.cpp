@@ -89,11 +89,6 @@ std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& da
         column("Top-1", 62, [](const Damage& damage) { return damage.topAgreement; }, formatAgreement)};
 }
 
-std::string withoutPath(const std::string& message, const Model& model) {
-    const std::string path = model.container.path.string() + ": ";
-    return message.substr(message.starts_with(path) ? path.size() : 0);
-}
-
 QString shownProse(std::string_view text) {
     QString prose;
     for (size_t end = text.find_first_of("\n\t"); end != std::string_view::npos; end = text.find_first_of("\n\t")) {

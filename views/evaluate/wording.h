@@ -19,9 +19,6 @@ std::string describeRun(const RunReport& run);
 
 std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Perplexity& original);
 
-/// The tab already says which model a message is about.
-std::string withoutPath(const std::string& message, const Model& model);
-
 /// As `shown`, but line feeds and tabs stay what they are.
 QString shownProse(std::string_view text);
 

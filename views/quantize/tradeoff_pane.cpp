@@ -2,15 +2,11 @@
 
 #include "common/theme.h"
 #include "common/widgets.h"
+#include "export/refusals.h"
 #include "plots/scatter_plot.h"
 
 namespace ws {
 namespace {
-
-size_t positionOf(const Runtime& runtime) {
-    const std::vector<const Runtime*> all = runtimes();
-    return static_cast<size_t>(std::ranges::find(all, &runtime) - all.begin());
-}
 
 QStringList runtimeChoices() {
     QStringList choices{"All runtimes"};
@@ -158,19 +154,13 @@ void TradeoffPane::present() {
 }
 
 void TradeoffPane::presentRefusals() {
-    std::map<std::string, std::vector<std::string>> typesByReason;
+    Refusals refusals;
     for (const Entry& entry : entries_) {
         if (entry.cost && !entry.cost->refusal.empty() && isShown(entry)) {
-            std::string reason = entry.cost->refusal;
-            const std::string path = model_->container.path.string() + ": ";
-            typesByReason[reason.erase(0, reason.starts_with(path) ? path.size() : 0)].emplace_back(entry.type->label);
+            refusals.add(entry.type->label, entry.cost->refusal, *model_);
         }
     }
-    std::vector<std::string> lines(typesByReason.size());
-    std::ranges::transform(typesByReason, lines.begin(), [](const auto& refused) {
-        return fmt::format("Not {}: {}", listSome(refused.second), refused.first);
-    });
-    refusals_->setMessages(lines, 2);
+    refusals_->setMessages(refusals.lines(), 2);
 }
 
 void TradeoffPane::choose(const QString& label) {

@@ -8,6 +8,11 @@ std::vector<const Runtime*> runtimes() {
     return {&bitsAndBytesRuntime(), &compressedTensorsRuntime(), &llamaCppRuntime()};
 }
 
+size_t positionOf(const Runtime& runtime) {
+    const std::vector<const Runtime*> all = runtimes();
+    return static_cast<size_t>(std::ranges::find(all, &runtime) - all.begin());
+}
+
 const Runtime& runtimeOf(const QuantizationType& type) {
     for (const Runtime* runtime : runtimes()) {
         if (std::ranges::find(runtime->types, type.name, &QuantizationType::name) != runtime->types.end()) {

@@ -11,7 +11,7 @@ namespace ws {
 struct QuantizationType {
     std::string_view name;                 ///< In recipes and on the command line: "q4_k_m"
     std::string_view label;                ///< "Q4_K_M"
-    std::string_view about;                ///< One short sentence, for choosing
+    std::string_view about;                ///< One short sentence, for choosing. Empty for a second name.
     std::span<const int64_t> blockSizes{}; ///< Those that can be chosen
     int64_t usualBlockSize = 0;            ///< 0 where that is a whole row, or there is no choice
 
@@ -34,6 +34,8 @@ const Runtime& compressedTensorsRuntime();
 const Runtime& llamaCppRuntime();
 
 std::vector<const Runtime*> runtimes();
+/// In `runtimes()`.
+size_t positionOf(const Runtime& runtime);
 const Runtime& runtimeOf(const QuantizationType& type);
 
 /// Null for a name that is not in the table.
