@@ -1,9 +1,12 @@
 #include "common/file_dialogs.h"
 
+#include "common/settings.h"
 #include "common/widgets.h"
 #include "formats/format.h"
 
+#include <QCompleter>
 #include <QFileDialog>
+#include <QLineEdit>
 #include <QMimeData>
 
 namespace ws {
@@ -37,6 +40,17 @@ QString askWhereToSave(QWidget* parent, const QString& title, const QString& sug
     dialog.selectFile(QString(suggestion).replace('/', '-'));
     QObject::connect(&dialog, &QFileDialog::filterSelected, useSuffixOf);
     return dialog.exec() == QDialog::Accepted ? dialog.selectedFiles().value(0) : QString();
+}
+
+QLineEdit* makeModelPathBox(const char* name, const QString& accessibleName, const QString& placeholder) {
+    QLineEdit* box = makeSearchBox(name, accessibleName, placeholder);
+    box->setCompleter(new QCompleter(settings::recentModels(), box));
+    box->completer()->setFilterMode(Qt::MatchContains);
+    return box;
+}
+
+QString withHomeExpanded(const QString& typed) {
+    return typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed;
 }
 
 QStringList droppedPaths(const QMimeData& data) {

@@ -2,15 +2,12 @@
 
 #include "common/file_dialogs.h"
 #include "common/progress_strip.h"
-#include "common/settings.h"
 #include "common/widgets.h"
 #include "compare/changes_pane.h"
 #include "compare/run_pane.h"
 #include "formats/hub_cache.h"
 #include "tensor/tensor_view.h"
 
-#include <QCompleter>
-#include <QDir>
 #include <QDragEnterEvent>
 #include <QLineEdit>
 #include <QStackedLayout>
@@ -20,7 +17,7 @@ namespace ws {
 ComparePage::ComparePage(Document& document)
     : document_(document), worker_(document.workspace(), Priority::Background),
       finder_(document.workspace(), Priority::Interactive),
-      path_(makeSearchBox("comparePath", "Model to compare with", "A path or org/name to compare with")),
+      path_(makeModelPathBox("comparePath", "Model to compare with", "A path or org/name to compare with")),
       direction_(new ElidedLabel("muted")), swap_(makeButton("Swap", "swapSides", "quiet")),
       run_(makeButton({}, "followRun")), base_(makeButton("Against its base", "compareBase")),
       stop_(makeButton("Stop", "stopCompare")), error_(new Banner("error", "compareError")),
@@ -46,17 +43,12 @@ QWidget* ComparePage::makeBar() {
     progress->setFixedWidth(160);
     direction_->setObjectName("compareDirection");
     path_->setFixedWidth(280);
-    path_->setCompleter(new QCompleter(settings::recentModels(), path_));
-    path_->completer()->setFilterMode(Qt::MatchContains);
     QHBoxLayout* row =
         makeRow({path_, folder, file, base_, run_, swap_, direction_, progress, stop_}, 6, {14, 7, 14, 7});
     row->setStretchFactor(direction_, 1);
     QFrame* bar = makeFrame("bar");
     bar->setLayout(row);
-    connect(path_, &QLineEdit::returnPressed, this, [this] {
-        const QString typed = path_->text().trimmed();
-        compareWith(typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed);
-    });
+    connect(path_, &QLineEdit::returnPressed, this, [this] { compareWith(withHomeExpanded(path_->text().trimmed())); });
     connect(folder, &QPushButton::clicked, this,
             [this] { compareWith(askForModelFolder(this, "Compare with a model folder")); });
     connect(file, &QPushButton::clicked, this,

@@ -2,12 +2,9 @@
 
 #include "base/text.h"
 #include "common/file_dialogs.h"
-#include "common/settings.h"
 #include "common/widgets.h"
 #include "evaluate/text_source.h"
 
-#include <QCompleter>
-#include <QDir>
 #include <QLineEdit>
 #include <QRegularExpressionValidator>
 
@@ -52,9 +49,7 @@ QLayout* EvaluateForm::makeOtherSide() {
     usesCheckpoint_ = makeButton("A checkpoint", "evaluateCheckpoint", "toggle");
     steps_ = makeParagraph({}, "caption");
     steps_->setObjectName("evaluateSteps");
-    path_ = makeSearchBox("evaluatePath", "The checkpoint to compare with", "A path or org/name");
-    path_->setCompleter(new QCompleter(settings::recentModels(), path_));
-    path_->completer()->setFilterMode(Qt::MatchContains);
+    path_ = makeModelPathBox("evaluatePath", "The checkpoint to compare with", "A path or org/name");
     QHBoxLayout* links = makeRow({}, 10);
     for (const auto& [button, ask] : {std::pair{makeButton("Folder…", "evaluateFolder", "link"), &askForModelFolder},
                                       {makeButton("File…", "evaluateFile", "link"), &askForModelFile}}) {
@@ -113,8 +108,7 @@ bool EvaluateForm::isReading() const {
 EvaluationInputs EvaluateForm::inputs() const {
     EvaluationInputs inputs{document_.opened()->model, text_->text(), document_.recipe(), document_.target()};
     if (usesCheckpoint_->isChecked()) {
-        const QString typed = path_->text().trimmed();
-        inputs.checkpoint = (typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed).toStdString();
+        inputs.checkpoint = withHomeExpanded(path_->text().trimmed()).toStdString();
     }
     inputs.settings = {DeviceRequest::parse(device_->currentData().toString().toStdString()),
                        parseAttention(attentionNames[static_cast<size_t>(attention_->currentIndex())]),

@@ -1,6 +1,7 @@
 #include "export/export_dialog.h"
 
 #include "base/text.h"
+#include "common/file_dialogs.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
 #include "compute/backend.h"
@@ -75,7 +76,7 @@ QString suggestedPath(const Document& document) {
 }
 
 QString absolutePath(const QString& typed) {
-    return QDir::cleanPath(QDir().absoluteFilePath(typed.startsWith("~/") ? QDir::homePath() + typed.mid(1) : typed));
+    return QDir::cleanPath(QDir().absoluteFilePath(withHomeExpanded(typed)));
 }
 
 ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend,
