@@ -41,6 +41,23 @@ protected:
     std::vector<std::function<void(const Kind&)>> displays_;
 };
 
+class CastForm final : public StepForm {
+public:
+    CastForm() {
+        setLayout(makeColumn({type_}));
+        connect(type_, &Picker::currentTextChanged, this, [this](const QString& type) {
+            change<CastStep>([&](CastStep& step) { step.dtype = CastStep::parseType(type.toStdString()); });
+        });
+    }
+
+private:
+    void display(const Edit& edit) override {
+        type_->setCurrentText(shown(elementType(std::get<CastStep>(edit).dtype).name));
+    }
+
+    Picker* type_ = new Picker({"float32", "float16", "bfloat16"}, "castType", "Type to cast to");
+};
+
 struct NarrowForm final : MemberForm<NarrowStep> {
     NarrowForm() {
         auto* amount = new AmountRow("narrow", "Channels to remove");
@@ -102,6 +119,10 @@ struct MergeForm final : MemberForm<MergeStep> {
 };
 
 } // namespace
+
+StepForm* makeCastForm() {
+    return new CastForm;
+}
 
 StepForm* makeNarrowForm() {
     return new NarrowForm;

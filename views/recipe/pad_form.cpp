@@ -123,31 +123,10 @@ private:
     QWidget* selection_ = makeSelectionRow();
 };
 
-class CastForm final : public StepForm {
-public:
-    CastForm() {
-        setLayout(makeColumn({type_}));
-        connect(type_, &Picker::currentTextChanged, this, [this](const QString& type) {
-            change<CastStep>([&](CastStep& step) { step.dtype = CastStep::parseType(type.toStdString()); });
-        });
-    }
-
-private:
-    void display(const Edit& edit) override {
-        type_->setCurrentText(shown(elementType(std::get<CastStep>(edit).dtype).name));
-    }
-
-    Picker* type_ = new Picker({"float32", "float16", "bfloat16"}, "castType", "Type to cast to");
-};
-
 } // namespace
 
 StepForm* makePadForm() {
     return new PadForm;
-}
-
-StepForm* makeCastForm() {
-    return new CastForm;
 }
 
 } // namespace ws
