@@ -39,8 +39,8 @@ private:
     Document& document_;
     Worker checker_;
     ListingPtr checked_;
-    std::shared_ptr<const std::vector<Finding>> findings_;
-    std::vector<CheckResult> results_; ///< The first stands for all ///< Null until a check has ended
+    std::shared_ptr<const std::vector<Finding>> findings_; ///< Null until a check has ended
+    std::vector<CheckResult> results_;                     ///< The first stands for all
     QLabel* verdict_;
     std::array<QPushButton*, 3> severities_;
     QPushButton* stop_;

@@ -126,8 +126,8 @@ void Plot::placeLegendBeside() {
     plot_->legend->setMargins({0, 6, 0, 0});
 }
 
-QCPLayerable* Plot::addDrawing(const char* layer, std::function<void(QPainter&)> draw) {
-    return new Drawing(plot_, layer, std::move(draw));
+void Plot::addDrawing(const char* layer, std::function<void(QPainter&)> draw) {
+    new Drawing(plot_, layer, std::move(draw)); // The plot owns it.
 }
 
 QRect Plot::area() const {

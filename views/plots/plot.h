@@ -3,7 +3,6 @@
 #include <QWidget>
 
 class QCPAxis;
-class QCPLayerable;
 class QCustomPlot;
 class QLabel;
 
@@ -37,7 +36,7 @@ protected:
     /// There it covers nothing.
     void placeLegendBeside();
     /// `draw` paints within the axes. On the layer "overlay" it can be repainted alone.
-    QCPLayerable* addDrawing(const char* layer, std::function<void(QPainter&)> draw);
+    void addDrawing(const char* layer, std::function<void(QPainter&)> draw);
     QRect area() const;
     void redraw();
     void redrawOverlay();

@@ -68,7 +68,7 @@ Names withoutBackbone(const Model& model, Names names) {
     return names;
 }
 
-int64_t countOf(const Matches& matches) {
+int64_t matchedIn(const Matches& matches) {
     return std::ssize(matches) - std::ranges::count(matches, std::optional<size_t>());
 }
 
@@ -78,7 +78,7 @@ std::vector<std::optional<size_t>> matchWeights(const Model& before, const Model
     Matches matches(after.weights.size());
     const auto asWritten = [](const std::string& name) { return name; };
     matchEqual(namesOf(before, asWritten), namesOf(after, asWritten), matches);
-    if (countOf(matches) == std::min(std::ssize(before.weights), std::ssize(after.weights))) {
+    if (matchedIn(matches) == std::min(std::ssize(before.weights), std::ssize(after.weights))) {
         return matches;
     }
     const Names plainBefore = namesOf(before, unwrapped);
@@ -89,7 +89,7 @@ std::vector<std::optional<size_t>> matchWeights(const Model& before, const Model
         Matches more = matches;
         matchEqual(stripsBefore ? withoutBackbone(before, plainBefore) : plainBefore,
                    stripsBefore ? plainAfter : withoutBackbone(after, plainAfter), more);
-        if (countOf(more) > 2 * countOf(matches)) {
+        if (matchedIn(more) > 2 * matchedIn(matches)) {
             return more;
         }
     }
