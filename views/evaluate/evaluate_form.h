@@ -1,7 +1,7 @@
 #pragma once
 
 #include "document/document.h"
-#include "evaluate/inputs.h"
+#include "edit/evaluation_inputs.h"
 
 #include <QFrame>
 

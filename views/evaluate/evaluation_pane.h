@@ -1,6 +1,6 @@
 #pragma once
 
-#include "evaluate/inputs.h"
+#include "edit/evaluation_inputs.h"
 
 #include <QWidget>
 

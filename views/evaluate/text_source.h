@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/worker.h"
-#include "evaluate/inputs.h"
+#include "edit/evaluation_inputs.h"
 
 #include <QWidget>
 

@@ -5,10 +5,8 @@
 #include "common/progress_strip.h"
 #include "common/widgets.h"
 #include "compute/backend.h"
-#include "edit/devices.h"
-#include "export/loading.h"
-#include "export/writer.h"
-#include "hardware/gpu_memory.h"
+#include "compute/loader.h"
+#include "export/export_job.h"
 #include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>
@@ -58,12 +56,6 @@ const Choice& choiceAt(int index) {
     return choices[static_cast<size_t>(index)];
 }
 
-struct Written {
-    std::string summary;
-    std::vector<std::string> warnings;
-    std::vector<LoadingLine> loading;
-};
-
 QString suggestedPath(const Document& document) {
     const Listing& opened = *document.opened();
     const fs::path title = opened.title;
@@ -77,31 +69,6 @@ QString suggestedPath(const Document& document) {
 
 QString absolutePath(const QString& typed) {
     return QDir::cleanPath(QDir().absoluteFilePath(withHomeExpanded(typed)));
-}
-
-ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend,
-                   int64_t shardBytes = defaultShardBytes) {
-    recipe.target = target;
-    return planExport(applyRecipe(job, source, recipe, backend), target, shardBytes);
-}
-
-Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
-                    const fs::path& output, int64_t shardBytes, bool replace) {
-    const BackendPtr backend = backendFor(job, recipe, DeviceRequest::parse(device));
-    const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend, shardBytes);
-    Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
-    std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
-    written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
-                                  formatBytes(plan.bytes()), output.string(), plan.edited.device());
-    if (const std::string note = backend->note(); !note.empty()) {
-        written.summary += " " + note;
-    }
-    spdlog::info("{}", written.summary);
-    for (const std::string& warning : written.warnings) {
-        spdlog::warn("{}", warning);
-    }
-    std::ranges::copy(backend->warnings(), std::back_inserter(written.warnings));
-    return written;
 }
 
 void addGpu(Picker& picker, const GpuVerdict& verdict) {
@@ -268,10 +235,7 @@ void ExportDialog::start(bool replace) {
     exporter_.run(
         [source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
          output = absolutePath(path_->text()).toStdString(), shardBytes = shard_->value() * megabyte,
-         replace](Job& job) {
-            const GpuPeakWatch watch(device);
-            return exportModel(job, *source, recipe, device, output, shardBytes, replace);
-        },
+         replace](Job& job) { return exportModel(job, *source, recipe, device, output, shardBytes, replace); },
         [this](const Written& written) {
             success_->setMessage(shown(written.summary));
             warning_->setMessages(written.warnings);

@@ -1,4 +1,4 @@
-#include "evaluate/inputs.h"
+#include "edit/evaluation_inputs.h"
 
 #include "analysis/compare/run.h"
 #include "analysis/evaluation/evaluate.h"

@@ -1,0 +1,39 @@
+#include "export/export_job.h"
+
+#include "base/text.h"
+#include "compute/backend.h"
+#include "edit/devices.h"
+#include "export/writer.h"
+#include "hardware/gpu_memory.h"
+
+#include <spdlog/spdlog.h>
+
+namespace ws {
+
+ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend,
+                   int64_t shardBytes) {
+    recipe.target = target;
+    return planExport(applyRecipe(job, source, recipe, backend), target, shardBytes);
+}
+
+Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
+                    const fs::path& output, int64_t shardBytes, bool replace) {
+    const GpuPeakWatch watch(device);
+    const BackendPtr backend = backendFor(job, recipe, DeviceRequest::parse(device));
+    const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend, shardBytes);
+    Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
+    std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
+    written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
+                                  formatBytes(plan.bytes()), output.string(), plan.edited.device());
+    if (const std::string note = backend->note(); !note.empty()) {
+        written.summary += " " + note;
+    }
+    spdlog::info("{}", written.summary);
+    for (const std::string& warning : written.warnings) {
+        spdlog::warn("{}", warning);
+    }
+    std::ranges::copy(backend->warnings(), std::back_inserter(written.warnings));
+    return written;
+}
+
+} // namespace ws
