@@ -106,7 +106,7 @@ public:
                                   isPlain || batch_.length == 1 ? std::nullopt : std::optional(maskFor(queries, seen)),
                                   isPlain,
                                   layer_.attentionScale};
-        states.add_(project(WsOutput, attending.run(backend).transpose(1, 2).reshape({states.size(0), -1})));
+        addProjection(states, WsOutput, attending.run(backend).transpose(1, 2).reshape({states.size(0), -1}));
     }
 
     void addMlp(const Tensor& states) const {
@@ -116,21 +116,34 @@ public:
             const Tensor input = normalized(rows, layer_.norm, layer_.slots[WsMlpNorm]);
             Tensor inner = project(has(WsGate) ? WsGate : WsUp, input);
             activate(inner, layer_.activation);
-            rows.add_(project(WsDown, has(WsGate) ? inner.mul_(project(WsUp, input)) : inner));
+            addProjection(rows, WsDown, has(WsGate) ? inner.mul_(project(WsUp, input)) : inner);
         }
     }
 
 private:
     bool has(WsSlot slot) const { return layer_.slots[slot].weight != nullptr; }
 
-    Tensor project(WsSlot slot, const Tensor& input) const {
+    /// Also notes the input, for calibration.
+    Tensor matrixFor(WsSlot slot, const Tensor& input) const {
         if (double* squares = batch_.inputSquares[slot]) {
             const Tensor sums = input.square().sum(0, false, at::kDouble).cpu();
             std::transform(squares, squares + sums.numel(), sums.const_data_ptr<double>(), squares, std::plus());
         }
-        const auto& [weight, bias, isTransposed] = layer_.slots[slot];
-        const Tensor matrix = isTransposed ? weight->values : weight->values.t();
+        const WsWeights& weights = layer_.slots[slot];
+        return weights.isTransposed ? weights.weight->values : weights.weight->values.t();
+    }
+
+    Tensor project(WsSlot slot, const Tensor& input) const {
+        const Tensor matrix = matrixFor(slot, input);
+        const WsArray* bias = layer_.slots[slot].bias;
         return bias != nullptr ? bias->values[0].addmm(input, matrix) : input.mm(matrix);
+    }
+
+    void addProjection(const Tensor& states, WsSlot slot, const Tensor& input) const {
+        states.addmm_(input, matrixFor(slot, input));
+        if (const WsArray* bias = layer_.slots[slot].bias) {
+            states.add_(bias->values[0]);
+        }
     }
 
     /// Sequences by tokens by heads by features.

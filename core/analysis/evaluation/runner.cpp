@@ -32,7 +32,8 @@ void forEachBatch(States& states, int64_t width, int64_t tokensAtOnce, const std
 }
 
 int64_t batchTokensFor(const Session& session) {
-    return session.isOnGpu() ? 8192 : 512;
+    // Each product packs its weights anew, which more rows pay for.
+    return session.isOnGpu() ? 8192 : 1024;
 }
 
 } // namespace

@@ -24,8 +24,8 @@ void requireFinite(const Network& network, const WsLogitSums& sums, bool isEdite
 /// `units`.
 void addLogits(Session& session, const Sides& sides, Range ids, std::span<WsTokenSums> sums, int64_t units = 0) {
     // On the CPU a block of logits stays in the cache.
-    const int64_t idsAtOnce = session.isOnGpu() ? 16'384 : 2048;
-    const int64_t tokensAtOnce = session.isOnGpu() ? 4096 : 512;
+    const int64_t idsAtOnce = session.isOnGpu() ? 16'384 : 1024;
+    const int64_t tokensAtOnce = session.isOnGpu() ? 4096 : 1024;
     for (int64_t firstId = ids.first; firstId < ids.end(); firstId += idsAtOnce) {
         const Range rows{firstId, std::min(idsAtOnce, ids.end() - firstId)};
         std::array<ArrayPtr, 2> heads;
