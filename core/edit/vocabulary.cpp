@@ -29,7 +29,7 @@ Vocabulary findVocabulary(const Model& model) {
         const Shape& shape = weight.values->shape();
         const size_t dimension = weight.name.ends_with("final_logits_bias") ? 1 : 0;
         const bool isPerToken =
-            dimension == 1 || weight.tiedTo == (embedding->tiedTo.empty() ? embedding->id : embedding->tiedTo) ||
+            dimension == 1 || weight.tiedTo == embedding->ownerId() ||
             (isParameter(weight.role) &&
              (weight.role == Role::Head || isTokenEmbeddingName(weight.name) || isLanguageHeadName(weight.name))) ||
             (weight.role == Role::Bias && sizeIsTelling && !isInNumberedBlock(weight.name));

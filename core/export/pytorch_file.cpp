@@ -36,7 +36,7 @@ Outline outlineOf(const Container& source) {
 /// The latter get an owner, so that training one does not change another.
 std::string ownerOf(const Weight& weight, const TensorToPlace& placed) {
     if (weight.packing) {
-        return weight.tiedTo.empty() ? weight.id : weight.tiedTo;
+        return weight.ownerId();
     }
     const bool mayShare =
         weight.values->elements() > 0 && !placed.wasArray && (placed.hadOwnPlace || isParameter(weight.role));

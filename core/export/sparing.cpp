@@ -62,14 +62,13 @@ Positions among(const Positions& positions, const std::set<size_t>& wanted) {
 
 /// Tied weights are skipped together.
 std::set<size_t> withTies(const Model& model, const Positions& weights) {
-    const auto ownerOf = [](const Weight& weight) { return weight.tiedTo.empty() ? weight.id : weight.tiedTo; };
     std::set<std::string> owners;
     for (const size_t index : weights) {
-        owners.insert(ownerOf(model.weights.at(index)));
+        owners.insert(model.weights.at(index).ownerId());
     }
     std::set<size_t> all;
     for (size_t index = 0; index < model.weights.size(); ++index) {
-        if (owners.contains(ownerOf(model.weights[index]))) {
+        if (owners.contains(model.weights[index].ownerId())) {
             all.insert(index);
         }
     }

@@ -91,6 +91,8 @@ Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate
                 bitsPerParameter(edited),
                 std::sqrt(outcome->alteredTotal.squaredError / parameters),
                 outcome->isEstimate};
+    } catch (const FileChanged&) {
+        throw;
     } catch (const Error& error) {
         return {error.what()};
     }

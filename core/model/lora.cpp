@@ -104,13 +104,9 @@ private:
 
     /// The weight itself, and all that are tied to it.
     std::vector<size_t> sharersOf(size_t index) const {
-        const auto ownerOf = [&](size_t at) -> const std::string& {
-            const Weight& weight = merged_.weights[at];
-            return weight.tiedTo.empty() ? weight.id : weight.tiedTo;
-        };
         std::vector<size_t> sharers;
         for (size_t other = 0; other < merged_.weights.size(); ++other) {
-            if (ownerOf(other) == ownerOf(index)) {
+            if (merged_.weights[other].ownerId() == merged_.weights[index].ownerId()) {
                 sharers.push_back(other);
             }
         }

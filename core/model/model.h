@@ -32,6 +32,8 @@ struct Weight {
     /// The type that quantization chose for it, where its rows do not divide into that type's blocks.
     std::string wantedType{};
 
+    /// The same for all names of a tied weight.
+    const std::string& ownerId() const { return tiedTo.empty() ? id : tiedTo; }
     bool isQuantized() const { return packing || (encoding && encoding->kind == Encoding::Kind::Quantized); }
     bool isNested() const { return encoding && encoding->kind == Encoding::Kind::Nested; }
     std::string typeName() const;

@@ -181,14 +181,11 @@ void measure(Job& job, TensorChange& change) {
 }
 
 Difference totalOf(const std::vector<TensorChange>& tensors) {
-    const auto ownerOf = [](const Weight& weight) -> std::string_view {
-        return weight.tiedTo.empty() ? weight.id : weight.tiedTo;
-    };
     std::set<std::pair<std::string_view, std::string_view>> counted;
     Difference total;
     for (const TensorChange& change : tensors) {
         if (change.status == Status::Changed && change.difference && isParameter(change.after->role) &&
-            counted.emplace(ownerOf(*change.before), ownerOf(*change.after)).second) {
+            counted.emplace(change.before->ownerId(), change.after->ownerId()).second) {
             total += *change.difference;
         }
     }

@@ -20,10 +20,6 @@ std::vector<std::string> normNamesFor(const std::string& module) {
     return names;
 }
 
-const std::string& ownerOf(const Weight& weight) {
-    return weight.tiedTo.empty() ? weight.id : weight.tiedTo;
-}
-
 } // namespace
 
 OffsetFinder::OffsetFinder(const Model& model) : model_(model) {
@@ -31,7 +27,7 @@ OffsetFinder::OffsetFinder(const Model& model) : model_(model) {
         const Weight& weight = model.weights[index];
         if (weight.values->shape().size() == 1 && isWideFloat(weight.values->dtype()) && !weight.isDropped) {
             vectors_.emplace(weight.name, index);
-            ties_[ownerOf(weight)].push_back(index);
+            ties_[weight.ownerId()].push_back(index);
         }
     }
     normsComeFirst_ = std::ranges::any_of(model.weights, [&](const Weight& weight) {
@@ -74,7 +70,7 @@ std::set<size_t> OffsetFinder::offsetsOf(const TieGroup& group, int64_t channels
     for (const size_t member : group) {
         for (const std::string& name : offsetNamesOf(model_.weights[member], channels)) {
             if (const std::optional<size_t> index = findVector(name, channels)) {
-                const TieGroup& tied = ties_.at(ownerOf(model_.weights[*index]));
+                const TieGroup& tied = ties_.at(model_.weights[*index].ownerId());
                 found.insert(tied.begin(), tied.end());
             }
         }
