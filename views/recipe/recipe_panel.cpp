@@ -7,7 +7,9 @@
 #include "recipe/touched_dialog.h"
 
 #include <QCheckBox>
+#include <QCoreApplication>
 #include <QMenu>
+#include <QStatusTipEvent>
 
 namespace ws {
 namespace {
@@ -149,8 +151,15 @@ RecipePanel::Card RecipePanel::makeCard(size_t position, size_t kind) {
         {10, 4, 4, 6}));
     card.useSelection->setVisible(card.form->hasSelection());
 
-    connect(card.useSelection, &QPushButton::clicked, this,
-            [this, form = card.form] { form->takeOnly(document_.selection()); });
+    connect(card.useSelection, &QPushButton::clicked, this, [this, form = card.form] {
+        // No globs would mean every tensor.
+        if (document_.selection().empty()) {
+            QStatusTipEvent tip("Choose rows in the tree first.");
+            QCoreApplication::sendEvent(this, &tip);
+        } else {
+            form->takeOnly(document_.selection());
+        }
+    });
     connect(card.up, &QPushButton::clicked, this, [this, position] { moveStep(position, position - 1); });
     connect(card.down, &QPushButton::clicked, this, [this, position] { moveStep(position, position + 1); });
     connect(card.touched, &QPushButton::clicked, this, [this, position] {

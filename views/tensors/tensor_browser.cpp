@@ -108,6 +108,8 @@ void TensorBrowser::setUpTree() {
         showColumns();
         rearrange();
     });
+    // A reset empties the selection without saying so.
+    connect(model_, &QAbstractItemModel::modelAboutToBeReset, this, [this] { document_.setSelection({}); });
     connect(tree_->selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
         const QModelIndexList rows = tree_->selectionModel()->selectedRows();
         std::vector<std::string> globs;
