@@ -6,7 +6,8 @@ namespace ws::cli {
 namespace {
 
 void apply(Job& job, const Arguments& arguments) {
-    runRecipe(job, arguments, loadRecipe(arguments.text("--recipe")));
+    const RecipeFile file = loadRecipe(arguments.text("--recipe"));
+    runRecipe(job, arguments, file.recipe, file.origin);
 }
 
 } // namespace

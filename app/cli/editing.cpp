@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "compute/backend.h"
 #include "edit/devices.h"
-#include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/loading.h"
 #include "export/tradeoff.h"
@@ -129,7 +128,7 @@ Selection selectionFrom(const Arguments& arguments) {
     return {arguments.list("--only"), arguments.list("--skip")};
 }
 
-void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
+void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::optional<RecipeOrigin>& origin) {
     const bool dryRun = arguments.has("--dry-run");
     const bool replace = arguments.has("--force");
     const fs::path output = arguments.text("--output");
@@ -143,6 +142,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
     const DeviceRequest device = DeviceRequest::parse(arguments.text("--device", "auto"));
 
     const ModelPtr source = openAndWarn(job, arguments.text("PATH"));
+    recipe = recipeFor(*source, {recipe, origin});
     if (!recipePath.empty()) {
         requireApartFromSource(source->container, recipePath);
         requireWritableFile(recipePath, replace);
@@ -172,7 +172,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe) {
         spdlog::info("{}", note);
     }
     if (!recipePath.empty()) {
-        writeTextFile(recipePath, recipeText(recipe), replace);
+        writeTextFile(recipePath, recipeText({recipe, RecipeOrigin::of(*source)}), replace);
     }
     const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
     if (asJson) {

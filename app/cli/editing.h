@@ -4,7 +4,7 @@
 
 #include "command.h"
 
-#include "edit/recipe.h"
+#include "edit/recipe_file.h"
 
 namespace ws::cli {
 
@@ -16,6 +16,6 @@ Options selectingOptions(Options own);
 Selection selectionFrom(const Arguments& arguments);
 
 /// Previews or exports, and reports.
-void runRecipe(Job& job, const Arguments& arguments, Recipe recipe);
+void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::optional<RecipeOrigin>& origin = {});
 
 } // namespace ws::cli

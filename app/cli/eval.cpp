@@ -109,7 +109,8 @@ void evaluateText(Job& job, const Arguments& arguments) {
     const std::string text =
         arguments.has("--text") ? readProse(arguments.text("--text")) : std::string(builtInEvaluationText());
     const ModelPtr source = openAndWarn(job, arguments.text("PATH"));
-    const Recipe recipe = arguments.has("--recipe") ? loadRecipe(arguments.text("--recipe")) : Recipe();
+    const Recipe recipe =
+        arguments.has("--recipe") ? recipeFor(*source, loadRecipe(arguments.text("--recipe"))) : Recipe();
     ModelPtr other;
     if (arguments.has("--recipe")) {
         other = std::make_shared<const Model>(editedBy(job, *source, recipe));

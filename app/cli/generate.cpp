@@ -46,7 +46,7 @@ void generateText(Job& job, const Arguments& arguments) {
     }
     std::optional<Model> edited;
     if (arguments.has("--recipe")) {
-        edited = editedBy(job, *source, loadRecipe(arguments.text("--recipe")));
+        edited = editedBy(job, *source, recipeFor(*source, loadRecipe(arguments.text("--recipe"))));
     }
     const TokenizerPtr tokenizer = fittingTokenizer(job, *source);
     const Continuation before = generate(job, *source, *tokenizer, prompt, length, settings);

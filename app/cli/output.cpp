@@ -43,6 +43,13 @@ void warnOfAll(const std::vector<std::string>& warnings) {
     }
 }
 
+Recipe recipeFor(const Model& model, const RecipeFile& file) {
+    if (const std::string doubt = file.doubtAbout(model); !doubt.empty()) {
+        spdlog::warn("{}", doubt);
+    }
+    return file.recipe;
+}
+
 ModelPtr openAndWarn(Job& job, const fs::path& path) {
     ModelPtr model = openModel(job, path);
     warnOfAll(model->container.warnings);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "model/model.h"
+#include "edit/recipe_file.h"
 
 namespace ws::cli {
 
@@ -12,6 +12,9 @@ void warnOfAll(const std::vector<std::string>& warnings);
 
 /// Opens a model and logs its warnings.
 ModelPtr openAndWarn(Job& job, const fs::path& path);
+
+/// The file's recipe, with a warning if it was made for another model.
+Recipe recipeFor(const Model& model, const RecipeFile& file);
 
 /// Fails if standard output cannot take it, so that a script never gets half a result with status 0.
 void print(std::string_view text);

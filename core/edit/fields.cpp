@@ -55,6 +55,10 @@ const Json* Fields::list(const char* key) {
     return take(key, &Json::is_array, "a list");
 }
 
+const Json* Fields::object(const char* key) {
+    return take(key, &Json::is_object, "an object");
+}
+
 std::vector<std::string> Fields::texts(const char* key) {
     const Json* items = list(key);
     if (items == nullptr) {

@@ -20,6 +20,7 @@ public:
     std::optional<double> anyFloat(const char* key);
     std::optional<std::string> text(const char* key);
     const Json* list(const char* key);
+    const Json* object(const char* key);
     std::vector<std::string> texts(const char* key);
     Selection selection();
 

@@ -17,18 +17,24 @@ std::string_view nameOf(Method method) {
     return methodNames[static_cast<size_t>(method)];
 }
 
-} // namespace
-
-Pattern Pattern::parse(std::string_view text) {
+/// Any two numbers, whether they make a pattern or not.
+std::optional<Pattern> twoNumbersIn(std::string_view text) {
     const std::vector<std::string> parts = split(text, ':');
     const std::optional<int64_t> kept = parts.size() == 2 ? parseSize(parts[0]) : std::nullopt;
     const std::optional<int64_t> group = parts.size() == 2 ? parseSize(parts[1]) : std::nullopt;
-    if (!kept || !group || *kept < 1 || *kept >= *group || *group > largestGroup) {
+    return kept && group ? std::optional(Pattern{*kept, *group}) : std::nullopt;
+}
+
+} // namespace
+
+Pattern Pattern::parse(std::string_view text) {
+    const std::optional<Pattern> pattern = twoNumbersIn(text);
+    if (!pattern || pattern->kept < 1 || pattern->kept >= pattern->group || pattern->group > largestGroup) {
         fail<UsageError>("'{}' is not a pattern; write N:M to keep N of every M, such as 2:4, with N below M and M at "
                          "most {}.",
                          text, largestGroup);
     }
-    return {*kept, *group};
+    return *pattern;
 }
 
 std::string Pattern::text() const {
@@ -154,7 +160,11 @@ void PruneStep::read(Fields& fields) {
     global = fields.flag("global").value_or(false);
     norm = fields.anyFloat("norm").value_or(norm);
     seed = fields.integer("seed").value_or(0);
-    pattern = Pattern::parse(statedPattern.value_or(pattern.text()));
+    if (statedPattern) {
+        // The range is left to `validate`, since a step that is unfinished or switched off must read again.
+        const std::optional<Pattern> numbers = twoNumbersIn(*statedPattern);
+        pattern = numbers ? *numbers : Pattern::parse(*statedPattern);
+    }
     text = fields.text("text").value_or("");
     context = fields.integer("context");
     masksOffsets = fields.flag("mask_bias").value_or(false);

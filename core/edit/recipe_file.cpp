@@ -1,6 +1,8 @@
 #include "edit/recipe_file.h"
 
 #include "edit/fields.h"
+#include "formats/hub_cache.h"
+#include "model/counts.h"
 
 #include <array>
 
@@ -36,18 +38,32 @@ Step readStep(const Json& object, size_t number) {
     }
 }
 
-Recipe readRecipe(const Json& document) {
+RecipeOrigin readOrigin(const Json& object) {
+    Fields fields(object);
+    RecipeOrigin origin{fields.text("name").value_or(""), fields.integer("parameters").value_or(0),
+                        fields.text("path").value_or("")};
+    fields.requireAllRead();
+    return origin;
+}
+
+RecipeFile readRecipe(const Json& document) {
     Fields fields(document);
-    const Json* steps = fields.list("steps");
-    const int64_t version = fields.integer("version").value_or(0);
-    if (fields.text("format") != formatName || version < 1 || steps == nullptr) {
-        fail("it is not a Weightscope recipe; use a file that --save-recipe or the window wrote.");
-    }
+    const bool isOurs = fields.text("format") == formatName;
+    const int64_t version = isOurs ? fields.integer("version").value_or(0) : 0;
+    // First, since a newer version may lay out the rest in any way.
     if (version > formatVersion) {
         fail("the recipe has version {}, and this Weightscope reads up to {}; update Weightscope.", version,
              formatVersion);
     }
-    Recipe recipe;
+    const Json* steps = version > 0 ? fields.list("steps") : nullptr;
+    if (steps == nullptr) {
+        fail("it is not a Weightscope recipe; use a file that --save-recipe or the window wrote.");
+    }
+    RecipeFile file;
+    if (const Json* origin = fields.object("model")) {
+        file.origin = readOrigin(*origin);
+    }
+    Recipe& recipe = file.recipe;
     const std::string target = fields.text("target").value_or("source");
     const auto* known = std::ranges::find(targetNames, target);
     if (known == targetNames.end()) {
@@ -59,13 +75,40 @@ Recipe readRecipe(const Json& document) {
     for (const Json& step : *steps) {
         recipe.steps.push_back(readStep(step, recipe.steps.size() + 1));
     }
-    recipe.validate();
-    return recipe;
+    return file;
+}
+
+RecipeFile parse(std::string_view text, const fs::path& path, bool mustBeValid) {
+    const Json document = parseJsonObject<Json>(text, path);
+    try {
+        RecipeFile file = readRecipe(document);
+        if (mustBeValid) {
+            file.recipe.validate();
+        }
+        return file;
+    } catch (const Error& error) {
+        failAt(path, "{}", error.what());
+    }
 }
 
 } // namespace
 
-std::string recipeText(const Recipe& recipe) {
+RecipeOrigin RecipeOrigin::of(const Model& model) {
+    return {printable(modelTitle(model.container.path)), countParameters(model).total};
+}
+
+std::string RecipeFile::doubtAbout(const Model& model) const {
+    const RecipeOrigin here = RecipeOrigin::of(model);
+    if (!origin || origin->parameters == here.parameters) {
+        return {};
+    }
+    return fmt::format("The recipe was made for another model: {}, with {}, where {} has {}. Check that its steps "
+                       "mean the same here.",
+                       origin->name, countOf(origin->parameters, "parameter"), here.name, formatCount(here.parameters));
+}
+
+std::string recipeText(const RecipeFile& file) {
+    const Recipe& recipe = file.recipe;
     Json steps = Json::array();
     for (const Step& step : recipe.steps) {
         Json object;
@@ -80,9 +123,14 @@ std::string recipeText(const Recipe& recipe) {
         }
         steps.push_back(std::move(object));
     }
-    Json document{{"format", formatName},
-                  {"version", formatVersion},
-                  {"target", targetNames[static_cast<size_t>(recipe.target)]}};
+    Json document{{"format", formatName}, {"version", formatVersion}};
+    if (file.origin) {
+        document["model"] = {{"name", file.origin->name}, {"parameters", file.origin->parameters}};
+        if (!file.origin->path.empty()) {
+            document["model"]["path"] = file.origin->path;
+        }
+    }
+    document["target"] = targetNames[static_cast<size_t>(recipe.target)];
     if (recipe.keepsMasks) {
         document["keep_masks"] = true;
     }
@@ -90,16 +138,15 @@ std::string recipeText(const Recipe& recipe) {
     return jsonText(document);
 }
 
-Recipe parseRecipe(std::string_view text, const fs::path& path) {
-    const Json document = parseJsonObject<Json>(text, path);
-    try {
-        return readRecipe(document);
-    } catch (const Error& error) {
-        failAt(path, "{}", error.what());
-    }
+RecipeFile parseRecipe(std::string_view text, const fs::path& path) {
+    return parse(text, path, true);
 }
 
-Recipe loadRecipe(const fs::path& path) {
+RecipeFile parseUnfinishedRecipe(std::string_view text, const fs::path& path) {
+    return parse(text, path, false);
+}
+
+RecipeFile loadRecipe(const fs::path& path) {
     return parseRecipe(readTextFile(path), path);
 }
 

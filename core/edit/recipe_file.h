@@ -4,11 +4,30 @@
 
 namespace ws {
 
-std::string recipeText(const Recipe& recipe);
+/// The model that a recipe was made for.
+struct RecipeOrigin {
+    std::string name;
+    int64_t parameters = 0;
+    std::string path{}; ///< Only in a backup, since recipes are passed on
+
+    static RecipeOrigin of(const Model& model);
+};
+
+struct RecipeFile {
+    Recipe recipe;
+    std::optional<RecipeOrigin> origin{}; ///< Empty in one that was written by hand
+
+    /// A warning if it was made for another model, or else empty. Other checkpoints of one model are not another.
+    std::string doubtAbout(const Model& model) const;
+};
+
+std::string recipeText(const RecipeFile& file);
 
 /// `path` names the text in errors.
-Recipe parseRecipe(std::string_view text, const fs::path& path);
+RecipeFile parseRecipe(std::string_view text, const fs::path& path);
+/// Also takes steps whose settings are not valid yet.
+RecipeFile parseUnfinishedRecipe(std::string_view text, const fs::path& path);
 
-Recipe loadRecipe(const fs::path& path);
+RecipeFile loadRecipe(const fs::path& path);
 
 } // namespace ws

@@ -56,7 +56,8 @@ class Probe:
         command = ["Xvfb", "-displayfd", "1", "-noreset", "-screen", "0", "1600x1000x24"]
         self.server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         display = f":{int(self.server.stdout.readline())}" if self.server.stdout else ""
-        self.environment = os.environ | {"XDG_CONFIG_HOME": str(settings), "QT_QPA_PLATFORM": "xcb", "DISPLAY": display}
+        self.environment = os.environ | {"QT_QPA_PLATFORM": "xcb", "DISPLAY": display}
+        self.environment |= dict.fromkeys(["XDG_CONFIG_HOME", "XDG_STATE_HOME"], str(settings))
 
     def __enter__(self) -> Self:
         return self

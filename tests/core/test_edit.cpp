@@ -28,7 +28,7 @@ std::vector<uint8_t> maskOf(Job& job, const Tensor& tensor) {
 }
 
 Recipe parseSteps(const std::string& steps) {
-    return parseRecipe(R"({"format": "weightscope-recipe", "version": 1, "steps": [)" + steps + "]}", "r.json");
+    return parseRecipe(R"({"format": "weightscope-recipe", "version": 1, "steps": [)" + steps + "]}", "r.json").recipe;
 }
 
 } // namespace
@@ -188,7 +188,13 @@ private Q_SLOTS:
              {QuantizeStep{"fp4", {}, 128, true, DType::BF16}},
              {QuantizeStep{.type = "q4_k_m", .tensorTypes = {{"a=b", "q8_0"}}}, false}}};
         QVERIFY(recipe == expected);
-        QVERIFY(parseRecipe(recipeText(recipe), "r.json") == expected);
+        QVERIFY(parseRecipe(recipeText({recipe}), "r.json").recipe == expected);
+    }
+
+    void aRecipeThatPadsWithNanEqualsItself() {
+        const Recipe recipe = parseSteps(R"({"step": "pad", "dim": 0, "to": 9, "value": "nan"})");
+        QVERIFY(parseRecipe(recipeText({recipe}), "r.json").recipe == recipe);
+        QVERIFY(parseSteps(R"({"step": "pad", "dim": 0, "to": 9, "value": 1})") != recipe);
     }
 
     void aBadRecipeNamesItsCause() {

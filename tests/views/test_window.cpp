@@ -108,7 +108,7 @@ private Q_SLOTS:
         willAnswer("Save", pathOf("kept"));
         trigger("Close model");
         QCOMPARE(tabCount(), 2);
-        QVERIFY(loadRecipe(bench().path("kept.json")) == recipe);
+        QVERIFY(loadRecipe(bench().path("kept.json")).recipe == recipe);
 
         open(bench().path("m.safetensors"));
         click("addPrune");

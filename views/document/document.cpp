@@ -172,9 +172,26 @@ void Document::setRecipe(const Recipe& recipe, const QString& description, quint
 }
 
 void Document::loadRecipe(const QString& path) {
-    recipeFiles_.run([path = path.toStdString()](Job&) { return ws::loadRecipe(path); },
-                     [this](const Recipe& recipe) { setRecipe(savedRecipe_ = recipe, "Open recipe"); },
-                     Worker::Running::Finish);
+    recipeFiles_.run(
+        [path = path.toStdString(), model = opened()->model](Job&) {
+            // What is wrong with a step is shown beside it, where it can be mended.
+            const RecipeFile file = parseUnfinishedRecipe(readTextFile(path), path);
+            return std::pair(file.recipe, file.doubtAbout(*model));
+        },
+        [this](const auto& loaded) {
+            savedRecipe_ = loaded.first;
+            takeRecipe(loaded.first, "Open recipe", loaded.second);
+            Q_EMIT recipeSaved();
+        },
+        Worker::Running::Finish);
+}
+
+void Document::takeRecipe(const Recipe& recipe, const QString& description, const std::string& doubt) {
+    setRecipe(recipe, description);
+    if (!doubt.empty()) {
+        spdlog::warn("{}", doubt);
+        Q_EMIT recipeDoubted(doubt);
+    }
 }
 
 void Document::saveRecipe(const QString& path) {
@@ -182,7 +199,9 @@ void Document::saveRecipe(const QString& path) {
         [path = path.toStdString(), recipe = recipe_, model = opened()->model](Job&) {
             recipe.validate();
             requireApartFromSource(model->container, path);
-            writeTextFile(path, recipeText(recipe), true); // The file dialog has asked before replacing.
+            const std::string text = recipeText({recipe, RecipeOrigin::of(*model)});
+            parseRecipe(text, path);         // It must open again, with the steps that are switched off.
+            writeTextFile(path, text, true); // The dialog has asked.
             return path;
         },
         [this, recipe = recipe_](const std::string& file) {

@@ -52,6 +52,8 @@ public:
     const Recipe& recipe() const { return recipe_; }
     /// Changes in a row with the same nonzero `gesture`, such as a slider's drag, are undone as one.
     void setRecipe(const Recipe& recipe, const QString& description, quint64 gesture = 0);
+    /// For one from a file. `doubt` says how it may not suit this model, or is empty.
+    void takeRecipe(const Recipe& recipe, const QString& description, const std::string& doubt);
     void loadRecipe(const QString& path);
     void saveRecipe(const QString& path);
     bool hasUnsavedRecipe() const { return !recipe_.steps.empty() && recipe_ != savedRecipe_; }
@@ -75,7 +77,8 @@ public:
     const Worker& measurer() const { return measurer_; }
     /// Whether the plan and the outcome are those of the current recipe.
     bool isSettled() const {
-        return !opener_.isBusy() && !planner_.isBusy() && !measurer_.isBusy() && !refine_.isActive();
+        return !opener_.isBusy() && !recipeFiles_.isBusy() && !planner_.isBusy() && !measurer_.isBusy() &&
+               !refine_.isActive();
     }
 
 Q_SIGNALS:
@@ -84,7 +87,9 @@ Q_SIGNALS:
     void listingChanged();
     void trainingChanged();
     void recipeChanged();
+    /// The recipe is that of a file now.
     void recipeSaved();
+    void recipeDoubted(const std::string& doubt);
     void planChanged();
     void outcomeChanged();
     /// A file could not be opened or saved.

@@ -105,7 +105,7 @@ private:
     AmountRow* amount_ = new AmountRow("prune", "Amount to prune");
     QLineEdit* pattern_ = makeSetting("prunePattern", "Keep", [](PruneStep& step, const QString& text) {
         // A pattern out of range is taken, so that the recipe's own error explains it.
-        step.pattern = {text.section(':', 0, 0).toLongLong(), text.section(':', 1).toLongLong()};
+        step.pattern = {text.section(':', 0, 0).toUInt(), text.section(':', 1).toUInt()};
         return text.contains(':');
     });
     QLineEdit* dimension_ = makeSetting("pruneDimension", "Dim", [](PruneStep& step, const QString& text) {

@@ -11,6 +11,7 @@
 #include "tensor/profile_pane.h"
 #include "window/menus.h"
 #include "window/model_page.h"
+#include "window/recovery_bar.h"
 #include "window/saver.h"
 
 #include <QDir>
@@ -44,7 +45,7 @@ void deleteWhenIdle(ModelPage* model) {
 
 MainWindow::MainWindow(Workspace& workspace)
     : workspace_(workspace), menus_(new Menus(*this)), tabs_(new QTabBar), pages_(new QStackedWidget),
-      start_(new StartPage(workspace)), error_(new Banner("error", "openError")),
+      start_(new StartPage(workspace)), recovery_(new RecoveryBar(workspace)), error_(new Banner("error", "openError")),
       logToggle_(makeButton("Log", "logToggle", "quiet")) {
     theme::dress(*this);
     setAcceptDrops(true);
@@ -56,7 +57,7 @@ MainWindow::MainWindow(Workspace& workspace)
     pages_->addWidget(new HardwarePage(workspace));
     auto* rows = new Splitter(Qt::Vertical, "logRows", {{pages_, 700}, {log, 120, false}});
     log->hide();
-    QVBoxLayout* column = makeColumn({makeTopBar(), error_, rows}, 0);
+    QVBoxLayout* column = makeColumn({makeTopBar(), recovery_, error_, rows}, 0);
     column->setStretchFactor(rows, 1);
     auto* content = new QWidget;
     content->setLayout(column);
@@ -67,6 +68,8 @@ MainWindow::MainWindow(Workspace& workspace)
     connect(start_, &StartPage::folderWanted, this, &MainWindow::chooseFolder);
     connect(start_, &StartPage::fileWanted, this, &MainWindow::chooseFile);
     connect(start_, &StartPage::modelChosen, this, &MainWindow::open);
+    connect(recovery_, &RecoveryBar::restoreWanted, this, &MainWindow::restore);
+    connect(recovery_, &RecoveryBar::failed, error_, &Banner::setMessage);
     connect(tabs_, &QTabBar::currentChanged, this, [this] {
         error_->setMessage({});
         refresh();
@@ -160,6 +163,32 @@ void MainWindow::open(const QString& path) {
     });
 }
 
+void MainWindow::restore(const RecipeBackup::Abandoned& offer) {
+    if (offer.origin.path.empty()) {
+        error_->setMessage("The backup does not say where its model is; save the recipe, and open it with the model.");
+        return;
+    }
+    open(QString::fromStdString(offer.origin.path));
+    ModelPage* model = modelAt(tabs_->currentIndex());
+    // Only now is the offer withdrawn, so that it stays if the model is gone.
+    const auto take = [this, model, offer] {
+        if (recovery_->withdraw(*offer.backup)) {
+            Document& document = model->document();
+            model->keeper().adopt(offer.backup);
+            document.takeRecipe(offer.recipe, "Restore recipe",
+                                RecipeFile{{}, offer.origin}.doubtAbout(*document.opened()->model));
+            model->setRecipeShown(true);
+        }
+    };
+    if (model->document().opened()) {
+        if (mayLoseRecipe(*model, "restoring the other")) {
+            take();
+        }
+    } else {
+        connect(&model->document(), &Document::modelOpened, this, take, Qt::SingleShotConnection);
+    }
+}
+
 void MainWindow::chooseFolder() {
     open(askForModelFolder(this, "Open a model folder"));
 }
@@ -193,6 +222,10 @@ bool MainWindow::mayClose(ModelPage& model) {
             return false;
         }
     }
+    return mayLoseRecipe(model, "closing");
+}
+
+bool MainWindow::mayLoseRecipe(ModelPage& model, const QString& occasion) {
     if (!model.document().hasUnsavedRecipe()) {
         return true;
     }
@@ -200,8 +233,8 @@ bool MainWindow::mayClose(ModelPage& model) {
     QMessageBox question(QMessageBox::NoIcon, "Unsaved recipe", {},
                          QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, this);
     question.setTextFormat(Qt::PlainText);
-    question.setText("The recipe for " + shown(model.document().opened()->title) +
-                     " is not saved. Save it before closing?");
+    question.setText("The recipe for " + shown(model.document().opened()->title) + " is not saved. Save it before " +
+                     occasion + "?");
     question.setDefaultButton(QMessageBox::Save);
     question.button(QMessageBox::Discard)->setText("Discard");
     const int answer = question.exec();
@@ -212,6 +245,7 @@ void MainWindow::closeModel(ModelPage* model) {
     const int tab = pages_->indexOf(model);
     model->document().disconnect(this);
     model->document().scanner().setStopped(true);
+    model->keeper().discard();
     pages_->removeWidget(model);
     tabs_->removeTab(tab);
     if (tabs_->count() == hardwareTab + 1) {
@@ -261,6 +295,9 @@ void MainWindow::closeEvent(QCloseEvent* event) {
             event->ignore();
             return;
         }
+    }
+    for (ModelPage* model : findChildren<ModelPage*>()) {
+        model->keeper().discard();
     }
     settings::setLayout("geometry", saveGeometry());
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "edit/recipe_backup.h"
+
 #include <QMainWindow>
 
 class QPushButton;
@@ -11,8 +13,8 @@ namespace ws {
 class Banner;
 class Menus;
 class ModelPage;
+class RecoveryBar;
 class StartPage;
-struct Workspace;
 
 /// A tab for the start page, one for the hardware, and one for each open model.
 class MainWindow : public QMainWindow {
@@ -49,9 +51,11 @@ protected:
 private:
     QWidget* makeTopBar();
     ModelPage* modelAt(int tab) const;
-    /// Asks about a recipe that is not saved.
+    /// These ask about what is not saved.
     bool mayClose(ModelPage& model);
+    bool mayLoseRecipe(ModelPage& model, const QString& occasion);
     void closeModel(ModelPage* model);
+    void restore(const RecipeBackup::Abandoned& offer);
     void refresh();
 
     Workspace& workspace_;
@@ -59,6 +63,7 @@ private:
     QTabBar* tabs_;
     QStackedWidget* pages_;
     StartPage* start_;
+    RecoveryBar* recovery_;
     Banner* error_;
     QPushButton* logToggle_;
 };

@@ -66,8 +66,9 @@ QWidget* ModelPage::makeContent() {
     connect(recipeToggle_, &QPushButton::toggled, recipe, &QWidget::setVisible);
     connect(recipe, &RecipePanel::exportWanted, this, &ModelPage::showExport);
     error_ = new Banner("error", "modelError");
+    doubt_ = new Banner("warning", "recipeDoubt");
     status_ = new StatusLine(document_);
-    QVBoxLayout* column = makeColumn({summary, pageBar, error_, columns, status_}, 0);
+    QVBoxLayout* column = makeColumn({summary, pageBar, error_, doubt_, columns, status_}, 0);
     column->setStretchFactor(columns, 1);
     auto* content = new QWidget;
     content->setLayout(column);
@@ -112,7 +113,10 @@ void ModelPage::connectPages() {
         const size_t steps = document_.recipe().steps.size();
         recipeToggle_->setText(steps > 0 ? QString("Recipe (%1)").arg(steps) : "Recipe");
         error_->setMessage({});
+        doubt_->setMessage({});
     });
+    connect(&document_, &Document::recipeDoubted, doubt_,
+            [this](const std::string& doubt) { doubt_->setMessage(shown(doubt)); });
 }
 
 void ModelPage::makeLatePage(Page page) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "document/document.h"
+#include "document/recipe_keeper.h"
 
 #include <QWidget>
 
@@ -36,6 +36,7 @@ public:
     ~ModelPage() override;
 
     Document& document() { return document_; }
+    RecipeKeeper& keeper() { return keeper_; }
     Saver& saver() const { return *saver_; }
     Page page() const { return page_; }
     void showPage(Page page);
@@ -68,12 +69,14 @@ private:
     void showPlace(size_t countedWeight, const Shape& index);
 
     Document document_;
+    RecipeKeeper keeper_{document_};
     Page page_ = Page::Overview;
     Saver* saver_;
     QWidget* content_ = nullptr;
     std::array<QPushButton*, pageNames.size()> pageButtons_{};
     QPushButton* recipeToggle_ = nullptr;
     Banner* error_ = nullptr;
+    Banner* doubt_ = nullptr;
     QStackedWidget* pages_ = nullptr;
     TensorBrowser* browser_ = nullptr;
     OverviewPage* overview_ = nullptr;
