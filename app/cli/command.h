@@ -16,6 +16,9 @@ struct Option {
     std::string valueName; ///< Empty for a flag
     std::string help;
     Count count = Count::Optional;
+
+    bool isPositional() const { return !names.starts_with('-'); }
+    std::string lastName() const { return names.substr(names.rfind(',') + 1); }
 };
 
 using Options = std::vector<Option>;

@@ -1,4 +1,6 @@
 #include "command.h"
+#include "completion.h"
+#include "man_page.h"
 #include "output.h"
 #include "progress.h"
 
@@ -31,10 +33,6 @@ public:
     ~Interruptible() { runningJob = nullptr; }
 };
 
-std::string lastName(const Option& option) {
-    return option.names.substr(option.names.rfind(',') + 1);
-}
-
 void declare(CLI::App& app, const Command& command) {
     CLI::App& parser = *app.add_subcommand(command.name, command.description);
     parser.footer("Example:\n  weightscope " + command.example);
@@ -44,7 +42,7 @@ void declare(CLI::App& app, const Command& command) {
             continue;
         }
         CLI::Option& added = *parser.add_option(option.names, option.help);
-        added.type_name(option.names.starts_with('-') ? option.valueName : "")
+        added.type_name(option.isPositional() ? "" : option.valueName)
             ->required(option.count == Option::Count::Required);
         if (option.count == Option::Count::Repeated) {
             added.multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
@@ -55,10 +53,10 @@ void declare(CLI::App& app, const Command& command) {
 void run(const Command& command, const CLI::App& parser) {
     Arguments arguments;
     for (const Option& option : command.options) {
-        if (const CLI::Option& given = *parser.get_option(lastName(option)); given.count() > 0) {
-            arguments.set(lastName(option), given.results());
-            if (arguments.text(lastName(option)).empty() && !option.valueName.empty()) {
-                fail<UsageError>("{} is empty; give it a value.", lastName(option));
+        if (const CLI::Option& given = *parser.get_option(option.lastName()); given.count() > 0) {
+            arguments.set(option.lastName(), given.results());
+            if (arguments.text(option.lastName()).empty() && !option.valueName.empty()) {
+                fail<UsageError>("{} is empty; give it a value.", option.lastName());
             }
         }
     }
@@ -96,6 +94,21 @@ int dispatch(int count, char** words) {
     CLI::App app("Inspect, prune, pad and quantize model checkpoints. `weightscope [PATH]` opens the window.",
                  "weightscope");
     app.set_version_flag("--version", "Weightscope " WEIGHTSCOPE_VERSION);
+    app.add_flag_callback(
+        "--print-man-page",
+        [&] {
+            print(manPage(commands, WEIGHTSCOPE_VERSION));
+            throw CLI::Success();
+        },
+        "Print the man page and exit");
+    app.add_option_function<std::string>(
+           "--print-completion",
+           [&](const std::string& shell) {
+               print(completionScript(commands, shell));
+               throw CLI::Success();
+           },
+           "Print the completion script for bash, zsh or fish and exit")
+        ->type_name("SHELL");
     app.require_subcommand(1);
     app.footer("Examples:\n"
                "  weightscope inspect model.safetensors --stats\n"

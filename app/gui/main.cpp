@@ -39,6 +39,7 @@ int main(int count, char** words) {
     qInstallMessageHandler(nullptr);
     QApplication::setApplicationName("Weightscope");
     QApplication::setApplicationVersion(WEIGHTSCOPE_VERSION);
+    QApplication::setDesktopFileName("org.weightscope.Weightscope");
     ws::theme::apply();
 
     ws::Workspace workspace(ws::usableCores());

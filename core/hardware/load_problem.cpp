@@ -10,7 +10,7 @@ std::string whereToGet(const std::string& library) {
         return "install the NVIDIA driver, which it is part of";
     }
     if (library.starts_with("libtorch") || library.starts_with("libc10")) {
-        return "add PyTorch's torch/lib folder to LD_LIBRARY_PATH, or run ./dev build again";
+        return "set WEIGHTSCOPE_LIBTORCH to PyTorch's torch folder, or install or build Weightscope again";
     }
     return fmt::format("install {}, or add the folder that holds it to LD_LIBRARY_PATH", library);
 }
