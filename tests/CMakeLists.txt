@@ -4,7 +4,7 @@ add_library(ws_test_support STATIC support/fixtures.cpp)
 target_include_directories(ws_test_support PUBLIC .)
 target_link_libraries(ws_test_support PUBLIC ws_core Qt6::Test)
 
-# Stand-ins for the NVIDIA driver and for CUDA modules, each in a folder of its own beside bin/.
+# Stand-ins for a failing disk, an old LibTorch, the NVIDIA driver and CUDA modules, each in a folder of its own beside bin/.
 function(add_fake folder name source)
     add_library(fake_${folder} MODULE fakes/${source})
     target_compile_definitions(fake_${folder} PRIVATE ${ARGN})
@@ -14,6 +14,8 @@ function(add_fake folder name source)
         OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/fakes/${folder}")
     add_dependencies(ws_test_support fake_${folder})
 endfunction()
+add_fake(faults faults faults.cpp)
+add_fake(torch torch_cpu old_torch.cpp)
 add_fake(driver cuda driver.cpp)
 add_fake(nvml nvidia-ml nvml.cpp)
 # With the real ones' sonames, a test that has loaded them by path gets them by name too.

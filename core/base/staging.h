@@ -20,6 +20,8 @@ public:
     /// Syncs and renames. Without `replace`, a destination that exists by now is an error. A replaced
     /// folder is found at `path()` afterwards, until this object goes.
     void commit(bool replace);
+    /// Whether the rename happened, even if syncing it then failed.
+    bool isCommitted() const { return isCommitted_; }
 
     /// Leaves whatever is at `path()` on disk, under a visible name that it returns.
     fs::path keep();
@@ -29,6 +31,7 @@ private:
     Kind kind_;
     fs::path path_;
     Descriptor lock_;
+    bool isCommitted_ = false;
 };
 
 /// Writes a small file whole or not at all.

@@ -27,6 +27,9 @@ fs::path checkedDestination(const fs::path& given, bool replace) {
     if (const fs::path fromHere = fs::current_path().lexically_relative(path); *fromHere.begin() != "..") {
         failAt(given, "it is or holds the working folder, which cannot be swapped; export to a folder inside it.");
     }
+    if ((fs::status(path).permissions() & fs::perms::owner_write) == fs::perms::none) {
+        failAt(given, "it is write-protected; choose another folder, or give it write permission.");
+    }
     int64_t entries = 0;
     for ([[maybe_unused]] const auto& entry : fs::recursive_directory_iterator(path)) {
         if (++entries > entryLimit) {
@@ -77,16 +80,42 @@ FolderOutput::FolderOutput(const fs::path& destination, bool replace)
 std::vector<std::string> FolderOutput::commit() {
     std::vector<std::string> warnings;
     // Checked again, since another export may have finished there meanwhile.
-    const bool replacing = isTaken(checkedDestination(destination_, replace_));
-    if (replacing) {
-        carryOver(warnings);
+    if (!isTaken(checkedDestination(destination_, replace_))) {
+        try {
+            staging_.commit(false);
+            return warnings;
+        } catch (const OutputExists&) {
+            checkedDestination(destination_, replace_); // One finished even later.
+        }
     }
-    staging_.commit(replacing);
-    if (replacing && !oldFolderIsSpent()) {
-        warnings.push_back(fmt::format("Files appeared in the folder while it was being replaced; they are in {}.",
-                                       staging_.keep().string()));
+    carryOver(warnings);
+    try {
+        staging_.commit(true);
+    } catch (const Error& error) {
+        if (const std::string warning = staging_.isCommitted() ? removeOldFolder() : ""; !warning.empty()) {
+            fail("{} {}", error.what(), warning);
+        }
+        throw;
+    }
+    if (std::string warning = removeOldFolder(); !warning.empty()) {
+        warnings.push_back(std::move(warning));
     }
     return warnings;
+}
+
+/// Returns a warning if it had to stay.
+std::string FolderOutput::removeOldFolder() {
+    try {
+        if (!oldFolderIsSpent()) {
+            return fmt::format("Files appeared in the folder while it was being replaced; they are in {}.",
+                               staging_.keep().string());
+        }
+        fs::remove_all(path());
+        return {};
+    } catch (const std::runtime_error&) {
+        return fmt::format("The old folder could not be checked and removed; what is left of it is in {}.",
+                           staging_.keep().string());
+    }
 }
 
 void FolderOutput::carryOver(std::vector<std::string>& warnings) {

@@ -23,6 +23,7 @@ public:
 
 private:
     void carryOver(std::vector<std::string>& warnings);
+    std::string removeOldFolder();
     bool oldFolderIsSpent() const;
 
     fs::path destination_;

@@ -1,5 +1,6 @@
 #include "export/verify.h"
 
+#include "base/read_failure.h"
 #include "formats/format.h"
 #include "model/encoder.h"
 
@@ -121,6 +122,11 @@ void verifyExport(Job& job, const ExportPlan& plan, const std::vector<fs::path>&
         verify(job, plan, files);
     } catch (const FileChanged&) {
         throw;
+    } catch (const ReadFailure& failure) {
+        if (std::ranges::find(files, failure.path()) == files.end()) {
+            throw; // It is the source that failed.
+        }
+        failAt(shownPath, "reading it back failed ({}), so it was not kept; check the disk.", failure.cause());
     } catch (const Error& error) {
         failAt(shownPath,
                "the export did not read back as it was planned ({}), so it was not kept; check the disk, "

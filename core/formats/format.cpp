@@ -1,6 +1,7 @@
 #include "formats/format.h"
 
 #include "base/limits.h"
+#include "base/read_failure.h"
 #include "base/text.h"
 #include "formats/gguf/reader.h"
 #include "formats/npy.h"
@@ -93,6 +94,8 @@ bool readFileOfSet(Job& job, const fs::path& path, Checkpoint& checkpoint) {
 bool hasKnownFormat(const fs::path& path) {
     try {
         return formatOf(startOf(InputFile(path))) != nullptr;
+    } catch (const ReadFailure&) {
+        throw; // Else another file of the folder might be taken for the model.
     } catch (const Error&) {
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include "base/fast_json.h"
 #include "base/limits.h"
+#include "base/read_failure.h"
 #include "base/text.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
@@ -102,6 +103,8 @@ std::map<std::string, std::string> indexesByShard(const fs::path& folder) {
                     indexes.emplace(shard.first, name);
                 }
             }
+        } catch (const ReadFailure&) {
+            throw; // Else a shard might be taken for the whole model.
         } catch (const Error&) {
             continue; // It is reported if it is the one opened.
         }

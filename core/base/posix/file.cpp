@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/read_failure.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -88,7 +89,7 @@ InputFile::InputFile(fs::path path)
 void InputFile::read(int64_t offset, int64_t bytes, void* out) const {
     const int64_t done = descriptor_.read(offset, bytes, out);
     if (done < 0) {
-        failAt(path_, "reading failed ({}); check the disk and open it again.", lastSystemError());
+        throw ReadFailure(path_, lastSystemError());
     }
     struct stat status{};
     if (::fstat(descriptor_.number(), &status) != 0 || versionOf(status) != version_) {

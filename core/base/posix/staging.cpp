@@ -65,10 +65,12 @@ int renameWith(const fs::path& from, const fs::path& to, unsigned flags) {
 
 int renameToFreeName(const fs::path& from, const fs::path& to) {
     const int result = renameWith(from, to, RENAME_NOREPLACE);
-    const bool flagUnsupported = result != 0 && errno == EINVAL;
+    const int cause = errno;
     if (result != 0 && isTaken(to)) {
         throw OutputExists(to);
     }
+    errno = cause;
+    const bool flagUnsupported = result != 0 && cause == EINVAL;
     return flagUnsupported ? renameWith(from, to, 0) : result;
 }
 
@@ -97,7 +99,7 @@ Staging::~Staging() {
 }
 
 void Staging::commit(bool replace) {
-    const bool replacing = replace && isTaken(destination_);
+    const bool replacing = replace && (kind_ == Kind::File || isTaken(destination_));
     struct stat old{};
     if (replacing && ::stat(destination_.c_str(), &old) == 0) {
         ::fchmod(lock_.number(), old.st_mode & ALLPERMS); // A private model stays private.
@@ -121,6 +123,7 @@ void Staging::commit(bool replace) {
         failAt(destination_, "it cannot be put in place ({}); choose another place.", lastSystemError());
     }
     lock_ = std::move(oldFolder);
+    isCommitted_ = true;
     if (!syncPath(folderOf(destination_)) && errno != EACCES) {
         failAt(destination_, "it was written, but syncing failed ({}); check the disk.", lastSystemError());
     }

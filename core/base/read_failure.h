@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/error.h"
+
+namespace ws {
+
+/// The disk failed, which says nothing about what the file holds.
+class ReadFailure : public Error {
+public:
+    ReadFailure(const std::filesystem::path& path, const std::string& cause)
+        : Error(fmt::format("{}: reading failed ({}); check the disk and open it again.", path.string(), cause)),
+          path_(path), cause_(cause) {}
+
+    const std::filesystem::path& path() const { return path_; }
+    const std::string& cause() const { return cause_; }
+
+private:
+    std::filesystem::path path_;
+    std::string cause_;
+};
+
+} // namespace ws
