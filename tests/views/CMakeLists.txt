@@ -17,3 +17,11 @@ endforeach()
 
 add_qt_program(tour.cpp ws_window_driver)
 add_qt_program(../bench/window_probe.cpp ws_views)
+
+add_executable(monkey monkey/main.cpp monkey/models.cpp monkey/monkey.cpp)
+set_target_properties(monkey PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+target_link_libraries(monkey PRIVATE ws_test_support ws_views)
+if(TARGET ws_engine_module)
+    add_dependencies(monkey ws_engine_module)
+endif()
+add_test(NAME monkey COMMAND ${display} $<TARGET_FILE:monkey> --seconds 45)
