@@ -1,6 +1,6 @@
 #include "export/folder_output.h"
 
-#include "base/error.h"
+#include "base/read_failure.h"
 #include "base/text.h"
 #include "export/destination.h"
 #include "formats/folder_names.h"
@@ -88,9 +88,12 @@ std::vector<std::string> FolderOutput::commit() {
             checkedDestination(destination_, replace_); // One finished even later.
         }
     }
-    carryOver(warnings);
     try {
+        carryOver(warnings);
         staging_.commit(true);
+    } catch (const ReadFailure& failure) {
+        failAt(destination_, "comparing it with the export failed ({}), so nothing was replaced; check the disk.",
+               failure.cause());
     } catch (const Error& error) {
         if (const std::string warning = staging_.isCommitted() ? removeOldFolder() : ""; !warning.empty()) {
             fail("{} {}", error.what(), warning);

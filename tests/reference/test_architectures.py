@@ -28,7 +28,9 @@ WHISPER = {
     for key, size in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 48)]
 }
 MODELS = {
-    **dict.fromkeys(["llama", "mistral", "qwen2", "qwen3", "phi3", "gemma", "gemma2"], ("CausalLM", DECODER)),
+    **dict.fromkeys(
+        ["llama", "mistral", "qwen2", "qwen3", "smollm3", "phi3", "gemma", "gemma2"], ("CausalLM", DECODER)
+    ),
     "opt": ("CausalLM", SIZES | {"ffn_dim": 48, "word_embed_proj_dim": 16}),
     "gpt2": ("CausalLM", GPT),
     "openai-gpt": ("CausalLM", GPT),

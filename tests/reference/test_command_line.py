@@ -20,7 +20,7 @@ from safetensors.torch import load_file, save_file
         "convert MODEL",
         "convert MODEL --dry-run --dtype f8",
         "convert MODEL --dry-run --device tpu",
-        "prune MODEL --dry-run --method wanda",
+        "prune MODEL --dry-run --method wander",
         "prune MODEL --dry-run --method l1 --amount 1.5",
         "prune MODEL --dry-run --method l1 --amount 0.1 --amount 0.2",
         "pad MODEL --dry-run --vocab --dim 0 --to 4",
@@ -89,7 +89,7 @@ def test_doctor_lists_gpus_and_explains_why_they_are_unused():
     assert "Back end   cpu" in text
     assert "Problem" in text
     done = run("quantize", SAMPLE, "--dry-run", "--type", "nf4", env=environment)
-    assert "warning: Using the CPU, because" in done.stderr
+    assert "warning: The GPU is unavailable and the CPU is used, because" in done.stderr
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])

@@ -270,7 +270,8 @@ def test_older_releases_have_their_own_rules(doctor, tmp_path, release, capabili
     package = found["python"]["bitsandbytes"]
     assert package["library"] == {"file": f"libbitsandbytes_{name}.so", "exists": name in files}
     assert ("_nocubla" in package["by_gpu"][0]["file"]) == (release < "0.45")
-    assert (problems(found) == []) == (name in files)
+    # Where the CUDA module is built, these GPUs are too old for it as well.
+    assert any("bitsandbytes" in problem for problem in problems(found)) == (name not in files)
 
 
 def test_what_keeps_an_environment_from_the_gpu(doctor, tmp_path):

@@ -45,7 +45,7 @@ def sources(tmp_path_factory):
             deflated.writestr(name, plain.read(name))
     (place / "sharded").mkdir()
     for name in "ab":
-        save_file({f"{name}.weight": torch.ones(4, 4)}, place / f"sharded/{name}.safetensors")
+        save_file({f"{name}.weight": torch.ones(64, 64)}, place / f"sharded/{name}.safetensors")
     index = {"weight_map": {f"{name}.weight": f"{name}.safetensors" for name in "ab"}}
     (place / "sharded/model.safetensors.index.json").write_text(json.dumps(index))
     (place / "odd").mkdir()

@@ -69,7 +69,9 @@ private:
         const bool hasDialog =
             QApplication::activeModalWidget() != nullptr || QApplication::activePopupWidget() != nullptr;
         if (depth_ > 0 && !hasDialog) {
-            return; // The window is holding input back.
+            // The window is holding input back, or selected text is being dragged and waits for a real mouse.
+            QDrag::cancel();
+            return;
         }
         ++depth_;
         if (actionsLeft_-- > 0) {

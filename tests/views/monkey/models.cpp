@@ -28,14 +28,15 @@ QStringList writeMonkeysModels() {
     write("run/checkpoint-2", {prune});
     write("cut.safetensors", {});
     fs::resize_file("cut.safetensors", fs::file_size("cut.safetensors") / 2);
-    writeSafetensors(bench.job, "odd.safetensors",
+    writeSafetensors(bench.job, fs::absolute("odd.safetensors"),
                      {{"conv.weight", normalTensor({8, 3, 3, 3}, 1, DType::F16)},
                       {"empty.weight", tensorOf({0, 4}, {})},
                       {"large.weight", normalTensor({1024, 1024}, 2, DType::BF16)},
                       {"scalar", tensorOf({}, {1})},
                       {"spoilt.weight", tensorOf({2, 2}, {NAN, INFINITY, 0, 1})}});
-    writeFile("recipe.json", recipeText({Recipe{{prune, {QuantizeStep{"q8_0"}}}}, RecipeOrigin::of(*sample)}));
-    writeFile("story.txt", "The sky over the harbour was grey, and the boats stayed in.");
+    writeFile(fs::absolute("recipe.json"),
+              recipeText({Recipe{{prune, {QuantizeStep{"q8_0"}}}}, RecipeOrigin::of(*sample)}));
+    writeFile(fs::absolute("story.txt"), "The sky over the harbour was grey, and the boats stayed in.");
     return {"plain", "nf4", "q4.gguf", "pruned.pt", "run", "cut.safetensors", "odd.safetensors", "story.txt"};
 }
 
