@@ -23,6 +23,7 @@ file(GLOB sample_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/resourc
 foreach(file IN LISTS sample_files)
     configure_file("resources/sample/${file}" "share/weightscope/toy-llama/${file}" COPYONLY)
 endforeach()
+configure_file(tools/sample/text.txt share/weightscope/toy-llama.txt COPYONLY)
 
 find_program(CCACHE ccache)
 if(CCACHE)

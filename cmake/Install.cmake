@@ -5,9 +5,8 @@ install(TARGETS weightscope DESTINATION bin)
 if(TARGET ws_cuda_module)
     install(TARGETS ws_cuda_module DESTINATION lib/weightscope)
 endif()
-install(DIRECTORY resources/sample/ DESTINATION share/weightscope/toy-llama)
 install(DIRECTORY
-    "${PROJECT_BINARY_DIR}/share/man" "${PROJECT_BINARY_DIR}/share/bash-completion"
+    "${PROJECT_BINARY_DIR}/share/weightscope" "${PROJECT_BINARY_DIR}/share/man" "${PROJECT_BINARY_DIR}/share/bash-completion"
     "${PROJECT_BINARY_DIR}/share/zsh" "${PROJECT_BINARY_DIR}/share/fish"
     DESTINATION share)
 install(FILES README.md NOTICES.md DESTINATION share/doc/weightscope)

@@ -20,8 +20,8 @@ if [[ ${2:-} != --inside ]]; then
     # Every mount and process ends with these namespaces, so that removing the root reaches nothing else.
     root=$(mktemp -d /var/tmp/weightscope-root.XXXXXX)
     trap 'rm -rf --one-file-system "$root"' EXIT
-    unshare --mount --pid --fork --kill-child --mount-proc \
-        xvfb-run --auto-servernum --server-args='-screen 0 1440x900x24' "$0" "$1" --inside "$root"
+    xvfb-run --auto-servernum --server-args='-screen 0 1440x900x24' \
+        unshare --mount --pid --fork --kill-child --mount-proc "$0" "$1" --inside "$root"
     say "It works from the $1."
     exit
 fi
@@ -118,8 +118,8 @@ prove_packages() {
     program=$!
     local main='toy-llama – Weightscope'
     focus "$main"
-    press ctrl+7 Right Return
-    press ctrl+Return
+    press ctrl+shift+p && focus 'Search actions' && enter 'add quantize'
+    focus "$main" && press ctrl+9 ctrl+Return
     sleep 10
     take_picture packages
     press ctrl+shift+p && focus 'Search actions' && enter 'save table'

@@ -117,6 +117,17 @@ private Q_SLOTS:
         QCOMPARE(tabCount(), 2);
     }
 
+    void aStepCanBeAddedFromTheMenu() {
+        open(small());
+        for (const char* words : {"add quantize\r", "add quantize\r", "add prune\r"}) {
+            press("Ctrl+Shift+P");
+            type("actionSearch", words);
+        }
+        QCOMPARE(document().recipe().steps.size(), 2U);
+        QVERIFY(std::holds_alternative<PruneStep>(document().recipe().steps[0].edit));
+        QVERIFY(find("pruneAmount")->isVisible());
+    }
+
     void anActionCanBeFoundByName() {
         open(small());
         press("Ctrl+Shift+P");

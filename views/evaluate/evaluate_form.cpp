@@ -1,5 +1,6 @@
 #include "evaluate/evaluate_form.h"
 
+#include "base/system.h"
 #include "base/text.h"
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
@@ -32,6 +33,10 @@ EvaluateForm::EvaluateForm(Document& document)
     column->setStretchFactor(text_, 1);
     setLayout(column);
     showOtherSide();
+    // The toy knows no other text, and on one it is too bad for any damage to show.
+    if (document.opened() && document.opened()->model->container.path == sampleModelFolder()) {
+        text_->open(QString::fromStdString(sampleModelFolder().replace_extension(".txt")));
+    }
     connect(text_, &TextSource::changed, this, &EvaluateForm::changed);
     connect(&document, &Document::recipeChanged, this, &EvaluateForm::showOtherSide);
     // LibTorch has its own kernels, so a GPU counts whether or not the CUDA module can use it.

@@ -19,6 +19,7 @@ class TextSource : public QWidget {
 public:
     explicit TextSource(Workspace& workspace);
 
+    void open(const QString& path);
     const TextPtr& text() const { return text_; }
     bool isReading() const { return reader_.isBusy(); }
 
@@ -28,7 +29,6 @@ Q_SIGNALS:
 private:
     class Editor;
 
-    void open(const QString& path);
     void useBuiltIn();
     /// A long text is only previewed, since laying it out would freeze the window.
     void hold(TextPtr text, const QString& origin);

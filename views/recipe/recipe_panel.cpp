@@ -90,6 +90,22 @@ bool RecipePanel::isSettled() const {
     return curve_->isSettled();
 }
 
+QStringList RecipePanel::stepLabels() {
+    QStringList labels;
+    std::ranges::transform(stepKinds(), std::back_inserter(labels), &StepKind::label);
+    return labels;
+}
+
+void RecipePanel::addStep(size_t kind) {
+    const Edit& edit = stepKinds()[kind].initial;
+    if (std::holds_alternative<QuantizeStep>(edit) && !addQuantize_->isEnabled()) {
+        return;
+    }
+    Recipe recipe = document_.recipe();
+    recipe.steps.insert(recipe.steps.begin() + static_cast<ptrdiff_t>(recipe.positionFor(edit)), {edit});
+    document_.setRecipe(recipe, "Add step");
+}
+
 QLayout* RecipePanel::makeHeader() {
     QPushButton* undo = makeButton("Undo", "undo", "quiet");
     QPushButton* redo = makeButton("Redo", "redo", "quiet");
@@ -107,13 +123,9 @@ QLayout* RecipePanel::makeAddButtons() {
     QHBoxLayout* row = makeRow({}, 5);
     QPushButton* more = makeButton("More…", "addOther", "compact");
     auto* menu = new QMenu(more);
-    for (const StepKind& kind : stepKinds()) {
-        const auto add = [this, &kind] {
-            Recipe recipe = document_.recipe();
-            recipe.steps.insert(recipe.steps.begin() + static_cast<ptrdiff_t>(recipe.positionFor(kind.initial)),
-                                {kind.initial});
-            document_.setRecipe(recipe, "Add step");
-        };
+    for (size_t index = 0; index < stepKinds().size(); ++index) {
+        const StepKind& kind = stepKinds()[index];
+        const auto add = [this, index] { addStep(index); };
         if (kind.buttonName == nullptr) {
             menu->addAction(kind.label, this, add);
             continue;

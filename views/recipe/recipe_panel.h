@@ -21,6 +21,10 @@ class RecipePanel : public QFrame {
 public:
     explicit RecipePanel(Document& document);
 
+    /// For each kind of step.
+    static QStringList stepLabels();
+    /// A second quantization is not added.
+    void addStep(size_t kind);
     bool isSettled() const;
 
 Q_SIGNALS:

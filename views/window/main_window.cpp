@@ -14,12 +14,14 @@
 #include "window/recovery_bar.h"
 #include "window/saver.h"
 
+#include <QApplication>
 #include <QDir>
 #include <QDragEnterEvent>
 #include <QEventLoop>
 #include <QMessageBox>
 #include <QScreen>
 #include <QStackedWidget>
+#include <QStyle>
 #include <QTabBar>
 
 namespace ws {
@@ -252,6 +254,9 @@ void MainWindow::closeModel(ModelPage* model) {
         showTab(startTab);
     }
     refresh();
+    // A style sheet keeps rules for the inner parts of combo and spin boxes after they are gone. This empties its
+    // cache.
+    connect(model, &QObject::destroyed, this, [this] { style()->unpolish(qApp); }, Qt::QueuedConnection);
     deleteWhenIdle(model);
 }
 

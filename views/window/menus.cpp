@@ -5,6 +5,7 @@
 #include "common/theme.h"
 #include "common/widgets.h"
 #include "plots/plot.h"
+#include "recipe/recipe_panel.h"
 #include "window/action_search.h"
 #include "window/main_window.h"
 #include "window/model_page.h"
@@ -119,6 +120,14 @@ void Menus::addEditMenu() {
     undo->setShortcut(QKeySequence::Undo);
     redo->setShortcuts({QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")});
     edit.addActions({undo, redo});
+    QMenu& steps = *edit.addMenu("Add a &step");
+    for (size_t kind = 0; const QString& label : RecipePanel::stepLabels()) {
+        addForModel(steps, label, {}, [kind](ModelPage& model) {
+            model.setRecipeShown(true);
+            model.findChild<RecipePanel*>()->addStep(kind);
+        });
+        ++kind;
+    }
     edit.addSeparator();
     addForOffer<OffersText>(edit, "&Copy name or value", QKeySequence::Copy, "There is nothing to copy.",
                             [](ModelPage&, OffersText& text) {
