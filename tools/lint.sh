@@ -14,6 +14,18 @@ if git grep --untracked -nE '#include <(sys/|(unistd|fcntl|dlfcn|link|sched|pthr
     echo "Call the system through core/base." >&2
     exit 1
 fi
+echo "type names"
+# Two types of one name in one namespace link without a word, and then share whichever destructor came first.
+# shellcheck disable=SC2016 # This is awk.
+files '*.h' ':!:*-inl.h' | xargs -0 awk '
+    FNR == 1 { space = "" }
+    /^namespace / { space = $2 }
+    /^(struct|class|enum class) [A-Za-z0-9]+( final)? [:{]/ {
+        name = space "::" ($1 == "enum" ? $3 : $2)
+        if (name in seen) { print name " is defined in " seen[name] " and in " FILENAME; failed = 1 }
+        seen[name] = FILENAME
+    }
+    END { exit failed }'
 echo "shellcheck"
 files '*.sh' dev .ci/run | xargs -0 shellcheck --external-sources
 echo "ruff"

@@ -60,9 +60,9 @@ void padWeight(const PadStep& step, Weight& weight, size_t dimension, int64_t le
         paddedTensor(weight.reference, dimension, length, step.first, castTensor(filler, weight.reference->dtype()));
 }
 
-void padMembers(const PadStep& step, const Vocabulary& vocabulary, int64_t length, Draft& draft) {
+void padMembers(const PadStep& step, const TokenTensors& vocabulary, int64_t length, Draft& draft) {
     PadReport report(step, draft);
-    for (const Vocabulary::Member& member : vocabulary.members) {
+    for (const TokenTensors::Member& member : vocabulary.members) {
         Weight& weight = draft.model.weights[member.weight];
         if (length > vocabulary.size) {
             draft.unpack(weight);
@@ -79,7 +79,7 @@ void padMembers(const PadStep& step, const Vocabulary& vocabulary, int64_t lengt
 
 void padVocabulary(const PadStep& step, Draft& draft) {
     Model& model = draft.model;
-    const Vocabulary vocabulary = findVocabulary(model);
+    const TokenTensors vocabulary = findVocabulary(model);
     const int64_t length = goalLength(step, vocabulary.size, 0);
     padMembers(step, vocabulary, length, draft);
     if (length <= vocabulary.size) {

@@ -4,7 +4,7 @@
 
 namespace ws {
 
-Vocabulary findVocabulary(const Model& model) {
+TokenTensors findVocabulary(const Model& model) {
     const Json config = readConfig(model);
     const std::optional<int64_t> configured = asSize(member(textConfig(config), "vocab_size"));
     if (model.hasConfig() && !configured) {
@@ -19,7 +19,7 @@ Vocabulary findVocabulary(const Model& model) {
         failAt(model.container.path, "it has no token embedding{}; pad a dimension of the tensors you mean instead.",
                model.hasConfig() ? " with as many rows as the config's vocab_size" : "");
     }
-    Vocabulary vocabulary{embedding->values->shape().front(), {}, {}};
+    TokenTensors vocabulary{embedding->values->shape().front(), {}, {}};
     const bool sizeIsTelling = distinctiveVocabularySize(config).has_value();
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];

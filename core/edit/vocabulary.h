@@ -5,7 +5,7 @@
 namespace ws {
 
 /// The tensors that have an entry for each token, which must change size together.
-struct Vocabulary {
+struct TokenTensors {
     struct Member {
         size_t weight;
         size_t dimension;
@@ -18,7 +18,7 @@ struct Vocabulary {
 };
 
 /// Fails if the model has no token embedding that fits its config.
-Vocabulary findVocabulary(const Model& model);
+TokenTensors findVocabulary(const Model& model);
 
 /// Puts a new size in the config.
 void recordVocabularySize(Model& model, int64_t size);
