@@ -23,7 +23,10 @@ file(GLOB sample_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/resourc
 foreach(file IN LISTS sample_files)
     configure_file("resources/sample/${file}" "share/weightscope/toy-llama/${file}" COPYONLY)
 endforeach()
-configure_file(tools/sample/text.txt share/weightscope/toy-llama.txt COPYONLY)
+# The toy learnt each paragraph alone, so one is the text to evaluate it on.
+file(READ tools/sample/text.txt sample_text)
+string(REGEX MATCH "[^\n]+" sample_text "${sample_text}")
+file(WRITE "${PROJECT_BINARY_DIR}/share/weightscope/toy-llama.txt" "${sample_text}")
 
 find_program(CCACHE ccache)
 if(CCACHE)

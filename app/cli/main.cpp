@@ -4,7 +4,9 @@
 #include "output.h"
 #include "progress.h"
 
+#include "base/staging.h"
 #include "base/system.h"
+#include "formats/hub_names.h"
 #include "hardware/cpu.h"
 
 #include <CLI/CLI.hpp>
@@ -88,7 +90,9 @@ int dispatch(int count, char** words) {
         vocabularyCommand(), tokenizeCommand(), convertCommand(),  pruneCommand(),   padCommand(),   quantizeCommand(),
         applyCommand(),      evalCommand(),     generateCommand(), planCommand(),    doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
-    if (given.empty() || (!given[0].starts_with('-') && std::ranges::count(commands, given[0], &Command::name) == 0)) {
+    const bool asksForHelp = given == std::vector<std::string>{"help"} && !isTaken("help");
+    if (given.empty() ||
+        (!asksForHelp && !given[0].starts_with('-') && std::ranges::count(commands, given[0], &Command::name) == 0)) {
         startWindow(given);
     }
     CLI::App app("Inspect, prune, pad and quantize model checkpoints. `weightscope [PATH]` opens the window.",
@@ -118,6 +122,10 @@ int dispatch(int count, char** words) {
     for (const Command& command : commands) {
         declare(app, command);
     }
+    if (asksForHelp) {
+        print(app.help());
+        return 0;
+    }
     try {
         app.parse(count, words);
     } catch (const CLI::Success& request) {
@@ -146,7 +154,7 @@ int main(int count, char** words) {
         spdlog::error("{}", error.what());
         return cli::exitUsage;
     } catch (const std::exception& error) {
-        spdlog::error("{}", describe(error));
+        spdlog::error("{}", withHubName(describe(error)));
         return cli::exitFailed;
     }
 }

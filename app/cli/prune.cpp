@@ -1,5 +1,7 @@
 #include "editing.h"
 
+#include <spdlog/spdlog.h>
+
 namespace ws::cli {
 namespace {
 
@@ -34,6 +36,10 @@ PruneStep stepFrom(const Arguments& arguments) {
 
 void prune(Job& job, const Arguments& arguments) {
     const Edit edit = arguments.text("--method") == "mlp" ? Edit(narrowingFrom(arguments)) : stepFrom(arguments);
+    constexpr int64_t percent = 100;
+    if (const std::optional<int64_t> count = parseSize(arguments.text("--amount")); count > 1 && count < percent) {
+        spdlog::info("--amount {0} is a count. For a share, write {0}%.", *count);
+    }
     runRecipe(job, arguments, {.steps = {{edit}}, .keepsMasks = arguments.has("--keep-masks")});
 }
 

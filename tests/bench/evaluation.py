@@ -36,12 +36,14 @@ def result_of(*command: str | Path) -> dict[str, Any]:
     return dict(json.loads(subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout))
 
 
-@torch.inference_mode()
 def time_transformers(model: PreTrainedModel, ids: torch.Tensor) -> tuple[float, float]:
     """The seconds, and the perplexity."""
     start = time.perf_counter()
     windows = [window[None] for window in ids.split(CONTEXT) if len(window) > 1]
-    losses = [model(window, labels=window, use_cache=False).loss.item() * (window.numel() - 1) for window in windows]
+    with torch.inference_mode():
+        losses = [
+            model(window, labels=window, use_cache=False).loss.item() * (window.numel() - 1) for window in windows
+        ]
     return time.perf_counter() - start, math.exp(sum(losses) / sum(window.numel() - 1 for window in windows))
 
 

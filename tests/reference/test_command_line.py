@@ -122,3 +122,16 @@ def test_nothing_takes_the_place_of_a_source_or_export_file(tmp_path):
     done = run(*prune, "-o", tmp_path / "out", "--save-recipe", tmp_path / "out/model.safetensors", status=2)
     assert "a file of the export" in done.stderr
     run("convert", tmp_path, "-o", tmp_path / "model.safetensors")
+
+
+def test_a_newcomers_slips_are_met_halfway(tmp_path):
+    assert run("help", cwd=tmp_path).stdout == run("--help").stdout
+    prune = ("prune", SAMPLE, "--dry-run", "--method", "l1", "--amount")
+    assert "is a count. For a share, write 30%" in run(*prune, "30").stderr
+    assert "is a count" not in run(*prune, "30%").stderr
+
+
+def test_an_error_calls_a_downloaded_model_by_its_name(download):
+    download("distilbert/distilgpt2")
+    errors = run("dump", "distilbert/distilgpt2", "absent", "-o", "a.npy", status=1).stderr
+    assert errors.startswith("error: distilbert/distilgpt2: it has no tensor")

@@ -1,6 +1,7 @@
 #include "common/worker.h"
 
 #include "base/text.h"
+#include "formats/hub_names.h"
 
 namespace ws {
 
@@ -23,7 +24,7 @@ void Worker::submit(std::function<Delivery(Job&)> work, Running running) {
             } catch (const Cancelled&) {
                 delivery = [this] { Q_EMIT cancelled(); };
             } catch (const std::exception& error) {
-                delivery = [this, message = QString::fromStdString(printable(describe(error))),
+                delivery = [this, message = QString::fromStdString(printable(withHubName(describe(error)))),
                             exists = dynamic_cast<const OutputExists*>(&error) != nullptr] {
                     Q_EMIT failed(message, exists);
                 };
