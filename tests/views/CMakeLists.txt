@@ -24,4 +24,5 @@ target_link_libraries(monkey PRIVATE ws_test_support ws_views)
 if(TARGET ws_engine_module)
     add_dependencies(monkey ws_engine_module)
 endif()
-add_test(NAME monkey COMMAND ${display} $<TARGET_FILE:monkey> --seconds 45)
+# So short a run is still filling Qt's caches.
+add_test(NAME monkey COMMAND ${display} $<TARGET_FILE:monkey> --seconds 45 --growth 1)

@@ -28,7 +28,8 @@ namespace {
 constexpr int actionsInRound = 250;
 constexpr size_t fewestRounds = 8;
 constexpr size_t roundsToReachAll = 60;
-constexpr double allowedGrowthMb = 2;
+constexpr qsizetype allowedWidgets = 3; // Qt keeps a tooltip or a rubber band once it has made one.
+constexpr double allowedWarmingMb = 24;
 constexpr std::chrono::seconds patience(90);
 
 double heapMb() {
@@ -89,11 +90,12 @@ private:
     int depth_ = 0;
 };
 
-double medianOfQuarter(const std::vector<double>& all, std::ptrdiff_t quarter) {
-    std::vector<double> part(all.begin() + quarter * std::ssize(all) / 4,
-                             all.begin() + (quarter + 1) * std::ssize(all) / 4);
-    std::ranges::sort(part);
-    return part[(part.size() - 1) / 2];
+/// A leak adds to most rounds, while a buffer or a font that is first used adds to one.
+double medianGrowth(const std::vector<double>& heaps) {
+    std::vector<double> steps(heaps.size() - 1);
+    std::transform(heaps.begin() + 1, heaps.end(), heaps.begin(), steps.begin(), std::minus());
+    std::ranges::sort(steps);
+    return steps[(steps.size() - 1) / 2];
 }
 
 /// Leaves the window as each round does, with the caches that have limits of their own emptied.
@@ -126,18 +128,19 @@ void abandonRecipes(Workspace& workspace, const QStringList& models) {
     }
 }
 
-bool play(const QString& home, unsigned seed, int seconds) {
+bool play(const QString& home, unsigned seed, int seconds, double allowedGrowthMb) {
     Workspace workspace(2, 1 << 20);
     const QStringList models = writeMonkeysModels();
     abandonRecipes(workspace, models);
     MainWindow window(workspace);
     window.show();
     window.activateWindow();
+    window.showTab(MainWindow::hardwareTab); // Its cards are made when it is first shown, and stay.
     Monkey monkey(window, home, models, seed);
     std::atomic<int64_t> beats = 0;
     const std::jthread watch = watchForHang(beats);
     std::vector<double> heaps;
-    std::vector<double> widgets;
+    std::vector<qsizetype> widgets;
     const QDeadlineTimer end(std::chrono::seconds{seconds});
     while (!end.hasExpired() || heaps.size() < (missedBy(monkey).isEmpty() ? fewestRounds : roundsToReachAll)) {
         Round(monkey, beats).exec();
@@ -147,23 +150,27 @@ bool play(const QString& home, unsigned seed, int seconds) {
         }
         writeMonkeysModels();
         settle(window);
-        heaps.push_back(heapMb());
-        widgets.push_back(static_cast<double>(QApplication::allWidgets().size()));
-        qInfo("Round %zu: %.2f MB, %.0f widgets", heaps.size(), heaps.back(), widgets.back());
+        heaps.push_back(heapMb() - static_cast<double>(workspace.cache.usedBytes()) / 1e6);
+        widgets.push_back(QApplication::allWidgets().size());
+        qInfo("Round %zu: %.2f MB, %lld widgets", heaps.size(), heaps.back(), widgets.back());
     }
     for (const auto& [kind, count] : monkey.counts()) {
         qInfo("%-18s %d", kind.c_str(), count);
     }
-    // The first quarter loads LibTorch, fonts and the like.
-    const double growth = medianOfQuarter(heaps, 3) - medianOfQuarter(heaps, 1);
-    const double moreWidgets = medianOfQuarter(widgets, 3) - medianOfQuarter(widgets, 1);
-    qInfo("From the second quarter to the last: %+.2f MB (at most %.0f), %+.0f widgets (at most 0)", growth,
-          allowedGrowthMb, moreWidgets);
+    // The first quarter loads LibTorch and the like.
+    heaps.erase(heaps.begin(), heaps.begin() + std::ssize(heaps) / 4);
+    const double growth = medianGrowth(heaps);
+    const double warming = heaps.back() - heaps.front();
+    const qsizetype moreWidgets = widgets.back() - widgets.front();
+    qInfo("After the first quarter: %+.3f MB in the median round (at most %g), %+.1f MB in all (at most %g), %+lld "
+          "widgets (at most %lld)",
+          growth, allowedGrowthMb, warming, allowedWarmingMb, moreWidgets, allowedWidgets);
     const QStringList missed = missedBy(monkey);
     if (!missed.isEmpty()) {
         qInfo("It never got to: %s", qPrintable(missed.join(", ")));
     }
-    return growth <= allowedGrowthMb && moreWidgets <= 0 && missed.isEmpty();
+    return growth <= allowedGrowthMb && warming <= allowedWarmingMb && moreWidgets <= allowedWidgets &&
+           missed.isEmpty();
 }
 
 } // namespace
@@ -186,6 +193,7 @@ int main(int count, char** words) {
     parser.addHelpOption();
     parser.addOptions({{"seed", "Chooses the actions.", "N", "1"},
                        {"seconds", "How long to go on.", "N", "600"},
+                       {"growth", "The megabytes that the heap may gain in the median round.", "MB", "0.1"},
                        {"verbose", "Print each action."}});
     parser.process(application);
     QLoggingCategory::setFilterRules(parser.isSet("verbose") ? "default.debug=true" : "default.debug=false");
@@ -193,5 +201,7 @@ int main(int count, char** words) {
     QApplication::setQuitOnLastWindowClosed(false);
     QDir::setCurrent(home);
     theme::apply();
-    return play(home, parser.value("seed").toUInt(), parser.value("seconds").toInt()) ? 0 : 1;
+    return play(home, parser.value("seed").toUInt(), parser.value("seconds").toInt(), parser.value("growth").toDouble())
+               ? 0
+               : 1;
 }

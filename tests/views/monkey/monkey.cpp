@@ -63,6 +63,8 @@ void Monkey::act() {
         answerPopup(*popup);
     } else if (auto* files = qobject_cast<QFileDialog*>(dialog)) {
         answerFileDialog(*files);
+    } else if (dialog != nullptr && dialog->inherits("ws::ExportDialog") && exportPatience_-- > 0) {
+        seeExportThrough(*dialog);
     } else if (dialog != nullptr && below(8) == 0) {
         note("dismiss", nameOf(*dialog));
         dialog->close();
@@ -100,6 +102,7 @@ void Monkey::actOnModel() {
         trigger("Close model");
     } else if (choice < 24) {
         note("export");
+        exportPatience_ = below(3) == 0 ? 60 : 0;
         trigger("Export");
     } else if (choice < 31) {
         const char* page = oneOf(ModelPage::pageNames);
@@ -108,6 +111,15 @@ void Monkey::actOnModel() {
     } else {
         trigger({});
     }
+}
+
+/// Left to chance, it would hardly ever wait for one.
+void Monkey::seeExportThrough(const QWidget& dialog) {
+    for (const char* ending : {"exportRefusal", "exportError", "exportSuccess"}) {
+        exportPatience_ = dialog.findChild<QLabel*>(ending)->isVisible() ? 0 : exportPatience_;
+    }
+    auto* replace = dialog.findChild<QPushButton*>("replaceExport");
+    (replace->isVisible() ? replace : dialog.findChild<QPushButton*>("startExport"))->click();
 }
 
 void Monkey::trigger(const QString& start) {

@@ -35,6 +35,7 @@ private:
     void note(const char* kind, const QString& detail = {});
     void noteResults();
     void actOnModel();
+    void seeExportThrough(const QWidget& dialog);
     void trigger(const QString& start);
     void answerPopup(QWidget& popup);
     void answerFileDialog(QFileDialog& dialog);
@@ -50,6 +51,7 @@ private:
     QStringList models_;
     std::mt19937 random_;
     std::map<std::string, int> counts_;
+    int exportPatience_ = 0;
 };
 
 } // namespace ws::test
