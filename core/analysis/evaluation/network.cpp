@@ -92,7 +92,7 @@ void placeWeights(const Model& model, const Json& config, Naming naming, Network
                                   : naming == Naming::Ggml ? tensor.ggml
                                                            : tensor.meta;
         const auto found = unplaced.extract(withoutBase(name));
-        if (found.empty() && !(sharesHead && tensor.outputs == DecoderSize::Vocabulary)) {
+        if (const bool isShared = sharesHead && tensor.outputs == DecoderSize::Vocabulary; found.empty() && !isShared) {
             refuse("it has no {}", name);
         }
         if (found.empty()) {
