@@ -37,8 +37,8 @@ PruneStep stepFrom(const Arguments& arguments) {
 void prune(Job& job, const Arguments& arguments) {
     const Edit edit = arguments.text("--method") == "mlp" ? Edit(narrowingFrom(arguments)) : stepFrom(arguments);
     constexpr int64_t percent = 100;
-    if (const std::optional<int64_t> count = parseSize(arguments.text("--amount")); count > 1 && count < percent) {
-        spdlog::info("--amount {0} is a count. For a share, write {0}%.", *count);
+    if (const int64_t count = parseSize(arguments.text("--amount")).value_or(0); count > 1 && count < percent) {
+        spdlog::info("--amount {0} is a count. For a share, write {0}%.", count);
     }
     runRecipe(job, arguments, {.steps = {{edit}}, .keepsMasks = arguments.has("--keep-masks")});
 }
