@@ -98,8 +98,11 @@ RecipeOrigin RecipeOrigin::of(const Model& model) {
 }
 
 std::string RecipeFile::doubtAbout(const Model& model) const {
+    if (!origin) {
+        return {};
+    }
     const RecipeOrigin here = RecipeOrigin::of(model);
-    if (!origin || origin->parameters == here.parameters) {
+    if (origin->parameters == here.parameters) {
         return {};
     }
     return fmt::format("The recipe was made for another model: {}, with {}, where {} has {}. Check that its steps "
