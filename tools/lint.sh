@@ -9,9 +9,9 @@ echo "clang-format"
 files '*.cpp' '*.h' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 echo "system calls"
 # Porting means writing core/base/posix again, and nothing else.
-if git grep --untracked -nE '#include <(sys/|(unistd|fcntl|dlfcn|link|sched|pthread|fnmatch|spawn|signal)\.h)' \
-    -- app core views ':!core/base/posix'; then
-    echo "Call the system through core/base." >&2
+libraries='ATen/|c10/|torch/|cuda_runtime|fmt/|hwy/|pcre2|qcustomplot|simdjson|spdlog/|utf8proc|xxhash|zlib'
+if git grep --untracked -nP "#include <(?!$libraries).*\.h>" -- app core views ':!core/base/posix'; then
+    echo "Call the system through core/base, or list a new library in tools/lint.sh." >&2
     exit 1
 fi
 echo "type names"

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from hub import download_model
 from transformers import LlamaForCausalLM
 
 SHOWN = ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2", "microsoft/resnet-50"]
@@ -33,5 +33,5 @@ def train_until_it_breaks(folder: Path) -> None:
 
 if __name__ == "__main__":
     for name in SHOWN:
-        snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+        download_model(name)
     train_until_it_breaks(Path(sys.argv[1]) / "run")

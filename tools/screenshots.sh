@@ -9,7 +9,7 @@ mkdir "$stage"
 trap 'rm -rf "$stage"' EXIT
 cp -r "$root/build/release/"{lib,share} "$stage"
 install -D "$root/build/release/tests/tour" "$stage/bin/tour"
-"$root/dev" python "$root/tools/screenshot_models.py" "$stage"
+PYTHONPATH=$root/tests/support "$root/dev" python "$root/tools/screenshot_models.py" "$stage"
 "$root/build/release/bin/weightscope" quantize distilbert/distilgpt2 -o "$stage/distilgpt2-nf4" --type nf4 >/dev/null
 ln -s "$("$root/dev" python -c 'import sys; print(sys.prefix)' | tail -1)" "$stage/venv"
 export VIRTUAL_ENV=$stage/venv

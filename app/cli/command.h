@@ -16,7 +16,11 @@ struct Option {
     std::string valueName; ///< Empty for a flag
     std::string help;
     Count count = Count::Optional;
+    std::vector<std::string> choices{}; ///< What completion offers. The command may take other spellings too.
 
+    Option offering(std::vector<std::string> values) const {
+        return {names, valueName, help, count, std::move(values)};
+    }
     bool isPositional() const { return !names.starts_with('-'); }
     std::string lastName() const { return names.substr(names.rfind(',') + 1); }
 };
@@ -76,7 +80,8 @@ inline const Option storedOption{"--stored", "",
                                  "Take tensors as the file holds them: codes and scales, not decoded weights"};
 inline const Option jsonOption{"--json", "", "Print the result as JSON"};
 inline const Option threadsOption{"--threads", "N", "Threads to compute on (default: all cores)"};
-inline const Option deviceOption{"--device", "DEVICE", "auto, cpu, cuda or cuda:N (default: auto)"};
+inline const Option deviceOption =
+    Option{"--device", "DEVICE", "auto, cpu, cuda or cuda:N (default: auto)"}.offering({"auto", "cpu", "cuda"});
 inline const Option forceOption{"--force", "", "Replace the output if it exists"};
 
 } // namespace ws::cli

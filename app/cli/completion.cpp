@@ -1,32 +1,13 @@
 #include "completion.h"
 
-#include "analysis/evaluation/settings.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "edit/quantization/types.h"
 
 namespace ws::cli {
 namespace {
 
-/// Separated by spaces. Empty if the value is free.
 std::string choicesOf(const Option& option) {
-    if (option.lastName() == "--type") {
-        std::vector<std::string> names;
-        for (const Runtime* runtime : runtimes()) {
-            std::ranges::transform(runtime->types, std::back_inserter(names),
-                                   [](const QuantizationType& type) { return std::string(type.name); });
-        }
-        return join(names, " ");
-    }
-    static const std::map<std::string, std::string> choices{
-        {"--attention", join({attentionNames.begin(), attentionNames.end()}, " ")},
-        {"--device", "auto cpu cuda"},
-        {"--dtype", "f32 f16 bf16"},
-        {"--method", "l1 random random-channels ln nm mlp wanda"},
-        {"--nested", "leave dense"},
-        {"--sweep", "sparsity types"}};
-    const auto found = choices.find(option.lastName());
-    return found != choices.end() ? found->second : "";
+    return join(option.choices, " ");
 }
 
 bool takesPath(const Option& option) {

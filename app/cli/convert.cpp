@@ -66,7 +66,8 @@ Command convertCommand() {
                 {"--merge", "ADAPTER", "Merge a LoRA adapter into the model (repeatable)", repeated},
                 {"--drop", "GLOB", "Leave out the tensors that match (repeatable)", repeated},
                 {"--drop-optimizer", "", "Leave out the optimizer's state"},
-                {"--dtype", "TYPE", "Cast floats, and decode packed weights, to f32, f16 or bf16"},
+                Option{"--dtype", "TYPE", "Cast floats, and decode packed weights, to f32, f16 or bf16"}.offering(
+                    {"f32", "f16", "bf16"}),
                 {"--drop-layers", "LIST", "Drop layers such as 4,6-8,-1, and update the config", repeated},
                 {"--strip-prefix", "PREFIX", "Take a prefix off the names (repeatable)", repeated},
                 {"--rename", "FROM=TO", "Replace a prefix of the names (repeatable)", repeated},

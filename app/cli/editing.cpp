@@ -8,7 +8,7 @@
 #include "compute/backend.h"
 #include "edit/devices.h"
 #include "export/destination.h"
-#include "export/loading.h"
+#include "export/export_job.h"
 #include "export/tradeoff.h"
 #include "export/writer.h"
 #include "formats/folder_names.h"
@@ -52,6 +52,13 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
             {"renamed", renamedJson(plan.edited)}};
 }
 
+std::string uneditedText(const Model& source, const ExportPlan& plan) {
+    const auto packed = [](const Model& model) { return std::ranges::count_if(model.weights, &Weight::isQuantized); };
+    const int64_t decoded = packed(source) - packed(plan.edited.model);
+    return decoded > 0 ? fmt::format("Decoded {}, with the same values\n", countOf(decoded, "tensor"))
+                       : "No tensor is edited.\n";
+}
+
 std::string reportText(const Model& source, const ExportPlan& plan, const Outcome& outcome) {
     Table table("lllrrr", {"Tensor", "Shape", "Type", "Bits", "Zeros", "RMSE"});
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
@@ -65,7 +72,7 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
     }
     const bool anyEdited = std::ranges::any_of(outcome.weights, &Outcome::Entry::edited);
     std::string text = anyEdited ? table.text() + "\n" : "";
-    text += anyEdited || !plan.edited.names.empty() ? nameChangesText(plan.edited) : "No tensor is edited.\n";
+    text += anyEdited || !plan.edited.names.empty() ? nameChangesText(plan.edited) : uneditedText(source, plan);
     if (const Change& total = outcome.alteredTotal; outcome.alteredCount > 0) {
         text += fmt::format("Values  changed in {}, on {}: {} zeros, RMSE {:.3e}\n",
                             countOf(outcome.alteredCount, "tensor"), plan.edited.device(),
@@ -147,8 +154,8 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
         requireApartFromSource(source->container, recipePath);
         requireWritableFile(recipePath, replace);
     }
-    const ExportPlan plan = planExport(applyRecipe(job, *source, recipe, backendFor(job, recipe, device)),
-                                       recipe.targetFor(*source), shardBytes);
+    const ExportPlan plan =
+        planFor(job, *source, recipe, recipe.targetFor(*source), backendFor(job, recipe, device), shardBytes);
     for (const Container& other : plan.edited.otherSources) {
         if (!recipePath.empty()) {
             requireApartFromSource(other, recipePath);
@@ -172,7 +179,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
         spdlog::info("{}", note);
     }
     if (!recipePath.empty()) {
-        writeTextFile(recipePath, recipeText({recipe, RecipeOrigin::of(*source)}), replace);
+        saveRecipe({recipe, RecipeOrigin::of(*source)}, recipePath, replace);
     }
     const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
     if (asJson) {

@@ -103,11 +103,21 @@ void requireSoundChoice(const Arguments& arguments) {
     refuseIf(arguments.has("--per-token") && !arguments.has("--json"), "--per-token adds to the JSON; give --json.");
 }
 
+std::string textFrom(const Arguments& arguments) {
+    if (arguments.has("--text")) {
+        return readProse(arguments.text("--text"));
+    }
+    if (const std::optional<fs::path> own = ownEvaluationText(arguments.text("PATH"))) {
+        spdlog::info("The toy is evaluated on a paragraph that it has learnt, {}.", own->string());
+        return readProse(*own);
+    }
+    return std::string(builtInEvaluationText());
+}
+
 void evaluateText(Job& job, const Arguments& arguments) {
     requireSoundChoice(arguments);
     const RunSettings settings = runSettingsFrom(arguments);
-    const std::string text =
-        arguments.has("--text") ? readProse(arguments.text("--text")) : std::string(builtInEvaluationText());
+    const std::string text = textFrom(arguments);
     const ModelPtr source = openAndWarn(job, arguments.text("PATH"));
     const Recipe recipe =
         arguments.has("--recipe") ? recipeFor(*source, loadRecipe(arguments.text("--recipe"))) : Recipe();
@@ -159,14 +169,15 @@ void evaluateText(Job& job, const Arguments& arguments) {
 Command evalCommand() {
     return {"eval", "Measure a model's perplexity on a text, and what a recipe does to its output",
             "eval distilbert/distilgpt2 --context 256",
-            runningOptions(
-                {{"--text", "FILE", "The text to predict (default: a short built-in one)"},
-                 {"--context", "N", "Tokens in each window (default: 512, or the model's own if shorter)"},
-                 {"--recipe", "FILE", "Compare with the model after this recipe"},
-                 {"--against", "PATH", "Compare with a second checkpoint"},
-                 {"--sensitivity", "", "Also apply the recipe to one layer at a time"},
-                 {"--sweep", "AXIS", "Also try several amounts of pruning (sparsity) or types of quantization (types)"},
-                 {"--per-token", "", "With --json, also give each token's loss and divergence"}}),
+            runningOptions({{"--text", "FILE", "The text to predict (default: a short built-in one)"},
+                            {"--context", "N", "Tokens in each window (default: 512, or the model's own if shorter)"},
+                            {"--recipe", "FILE", "Compare with the model after this recipe"},
+                            {"--against", "PATH", "Compare with a second checkpoint"},
+                            {"--sensitivity", "", "Also apply the recipe to one layer at a time"},
+                            Option{"--sweep", "AXIS",
+                                   "Also try several amounts of pruning (sparsity) or types of quantization (types)"}
+                                .offering({"sparsity", "types"}),
+                            {"--per-token", "", "With --json, also give each token's loss and divergence"}}),
             evaluateText};
 }
 

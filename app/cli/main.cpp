@@ -6,7 +6,6 @@
 
 #include "base/staging.h"
 #include "base/system.h"
-#include "formats/hub_names.h"
 #include "hardware/cpu.h"
 
 #include <CLI/CLI.hpp>
@@ -154,7 +153,7 @@ int main(int count, char** words) {
         spdlog::error("{}", error.what());
         return cli::exitUsage;
     } catch (const std::exception& error) {
-        spdlog::error("{}", withHubName(describe(error)));
+        spdlog::error("{}", describe(error));
         return cli::exitFailed;
     }
 }

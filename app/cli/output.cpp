@@ -3,6 +3,7 @@
 #include "progress.h"
 
 #include "base/text.h"
+#include "formats/hub_names.h"
 
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
@@ -19,7 +20,7 @@ protected:
                             : message.level == spdlog::level::warn ? "warning"
                                                                    : "note";
         const std::string line =
-            fmt::format("{}: {}\n", label, printable({message.payload.data(), message.payload.size()}));
+            fmt::format("{}: {}\n", label, printable(withHubName({message.payload.data(), message.payload.size()})));
         const auto aside = ProgressBar::stepAside();
         std::fputs(line.c_str(), stderr);
     }
@@ -44,7 +45,7 @@ void warnOfAll(const std::vector<std::string>& warnings) {
 }
 
 Recipe recipeFor(const Model& model, const RecipeFile& file) {
-    if (const std::string doubt = file.doubtAbout(model); !doubt.empty()) {
+    if (const std::string doubt = file.origin ? file.origin->doubtAbout(model) : ""; !doubt.empty()) {
         spdlog::warn("{}", doubt);
     }
     return file.recipe;
@@ -98,8 +99,7 @@ void Table::dropEmptyColumns() {
     }
 }
 
-std::string Table::text() const {
-    constexpr size_t widestColumn = 160; // One absurd name must not widen every row.
+std::string Table::text(size_t widestColumn) const {
     std::vector<size_t> widths(alignments_.size());
     for (const auto& row : rows_) {
         for (size_t column = 0; column < row.size(); ++column) {

@@ -32,7 +32,8 @@ public:
     void addRow(std::vector<std::string> cells);
     /// Those with nothing below their title.
     void dropEmptyColumns();
-    std::string text() const;
+    /// A longer cell than `widestColumn` pushes on only its own row.
+    std::string text(size_t widestColumn = 160) const;
 
 private:
     std::string alignments_;

@@ -40,17 +40,19 @@ void pad(Job& job, const Arguments& arguments) {
 Command padCommand() {
     return {"pad", "Lengthen a dimension, or the vocabulary",
             "pad distilbert/distilgpt2 -o padded --vocab --multiple 64 --mean",
-            selectingOptions({{"--dim", "D", "The dimension to pad; -1 is the last"},
-                              {"--vocab", "", "Pad the embedding and the head, and update the config"},
-                              {"--to", "N", "Pad to this length"},
-                              {"--multiple", "M", "Pad to the next multiple of this"},
-                              {"--longest", "", "Pad to the longest of the selected tensors"},
-                              {"--value", "V", "The value to pad with (default: 0)"},
-                              {"--mean", "", "Give new tokens the mean of the old rows"},
-                              {"--first", "", "Put the padding before the data"},
-                              {"--nested", "HOW", "leave nested tensors as they are (default), or make them dense"},
-                              {"--block-size", "N", "Report the tensors whose rows miss this quantization block size"},
-                              {"--tp", "N", "Report the tensors that miss this tensor-parallel degree"}}),
+            selectingOptions(
+                {{"--dim", "D", "The dimension to pad; -1 is the last"},
+                 {"--vocab", "", "Pad the embedding and the head, and update the config"},
+                 {"--to", "N", "Pad to this length"},
+                 {"--multiple", "M", "Pad to the next multiple of this"},
+                 {"--longest", "", "Pad to the longest of the selected tensors"},
+                 {"--value", "V", "The value to pad with (default: 0)"},
+                 {"--mean", "", "Give new tokens the mean of the old rows"},
+                 {"--first", "", "Put the padding before the data"},
+                 Option{"--nested", "HOW", "leave nested tensors as they are (default), or make them dense"}.offering(
+                     {"leave", "dense"}),
+                 {"--block-size", "N", "Report the tensors whose rows miss this quantization block size"},
+                 {"--tp", "N", "Report the tensors that miss this tensor-parallel degree"}}),
             pad};
 }
 

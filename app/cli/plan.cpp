@@ -2,18 +2,10 @@
 #include "output.h"
 
 #include "analysis/plan/fit.h"
+#include "edit/steps.h"
 
 namespace ws::cli {
 namespace {
-
-DType weightTypeNamed(const std::string& name) {
-    for (const auto& [known, dtype] : {std::pair{"f32", DType::F32}, {"f16", DType::F16}, {"bf16", DType::BF16}}) {
-        if (lowerCase(name) == known) {
-            return dtype;
-        }
-    }
-    fail<UsageError>("--dtype takes f32, f16 or bf16, not '{}'.", name);
-}
 
 std::optional<TrainingRequest> trainingOf(const Arguments& arguments) {
     const bool hasLora = arguments.has("--lora-rank") || arguments.has("--lora-targets");
@@ -39,7 +31,7 @@ MemoryRequest requestOf(const Arguments& arguments) {
         request.cacheType = requireCacheType(arguments.text("--cache-type"));
     }
     if (arguments.has("--dtype")) {
-        request.weightType = weightTypeNamed(arguments.text("--dtype"));
+        request.weightType = CastStep::parseType(arguments.text("--dtype"));
     }
     request.validate();
     return request;
@@ -176,37 +168,39 @@ void plan(Job& job, const Arguments& arguments) {
 }
 
 template <typename Row>
-std::string namesOf(std::span<const Row> rows) {
-    std::string names;
+Option choiceAmong(std::span<const Row> rows, const char* name, const char* valueName, std::string_view usual) {
+    Option option{name, valueName, ""};
     for (const Row& row : rows) {
-        names.append(names.empty() ? "" : "|").append(row.name);
+        option.choices.emplace_back(row.name);
     }
-    return names;
+    option.help = fmt::format("{} (default: {})", join(option.choices, "|"), usual);
+    return option;
 }
 
 } // namespace
 
 Command planCommand() {
-    return {"plan",
-            "Estimate the memory to run or train a model, and say where it fits",
-            "plan HuggingFaceTB/SmolLM2-135M-Instruct --context 4096 --batch 8",
-            {pathOption,
-             {"--context", "N", "Tokens in each sequence (default: the model's own limit)"},
-             {"--batch", "N", "Sequences at once (default: 1)"},
-             {"--cache-type", "TYPE", namesOf(cacheTypes()) + " (default: the type that the model computes in)"},
-             {"--dtype", "TYPE", "Load the unquantized weights as f32, f16 or bf16"},
-             {"--tp", "N", "Tensor-parallel degree"},
-             {"--pp", "N", "Pipeline-parallel degree"},
-             {"--train", "", "Count gradients and optimizer state, and no cache; the next four imply it"},
-             {"--optimizer", "NAME", namesOf(optimizers()) + " (default: adamw)"},
-             {"--precision", "NAME", namesOf(precisions()) + " (default: stored)"},
-             {"--lora-rank", "R", "Train a LoRA adapter of this rank (default: 8)"},
-             {"--lora-targets", "A,B", "Ends of module names, or all-linear (default: PEFT's for the architecture)"},
-             {"--base", "PATH", "Count an adapter together with this model"},
-             {"--memory", "GIB", "Also judge a GPU with this much memory"},
-             jsonOption,
-             threadsOption},
-            plan};
+    return {
+        "plan",
+        "Estimate the memory to run or train a model, and say where it fits",
+        "plan HuggingFaceTB/SmolLM2-135M-Instruct --context 4096 --batch 8",
+        {pathOption,
+         {"--context", "N", "Tokens in each sequence (default: the model's own limit)"},
+         {"--batch", "N", "Sequences at once (default: 1)"},
+         choiceAmong(cacheTypes(), "--cache-type", "TYPE", "the type that the model computes in"),
+         Option{"--dtype", "TYPE", "Load the unquantized weights as f32, f16 or bf16"}.offering({"f32", "f16", "bf16"}),
+         {"--tp", "N", "Tensor-parallel degree"},
+         {"--pp", "N", "Pipeline-parallel degree"},
+         {"--train", "", "Count gradients and optimizer state, and no cache; the next four imply it"},
+         choiceAmong(optimizers(), "--optimizer", "NAME", "adamw"),
+         choiceAmong(precisions(), "--precision", "NAME", "stored"),
+         {"--lora-rank", "R", "Train a LoRA adapter of this rank (default: 8)"},
+         {"--lora-targets", "A,B", "Ends of module names, or all-linear (default: PEFT's for the architecture)"},
+         {"--base", "PATH", "Count an adapter together with this model"},
+         {"--memory", "GIB", "Also judge a GPU with this much memory"},
+         jsonOption,
+         threadsOption},
+        plan};
 }
 
 } // namespace ws::cli

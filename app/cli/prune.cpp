@@ -46,24 +46,25 @@ void prune(Job& job, const Arguments& arguments) {
 } // namespace
 
 Command pruneCommand() {
-    return {
-        "prune", "Set weights or channels to zero, or narrow the MLPs",
-        "prune distilbert/distilgpt2 -o pruned --method l1 --amount 30% --global",
-        selectingOptions(
-            {{"--method", "METHOD",
-              "l1 (by magnitude), random, ln (channels by norm), random-channels, nm, wanda, or mlp (removes channels)",
-              Option::Count::Required},
-             {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%; for mlp, 25%)"},
-             {"--global", "", "l1, random: take the amount from all the tensors together"},
-             {"--dim", "D", "The dimension of the channels (default: outputs) or of the pattern (default: inputs)"},
-             {"--norm", "N", "ln: the norm, such as 1 or inf (default: 2)"},
-             {"--pattern", "N:M", "nm, wanda: keep N of every M neighbours (default for nm: 2:4)"},
-             {"--text", "FILE", "wanda: the text to calibrate on (default: a short built-in one)"},
-             {"--context", "N", "wanda: tokens in each window of that text (default: 512)"},
-             {"--seed", "S", "For the random methods (default: 0)"},
-             {"--mask-bias", "", "Also mask a pruned channel's bias and batch norm"},
-             {"--keep-masks", "", "Write weight_orig and weight_mask, for further training"}}),
-        prune};
+    return {"prune", "Set weights or channels to zero, or narrow the MLPs",
+            "prune distilbert/distilgpt2 -o pruned --method l1 --amount 30% --global",
+            selectingOptions(
+                {Option{"--method", "METHOD",
+                        "l1 (by magnitude), random, ln (channels by norm), random-channels, nm, wanda, or mlp (removes "
+                        "channels)",
+                        Option::Count::Required}
+                     .offering({"l1", "random", "ln", "random-channels", "nm", "wanda", "mlp"}),
+                 {"--amount", "X", "A fraction such as 0.3 or 30%, or a count (default: 50%; for mlp, 25%)"},
+                 {"--global", "", "l1, random: take the amount from all the tensors together"},
+                 {"--dim", "D", "The dimension of the channels (default: outputs) or of the pattern (default: inputs)"},
+                 {"--norm", "N", "ln: the norm, such as 1 or inf (default: 2)"},
+                 {"--pattern", "N:M", "nm, wanda: keep N of every M neighbours (default for nm: 2:4)"},
+                 {"--text", "FILE", "wanda: the text to calibrate on (default: a short built-in one)"},
+                 {"--context", "N", "wanda: tokens in each window of that text (default: 512)"},
+                 {"--seed", "S", "For the random methods (default: 0)"},
+                 {"--mask-bias", "", "Also mask a pruned channel's bias and batch norm"},
+                 {"--keep-masks", "", "Write weight_orig and weight_mask, for further training"}}),
+            prune};
 }
 
 } // namespace ws::cli

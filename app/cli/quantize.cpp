@@ -17,27 +17,30 @@ void quantize(Job& job, const Arguments& arguments) {
     runRecipe(job, arguments, {{{std::move(step)}}});
 }
 
-std::string typeHelp() {
+Option typeOption() {
+    Option option{"--type", "TYPE", "", Option::Count::Required};
     std::vector<std::string> lines;
     for (const Runtime* runtime : runtimes()) {
         std::vector<std::string_view> names;
         std::ranges::transform(runtime->types, std::back_inserter(names), &QuantizationType::name);
         lines.push_back(fmt::format("For {}: {}", runtime->loadedBy, fmt::join(names, ", ")));
+        option.choices.insert(option.choices.end(), names.begin(), names.end());
     }
-    return join(lines, "\n");
+    option.help = join(lines, "\n");
+    return option;
 }
 
 } // namespace
 
 Command quantizeCommand() {
-    static const std::string types = typeHelp();
     return {"quantize", "Quantize a model for transformers, vLLM or llama.cpp",
             "quantize distilbert/distilgpt2 -o distilgpt2-nf4 --type nf4",
             selectingOptions(
-                {{"--type", "TYPE", types.c_str(), Option::Count::Required},
+                {typeOption(),
                  {"--block-size", "N", "How many values share a scale, where the type has a choice"},
                  {"--double-quant", "", "Quantize the scales of NF4 or FP4 too"},
-                 {"--storage", "DTYPE", "Label the bytes of NF4 or FP4 as uint8 (default), fp16, bf16 or fp32"},
+                 Option{"--storage", "DTYPE", "Label the bytes of NF4 or FP4 as uint8 (default), fp16, bf16 or fp32"}
+                     .offering({"uint8", "fp16", "bf16", "fp32"}),
                  {"--tensor-type", "GLOB=TYPE", "Give the tensors that match their own type (repeatable)",
                   Option::Count::Repeated}}),
             quantize};

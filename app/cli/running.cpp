@@ -9,12 +9,11 @@ namespace ws::cli {
 Options runningOptions(const Options& own) {
     Options options{pathOption};
     options.insert(options.end(), own.begin(), own.end());
-    options.insert(
-        options.end(),
-        {{"--attention", "NAME", "auto, math, flash_attention, efficient_attention or cudnn_attention (default: auto)"},
-         deviceOption,
-         jsonOption,
-         threadsOption});
+    options.insert(options.end(),
+                   {Option{"--attention", "NAME",
+                           "auto, math, flash_attention, efficient_attention or cudnn_attention (default: auto)"}
+                        .offering({attentionNames.begin(), attentionNames.end()}),
+                    deviceOption, jsonOption, threadsOption});
     return options;
 }
 

@@ -25,8 +25,10 @@ std::string tokensText(const Vocabulary& vocabulary, const std::vector<size_t>& 
         // The quotes show the spaces at either end.
         table.addRow({std::to_string(token.id), std::string(token.kind), token.piece, '"' + token.text + '"'});
     }
+    constexpr size_t widestPiece = 24;
     const bool isAll = positions.size() == vocabulary.tokens.size();
-    return fmt::format("{}\n{}{} in {}\n", table.text(), isAll ? "" : formatCount(std::ssize(positions)) + " of ",
+    return fmt::format("{}\n{}{} in {}\n", table.text(widestPiece),
+                       isAll ? "" : formatCount(std::ssize(positions)) + " of ",
                        countOf(std::ssize(vocabulary.tokens), "token"), vocabulary.source);
 }
 

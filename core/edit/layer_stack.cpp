@@ -5,6 +5,13 @@
 namespace ws {
 namespace {
 
+constexpr LayerLayout likeBert(std::string_view modelType) {
+    return {.modelType = modelType,
+            .list = "encoder.layer",
+            .expanding = {"intermediate.dense"},
+            .contracting = "output.dense"};
+}
+
 // tests/reference/test_structure.py checks each row against transformers.
 constexpr std::array table{
     LayerLayout{.modelType = "llama"},
@@ -17,14 +24,10 @@ constexpr std::array table{
                 .contracting = "mlp.c_proj",
                 .depthKey = "n_layer",
                 .widthKey = "n_inner"},
-    LayerLayout{.modelType = "bert",
-                .list = "encoder.layer",
-                .expanding = {"intermediate.dense"},
-                .contracting = "output.dense"},
-    LayerLayout{.modelType = "vit",
-                .list = "encoder.layer",
-                .expanding = {"intermediate.dense"},
-                .contracting = "output.dense"},
+    likeBert("bert"),
+    likeBert("roberta"),
+    likeBert("xlm-roberta"),
+    likeBert("vit"),
     // The names that transformers gives a ViT in memory, and so those of its `state_dict()`.
     LayerLayout{.modelType = "vit", .expanding = {"mlp.fc1"}, .contracting = "mlp.fc2"},
 };
@@ -49,8 +52,8 @@ void requireKnownArchitecture(const Model& model, std::string_view action) {
                model.translation ? "export it as a transformers folder, which has one" : "open the model's folder");
     }
     if (std::ranges::find(table, model.modelType, &LayerLayout::modelType) == table.end()) {
-        failAt(path, "Weightscope cannot {} of the architecture '{}', only of {}; prune by magnitude instead.", action,
-               model.modelType, knownTypes());
+        failAt(path, "Weightscope cannot {} of the architecture '{}', only of {}; pruning takes any architecture.",
+               action, model.modelType, knownTypes());
     }
 }
 

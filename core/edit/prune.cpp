@@ -1,5 +1,6 @@
 #include "edit/prune_step.h"
 
+#include "analysis/compare/difference.h"
 #include "analysis/distribution.h"
 #include "edit/pruning/estimate.h"
 #include "edit/pruning/offsets.h"
@@ -175,6 +176,54 @@ void pruneByWanda(Draft& draft, const PruneStep& step, const std::vector<TieGrou
     }
 }
 
+/// Opening compares only samples of a tie that is stored twice, and pruning gives both sides one mask.
+void checkTies(Draft& draft, const std::vector<TieGroup>& groups) {
+    for (const TieGroup& group : groups) {
+        const Weight& owner = draft.model.weights[group.front()];
+        for (const size_t index : group) {
+            const Weight& copy = draft.model.weights[index];
+            if (copy.reference->key() == owner.reference->key() ||
+                copy.reference->shape() != owner.reference->shape()) {
+                continue;
+            }
+            draft.checks.emplace_back([owner, copy](Job& job) -> std::vector<std::string> {
+                const int64_t unequal = differenceOf(job, *owner.reference, *copy.reference).unequal;
+                if (unequal == 0) {
+                    return {};
+                }
+                return {fmt::format("'{}' is pruned as a tied copy of '{}', but differs from it in {}; set "
+                                    "tie_word_embeddings to false in the config to prune them apart.",
+                                    copy.name, owner.name, countOf(unequal, "value"))};
+            });
+        }
+    }
+}
+
+/// Such a layer divides this tensor by its norms, and multiplies it by a gain.
+bool isWeightNormDirection(const Weight& weight) {
+    return weight.name.ends_with(".weight_v") || weight.name.ends_with(".parametrizations.weight.original1");
+}
+
+void mentionWeightNorm(Draft& draft, const PruneStep& step, const std::vector<TieGroup>& groups) {
+    std::vector<std::string> taken;
+    for (const TieGroup& group : groups) {
+        if (const Weight& weight = draft.model.weights[group.front()]; isWeightNormDirection(weight)) {
+            taken.push_back(weight.name);
+        }
+    }
+    if (!taken.empty() && step.takesChannels()) {
+        draft.warnings.push_back(
+            fmt::format("Weight normalization divides these by their norms, so a zeroed channel can give NaN: {}.",
+                        listSome(taken)));
+    }
+    const auto left = std::ranges::find_if(draft.model.weights, isWeightNormDirection);
+    if (taken.empty() && step.selection.only.empty() && left != draft.model.weights.end()) {
+        draft.notes.push_back(fmt::format(
+            "Weight-normalized layers, such as {}, are left alone: their stored values are not their weights.",
+            left->name));
+    }
+}
+
 } // namespace
 
 void PruneStep::describe(Draft& draft) const {
@@ -186,6 +235,8 @@ void PruneStep::describe(Draft& draft) const {
     if (takesChannels() || hasPattern()) {
         leaveUnsuitable(draft, *this, groups);
     }
+    checkTies(draft, groups);
+    mentionWeightNorm(draft, *this, groups);
     for (const TieGroup& group : groups) {
         for (const size_t index : group) {
             draft.unpack(model.weights[index]);

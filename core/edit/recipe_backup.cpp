@@ -79,8 +79,7 @@ RecipeBackup::RecipeBackup(const fs::path& shelf) {
 void RecipeBackup::keep(const Recipe& recipe, const Model& model) {
     RecipeOrigin origin = RecipeOrigin::of(model);
     origin.path = fs::absolute(model.container.path);
-    const std::string text = recipeText({withWholePaths(recipe), origin});
-    parseUnfinishedRecipe(text, fileName);
+    const RecipeFile file{withWholePaths(recipe), origin};
     const std::scoped_lock guard(mutex_);
     if (isDiscarded_) {
         return;
@@ -90,7 +89,7 @@ void RecipeBackup::keep(const Recipe& recipe, const Model& model) {
         fs::create_directories(folder_, ignored);
         lock_ = FolderLock::tryToTake(folder_);
     }
-    writeTextFile(folder_ / fileName, text, true);
+    saveRecipe(file, folder_ / fileName, true);
 }
 
 void RecipeBackup::clear() {

@@ -1,5 +1,6 @@
 #include "edit/recipe_file.h"
 
+#include "base/staging.h"
 #include "edit/fields.h"
 #include "formats/hub_cache.h"
 #include "model/counts.h"
@@ -97,17 +98,14 @@ RecipeOrigin RecipeOrigin::of(const Model& model) {
     return {printable(modelTitle(model.container.path)), countParameters(model).total};
 }
 
-std::string RecipeFile::doubtAbout(const Model& model) const {
-    if (!origin) {
-        return {};
-    }
-    const RecipeOrigin here = RecipeOrigin::of(model);
-    if (origin->parameters == here.parameters) {
+std::string RecipeOrigin::doubtAbout(const Model& model) const {
+    const RecipeOrigin here = of(model);
+    if (parameters == here.parameters) {
         return {};
     }
     return fmt::format("The recipe was made for another model: {}, with {}, where {} has {}. Check that its steps "
                        "mean the same here.",
-                       origin->name, countOf(origin->parameters, "parameter"), here.name, formatCount(here.parameters));
+                       name, countOf(parameters, "parameter"), here.name, formatCount(here.parameters));
 }
 
 std::string recipeText(const RecipeFile& file) {
@@ -151,6 +149,12 @@ RecipeFile parseUnfinishedRecipe(std::string_view text, const fs::path& path) {
 
 RecipeFile loadRecipe(const fs::path& path) {
     return parseRecipe(readTextFile(path), path);
+}
+
+void saveRecipe(const RecipeFile& file, const fs::path& path, bool replace) {
+    const std::string text = recipeText(file);
+    parseUnfinishedRecipe(text, path);
+    writeTextFile(path, text, replace);
 }
 
 } // namespace ws

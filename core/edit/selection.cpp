@@ -23,6 +23,16 @@ std::vector<TieGroup> tieGroups(const Model& model) {
     return groups;
 }
 
+[[noreturn]] void failAsUnmatched(const Model& model, const std::string& glob) {
+    const auto named = std::ranges::find_if(model.weights, [isNamed = namedBy(model, glob)](const Weight& weight) {
+        return !weight.isDropped && isNamed(weight);
+    });
+    failAt(model.container.path, "'{}' matches no tensor that this step can take{}", glob,
+           named == model.weights.end()
+               ? "; check it against the tensors' names."
+               : fmt::format(", only the like of '{}', which it must leave as it is.", named->name));
+}
+
 } // namespace
 
 std::string globFor(std::string_view name) {
@@ -72,8 +82,7 @@ std::vector<TieGroup> selectWeights(const Model& model, const Selection& selecti
     }
     for (const std::string& glob : selection.only) {
         if (!mark(glob, byDefault, true) && !mark(glob, onRequest, true)) {
-            failAt(model.container.path,
-                   "'{}' matches no tensor that this step can take; check it against the tensors' names.", glob);
+            failAsUnmatched(model, glob);
         }
     }
     for (const std::string& glob : selection.skip) {

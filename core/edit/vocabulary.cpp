@@ -3,18 +3,40 @@
 #include "model/config.h"
 
 namespace ws {
+namespace {
+
+auto findEmbedding(const Model& model, std::optional<int64_t> rows) {
+    const auto find = [&](Role role, const auto& isNamed) {
+        return std::ranges::find_if(model.weights, [&](const Weight& weight) {
+            return !weight.isDropped && weight.role == role && isNamed(weight.name) && weight.values->elements() > 0 &&
+                   (!rows || weight.values->shape().front() == *rows);
+        });
+    };
+    const auto embedding = find(Role::Embedding, isTokenEmbeddingName);
+    const auto head = find(Role::Head, isLanguageHeadName);
+    if (embedding != model.weights.end() || head == model.weights.end() || !configTiesHead(model).value_or(false)) {
+        return embedding;
+    }
+    // safetensors' own `save_model` keeps a tie only under the head's name. A twin may be an embedding of odd name.
+    const auto isAlike = [&](const Weight& weight) { return weight.values->shape() == head->values->shape(); };
+    return std::ranges::count_if(model.weights, isAlike) == 1 ? head : embedding;
+}
+
+} // namespace
 
 TokenTensors findVocabulary(const Model& model) {
     const Json config = readConfig(model);
     const std::optional<int64_t> configured = asSize(member(textConfig(config), "vocab_size"));
+    if (model.hasConfig() && !textConfig(config).contains("vocab_size")) {
+        failAt(
+            model.container.path,
+            "its config has no vocab_size, so it has no vocabulary to pad; pad a dimension of the tensors you mean.");
+    }
     if (model.hasConfig() && !configured) {
         failAt(model.container.path,
                "its config has no whole number as vocab_size; mend that, or pad a dimension of the tensors you mean.");
     }
-    const auto embedding = std::ranges::find_if(model.weights, [&](const Weight& weight) {
-        return !weight.isDropped && weight.role == Role::Embedding && isTokenEmbeddingName(weight.name) &&
-               weight.values->elements() > 0 && (!configured || weight.values->shape().front() == *configured);
-    });
+    const auto embedding = findEmbedding(model, configured);
     if (embedding == model.weights.end()) {
         failAt(model.container.path, "it has no token embedding{}; pad a dimension of the tensors you mean instead.",
                model.hasConfig() ? " with as many rows as the config's vocab_size" : "");

@@ -25,6 +25,14 @@ void useThreads(int32_t threads) {
     }
 }
 
+/// MKL picks a vector function's kernel at its first call. If several threads make that call together, one may get
+/// a kernel of half the precision, so a single element goes first.
+void settleVectorMath() {
+    for (const at::ScalarType type : {at::kFloat, at::kDouble}) {
+        at::empty({1}, type).fill_(1).exp_().sqrt_();
+    }
+}
+
 const char* tryDevice(WsPlace place) {
     return runGuarded(place.threads, [&] {
         const at::Tensor ones = at::empty({2, 2}, at::TensorOptions(deviceOf(place))).fill_(1);
@@ -59,6 +67,8 @@ const char* runGuarded(int32_t threads, const std::function<void()>& work) {
     try {
         useThreads(threads);
         const c10::InferenceMode noGradients;
+        static std::once_flag settled;
+        std::call_once(settled, settleVectorMath);
         work();
         return nullptr;
     } catch (const c10::Error& error) {

@@ -2,6 +2,7 @@
 
 #include "formats/folder_names.h"
 #include "formats/gguf/reader.h"
+#include "model/compressed_tensors_config.h"
 #include "model/config.h"
 
 namespace ws {
@@ -44,11 +45,17 @@ std::vector<LoadingLine> folderLines(const Model& model, const fs::path& output)
     if (!config.contains("model_type")) {
         return {};
     }
-    std::vector<LoadingLine> lines{
-        {"transformers", fmt::format("transformers.{}.from_pretrained({})", classFor(config), forPython(output))}};
     const Json* quantization = member(config, "quantization_config");
-    if (quantization != nullptr && asText(member(*quantization, "quant_method")) == "compressed-tensors" &&
-        isCausalLanguageModel(config)) {
+    const bool isCompressed =
+        quantization != nullptr && asText(member(*quantization, "quant_method")) == "compressed-tensors";
+    // It can decode only one scheme so.
+    const bool decodes =
+        isCompressed && wantsDecodingOnLoad(model) && quantization->value("config_groups", Json()).size() == 1;
+    std::vector<LoadingLine> lines{
+        {"transformers",
+         fmt::format("transformers.{}.from_pretrained({}{})", classFor(config), forPython(output),
+                     decodes ? ", quantization_config=transformers.CompressedTensorsConfig(dequantize=True)" : "")}};
+    if (isCompressed && isCausalLanguageModel(config)) {
         lines.push_back({"vLLM", "vllm serve " + forShell(output)});
     }
     return lines;

@@ -160,7 +160,7 @@ void listLosses(ExportPlan& plan) {
                                                                : "their"));
     } else if (plan.target != Target::Folder && (model.hasConfig() || isAdapterFolder(model))) {
         losses.emplace_back(
-            "A single file holds no config or tokenizer; export a folder to load the model in transformers.");
+            "A single file holds no config or tokenizer; export a folder to keep them with the weights.");
     }
     if (plan.target != Target::Folder || isAdapterFolder(model)) {
         return;

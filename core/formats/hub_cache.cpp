@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "formats/folder_names.h"
-
 #include "hardware/system_files.h"
+
 #include <algorithm>
 
 namespace ws {
@@ -67,6 +67,12 @@ fs::path cachedFolderOf(const fs::path& name) {
     const std::vector<CachedModel> models = listCachedModels(hubCacheFolder());
     if (const auto found = std::ranges::find(models, name.string(), &CachedModel::name); found != models.end()) {
         return found->folder;
+    }
+    // transformers still takes the oldest models without their owner, as in "bert-base-uncased".
+    for (const CachedModel& model : models) {
+        if (fs::path(model.name).filename() == name) {
+            failAt(name, "there is no such file; for the downloaded model of that name, write {}.", model.name);
+        }
     }
     std::error_code unreadable;
     if (name.is_relative() && std::ranges::count(name.string(), '/') == 1 &&

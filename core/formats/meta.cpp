@@ -4,6 +4,7 @@
 #include "formats/folder_names.h"
 #include "formats/format.h"
 #include "formats/shards.h"
+#include "formats/side_files.h"
 #include "tensor/assembled.h"
 
 #include <unordered_map>
@@ -205,6 +206,11 @@ Json parseMetaParams(std::string_view text, const fs::path& path) {
     // Meta's training code nests them.
     const Json* inner = member(params, "model");
     return inner != nullptr && inner->is_object() ? *inner : params;
+}
+
+Json metaParams(const Container& container) {
+    const SideFile* side = sideFile(container, metaParamsFileName);
+    return side != nullptr ? parseMetaParams(contentsOf(*side), side->source) : Json::object();
 }
 
 } // namespace ws

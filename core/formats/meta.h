@@ -19,5 +19,7 @@ bool hasMetaNames(const Checkpoint& checkpoint);
 
 /// The model's part of a params.json.
 Json parseMetaParams(std::string_view text, const fs::path& path);
+/// The same, of the one among the side files. An empty object without one.
+Json metaParams(const Container& container);
 
 } // namespace ws

@@ -1,8 +1,8 @@
 #include "hardware/loader_paths.h"
 
+#include "base/link_needs.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "hardware/link_needs.h"
 #include "hardware/system_files.h"
 
 #include <algorithm>

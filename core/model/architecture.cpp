@@ -33,12 +33,10 @@ constexpr std::array table{
     Architecture{.modelType = "bert", .tiesHeadByDefault = true, .headModule = "cls.predictions.decoder"},
     Architecture{.modelType = "roberta", .tiesHeadByDefault = true, .headModule = "lm_head.decoder"},
     Architecture{.modelType = "distilbert", .tiesHeadByDefault = true, .headModule = "vocab_projector"},
-    Architecture{.modelType = "t5",
-                 .tiesHeadByDefault = true,
-                 .unquantizedModule = "wo",
-                 .strayTensor = "EncDecAttention.relative_attention_bias.weight"},
+    Architecture{
+        .modelType = "t5", .tiesHeadByDefault = true, .strayTensor = "EncDecAttention.relative_attention_bias.weight"},
     Architecture{.modelType = "whisper", .tiesHeadByDefault = true, .headModule = "proj_out"},
-    Architecture{.modelType = "vit", .renamedOnLoading = true},
+    Architecture{.modelType = "vit"},
 };
 
 } // namespace

@@ -30,10 +30,6 @@ struct Architecture {
     bool conv1dLayers = false;
     /// The head's module, which a file leaves out when it is tied.
     std::string_view headModule = "lm_head";
-    /// A linear module that transformers never quantizes.
-    std::string_view unquantizedModule{};
-    /// Its modules have other names in transformers than in its files.
-    bool renamedOnLoading = false;
     /// A tensor that its published files hold and no class of it has.
     std::string_view strayTensor{};
     DecoderVariant decoder{}; ///< For those that the engine runs

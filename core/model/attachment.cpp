@@ -1,6 +1,7 @@
 #include "model/adapter.h"
 #include "model/adapter_names.h"
 #include "model/config.h"
+#include "model/loading_quirks.h"
 
 #include <set>
 
@@ -154,7 +155,7 @@ private:
     void warnOfDoubts() {
         Container& container = joined_.container;
         unmatched_.erase(std::unique(unmatched_.begin(), unmatched_.end()), unmatched_.end());
-        if (!unmatched_.empty() && (base_.architecture == nullptr || !base_.architecture->renamedOnLoading)) {
+        if (!unmatched_.empty() && !quirksOf(base_.modelType).renamesAny()) {
             container.doubt(fmt::format("The base has no {}, so it may not be this adapter's.", listSome(unmatched_)));
         }
         // Other methods hold parameters that they do not save, or save what is no parameter.

@@ -1,6 +1,7 @@
 #include "model/compressed_tensors_config.h"
 
 #include "base/text.h"
+#include "model/config.h"
 #include "model/linear_write.h"
 #include "model/quantization_config.h"
 
@@ -81,26 +82,12 @@ std::vector<std::string> targetsOf(const Model& model, const std::string& type) 
     return targets;
 }
 
-/// A tied head is not in the file, so for an architecture that is not known it may have any of the usual names.
-std::vector<std::string> possibleHeads(const Model& model) {
-    const auto any = [&](const auto& test) { return std::ranges::any_of(model.weights, test); };
-    std::vector<std::string> patterns;
-    if (model.architecture != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
-        return patterns;
-    }
-    for (const char* end : {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector"}) {
-        if (!any([&](const Weight& weight) { return weight.packing && moduleOf(weight.name).ends_with(end); })) {
-            patterns.push_back(fmt::format("re:.*{}$", end));
-        }
-    }
-    return patterns;
-}
-
 /// Names must match exactly, and a base model's file may be loaded by a class that puts a prefix before them.
 std::vector<std::string> ignoredModules(const Model& model) {
     const bool isBare = std::ranges::all_of(
         model.weights, [&](const Weight& weight) { return withoutBasePrefix(model, weight.name) == weight.name; });
     std::vector<std::string> modules = possibleHeads(model);
+    std::ranges::transform(modules, modules.begin(), [](const std::string& end) { return "re:.*" + end + "$"; });
     for (const std::string& module : unpackedModules(model)) {
         modules.push_back(module);
         for (const std::string& prefix : isBare ? baseModelPrefixes(model) : std::vector<std::string>()) {
@@ -117,22 +104,26 @@ bool isCompressedTensors(const Packing& packing) {
                    {packedName(LinearType::Int4), packedName(LinearType::Int8), packedName(LinearType::Fp8)});
 }
 
+bool wantsDecodingOnLoad(const Model& model) {
+    const Json config = readConfig(model);
+    // DETR and its heirs load only without it, since the weights of their frozen batch norms are buffers.
+    const bool isDetector = config.contains("num_queries");
+    return model.hasConfig() && !isCausalLanguageModel(config) && !isDetector &&
+           (model.architecture == nullptr || isTrue(member(config, "is_encoder_decoder")));
+}
+
 Json compressedTensorsConfig(const Model& model) {
     std::map<std::string, Json> schemes;
     bool packsHead = false;
-    bool leavesLayer = false;
     for (const Weight& weight : model.weights) {
         if (weight.packing) {
             schemes.try_emplace(weight.packing->type, schemeOf(*weight.packing));
         }
         packsHead = packsHead || (weight.packing && weight.role == Role::Head);
-        leavesLayer = leavesLayer || (!weight.packing && weight.role == Role::Linear);
     }
     // vLLM matches a fused layer by its class before its parts' names, and its head's class is not a linear layer.
     const bool namesTargets = schemes.size() > 1 || packsHead;
-    if (namesTargets || leavesLayer) {
-        requireStableModuleNames(model);
-    }
+    requireStableModuleNames(model, namesTargets);
     Json groups = Json::object();
     std::set<std::string> formats;
     for (auto& [type, scheme] : schemes) {

@@ -11,4 +11,8 @@ bool isCompressedTensors(const Packing& packing);
 /// the presets W4A16, W8A16 and FP8_DYNAMIC.
 Json compressedTensorsConfig(const Model& model);
 
+/// transformers otherwise decodes the weights on the first call of the whole model. That is too late for `generate`,
+/// which calls an encoder alone, and for the many classes whose initialization reads a layer's weight.
+bool wantsDecodingOnLoad(const Model& model);
+
 } // namespace ws

@@ -47,10 +47,10 @@ const std::vector<Row>& table() {
 }
 
 Json settingsOf(const Model& model) {
-    const bool isMetas = model.container.format == "meta";
-    return readConfig(model, isMetas                                 ? metaParamsFileName
-                             : model.isAdapter && !model.hasConfig() ? adapterConfigFileName
-                                                                     : configFileName);
+    if (model.container.format == "meta") {
+        return metaParams(model.container);
+    }
+    return readConfig(model, model.isAdapter && !model.hasConfig() ? adapterConfigFileName : configFileName);
 }
 
 void addFromShapes(const Model& model, std::map<Dimension, int64_t>& dimensions) {

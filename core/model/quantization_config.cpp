@@ -2,6 +2,7 @@
 
 #include "model/compressed_tensors_config.h"
 #include "model/config.h"
+#include "model/loading_quirks.h"
 #include "model/packed/settings.h"
 
 namespace ws {
@@ -36,13 +37,24 @@ Json skipList(const Model& model, const Json& config) {
             return weight.role == role && (weight.packing != nullptr) == packed;
         });
     };
-    if (any(Role::Linear, false)) {
-        requireStableModuleNames(model);
-    }
+    requireStableModuleNames(model, false);
     // Without a list transformers finds a language head itself, whatever its name and also if another is put on.
     const bool isDefault = (isCausalLanguageModel(config) || modelClass(config).ends_with("ForMaskedLM")) &&
                            !any(Role::Linear, false) && !any(Role::Head, true);
-    return isDefault ? Json() : Json(unpackedModules(model));
+    if (isDefault) {
+        return {};
+    }
+    std::vector<std::string> modules = unpackedModules(model);
+    for (const std::string& head : possibleHeads(model)) {
+        // The list also matches the start of a name.
+        const auto isCaught = [&](const Weight& weight) {
+            return weight.packing && withoutBasePrefix(model, weight.name).starts_with(head);
+        };
+        if (std::ranges::none_of(model.weights, isCaught) && std::ranges::count(modules, head) == 0) {
+            modules.push_back(head);
+        }
+    }
+    return modules;
 }
 
 } // namespace
@@ -70,12 +82,31 @@ std::vector<std::string> unpackedModules(const Model& model) {
     return modules;
 }
 
-void requireStableModuleNames(const Model& model) {
-    if (model.architecture != nullptr && model.architecture->renamedOnLoading) {
-        failAt(model.container.path,
-               "transformers renames this architecture's layers on loading, so it cannot be told to "
-               "treat some differently; give all the linear weights one type.");
+void requireStableModuleNames(const Model& model, bool namesPacked) {
+    const LoadingQuirks& quirks = quirksOf(model.modelType);
+    for (const Weight& weight : model.weights) {
+        if (weight.role == Role::Linear && (namesPacked || !weight.packing) && quirks.renames(moduleOf(weight.name))) {
+            failAt(model.container.path,
+                   "transformers renames '{}' on loading, so it cannot be told to treat that layer differently; give "
+                   "all the linear weights one type.",
+                   moduleOf(weight.name));
+        }
     }
+}
+
+std::vector<std::string> possibleHeads(const Model& model) {
+    std::vector<std::string> ends;
+    if (model.architecture != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
+        return ends;
+    }
+    for (const char* end : {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector"}) {
+        if (std::ranges::none_of(model.weights, [&](const Weight& weight) {
+                return weight.packing && moduleOf(weight.name).ends_with(end);
+            })) {
+            ends.emplace_back(end);
+        }
+    }
+    return ends;
 }
 
 std::vector<std::string> baseModelPrefixes(const Model& model) {

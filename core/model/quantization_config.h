@@ -8,8 +8,13 @@ namespace ws {
 /// other linear layer into a packed one, whatever the file holds for it.
 std::vector<std::string> unpackedModules(const Model& model);
 
-/// Fails for an architecture whose config cannot name a layer.
-void requireStableModuleNames(const Model& model);
+/// Fails if the config would have to name a layer that transformers renames: one that stays whole, or with
+/// `namesPacked` also one that is packed.
+void requireStableModuleNames(const Model& model, bool namesPacked);
+
+/// A tied head is not in the file, so for an architecture that is not known it may have any of the usual names.
+/// These are their endings, without any that a packed module has too.
+std::vector<std::string> possibleHeads(const Model& model);
 
 /// What a class with a head may put before its base model's names, such as "model.".
 std::vector<std::string> baseModelPrefixes(const Model& model);

@@ -80,7 +80,7 @@ bool isEmbeddingModule(const std::string& module) {
     const std::string last = lowerCase(lastPart(module));
     return isOneOf(last, {"wte", "wpe", "shared", "embed", "emb", "embed_in", "embed_tokens", "embed_positions",
                           "tokens_embed", "positions_embed", "tok_emb", "pos_emb", "token_emb", "token_embd",
-                          "position_embd", "token_types", "pos_embed", "relative_attention_bias"}) ||
+                          "position_embd", "token_types", "pos_embed", "relative_attention_bias", "rel_attn_embed"}) ||
            last.ends_with("embedding") || last.ends_with("embeddings") || last.ends_with("embedding_table");
 }
 

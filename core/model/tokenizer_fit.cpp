@@ -43,7 +43,7 @@ std::string_view byteLevelFamilyOf(const Model& model, int64_t rows) {
         }
     }
     const bool isMetas = model.container.format == "meta";
-    const Json settings = readConfig(model, isMetas ? metaParamsFileName : configFileName);
+    const Json settings = isMetas ? metaParams(model.container) : readConfig(model);
     const bool isLlama3 = rows == llama3Rows || asSize(member(settings, "bos_token_id")) == 128'000 ||
                           (isMetas && asNumber(member(settings, "rope_theta")) == llama3RopeBase);
     return isLlama3 && (isMetas || model.modelType == "llama") ? "Llama 3" : "";

@@ -1,10 +1,10 @@
 #include "tokenizer/texts.h"
 
 #include "base/error.h"
+#include "base/recoding.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "tokenizer/utf8.h"
-
-#include <iconv.h>
 
 #include <array>
 #include <fstream>
@@ -60,24 +60,6 @@ const char* encodingOf(std::string_view bytes) {
     return !isEvident ? "UTF-8" : zeros[1] > zeros[0] ? "UTF-16LE" : "UTF-16BE";
 }
 
-/// As far as it is valid. `bytes` keeps the rest.
-std::string takeAsUtf8(std::string& bytes, const char* encoding, const fs::path& path) {
-    std::string text(2 * bytes.size(), '\0');
-    iconv_t converter = ::iconv_open("UTF-8", encoding);
-    if (reinterpret_cast<intptr_t>(converter) == -1) {
-        failAt(path, "this system cannot convert {}; save the file as UTF-8.", encoding);
-    }
-    char* in = bytes.data();
-    char* out = text.data();
-    size_t inLeft = bytes.size();
-    size_t outLeft = text.size();
-    ::iconv(converter, &in, &inLeft, &out, &outLeft);
-    ::iconv_close(converter);
-    bytes.erase(0, bytes.size() - inLeft);
-    text.resize(text.size() - outLeft);
-    return text;
-}
-
 bool looksBinary(std::string_view text) {
     const auto controls = std::ranges::count_if(
         text, [](unsigned char byte) { return byte < ' ' && (byte < '\t' || byte > '\r') && byte != 0x1B; });
@@ -89,7 +71,11 @@ bool looksBinary(std::string_view text) {
 std::string readProse(const fs::path& path) {
     std::string bytes = readAll(path);
     const char* encoding = encodingOf(bytes);
-    std::string text = takeAsUtf8(bytes, encoding, path);
+    std::optional<std::string> converted = takeAsUtf8(bytes, encoding);
+    if (!converted) {
+        failAt(path, "this system cannot convert {}; save the file as UTF-8.", encoding);
+    }
+    std::string text = std::move(*converted);
     if (looksBinary(text) || (std::string_view(encoding) == "UTF-8" && looksBinary(bytes))) {
         failAt(path, "it holds zero bytes or control characters, so it is not plain text; save the text as UTF-8.");
     }
@@ -103,6 +89,12 @@ std::string readProse(const fs::path& path) {
         failAt(path, "it is empty; name a file with some text.");
     }
     return text;
+}
+
+std::optional<fs::path> ownEvaluationText(const fs::path& model) {
+    std::error_code absent;
+    const bool isSample = fs::equivalent(model, sampleModelFolder(), absent);
+    return isSample ? std::optional(sampleModelFolder().replace_extension(".txt")) : std::nullopt;
 }
 
 std::string validUtf8(std::string_view bytes) {

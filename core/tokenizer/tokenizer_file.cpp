@@ -56,7 +56,7 @@ TokenizerFormat formatOfTokenizer(const std::string& bytes, const fs::path& path
     if (document.root()["config"].is_object() && document.root()["vocab"].is_array()) {
         return TokenizerFormat::Tekken;
     }
-    const bool isVocabulary = !document.root()["model"].is_object() &&
+    const bool isVocabulary = !document.root()["model"].is_object() && path.filename() != "tokenizer.json" &&
                               (path.filename() == "vocab.json" ||
                                (document.root().size() > 0 && document.root().begin().value().is_number()));
     return isVocabulary ? TokenizerFormat::VocabJson : TokenizerFormat::Stages;

@@ -2,30 +2,15 @@
 
 #include "base/error.h"
 #include "tokenizer/sources.h"
-
 #include "tokenizer/tokenizer_file.h"
-#include <array>
 
 namespace ws {
 namespace {
 
-struct Source {
-    const char* name;
-    TokenizerFormat format; ///< A .model file is read as a tiktoken list if it is one
-};
-
-/// In order of preference.
-constexpr std::array sources{
-    Source{"tokenizer.json", TokenizerFormat::Stages},      Source{"vocab.json", TokenizerFormat::VocabJson},
-    Source{"vocab.txt", TokenizerFormat::WordList},         Source{"tokenizer.model", TokenizerFormat::SentencePiece},
-    Source{"spiece.model", TokenizerFormat::SentencePiece},
-};
-
-/// Null if there is none.
-const Source* sourceOf(const Container& container) {
-    const auto* found =
-        std::ranges::find_if(sources, [&](const Source& source) { return container.sideFiles.contains(source.name); });
-    return found == sources.end() ? nullptr : found;
+/// The file that encodes, so that the ids that are listed are the ones that the model is given.
+std::optional<SideFile> listedFile(const Container& container) {
+    const std::optional<SideFile> file = findTokenizerFile(container);
+    return file && file->source.filename() != "tekken.json" ? file : std::nullopt;
 }
 
 /// Of the tokens with one id the last is kept, since added tokens follow the model's own.
@@ -38,7 +23,7 @@ void sortById(std::vector<Token>& tokens) {
 } // namespace
 
 bool hasVocabulary(const Container& container) {
-    return hasGgufTokens(container) || sourceOf(container) != nullptr;
+    return hasGgufTokens(container) || listedFile(container).has_value();
 }
 
 Vocabulary readVocabulary(Job& job, const Container& container) {
@@ -46,13 +31,17 @@ Vocabulary readVocabulary(Job& job, const Container& container) {
     if (hasGgufTokens(container)) {
         return {"GGUF", readGgufTokens(container)};
     }
-    const Source* source = sourceOf(container);
-    if (source == nullptr) {
+    const std::optional<SideFile> file = listedFile(container);
+    if (!file) {
         failAt(container.path, "it has no vocabulary; open a GGUF file that has one, or a model's folder with "
                                "tokenizer.json, vocab.json, vocab.txt, tokenizer.model or spiece.model.");
     }
-    const SideFile& file = container.sideFiles.at(source->name);
-    Vocabulary vocabulary{source->name, readFileTokens(source->format, contentsOf(file), file.source, container)};
+    std::string bytes = contentsOf(*file);
+    const TokenizerFormat format = formatOfTokenizer(bytes, file->source);
+    if (format == TokenizerFormat::Tekken) {
+        failAt(file->source, "Tekken's tokens cannot be listed; put the model's tokenizer.json beside it.");
+    }
+    Vocabulary vocabulary{file->source.filename(), readFileTokens(format, std::move(bytes), file->source, container)};
     job.throwIfCancelled();
     sortById(vocabulary.tokens);
     return vocabulary;

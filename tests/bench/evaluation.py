@@ -20,9 +20,8 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import snapshot_download
-from llama import spread
-from measure import parse_arguments, run_process, verdict
+from hub import download_model
+from measure import parse_arguments, run_process, spread, verdict
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 CONTEXT = 512
@@ -48,7 +47,7 @@ def time_transformers(model: PreTrainedModel, ids: torch.Tensor) -> tuple[float,
 
 
 def compare(program: Path, name: str, text: Path, runs: int) -> list[tuple[str, bool]]:
-    folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"])
+    folder = download_model(name)
     command: list[str | Path] = [program, "eval", folder, "--text", text, "--context", str(CONTEXT), "--device", "cpu"]
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     weights_mb = 4e-6 * model.num_parameters()

@@ -14,12 +14,13 @@ from pathlib import Path
 import gguf
 import numpy as np
 import torch
-from llama import llama_483m, spread
-from measure import parse_arguments, run_process, verdict
+from llama import llama_483m
+from measure import parse_arguments, run_process, spread, verdict
 from safetensors.torch import load_file
 
 TYPES = ("q8_0", "q4_0", "q6_k", "q4_k_m")
 SPEED_RATIO_TARGET = 4
+K_SPEED_RATIO_AIM = 10
 MEMORY_TARGET_MB = 300
 # Headers grow with the number of tensors, and the allocator's peak varies from run to run.
 MEMORY_SLACK_MB = 2
@@ -93,6 +94,8 @@ def require_same_work(source: Path, ours: Path, theirs: Path) -> None:
 def main() -> int:
     args = parse_arguments(__doc__, runs=3)
     peer = args.models.parent / "llama.cpp" / "bin" / "llama-quantize"
+    if not peer.exists():
+        sys.exit(f"{peer} is missing; ./dev bench installs it where micromamba is on the PATH")
     source = bfloat16_gguf(args.models)
     threads = str(len(os.sched_getaffinity(0)))
     results = []
@@ -113,6 +116,8 @@ def main() -> int:
             peak_mb, peer_mb = (max(run.peak_mb for run in each) for each in (runs, peer_runs))
             text = f"{kind} (targets {SPEED_RATIO_TARGET} times, {MEMORY_TARGET_MB} MB): {spread(seconds)}"
             text += f" in {peak_mb:.0f} MB, {ratio:.1f} times faster than {spread(peer_seconds)} in {peer_mb:.0f} MB"
+            if "_k" in kind and ratio < K_SPEED_RATIO_AIM:
+                text += f"; short of the aim of {K_SPEED_RATIO_AIM}"
             results.append((text, ratio >= SPEED_RATIO_TARGET and peak_mb < MEMORY_TARGET_MB))
         write_tenfold(source, tenfold)
         large = run_process(args.program, "quantize", tenfold, "-o", ours, "--type", TYPES[-1], "--force")

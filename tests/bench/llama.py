@@ -1,6 +1,5 @@
 """What the benchmarks on a Llama-shaped model share. It has 483 million random bfloat16 weights, in 967 MB."""
 
-import statistics
 from pathlib import Path
 
 import torch
@@ -24,7 +23,3 @@ def llama_483m(models: Path) -> Path:
         LlamaForCausalLM(config).to(torch.bfloat16).save_pretrained(unfinished)
         unfinished.rename(folder)
     return folder
-
-
-def spread(seconds: list[float]) -> str:
-    return f"{statistics.median(seconds):.3f} s (from {min(seconds):.3f} to {max(seconds):.3f})"

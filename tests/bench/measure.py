@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ def run_process(*command: str | Path, status: int = 0) -> Run:
         sys.exit(f"{command} ended with status {done.returncode}: {done.stderr}")
     seconds, peak_mb = json.loads(done.stdout)
     return Run(seconds, peak_mb, done.stderr)
+
+
+def spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.3f} s (from {min(seconds):.3f} to {max(seconds):.3f})"
 
 
 def verdict(results: list[tuple[str, bool]]) -> int:

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import bitsandbytes
 import torch
-from llama import llama_483m, spread
-from measure import parse_arguments, run_process, verdict
+from llama import llama_483m
+from measure import parse_arguments, run_process, spread, verdict
 from safetensors.torch import load_file
 
 SPEED_RATIO_TARGET = 12

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 import torch
-from llama import llama_483m, spread
-from measure import parse_arguments, run_process, verdict
+from llama import llama_483m
+from measure import parse_arguments, run_process, spread, verdict
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.utils import prune

@@ -17,8 +17,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from llama import llama_483m, spread
-from measure import parse_arguments, run_process, verdict
+from llama import llama_483m
+from measure import parse_arguments, run_process, spread, verdict
 from safetensors.torch import load_file
 
 SPEED_RATIO_TARGET = 15

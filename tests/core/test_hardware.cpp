@@ -1,10 +1,10 @@
 #include "support/fake_machine.h"
 
+#include "base/link_needs.h"
 #include "hardware/cgroup.h"
 #include "hardware/cpu.h"
 #include "hardware/gpu_memory.h"
 #include "hardware/libraries.h"
-#include "hardware/link_needs.h"
 #include "hardware/load_problem.h"
 #include "hardware/unused_gpus.h"
 

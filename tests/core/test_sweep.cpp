@@ -1,3 +1,4 @@
+#include "support/engine.h"
 #include "support/fixtures.h"
 
 #include "base/system.h"
@@ -11,10 +12,6 @@ using namespace ws::test;
 namespace {
 
 constexpr std::string_view recited = "The ferry leaves the island at seven and comes back at five.";
-
-bool hasEngine() {
-    return fs::exists(moduleFolder() / "libweightscope-engine.so");
-}
 
 } // namespace
 
@@ -49,9 +46,7 @@ private slots:
     }
 
     void pointsStreamInWithTheFiguresOfTheirRecipes() {
-        if (!hasEngine()) {
-            QSKIP("This build has no LibTorch module.");
-        }
+        SKIP_WITHOUT_ENGINE();
         Bench bench;
         const ModelPtr source = openModel(bench.job, sampleModelFolder());
         size_t reports = 0;
@@ -70,9 +65,7 @@ private slots:
     }
 
     void sparsityIsMeasuredForThePreviewedTarget() {
-        if (!hasEngine()) {
-            QSKIP("This build has no LibTorch module.");
-        }
+        SKIP_WITHOUT_ENGINE();
         Bench bench;
         const ModelPtr source = openModel(bench.job, sampleModelFolder());
         const Sweep sweep =
@@ -86,9 +79,7 @@ private slots:
     }
 
     void aTypeThatCannotBeTakenGivesItsReasonAndABadTextFailsAll() {
-        if (!hasEngine()) {
-            QSKIP("This build has no LibTorch module.");
-        }
+        SKIP_WITHOUT_ENGINE();
         Bench bench;
         const ModelPtr source = openModel(bench.job, sampleModelFolder());
         // Only llama.cpp quantizes an embedding.

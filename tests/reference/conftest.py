@@ -5,8 +5,11 @@ import subprocess
 import pytest
 import torch
 from harness import SAMPLE
-from huggingface_hub import snapshot_download
-from llama_harness import PROGRAMS
+from hub import USUAL_FILES, download_model
+from llama_harness import LLAMA_CPP, require_llama_cpp
+
+# MKL's first vector call can be imprecise if two threads make it together.
+torch.ones(1).exp()
 
 
 @pytest.fixture(autouse=True)
@@ -22,12 +25,11 @@ def plain_bitsandbytes_layout(monkeypatch):
 
 @pytest.fixture(scope="session")
 def download():
-    def folder_of(name):
+    def folder_of(name, patterns=USUAL_FILES):
         try:
-            return snapshot_download(
-                name, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"]
-            )
+            return download_model(name, patterns)
         except OSError as error:
+            # Some mirrors of the hub lack SmolLM2.
             if os.environ.get("CI") and "SmolLM2" not in name:
                 raise
             pytest.skip(f"{name} could not be downloaded: {error}")
@@ -42,11 +44,10 @@ def real_model(request, download):
 
 @pytest.fixture(scope="session")
 def llama():
-    if not (PROGRAMS / "llama-quantize").exists() and not os.environ.get("CI"):
-        pytest.skip(f"llama.cpp is not in {PROGRAMS}; ./dev test installs it")
+    require_llama_cpp()
 
     def call(program, *args):
-        command = [PROGRAMS / f"llama-{program}", *map(str, args)]
+        command = [LLAMA_CPP / f"bin/llama-{program}", *map(str, args)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, timeout=600)
         assert done.returncode == 0, done.stderr[-3000:]
         return done

@@ -5,14 +5,11 @@ import math
 
 import pytest
 import torch
-from harness import BUILD, report
+from harness import report
 from llama_harness import STORY
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
-needs_engine = pytest.mark.skipif(
-    not (BUILD / "lib/weightscope/libweightscope-engine.so").exists(), reason="this build has no LibTorch module"
-)
 TEXT = STORY[:600]
 
 

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import bitsandbytes
 import numpy as np
+import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -16,6 +18,10 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEIGHTSCOPE_BUILD", ROOT / "build/release"))
 PROGRAM = BUILD / "bin/weightscope"
 SAMPLE = ROOT / "resources/sample"
+ENGINE = "lib/weightscope/libweightscope-engine.so"
+HAS_ENGINE = (BUILD / ENGINE).exists()
+NO_ENGINE = "this build has no LibTorch module"
+needs_engine = pytest.mark.skipif(not HAS_ENGINE, reason=NO_ENGINE)
 
 
 def run(*args, status=0, prefix=(), **options):
@@ -28,6 +34,10 @@ def run(*args, status=0, prefix=(), **options):
 
 def report(*args):
     return json.loads(run(*args, "--json").stdout)
+
+
+def command_names():
+    return re.findall(r"^  (\w+)  ", run("--help").stdout.split("Subcommands:")[1], re.MULTILINE)
 
 
 def tensors_of(document):
@@ -84,6 +94,11 @@ def logits_of(model):
         return model(torch.arange(3, 43).unsqueeze(0)).logits
 
 
+def edit_json(path, *removed, **changes):
+    document = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: value for key, value in document.items() if key not in removed}))
+
+
 def edit_safetensors(path, change):
     tensors = load_file(path)
     change(tensors)
@@ -123,3 +138,14 @@ def continuation(folder, prompt, tokens=12):
     ids = load_whole(folder).generate(**inputs, max_new_tokens=tokens, do_sample=False)[0, inputs.input_ids.shape[1] :]
     assert max(ids) < len(tokenizer), "it chose a padding token"
     return tokenizer.decode(ids)
+
+
+def with_gpu(module="faithful", **variables):
+    fakes = {"LD_LIBRARY_PATH": str(BUILD / "fakes/driver"), "WEIGHTSCOPE_CUDA_MODULES": str(BUILD / "fakes" / module)}
+    return {key: value for key, value in os.environ.items() if key != "CUDA_VISIBLE_DEVICES"} | fakes | variables
+
+
+def apply(source, output, steps, *options, status=0):
+    recipe = output.with_name("recipe.json")
+    recipe.write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
+    return run("apply", source, "-o", output, "--recipe", recipe, *options, status=status)

@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, SAMPLE, small_decoder
 from transformers import AutoModelForCausalLM, GPT2Config
 
-PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weightscope/llama.cpp/bin"
+LLAMA_CPP = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weightscope/llama.cpp"
 EXACT = ["f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"]
 SEARCHED = ["q2_k", "q3_k_s", "q3_k_m", "q3_k_l", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k", "iq4_nl", "iq4_xs"]
 ALIASES = ["q3_k", "q4_k", "q5_k"]
@@ -20,6 +20,11 @@ ODD_TEXT = (
     "Hello, World! I'm sure they'LL say 1234567 + 3.14 = x_1...\r\n\r\n\tdef f(a):\n        return a**2  # ok\n"
     "Größe, déjà vu; привет мир. 你好，世界！こんにちは 안녕 مرحبا 🙂🚀👩‍👩‍👧 \u00a0\u2003  two  spaces \n \n\n   end "  # noqa: RUF001
 )
+
+
+def require_llama_cpp():
+    if not (LLAMA_CPP / "bin/llama-quantize").exists() and not os.environ.get("CI"):
+        pytest.skip(f"llama.cpp is not in {LLAMA_CPP}; ./dev test installs it where micromamba is on the PATH")
 
 
 def stored(path):
@@ -34,10 +39,6 @@ def types_of(path):
 def keys_of(path):
     fields = gguf.GGUFReader(path).fields
     return {key: (field.types, field.contents()) for key, field in fields.items() if not key.startswith("GGUF.")}
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def scored_by_llama(llama, path, text, context, scratch, *options):

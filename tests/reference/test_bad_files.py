@@ -121,6 +121,7 @@ def test_a_sharded_model_in_the_hugging_face_cache(tmp_path):
     environment = os.environ | {"HF_HUB_CACHE": str(tmp_path)}
     assert f"{total_of(model):,}" in run("inspect", "org/name", env=environment).stdout
     assert "no such model" in run("inspect", "org/other", env=environment, status=1).stderr
+    assert "write org/name" in run("inspect", "name", env=environment, status=1).stderr
 
 
 def test_side_files_as_windows_and_python_write_them(tmp_path):

@@ -14,32 +14,14 @@ from harness import (
     load_whole,
     logits_of,
     packed_layers,
-    report,
     run,
     small_decoder,
-    tensors_of,
 )
-from safetensors.torch import load_file, save_file
-from test_nf4 import decoded, stored_form
+from packing_harness import DTYPES, awkward_rows, decoded, quantized_file, rmse, stored_form
+from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-DTYPES = [torch.bfloat16, torch.float16, torch.float32]
-
-
-def quantized_file(tensors, scratch, *options):
-    save_file(tensors, scratch / "a.safetensors")
-    preview = report("quantize", scratch / "a.safetensors", "-o", scratch / "out.safetensors", "--force", *options)
-    assert preview["bytes"] == (scratch / "out.safetensors").stat().st_size
-    return load_file(scratch / "out.safetensors"), tensors_of(preview)
-
-
-def awkward_rows(columns):
-    return torch.randn(6, columns) * torch.tensor([0, 1e-40, 1e-37, 1e-7, 1, 1e4]).unsqueeze(1)
-
-
-def rmse(values, original):
-    return (values.double() - original.double()).square().mean().sqrt().item()
 
 
 def as_bytes(tensors):
@@ -142,6 +124,13 @@ def test_llm_int8_leaves_skipped_layers_whole(tmp_path):
     theirs = converted_by_transformers(SAMPLE, load_in_8bit=True, llm_int8_skip_modules=["lm_head", "model.layers.1"])
     assert_same(load_whole(tmp_path / "out").state_dict(), theirs.state_dict())
     assert continuation(tmp_path / "out", "The ferry leaves").startswith(" the island at seven")
+
+
+def test_the_report_tells_of_decoding_that_changes_no_value(tmp_path):
+    small_decoder().save_pretrained(tmp_path / "in")
+    run("quantize", tmp_path / "in", "-o", tmp_path / "nf4", "--type", "nf4")
+    packed = packed_layers(load_whole(tmp_path / "nf4"))
+    assert f"Decoded {len(packed)} tensors" in run("convert", tmp_path / "nf4", "--dry-run", "--dtype", "f32").stdout
 
 
 def test_requantizing_some_layers_keeps_one_scheme(tmp_path):

@@ -10,9 +10,18 @@ import peft
 import pytest
 import torch
 import transformers
-from harness import SAMPLE, edit_safetensors, quantized_by_bitsandbytes, run, small_decoder, small_network
+from gguf_harness import write_decoder
+from harness import (
+    SAMPLE,
+    counts_of,
+    edit_safetensors,
+    quantized_by_bitsandbytes,
+    run,
+    small_decoder,
+    small_network,
+    total_of,
+)
 from safetensors.torch import save_file
-from test_gguf import write_decoder
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -207,6 +216,30 @@ def test_a_tied_head_is_stored_twice_only_if_it_is_a_copy(tmp_path):
     assert findings_of(tmp_path, 0) == []
     torch.save({name: value.clone() for name, value in model.state_dict().items()}, tmp_path / "pytorch_model.bin")
     assert [(finding["severity"], finding["check"]) for finding in findings_of(tmp_path, 0)] == [("info", "duplicate")]
+
+
+def test_a_head_that_differs_from_its_embedding_in_one_row(tmp_path):
+    model = small_decoder(tie_word_embeddings=True)
+    model.config.save_pretrained(tmp_path)
+    tensors = {name: value.clone() for name, value in model.state_dict().items()}
+    prune = ("prune", tmp_path, "--method", "l1", "--only", "*.embed_tokens", "--dry-run")
+    save_file(tensors, tmp_path / "model.safetensors", {"format": "pt"})
+    assert "differs" not in run(*prune).stderr
+    tensors["lm_head.weight"][3] += 1
+    save_file(tensors, tmp_path / "model.safetensors", {"format": "pt"})
+    more = total_of(AutoModelForCausalLM.from_pretrained(tmp_path)) - counts_of(tmp_path)["total"]
+    (found,) = grave(findings_of(tmp_path, 0))
+    assert "in 128 values" in found["message"]
+    assert f"count {more:,} parameters more" in found["message"]
+    assert "differs from it in 128 values" in run(*prune).stderr
+
+
+def test_what_is_usual_in_roberta_and_residual_blocks_is_only_a_note(tmp_path):
+    bias = torch.randn(16)
+    tensors = {f"{name}.bias": bias.clone() for name in ("layer.0.bn3", "layer.0.downsample.1", "layer.1.bn3")}
+    found = check_saved(tensors | {"token_type_embeddings.weight": torch.zeros(1, 16)}, tmp_path)
+    assert len(found) == 3
+    assert brief(grave(found)) == [("warning", "duplicate", "layer.1.bn3.bias")]
 
 
 @pytest.mark.parametrize("targets", [["q_proj", "v_proj"], ["embed_tokens", "q_proj"]])

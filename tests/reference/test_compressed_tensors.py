@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 import transformers
+from architecture_harness import MODELS, STRANGERS, logits, save_model
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.quantization import QuantizationConfig, preset_name_to_scheme
 from compressed_tensors.quantization.utils import calculate_qparams
@@ -21,9 +22,8 @@ from harness import (
     small_decoder,
     tensors_of,
 )
+from packing_harness import DTYPES, awkward_rows, quantized_file, rmse
 from safetensors.torch import load_file, save_file
-from test_architectures import MODELS, STRANGERS, logits, save_model
-from test_bitsandbytes import DTYPES, awkward_rows, quantized_file, rmse
 from transformers import AutoModelForCausalLM, AutoTokenizer, CompressedTensorsConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -124,10 +124,9 @@ def test_experts_are_packed_and_routers_are_not(family, kind, tmp_path):
         assert_loads_as_read(tmp_path / "out", tmp_path)
 
 
-@pytest.mark.parametrize(("name", "kind", "cause"), [("gpt2", "fp8", "Conv1D"), ("t5", "w8a16", "cannot load T5")])
-def test_what_transformers_cannot_load_is_refused(name, kind, cause, tmp_path):
-    save_model(name, tmp_path)
-    assert cause in run("quantize", tmp_path, "--dry-run", "--type", kind, status=1).stderr
+def test_conv1d_layers_are_refused(tmp_path):
+    save_model("gpt2", tmp_path)
+    assert "Conv1D" in run("quantize", tmp_path, "--dry-run", "--type", "fp8", status=1).stderr
 
 
 def test_rows_that_do_not_divide_get_smaller_groups_or_none(tmp_path):

@@ -1,19 +1,13 @@
 """The command line with the CUDA module's source running on the host, behind a stand-in driver."""
 
 import json
-import os
 
 import pytest
 import torch
-from harness import BUILD, SAMPLE, report, run, small_decoder
+from harness import BUILD, SAMPLE, report, run, small_decoder, with_gpu
 from safetensors.torch import save_file
 
 pytestmark = pytest.mark.skipif(not (BUILD / "fakes/faithful").exists(), reason="the stand-ins are not built")
-
-
-def with_gpu(module="faithful", **variables):
-    fakes = {"LD_LIBRARY_PATH": str(BUILD / "fakes/driver"), "WEIGHTSCOPE_CUDA_MODULES": str(BUILD / "fakes" / module)}
-    return {key: value for key, value in os.environ.items() if key != "CUDA_VISIBLE_DEVICES"} | fakes | variables
 
 
 def contents(path):

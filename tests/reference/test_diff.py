@@ -8,11 +8,11 @@ import gguf
 import peft
 import pytest
 import torch
+from gguf_harness import random_blocks, write, write_decoder
 from harness import packed_layers, quantized_by_bitsandbytes, report, run, small_decoder, small_network, tensors_of
+from lora_harness import ATTENTION, saved_decoder, small_model, trained
+from meta_harness import meta_tensors, save_ranks
 from safetensors.torch import save_file
-from test_gguf import random_blocks, write, write_decoder
-from test_lora import ATTENTION, saved_decoder, small_model, trained
-from test_ranks import meta_tensors, save_ranks
 from transformers import AutoModelForCausalLM
 
 pytestmark = pytest.mark.filterwarnings("ignore")

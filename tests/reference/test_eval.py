@@ -12,16 +12,14 @@ from eval_harness import (
     evaluate,
     in_float32,
     log_probabilities,
-    needs_engine,
     save_recipe,
     save_text,
     windows_of,
 )
-from harness import SAMPLE, edit_safetensors, report, run
-from llama_harness import ODD_TEXT, STORY, edit_json, save_random
+from harness import SAMPLE, edit_json, edit_safetensors, needs_engine, report, run, with_gpu
+from llama_harness import ODD_TEXT, STORY, save_random
+from meta_harness import PARAMS, meta_tensors, save_ranks
 from peft import LoraConfig, get_peft_model
-from test_devices import with_gpu
-from test_ranks import PARAMS, meta_tensors, save_ranks
 
 pytestmark = needs_engine
 

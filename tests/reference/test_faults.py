@@ -9,14 +9,18 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from harness import BUILD, PROGRAM, SAMPLE, run
+from harness import BUILD, PROGRAM, SAMPLE, load_whole, run, small_decoder
+from lora_harness import ATTENTION, trained
+from meta_harness import PARAMS, meta_tensors, save_ranks
 from safetensors.torch import save_file
+from torch.distributed import checkpoint
 
 KINDS = ["read", "write", "sync", "rename"]
 LAYER = "model.layers.0.mlp.up_proj.weight"
-# The source, the output, and the command. Between them they use every writer and reader.
+# The source, the output, and the command.
 WRITERS = {
     "safetensors": ("folder", "out.safetensors", "prune --method l1 --global"),
     "pytorch": ("a.pt", "out.pt", "convert --dtype f32"),
@@ -28,6 +32,14 @@ WRITERS = {
     "from-a-shard": ("sharded/b.safetensors", "out.safetensors", "convert"),
     "from-odd-names": ("odd", "out.safetensors", "convert"),
     "npy": ("folder", "out.npy", f"dump {LAYER}"),
+}
+# The readers that those leave out.
+READERS = {
+    "npz": ("a.npz", "out.safetensors", "convert"),
+    "legacy": ("legacy.pt", "out.safetensors", "convert"),
+    "ranks": ("ranks", "out", "convert"),
+    "distributed": ("distributed", "out.safetensors", "convert"),
+    "adapter": ("folder", "out", "convert --merge {sources}/adapter"),
 }
 
 
@@ -50,6 +62,11 @@ def sources(tmp_path_factory):
     (place / "sharded/model.safetensors.index.json").write_text(json.dumps(index))
     (place / "odd").mkdir()
     shutil.copy(place / "a.pt", place / "odd/weights")
+    np.savez(place / "a.npz", weight=np.ones((64, 64)))
+    torch.save({"fc.weight": torch.ones(64, 64)}, place / "legacy.pt", _use_new_zipfile_serialization=False)
+    save_ranks(place / "ranks", meta_tensors(small_decoder(num_hidden_layers=1)), 2, params=PARAMS | {"n_layers": 1})
+    checkpoint.save({"fc.weight": torch.ones(64, 64)}, checkpoint_id=place / "distributed")
+    trained(load_whole(place / "folder"), place, **ATTENTION)
     return place
 
 
@@ -61,8 +78,8 @@ class Export:
     """One writer, with what its folder holds before and after an export that goes well."""
 
     def __init__(self, writer, sources, scratch, replaces):
-        source, output, command = WRITERS[writer]
-        name, *options = command.split()
+        source, output, command = (WRITERS | READERS)[writer]
+        name, *options = (word.format(sources=sources) for word in command.split())
         self.place, self.mark, self.pristine = scratch / "place", scratch / "mark", scratch / "pristine"
         flag = "--save-recipe" if "--dry-run" in options else "-o"
         self.words = [name, sources / source, *options, flag, self.place / output, "--threads", "2"]
@@ -133,6 +150,15 @@ def test_every_failed_call_is_an_error_that_loses_nothing(writer, replaces, kind
         assert "input/output error" in the_error_in(errors), errors
         isnt_replaced = "it was written" not in errors
         assert contents(export.place) == (export.old if isnt_replaced else export.new), errors
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_every_failed_read_of_the_other_formats_is_an_error(reader, sources, tmp_path):
+    export = Export(reader, sources, tmp_path, replaces=False)
+    for status, errors in export.with_each_fault("read", "fail"):
+        assert status == 1, errors
+        assert "input/output error" in the_error_in(errors), errors
+        assert contents(export.place) == export.old, errors
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])

@@ -1,7 +1,6 @@
 """Each ggml encoder against the one in llama.cpp's library, which also decodes both."""
 
 import ctypes
-import os
 from pathlib import Path
 
 import gguf
@@ -9,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 from gguf import GGMLQuantizationType as Type
+from gguf_harness import write
 from harness import run
+from llama_harness import LLAMA_CPP, require_llama_cpp
 from safetensors import safe_open
-from test_gguf import write
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-LIBRARY = CACHE / "weightscope/llama.cpp/lib/libggml-base.so"
+LIBRARY = LLAMA_CPP / "lib/libggml-base.so"
 SAME_BYTES = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1"]
 SAME_VALUES = ["q2_K", "q3_K", "q4_K", "q5_K", "q6_K"]
 NO_WORSE = ["iq4_nl", "iq4_xs"]
@@ -41,8 +40,7 @@ class Library:
 
 @pytest.fixture(scope="module")
 def ggml():
-    if not LIBRARY.exists() and not os.environ.get("CI"):
-        pytest.skip(f"{LIBRARY} is missing; ./dev test installs it")
+    require_llama_cpp()
     return Library()
 
 

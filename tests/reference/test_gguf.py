@@ -10,6 +10,7 @@ import pytest
 import torch
 from gguf import GGMLQuantizationType as Type
 from gguf.scripts.gguf_convert_endian import convert_byteorder
+from gguf_harness import plain_tensors, random_blocks, write, write_decoder
 from harness import (
     assert_reads,
     assert_same,
@@ -31,35 +32,11 @@ CODEBOOKS = "IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ1_S IQ1_M"
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def write(path, tensors, keys=lambda writer: None, architecture="llama", **options):
-    """A tensor is an array, or a pair of its bytes and its type."""
-    writer = gguf.GGUFWriter(path, architecture, **options)
-    keys(writer)
-    for name, tensor in tensors.items():
-        data, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
-        writer.add_tensor(name, data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
-def random_blocks(name, rows=3, columns=512):
-    elements, size = gguf.GGML_QUANT_SIZES[Type[name]]
-    return np.random.default_rng(0).integers(0, 256, (rows, columns // elements * size), np.uint8), Type[name]
-
-
 def decoded(tensors):
     return {
         name: torch.from_numpy(gguf.dequantize(*tensor) if isinstance(tensor, tuple) else tensor.copy())
         for name, tensor in tensors.items()
     }
-
-
-def plain_tensors():
-    values = np.random.default_rng(0).normal(size=(2, 3, 5)) * 50
-    return {f"{kind}.weight": values.astype(kind) for kind in ["f2", "f4", "f8", "i1", "i2", "i4", "i8"]}
 
 
 @pytest.mark.parametrize("name", DECODED.split())
@@ -159,44 +136,6 @@ def test_all_metadata(order, tmp_path):
     expected = numbers | others | {"nested": [[1, 2], [3]], "general.architecture": "llama"}
     assert report("inspect", path, "--metadata")["metadata"] == expected
     assert "of 20,000 items" in run("inspect", path, "--metadata").stdout
-
-
-def rotary_pairs(weight, heads):
-    """The row order that llama.cpp's converter gives to Llama's queries and keys."""
-    return weight.reshape(heads, 2, -1, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
-
-
-def write_decoder(path, model, kind=Type.F32, keys=lambda writer: None, more=None):
-    config = model.config
-    architecture = {name: key for key, name in gguf.MODEL_ARCH_NAMES.items()}[config.model_type]
-    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
-    tensors = dict(more or {})
-    for name, parameter in model.named_parameters():
-        value = parameter.detach().numpy()
-        if config.model_type == "llama" and ("q_proj" in name or "k_proj" in name):
-            value = rotary_pairs(value, config.num_attention_heads if "q_proj" in name else config.num_key_value_heads)
-        value = np.ascontiguousarray(value.T if ".c_" in name else value)
-        tensors[names.get_name(name, (".weight", ".bias"))] = (
-            (gguf.quantize(value, kind), kind) if value.ndim == 2 else value
-        )
-
-    def all_keys(writer):
-        writer.add_embedding_length(config.hidden_size)
-        writer.add_block_count(config.num_hidden_layers)
-        writer.add_head_count(config.num_attention_heads)
-        writer.add_context_length(config.max_position_embeddings)
-        if config.model_type == "gpt2":
-            writer.add_layer_norm_eps(config.layer_norm_epsilon)
-        else:
-            writer.add_feed_forward_length(config.intermediate_size)
-            writer.add_vocab_size(config.vocab_size)
-            writer.add_head_count_kv(config.num_key_value_heads)
-            writer.add_key_length(config.head_dim)
-            writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-            writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-        keys(writer)
-
-    return write(path, tensors, all_keys, config.model_type)
 
 
 @pytest.mark.parametrize(

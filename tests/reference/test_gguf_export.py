@@ -6,7 +6,8 @@ import gguf
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
-from harness import SAMPLE, edit_safetensors, report, run
+from gguf_harness import plain_tensors, random_blocks, write
+from harness import SAMPLE, apply, edit_safetensors, report, run
 from llama_harness import (
     ALIASES,
     EXACT,
@@ -17,8 +18,6 @@ from llama_harness import (
     stored,
     types_of,
 )
-from test_gguf import plain_tensors, random_blocks, write
-from test_structure import apply
 
 # The type of each tensor
 

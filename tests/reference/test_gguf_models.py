@@ -9,21 +9,20 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from harness import SAMPLE, load_whole, report, run, small_decoder, tensors_of
+from harness import SAMPLE, apply, edit_json, load_whole, report, run, small_decoder, tensors_of
 from llama_harness import (
     EXACT,
     ODD_TEXT,
     SEARCHED,
     STORY,
-    edit_json,
     ids_by_llama,
     keys_of,
     save_random,
     scored_by_llama,
     stored,
 )
-from test_ranks import meta_tensors, save_ranks
-from test_structure import apply
+from meta_harness import meta_tensors, save_ranks
+from safetensors.torch import load_file, save_model
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
@@ -80,6 +79,16 @@ def test_llama_cpp_computes_what_transformers_does(name, llama, tmp_path):
     folder = save_random(tmp_path / "in", **MODELS[name])
     run("quantize", folder, "-o", tmp_path / "out.gguf", "--type", "f16")
     assert_computes_the_same(llama, folder, tmp_path / "out.gguf", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["qwen2", "gpt2"])
+def test_a_tie_that_is_stored_only_as_the_head(name, tmp_path):
+    folder = save_random(tmp_path / "in", **MODELS[name])
+    run("quantize", folder, "-o", tmp_path / "usual.gguf", "--type", "q4_0")
+    save_model(load_whole(folder), tmp_path / "head.safetensors")
+    assert "lm_head.weight" in load_file(shutil.move(tmp_path / "head.safetensors", folder / "model.safetensors"))
+    run("quantize", folder, "-o", tmp_path / "head.gguf", "--type", "q4_0")
+    assert stored(tmp_path / "head.gguf") == stored(tmp_path / "usual.gguf")
 
 
 @pytest.mark.parametrize("name", ["llama", "linear", "yarn", "llama3"])

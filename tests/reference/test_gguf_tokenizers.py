@@ -4,15 +4,15 @@ import json
 
 import gguf
 import pytest
-from harness import SAMPLE, run, small_decoder
+from harness import SAMPLE, edit_json, run, small_decoder
 from llama_harness import (
     ODD_TEXT,
     STORY,
-    edit_json,
     ids_by_llama,
     keys_of,
 )
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizer_harness import SPLITTERS, WORDS, byte_level, split_by
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 from transformers.utils import sentencepiece_model_pb2_new as sentencepiece
 
@@ -34,14 +34,6 @@ def trained(splitter, alphabet=()):
     return tokenizer
 
 
-def byte_level(use_regex=False):
-    return pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=use_regex)
-
-
-def split_by(pattern):
-    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), byte_level()])
-
-
 def byte_level_tokenizer(splitter, ignores_merges=False, template="$A"):
     tokenizer = trained(byte_level(), pre_tokenizers.ByteLevel.alphabet())
     tokenizer.pre_tokenizer = splitter
@@ -52,20 +44,6 @@ def byte_level_tokenizer(splitter, ignores_merges=False, template="$A"):
     template = processors.TemplateProcessing(template, special_tokens=special)
     tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), template])
     return tokenizer
-
-
-WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-TEKKEN = rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
-TEKKEN += r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-SPLITTERS = {
-    "gpt-2": (byte_level(True), False, "$A"),
-    "smollm": (pre_tokenizers.Sequence([pre_tokenizers.Digits(True), byte_level(True)]), False, "$A"),
-    "qwen2": (split_by(WORDS % r"\p{N}"), False, "$A"),
-    "llama-bpe": (split_by(WORDS % r"\p{N}{1,3}"), True, "<s> $A"),
-    "smaug-bpe": (split_by(WORDS % r"\p{N}{1,3}"), False, "<s> $A </s>"),
-    "tekken": (split_by(TEKKEN), True, "<s> $A"),
-}
 
 
 @pytest.mark.parametrize("name", SPLITTERS)

@@ -10,12 +10,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import BUILD, ROOT, SAMPLE, report, run
+from harness import BUILD, ROOT, SAMPLE, command_names, needs_engine, report, run
 
 ID = "org.weightscope.Weightscope"
-ENGINE = "lib/weightscope/libweightscope-engine.so"
 TORCH = Path(torch.__file__).parent
-needs_engine = pytest.mark.skipif(not (BUILD / ENGINE).exists(), reason="this build has no LibTorch module")
 needs_window = pytest.mark.skipif(not (BUILD / "bin/weightscope-gui").exists(), reason="this build has no window")
 
 
@@ -51,6 +49,12 @@ def test_it_has_every_module_that_was_built(tree):
 
     assert modules(tree) == modules(BUILD)
     assert "Values  changed" in installed(tree, "quantize", "share/weightscope/toy-llama", "--type", "nf4", "--dry-run")
+
+
+@needs_engine
+def test_the_toy_is_evaluated_on_a_text_that_it_knows(tree):
+    command = [tree / "bin/weightscope", "eval", tree / "share/weightscope/toy-llama", "--json"]
+    assert json.loads(subprocess.check_output(command))["perplexity"] < 1.1
 
 
 @needs_engine
@@ -105,7 +109,7 @@ def test_checkpoints_get_their_mime_types(tree, suffix, kind, tmp_path):
 def test_the_man_page_has_every_option(tree):
     page = output_of("groff", "-man", "-Tascii", "-P-cbou", "-ww", tree / "share/man/man1/weightscope.1")
     assert "warning:" not in page
-    for command in re.findall(r"^  (\w+)  ", run("--help").stdout.split("Subcommands:")[1], re.MULTILINE):
+    for command in command_names():
         section = re.search(rf"^   {command}\n(.*?)^ ? ? ?\S", page, re.MULTILINE | re.DOTALL)[1]
         assert set(re.findall(r"--[a-z-]+", run(command, "--help").stdout)) - {"--help"} <= set(
             re.findall(r"--[a-z-]+", section)

@@ -3,36 +3,16 @@
 import json
 
 import bitsandbytes
-import peft
 import pytest
 import torch
 import transformers
 from harness import dump, edit_safetensors, packed_layers, quantized_by_bitsandbytes, run, small_decoder
+from lora_harness import ATTENTION, saved_decoder, small_model, trained
 from safetensors.torch import save_file
 from torch import nn
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoModelForCausalLM
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-ATTENTION = {"target_modules": ["q_proj", "v_proj"]}
-
-
-def saved_decoder(tmp_path, **settings):
-    small_decoder(**{"num_hidden_layers": 1} | settings).save_pretrained(tmp_path / "base")
-    return AutoModelForCausalLM.from_pretrained(tmp_path / "base")
-
-
-def small_model(kind, auto_class):
-    config = AutoConfig.for_model(kind, hidden_size=64, num_hidden_layers=1, num_attention_heads=2, vocab_size=99)
-    return auto_class.from_config(config)
-
-
-def trained(base, tmp_path, **options):
-    model = peft.get_peft_model(base, peft.LoraConfig(**{"r": 4, "lora_alpha": 6} | options))
-    for parameter in model.parameters():
-        if parameter.requires_grad:
-            parameter.data.normal_(std=0.2)
-    model.save_pretrained(tmp_path / "adapter")
-    return model
 
 
 def assert_dumps(expected, tmp_path):

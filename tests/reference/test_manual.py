@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 import torch
-from harness import BUILD, ROOT, SAMPLE, load_whole, run
+from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, command_names, load_whole, run
 from peft import LoraConfig, get_peft_model
 
 PAGES = [ROOT / "README.md", ROOT / "NOTICES.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,14 +40,14 @@ def named_files(tmp_path_factory):
     return place
 
 
-@pytest.mark.parametrize("page", filter(examples_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, named_files, download, tmp_path):
     place = shutil.copytree(named_files, tmp_path / "place")
     for line in examples_of(page):
         _, command, *words = shlex.split(line, comments=True)
         needs_engine = command in ("eval", "generate", "spectrum") or "wanda" in words
-        if needs_engine and not (BUILD / "lib/weightscope/libweightscope-engine.so").exists():
-            pytest.skip("this build has no LibTorch module")
+        if needs_engine and not HAS_ENGINE:
+            pytest.skip(NO_ENGINE)
         for word in words:
             if word.split("/")[0] in ("distilbert", "HuggingFaceTB"):
                 download(word)
@@ -71,7 +71,7 @@ def test_the_example_recipe_applies(tmp_path):
 def test_the_command_lines_page_has_every_option():
     page = (ROOT / "docs/command-line.md").read_text()
     overview = run("--help").stdout
-    commands = re.findall(r"^  (\w+)  ", overview.split("Subcommands:")[1], re.MULTILINE)
+    commands = command_names()
     offered = set(re.findall(r"--[a-z-]+", overview + "".join(run(name, "--help").stdout for name in commands)))
     assert set(re.findall(r"(?<![-\w])--[a-z][a-z-]*", page)) == offered
     assert all(f"weightscope {name} " in page for name in commands)

@@ -2,11 +2,11 @@
 
 import json
 
-import peft
 import pytest
 import torch
 import transformers
 from harness import load_whole, logits_of, packed_layers, quantized_by_bitsandbytes, run, small_decoder
+from lora_harness import trained
 from safetensors.torch import load_file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -16,15 +16,6 @@ ATTENTION = {"target_modules": ["q_proj", "v_proj"]}
 def saved(model, tmp_path):
     model.save_pretrained(tmp_path / "base")
     return type(model).from_pretrained(tmp_path / "base")
-
-
-def trained(base, tmp_path, **options):
-    model = peft.get_peft_model(base, peft.LoraConfig(r=4, lora_alpha=6, **options))
-    for parameter in model.parameters():
-        if parameter.requires_grad:
-            parameter.data.normal_(std=0.2)
-    model.save_pretrained(tmp_path / "adapter")
-    return model
 
 
 def merge(tmp_path, *options, output="out", status=0):

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
+from gguf_harness import write
 from harness import SAMPLE, report, run, small_network
-from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 from transformers.utils import sentencepiece_model_pb2_new as sentencepiece
@@ -29,9 +29,9 @@ def saved_values(path):
     return report("inspect", path, "--metadata")["saved_values"]
 
 
-def saved_beside_a_tensor(folder, values, **options):
-    torch.save({"weight": torch.ones(2), **values}, folder / "last.pt", **options)
-    return saved_values(folder / "last.pt")
+def saved_beside_a_tensor(bare, values, **options):
+    torch.save({"weight": torch.ones(2), **values}, bare / "last.pt", **options)
+    return saved_values(bare / "last.pt")
 
 
 def assert_same_json(actual, expected):
@@ -120,17 +120,9 @@ def test_distributed_checkpoint(tmp_path):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def bare(tmp_path):
     save_file({"weight": torch.ones(2)}, tmp_path / "model.safetensors")
     return tmp_path
-
-
-def tokenizer_files(name):
-    try:
-        patterns = ["tokenizer*", "vocab.*", "merges.txt", "spiece.model", "*tokens*.json", "config.json"]
-        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
-    except OSError as error:
-        pytest.skip(f"{name} could not be downloaded: {error}")
 
 
 def tokens_of(path, *options):
@@ -154,17 +146,18 @@ def tokens_of(path, *options):
         ("openai/whisper-tiny", ["tokenizer.json", "vocab.json"], {"<|en|>": ("<|en|>", "special")}),
     ],
 )
-def test_vocabulary_is_the_tokenizers(folder, name, sources, samples):
-    files = tokenizer_files(name)
+def test_vocabulary_is_the_tokenizers(bare, name, sources, samples, download):
+    patterns = ["tokenizer*", "vocab.*", "merges.txt", "spiece.model", "*tokens*.json", "config.json"]
+    files = Path(download(name, patterns))
     tokenizer = AutoTokenizer.from_pretrained(files)
     pieces = sorted((number, piece) for piece, number in tokenizer.get_vocab().items())
     for path in files.iterdir():
         if path.is_file() and path.name != "config.json" and path.suffix != ".safetensors":
-            shutil.copyfile(path, folder / path.name)
+            shutil.copyfile(path, bare / path.name)
     for source in sources:
-        if not (folder / source).exists():
+        if not (bare / source).exists():
             pytest.skip(f"{name} came without {source}")
-        found = report("vocabulary", folder)
+        found = report("vocabulary", bare)
         assert found["source"] == source
         # T5's hundred sentinels come from its code.
         expected = pieces[:32_000] if source == "spiece.model" else pieces
@@ -175,7 +168,7 @@ def test_vocabulary_is_the_tokenizers(folder, name, sources, samples):
             for token in found["tokens"]:
                 text = tokenizer.backend_tokenizer.decoder.decode([token["piece"]])
                 assert token["text"] == text or ("\ufffd" in text and "\\x" in token["text"])
-        (folder / source).unlink()
+        (bare / source).unlink()
 
 
 TYPED = [
@@ -190,14 +183,12 @@ TYPES = ["UNKNOWN", "CONTROL", "BYTE", "NORMAL", "USER_DEFINED", "UNUSED"]
 
 
 def write_gguf(path, model, pieces, types):
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model(model)
-    writer.add_token_list(pieces)
-    writer.add_token_types([gguf.TokenType[name] for name in types])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
-    return path
+    def keys(writer):
+        writer.add_tokenizer_model(model)
+        writer.add_token_list(pieces)
+        writer.add_token_types([gguf.TokenType[name] for name in types])
+
+    return write(path, {}, keys)
 
 
 def test_gguf_vocabulary(tmp_path):
@@ -207,23 +198,23 @@ def test_gguf_vocabulary(tmp_path):
     assert [token["text"] for token in tokens_of(path)] == [f" {number}\n" for number in range(500)]
 
 
-def test_sentencepiece_and_tiktoken(folder):
+def test_sentencepiece_and_tiktoken(bare):
     model = sentencepiece.ModelProto()
     for token, kind in zip(TYPED, TYPES, strict=True):
         model.pieces.add(piece=token["piece"], score=-1, type=kind)
-    (folder / "tokenizer.model").write_bytes(model.SerializeToString())
-    assert tokens_of(folder) == TYPED
+    (bare / "tokenizer.model").write_bytes(model.SerializeToString())
+    assert tokens_of(bare) == TYPED
     pieces = [base64.b64encode(text).decode() for text in (b"!", b" a", b" the", b"\xe2\x80")]
-    (folder / "tokenizer.model").write_text("".join(f"{piece} {number}\n" for number, piece in enumerate(pieces)))
-    assert [token["text"] for token in tokens_of(folder)] == ["!", " a", " the", r"\xe2\x80"]
+    (bare / "tokenizer.model").write_text("".join(f"{piece} {number}\n" for number, piece in enumerate(pieces)))
+    assert [token["text"] for token in tokens_of(bare)] == ["!", " a", " the", r"\xe2\x80"]
 
 
-def test_search_and_escaping(folder):
-    (folder / "vocab.txt").write_bytes("\ufeffother\r\nTHE\r\nthe\r\n12\r\n\x1b[2J\r\n".encode())
-    assert [token["piece"] for token in tokens_of(folder, "--search", "the")] == ["the", "THE", "other"]
-    assert [token["id"] for token in tokens_of(folder, "--search", "2")] == [2, 3, 4]
-    assert tokens_of(folder, "--search", "absent") == []
-    assert "\x1b" not in run("vocabulary", folder).stdout
+def test_search_and_escaping(bare):
+    (bare / "vocab.txt").write_bytes("\ufeffother\r\nTHE\r\nthe\r\n12\r\n\x1b[2J\r\n".encode())
+    assert [token["piece"] for token in tokens_of(bare, "--search", "the")] == ["the", "THE", "other"]
+    assert [token["id"] for token in tokens_of(bare, "--search", "2")] == [2, 3, 4]
+    assert tokens_of(bare, "--search", "absent") == []
+    assert "\x1b" not in run("vocabulary", bare).stdout
 
 
 def test_sample_vocabulary():
@@ -240,13 +231,14 @@ def test_sample_vocabulary():
         ("tokenizer.json", b'{"model": 3}', "no model.vocab"),
         ("tokenizer.json", b'{"model": {"vocab": [[]]}}', "has no text"),
         ("vocab.json", b'{"a": -1}', "no valid id"),
-        ("vocab.txt", b"", "no tokens"),
+        ("vocab.txt", b"", "is empty"),
+        ("vocab.json", b"{}", "no tokens"),
         ("vocab.txt", b"\xff\xfea\x00", "not UTF-8"),
         ("tokenizer.model", b"\x0a\x7fabc", "SentencePiece"),
         ("tokenizer.model", b"IQ== 0\n?? 1\n", "line 2"),
         ("spiece.model", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],
 )
-def test_broken_vocabulary(folder, name, content, cause):
-    (folder / name).write_bytes(content)
-    assert cause in run("vocabulary", folder, status=1).stderr
+def test_broken_vocabulary(bare, name, content, cause):
+    (bare / name).write_bytes(content)
+    assert cause in run("vocabulary", bare, status=1).stderr

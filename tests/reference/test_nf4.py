@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from bitsandbytes.functional import QuantState, dequantize_4bit, quantize_4bit
+from bitsandbytes.functional import quantize_4bit
 from harness import (
     SAMPLE,
     assert_same,
@@ -18,18 +18,8 @@ from harness import (
     run,
     tensors_of,
 )
+from packing_harness import decoded, stored_form
 from safetensors.torch import load_file, save_file
-
-
-def stored_form(name, codes, state):
-    return {name: codes} | {f"{name}.{key}": value for key, value in state.as_dict(packed=True).items()}
-
-
-def decoded(stored, name):
-    parts = {key.removeprefix(f"{name}."): value for key, value in stored.items() if key.startswith(f"{name}.")}
-    state = QuantState.from_dict(parts, torch.device("cpu"))
-    state.dtype = torch.float32
-    return dequantize_4bit(stored[name], state)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])

@@ -8,8 +8,6 @@ import types
 import bitsandbytes
 import pytest
 import torch
-from compressed_tensors.compressors import ModelCompressor
-from compressed_tensors.quantization import QuantizationConfig, QuantizationScheme, apply_quantization_config
 from harness import (
     assert_reads,
     assert_same,
@@ -23,6 +21,7 @@ from harness import (
     tensors_of,
     total_of,
 )
+from packing_harness import compress
 from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
@@ -170,24 +169,6 @@ def test_awq(tmp_path, monkeypatch):
     save_folder(folder, packed.state_dict(prefix="fc."), config | {"version": "gemv"})
     assert "does not decode" in run("inspect", folder).stderr
     assert not counts_of(folder)["exact"]
-
-
-def compress(folder, weights, activations=None):
-    """Returns the model as compressed-tensors decodes it again."""
-    model = small_decoder(intermediate_size=192)
-    scheme = QuantizationScheme(targets=["Linear"], weights=weights, input_activations=activations)
-    apply_quantization_config(model, QuantizationConfig(config_groups={"all": scheme}, ignore=["lm_head"]))
-    for name, parameter in model.named_parameters():
-        if name.endswith("_scale"):
-            parameter.data.uniform_(0.5, 1).mul_(0.5 / 2 ** (weights["num_bits"] - 1))
-        elif name.endswith("weight_zero_point"):
-            parameter.data.copy_(torch.randint(-2, 2, parameter.shape) * (not weights.get("symmetric", True)))
-    compressor = ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained(folder)
-    compressor.update_config(folder)
-    compressor.decompress_model(model)
-    return {name: p.data for name, p in model.named_parameters() if name.endswith(".weight")}
 
 
 @pytest.mark.parametrize(

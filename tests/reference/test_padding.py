@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 import torch._dynamo
-from harness import PROGRAM, SAMPLE, assert_same, load_whole, logits_of, report, run, tensors_of
+from harness import PROGRAM, SAMPLE, assert_same, load_whole, logits_of, report, run, small_decoder, tensors_of
+from safetensors.torch import load_file, save_model
 from torch import nn
 
 
@@ -119,6 +120,15 @@ def test_a_real_model_keeps_its_logits_for_the_old_tokens(mean, download, tmp_pa
     torch.testing.assert_close(after[..., :50257], before)
     added = before.mean(-1, keepdim=True) * mean
     torch.testing.assert_close(after[..., 50257:], added.expand(-1, -1, 47), rtol=1e-4, atol=1e-4)
+
+
+def test_a_tie_that_is_stored_only_as_the_head(tmp_path):
+    model = small_decoder(tie_word_embeddings=True)
+    model.save_pretrained(tmp_path / "in")
+    save_model(model, tmp_path / "in/model.safetensors", {"format": "pt"})
+    assert "model.embed_tokens.weight" not in load_file(tmp_path / "in/model.safetensors")
+    run("pad", tmp_path / "in", "-o", tmp_path / "out", "--vocab", "--to", 128)
+    torch.testing.assert_close(logits_of(load_whole(tmp_path / "out")), nn.functional.pad(logits_of(model), (0, 32)))
 
 
 def nested_tensors():

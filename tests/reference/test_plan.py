@@ -9,7 +9,7 @@ import bitsandbytes
 import pytest
 import torch
 import transformers
-from harness import BUILD, SAMPLE, edit_safetensors, quantized_by_bitsandbytes, report, run, small_decoder
+from harness import BUILD, SAMPLE, edit_json, edit_safetensors, quantized_by_bitsandbytes, report, run, small_decoder
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM
@@ -54,11 +54,6 @@ def saved(folder, kind, settings, auto=AutoModelForCausalLM, dtype=torch.float32
     return model
 
 
-def edit_config(folder, *removed, **changes):
-    config = json.loads((folder / "config.json").read_text()) | changes
-    (folder / "config.json").write_text(json.dumps({key: config[key] for key in config if key not in removed}))
-
-
 def bytes_of(tensors):
     return sum(tensor.nbytes for tensor in tensors)
 
@@ -100,7 +95,7 @@ def test_a_decoder_takes_what_transformers_allocates(tmp_path, capsys, kind, set
     assert not plan["lower_bound"]
 
     # Published configs are older than layer_types, and some leave the head's size to the family.
-    edit_config(tmp_path, "layer_types", *([] if "head_dim" in settings else ["head_dim"]))
+    edit_json(tmp_path / "config.json", "layer_types", *([] if "head_dim" in settings else ["head_dim"]))
     assert report("plan", tmp_path, "--context", 20, "--batch", 3)["cache"]["bytes"] == expected["cache"]
     assert "No rule divides" not in run("plan", tmp_path, "--tp", 2).stdout
 
@@ -169,7 +164,7 @@ def test_distilgpt2(download, capsys):
 )
 def test_a_cache_that_cannot_be_derived_is_not_guessed(folder, changes, reason):
     if changes:
-        edit_config(folder, **changes)
+        edit_json(folder / "config.json", **changes)
     else:
         (folder / "config.json").unlink()
     done = run("plan", folder, "--json")

@@ -255,6 +255,16 @@ def test_a_tied_bias_is_masked_under_every_name(tmp_path):
     assert layer.bias.count_nonzero() == 2
 
 
+def test_weight_normalized_layers_are_mentioned(tmp_path):
+    layers = nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 4, 3)), nn.Linear(4, 4))
+    torch.save(layers.state_dict(), tmp_path / "s.pt")
+    command = ("prune", tmp_path / "s.pt", "--method", "ln")
+    assert "original1, are left alone" in run(*command, "--dry-run").stderr
+    assert "can give NaN" in run(*command, "--only", "*.original1", "-o", tmp_path / "o.pt").stderr
+    layers.load_state_dict(torch.load(tmp_path / "o.pt", weights_only=True))
+    assert layers[0].weight.isnan().any()
+
+
 def test_the_values_under_a_mask_are_the_merged_ones(tmp_path):
     (tmp_path / "lora").mkdir()
     (tmp_path / "lora/adapter_config.json").write_text('{"peft_type": "LORA", "r": 1, "lora_alpha": 1}')

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import BUILD, ROOT, SAMPLE, load_whole, report, run
+from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, load_whole, report, run
 
 # Never change this file: it stands for every recipe that version 1 wrote.
 VERSION_1 = ROOT / "tests/recipes/version-1.json"
@@ -27,8 +27,8 @@ def test_a_recipe_from_a_newer_version_says_so(tmp_path):
 
 @pytest.mark.parametrize("command", ["apply --dry-run", "eval", "generate --prompt The --max-tokens 1"])
 def test_a_recipe_for_another_model_says_so(command, tmp_path):
-    if "apply" not in command and not (BUILD / "lib/weightscope/libweightscope-engine.so").exists():
-        pytest.skip("this build has no LibTorch module")
+    if "apply" not in command and not HAS_ENGINE:
+        pytest.skip(NO_ENGINE)
     recipe = tmp_path / "r.json"
     run("prune", SAMPLE, "-o", tmp_path / "pruned.gguf", "--method", "l1", "--save-recipe", recipe)
     assert str(ROOT) not in recipe.read_text()

@@ -2,17 +2,14 @@
 
 import pytest
 import torch
-from harness import report, run
+from harness import needs_engine, report, run
 from safetensors.torch import save_file
 
 # LibTorch's threads spin while they wait, which takes many times longer on a busy machine.
 ONE_THREAD = ["--threads", 1]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def needs_libtorch():
-    if not any(library["found"] for library in report("doctor")["libraries"] if library["name"] == "LibTorch"):
-        pytest.skip("this build has no LibTorch module")
+pytestmark = needs_engine
 
 
 def saved(weight, tmp_path):

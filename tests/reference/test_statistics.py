@@ -4,10 +4,10 @@ import bitsandbytes
 import gguf
 import pytest
 import torch
+from dtype_harness import KEPT, WIDENED, every_bit_pattern
+from gguf_harness import write
 from harness import packed_layers, quantized_by_bitsandbytes, report, run, small_decoder, tensors_of
 from safetensors.torch import load_file, save_file
-from test_gguf import write
-from test_reading import KEPT, WIDENED, every_bit_pattern
 
 PIECE, CHUNK = 4096, 2**17
 FLOATS = [torch.bfloat16, torch.float16, torch.float32, torch.float64]

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from gguf_harness import write_decoder
 from harness import (
     SAMPLE,
+    apply,
     assert_same,
+    edit_json,
     edit_safetensors,
     load_whole,
     logits_of,
@@ -19,26 +22,25 @@ from harness import (
     small_decoder,
     tensors_of,
 )
+from packing_harness import compress
 from safetensors.torch import load_file, save_file
-from test_gguf import write_decoder
-from test_packed import compress
 from torch import nn
 from transformers import AutoConfig
 from transformers.pytorch_utils import Conv1D
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-KINDS = ["llama", "mistral", "qwen2", "qwen3", "gpt2", "bert", "vit"]
+KINDS = ["llama", "mistral", "qwen2", "qwen3", "gpt2", "bert", "roberta", "xlm-roberta", "vit"]
 WINDOWED = {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 2}
 
 
 def small_model(kind, **settings):
     sizes = {"hidden_size": 32, "num_hidden_layers": 5, "num_attention_heads": 4}
-    if kind in ("gpt2", "bert", "vit"):
+    if kind in ("gpt2", "vit") or "bert" in kind:
         auto_class, own = {
             "gpt2": (transformers.AutoModelForCausalLM, {"vocab_size": 96}),
             "bert": (transformers.AutoModelForMaskedLM, {"vocab_size": 96, "intermediate_size": 50}),
             "vit": (transformers.AutoModelForImageClassification, {"image_size": 32, "intermediate_size": 50}),
-        }[kind]
+        }["bert" if "bert" in kind else kind]
         model = auto_class.from_config(AutoConfig.for_model(kind, **sizes | own | settings)).eval()
         for parameter in model.parameters():
             parameter.data.normal_(mean=0.0 if parameter.ndim > 1 else 0.5, std=0.2)
@@ -95,18 +97,8 @@ def config_of(folder):
     return json.loads((folder / "config.json").read_text())
 
 
-def edit_config(folder, **settings):
-    (folder / "config.json").write_text(json.dumps(config_of(folder) | settings))
-
-
-def apply(source, output, steps, *options, status=0):
-    recipe = output.with_name("recipe.json")
-    recipe.write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
-    return run("apply", source, "-o", output, "--recipe", recipe, *options, status=status)
-
-
 @pytest.fixture
-def llama(tmp_path):
+def saved_llama(tmp_path):
     model = small_model("llama")
     model.save_pretrained(tmp_path / "in")
     return model
@@ -129,9 +121,10 @@ def test_a_narrowed_real_model(real_model, tmp_path):
     run("prune", real_model, "-o", tmp_path / "out", "--method", "mlp", "--amount", "30%")
     sizes = [(Path(folder) / "model.safetensors").stat().st_size for folder in (real_model, tmp_path / "out")]
     assert sizes[1] < 0.92 * sizes[0]
-    model = load_whole(real_model).float()
+    # In float32 the order of a sum, which differs with its length and the processor, shows in the logits.
+    model = load_whole(real_model).double()
     zero_weakest(model, 0.3)
-    torch.testing.assert_close(logits_of(load_whole(tmp_path / "out").float()), logits_of(model), rtol=1e-4, atol=2e-3)
+    torch.testing.assert_close(logits_of(load_whole(tmp_path / "out").double()), logits_of(model), rtol=0, atol=1e-4)
 
 
 def test_a_vit_under_the_names_that_it_has_in_memory(tmp_path):
@@ -159,7 +152,7 @@ def test_equal_channels_go_from_the_lowest_index(kept, tmp_path):
     assert_same(written["model.layers.0.mlp.down_proj.weight"], mlp.down_proj.weight.data[:, -kept:])
 
 
-@pytest.mark.usefixtures("llama")
+@pytest.mark.usefixtures("saved_llama")
 def test_masks_and_errors_follow_the_channels(tmp_path):
     prune = {"step": "prune", "fraction": 0.5, "only": ["*.mlp.*"]}
     steps = [prune, {"step": "narrow", "count": 20}]
@@ -199,7 +192,9 @@ def test_dropping_layers_equals_bypassing_them(kind, settings, tmp_path):
 def test_windows_without_a_list_of_layer_types(tmp_path):
     model = small_model("qwen2")
     model.save_pretrained(tmp_path / "in")
-    edit_config(tmp_path / "in", layer_types=None, pruned_heads={"0": [], "2": []}, eos_token_id=[1, 2, 3, 4, 5])
+    edit_json(
+        tmp_path / "in/config.json", layer_types=None, pruned_heads={"0": [], "2": []}, eos_token_id=[1, 2, 3, 4, 5]
+    )
     run("convert", tmp_path / "in", "-o", tmp_path / "out", "--drop-layers", "0")
     bypass(model, [0])
     torch.testing.assert_close(outputs_of(loaded(tmp_path / "out", type(model))), outputs_of(model))
@@ -207,7 +202,7 @@ def test_windows_without_a_list_of_layer_types(tmp_path):
     assert config_of(tmp_path / "out")["eos_token_id"] == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.usefixtures("llama")
+@pytest.mark.usefixtures("saved_llama")
 @pytest.mark.parametrize(("layers", "kept"), [("-1", [0, 1, 2, 3]), ("1-3,2", [0, 4]), ("-3--2", [0, 1, 4])])
 def test_lists_of_layers(layers, kept, tmp_path):
     result = report("convert", tmp_path / "in", "-o", tmp_path / "out", "--drop-layers", layers)
@@ -218,7 +213,7 @@ def test_lists_of_layers(layers, kept, tmp_path):
         assert_same(after[f"model.layers.{new}.mlp.up_proj.weight"], before[f"model.layers.{old}.mlp.up_proj.weight"])
 
 
-@pytest.mark.usefixtures("llama")
+@pytest.mark.usefixtures("saved_llama")
 def test_later_steps_see_the_new_numbers(tmp_path):
     steps = [{"step": "drop_layers", "layers": "0"}, {"step": "prune", "fraction": 0.5, "only": ["model.layers.1"]}]
     result = json.loads(apply(tmp_path / "in", tmp_path / "out", steps, "--json").stdout)
@@ -235,7 +230,9 @@ def test_a_packed_source(kind, tmp_path):
     run("convert", tmp_path / "in", "-o", tmp_path / "decoded", "--dtype", "f32")
 
     notes = {"meta": {"quantizer": ["tool:1.4"]}, "dataset": ["Chapter 1"]}
-    edit_config(tmp_path / "in", quantization_config=config_of(tmp_path / "in")["quantization_config"] | notes)
+    edit_json(
+        tmp_path / "in/config.json", quantization_config=config_of(tmp_path / "in")["quantization_config"] | notes
+    )
     assert "decoded" not in run("convert", tmp_path / "in", "-o", tmp_path / "short", "--drop-layers", "0").stderr
     shorter, expected = load_whole(tmp_path / "short"), load_whole(tmp_path / "in")
     assert {name.split(".")[2] for name in packed_layers(shorter)} == {"0", "2", "3"}
@@ -248,7 +245,7 @@ def test_a_packed_source(kind, tmp_path):
     torch.testing.assert_close(outputs_of(load_whole(tmp_path / "narrow")), outputs_of(expected), rtol=1e-4, atol=1e-4)
 
     settings = config_of(tmp_path / "in")["quantization_config"] | {"llm_int8_skip_modules": [r"re:.*\.[23]\..*"]}
-    edit_config(tmp_path / "in", quantization_config=settings)
+    edit_json(tmp_path / "in/config.json", quantization_config=settings)
     assert "cannot be renumbered" in run("convert", tmp_path / "in", "--dry-run", "--drop-layers", "0", status=1).stderr
 
 
@@ -287,11 +284,11 @@ def test_wrong_requests(options, status, message):
     assert message in run(options[0], SAMPLE, "--dry-run", *options[1:], status=status).stderr
 
 
-@pytest.mark.usefixtures("llama")
+@pytest.mark.usefixtures("saved_llama")
 def test_models_that_are_refused(tmp_path):
     def refusal(name, *command, tensors=None, **settings):
         folder = shutil.copytree(tmp_path / "in", tmp_path / name)
-        edit_config(folder, **settings)
+        edit_json(folder / "config.json", **settings)
         if tensors:
             edit_safetensors(folder / "model.safetensors", tensors)
         return run(command[0], folder, "--dry-run", *command[1:], status=1).stderr

@@ -12,15 +12,14 @@ import subprocess
 
 import pytest
 import torch
-from harness import PROGRAM, run
+from harness import PROGRAM, command_names, run
 from safetensors.torch import save_file
 
 WIPE = "\r\x1b[K"
 
 
 def test_every_command_has_examples_that_parse(tmp_path):
-    overview = run("--help").stdout
-    commands = re.findall(r"^  (\w+)  ", overview.split("Subcommands:")[1], re.MULTILINE)
+    commands = command_names()
     assert {"inspect", "check", "diff", "history", "quantize"} <= set(commands)
     for command in ["", *commands]:
         text = run(*command.split(), "--help").stdout

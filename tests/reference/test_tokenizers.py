@@ -6,18 +6,18 @@ import signal
 import subprocess
 from pathlib import Path
 
-import gguf
 import numpy as np
 import pytest
 import tiktoken
-from harness import PROGRAM, SAMPLE, report, run
-from huggingface_hub import hf_hub_download
-from llama_harness import ODD_TEXT, STORY, edit_json, ids_by_llama
+from gguf_harness import write
+from harness import PROGRAM, SAMPLE, edit_json, report, run
+from llama_harness import ODD_TEXT, STORY, ids_by_llama
 from safetensors.numpy import save_file
 from sentencepiece import SentencePieceProcessor
-from test_gguf_tokenizers import SPLITTERS, WORDS
 from tokenizer_harness import (
+    SPLITTERS,
     TEXTS,
+    WORDS,
     assert_encodes_as,
     embedding_only,
     refusal,
@@ -185,7 +185,7 @@ def test_sentencepiece(algorithm, options, tmp_path):
 def test_t5s_sentencepiece(download, tmp_path):
     source = Path(download("google-t5/t5-small"))
     assert "Unigram" in refusal(source)
-    model = shutil.copy(hf_hub_download("google-t5/t5-small", "spiece.model"), tmp_path)
+    model = shutil.copy(Path(download("google-t5/t5-small", ["spiece.model"])) / "spiece.model", tmp_path)
     embedding_only(tmp_path, 32128, model_type="t5")
     assert_encodes_as(tmp_path, SentencePieceProcessor(model, add_eos=True).encode, TEXTS[:5])
 
@@ -233,29 +233,47 @@ def test_llama_2_has_its_tokenizer_above_its_folder(tmp_path):
     assert_encodes_as(metas_folder(tmp_path / "7b", 900, vocab_size=-1), judge.encode, [STORY])
 
 
+def test_settings_that_metas_training_code_nests(tmp_path):
+    ranks = tiktoken_ranks()
+    (metas_folder(tmp_path, len(ranks) + 256, use_scaled_rope=True) / "tokenizer.model").write_bytes(
+        tiktoken_file(ranks)
+    )
+    (tmp_path / "params.json").write_text(json.dumps({"model": json.loads((tmp_path / "params.json").read_text())}))
+    assert tokenized(tmp_path, "<|python_tag|>")["ids"] == [len(ranks), len(ranks) + 10]
+
+
+@pytest.mark.parametrize("place", ["7b/tokenizer.model", "7b/tokenizer.model.v3", "tokenizer.model"])
+def test_the_vocabulary_that_is_listed_is_the_one_that_encodes(place, tmp_path):
+    folder = metas_folder(tmp_path / "7b", 900, vocab_size=-1)
+    if place.startswith("7b"):
+        (folder / "vocab.json").write_text('{"stale": 0}')
+    (tmp_path / place).write_bytes(trained_sentencepiece(**LLAMA2))
+    judge = SentencePieceProcessor(str(tmp_path / place), add_bos=True)
+    pieces = [token["piece"] for token in report("vocabulary", folder)["tokens"]]
+    assert pieces == [judge.id_to_piece(number) for number in range(len(judge))]
+    assert_encodes_as(folder, judge.encode, [STORY])
+
+
 def write_gguf(path, pre=None, **flags):
     """Without `pre`, of SentencePiece's kind. Three added tokens overlap."""
     model = json.loads(trained_json(pre is not None))["model"]
     pieces = sorted(model["vocab"], key=model["vocab"].get)
     added = [piece for piece in ("<a>", "b<c", "<a>b<c", ">b<c'", "<|im_end|>") if piece not in pieces]
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("llama" if pre is None else "gpt2")
-    writer.add_token_list(pieces + added)
-    writer.add_token_types([2, 3, 3] + [1] * (len(pieces) - 3) + [1 if "im_end" in piece else 4 for piece in added])
-    if pre is None:
-        writer.add_token_scores([-float(number // 3) for number in range(len(pieces + added))])
-    else:
-        writer.add_tokenizer_pre(pre)
-        merges = [" ".join(pair) for pair in model["merges"]]
-        writer.add_token_merges(merges + merges[:20])
-    for key, value in flags.items():
-        writer.add_bool(f"tokenizer.ggml.{key}", value)
-    writer.add_tensor("token_embd.weight", np.ones((len(pieces + added), 32), np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
+
+    def keys(writer):
+        writer.add_tokenizer_model("llama" if pre is None else "gpt2")
+        writer.add_token_list(pieces + added)
+        writer.add_token_types([2, 3, 3] + [1] * (len(pieces) - 3) + [1 if "im_end" in piece else 4 for piece in added])
+        if pre is None:
+            writer.add_token_scores([-float(number // 3) for number in range(len(pieces + added))])
+        else:
+            writer.add_tokenizer_pre(pre)
+            merges = [" ".join(pair) for pair in model["merges"]]
+            writer.add_token_merges(merges + merges[:20])
+        for key, value in flags.items():
+            writer.add_bool(f"tokenizer.ggml.{key}", value)
+
+    return write(path, {"token_embd.weight": np.ones((len(pieces + added), 32), np.float32)}, keys)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 
 import pytest
 import torch
-from eval_harness import TEXT, evaluate, in_float32, needs_engine, save_text, windows_of
-from harness import SAMPLE, report, run
+from eval_harness import TEXT, evaluate, in_float32, save_text, windows_of
+from harness import SAMPLE, needs_engine, report, run
 from llama_harness import STORY, save_random
 from transformers.pytorch_utils import Conv1D
 

@@ -11,7 +11,7 @@ import sentencepiece
 from harness import run
 from llama_harness import ODD_TEXT, STORY
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
 SPACES = " \t\n\r\v\f\x1c\x85\xa0\u1680\u180e\u2003\u200b\u2028\u202f\u3000\ufeff"
 # Letters, marks and digits of Unicode 15 to 17, letters that fold or compose oddly, and marks newer than Unicode 9.
@@ -115,3 +115,25 @@ def tiktoken_ranks():
 
 def tiktoken_file(ranks):
     return b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
+
+
+def byte_level(use_regex=False):
+    return pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=use_regex)
+
+
+def split_by(pattern):
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), byte_level()])
+
+
+WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+TEKKEN = rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
+TEKKEN += r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+SPLITTERS = {
+    "gpt-2": (byte_level(True), False, "$A"),
+    "smollm": (pre_tokenizers.Sequence([pre_tokenizers.Digits(True), byte_level(True)]), False, "$A"),
+    "qwen2": (split_by(WORDS % r"\p{N}"), False, "$A"),
+    "llama-bpe": (split_by(WORDS % r"\p{N}{1,3}"), True, "<s> $A"),
+    "smaug-bpe": (split_by(WORDS % r"\p{N}{1,3}"), False, "<s> $A </s>"),
+    "tekken": (split_by(TEKKEN), True, "<s> $A"),
+}

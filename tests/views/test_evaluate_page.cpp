@@ -1,3 +1,4 @@
+#include "support/engine.h"
 #include "views/driver.h"
 
 #include "base/system.h"
@@ -27,11 +28,6 @@ bool isTorchLoaded() {
 }
 
 } // namespace
-
-#define NEED_ENGINE()                                                                                                  \
-    if (!fs::exists(moduleFolder() / "libweightscope-engine.so")) {                                                    \
-        QSKIP("This build has no LibTorch module.");                                                                   \
-    }
 
 class EvaluatePageTest : public WindowTest {
     Q_OBJECT
@@ -71,7 +67,7 @@ class EvaluatePageTest : public WindowTest {
 private Q_SLOTS:
     // First, as the module is never unloaded.
     void nothingRunsUntilItIsAskedFor() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         if (isTorchLoaded()) {
             QSKIP("An earlier test has loaded LibTorch.");
         }
@@ -85,7 +81,7 @@ private Q_SLOTS:
     }
 
     void theFiguresAreThoseOfTheCore() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample();
         click("evaluateRun");
         QCOMPARE(text("originalPerplexity"), formatPerplexity(directly(recited).original.value).c_str());
@@ -122,7 +118,7 @@ private Q_SLOTS:
     }
 
     void resultsGoStaleAndComeBackWithUndo() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample(pruning(0.5));
         click("evaluateRun");
         QVERIFY(!isStale("perplexity"));
@@ -143,7 +139,7 @@ private Q_SLOTS:
     }
 
     void aFileOpensAsItWasSavedAndStaysText() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample(pruning(0.5));
         const std::u16string saved = u"\uFEFF<b>Café</b> 🙂\r\nsalt";
         writeFile(bench().path("t.txt"), {reinterpret_cast<const char*>(saved.data()), 2 * saved.size()});
@@ -160,7 +156,7 @@ private Q_SLOTS:
     }
 
     void aLongTextIsPagedAndAStoppedRunIsPartial() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample();
         click("evaluateClear");
         QApplication::clipboard()->setText(recited.repeated(20'000));
@@ -177,7 +173,7 @@ private Q_SLOTS:
     }
 
     void anExportScoresAsItsRecipe() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample(pruning(0.6));
         click("evaluateRun");
         const QString byRecipe = text("editedPerplexity");
@@ -193,7 +189,7 @@ private Q_SLOTS:
     }
 
     void continuationsShowWhereTheyPart() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample(pruning(0.9));
         click("continuationTab");
         type("prompt", "The ferry leaves\r");
@@ -213,7 +209,7 @@ private Q_SLOTS:
     }
 
     void aClickOnTheSweepSetsTheRecipe() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample();
         click("sweepTab");
         click("evaluateRun");
@@ -241,7 +237,7 @@ private Q_SLOTS:
     }
 
     void oneClickSparesTheWorstLayer() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample();
         click("sensitivityTab");
         click("evaluateRun");
@@ -269,7 +265,7 @@ private Q_SLOTS:
     }
 
     void wandaIsInThePruneFormAndWarnsOfItsOwnText() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample();
         click("recipeToggle");
         click("addPrune");
@@ -291,7 +287,7 @@ private Q_SLOTS:
     }
 
     void fullPanesFitASmallScreen() {
-        NEED_ENGINE();
+        SKIP_WITHOUT_ENGINE();
         openSample(pruning(0.5));
         click("recipeToggle");
         for (const char* tab : {"perplexityTab", "continuationTab", "sweepTab", "sensitivityTab"}) {

@@ -59,6 +59,15 @@ private Q_SLOTS:
         QVERIFY(colourOf("b.weight") != colourOf("a.weight")); // Pruning took only zeros from the other.
     }
 
+    void aRoleHasOneColourInEveryModel() {
+        open({{"embed_tokens.weight", normalTensor({60, 20}, 1)}, {"fc.weight", normalTensor({20, 20}, 1)}});
+        const QColor linear = colourOf("fc.weight");
+        QVERIFY(linear != colourOf("embed_tokens.weight"));
+        trigger("Close model");
+        open({{"embed_tokens.weight", normalTensor({20, 20}, 1)}, {"fc.weight", normalTensor({60, 20}, 1)}});
+        QCOMPARE(colourOf("fc.weight"), linear);
+    }
+
     void theTreemapOpensModulesAndTensors() {
         open(sampleModelFolder());
         const Box layer = boxOf("model.layers.2");

@@ -1,3 +1,4 @@
+#include "support/engine.h"
 #include "views/driver.h"
 
 #include "base/system.h"
@@ -126,9 +127,7 @@ private Q_SLOTS:
     }
 
     void singularValuesSayHowTheyWereFound() {
-        if (!fs::exists(moduleFolder() / "libweightscope-engine.so")) {
-            QSKIP("This build has no LibTorch module.");
-        }
+        SKIP_WITHOUT_ENGINE();
         open({{"a.weight", tensorOf({2, 3}, {0, 3, 0, -4, 0, 0})},
               {"a.bias", normalTensor({2}, 1)},
               {"large.weight", normalTensor({2100, 2100}, 1)}});

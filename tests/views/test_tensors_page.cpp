@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "common/table.h"
 #include "tensors/tree_model.h"
 
 #include <QApplication>
@@ -43,6 +44,16 @@ private Q_SLOTS:
         QCOMPARE(column("tensorTree", TensorTreeModel::ParametersColumn), QStringList{"15"});
         QCOMPARE(column("tensorTree", TensorTreeModel::ShapeColumn), QStringList{"4 tensors"});
         QCOMPARE(column("tensorTree", TensorTreeModel::columnOf(Measure::NonFinite)), QStringList{"1"});
+    }
+
+    void markupInACellIsPaintedAsText() {
+        const auto painted = [](const std::string& text) {
+            Table table("names", "Names");
+            table.setItems({{"Name", 200, [text](size_t item) { return item == 1 ? text : ""; }}}, {0, 1});
+            return table.grab().toImage();
+        };
+        QCOMPARE(painted("<i>a</i>"), painted("<i>a</i>"));
+        QVERIFY(painted("<i>a</i>") != painted("<em>a</em>"));
     }
 
     void aFilterTakesNamesGlobsShapesTypesAndRoles() {

@@ -32,23 +32,18 @@ void waitForText(const WindowDriver& driver, const QString& label, const QString
 }
 
 std::map<QString, std::function<void(Words)>> commandsOf(const WindowDriver& driver) {
-    const auto pointOf = [](Words words) { return QPoint(words.value(2).toInt(), words.value(3).toInt()); };
     return {
         {"open", [&](Words words) { driver.open(words.value(1).toStdString()); }},
         {"scanned", [&](Words) { driver.finishScan(); }},
         {"choose", [&](Words words) { driver.choose(words.value(1)); }},
         {"click", [&](Words words) { driver.click(words.value(1)); }},
-        {"at", [&, pointOf](Words words) { driver.clickAt(words.value(1), pointOf(words)); }},
-        {"hover", [&, pointOf](Words words) { driver.hover(words.value(1), pointOf(words)); }},
         {"row", [&](Words words) { driver.clickCell(words.value(1), words.value(2).toInt()); }},
         {"sort", [&](Words words) { driver.clickHeader(words.value(1), words.value(2).toInt()); }},
-        {"scroll", [&](Words words) { driver.scroll(words.value(1), words.value(2).toInt()); }},
         {"type", [&](Words words) { driver.type(words.value(1), words.value(2)); }},
         {"enter", [&](Words words) { driver.type(words.value(1), words.value(2) + "\r"); }},
         {"pick", [&](Words words) { driver.pick(words.value(1), words.value(2)); }},
         {"press", [&](Words words) { driver.press(words.value(1)); }},
         {"menu", [&](Words words) { driver.trigger(words.value(1)); }},
-        {"file", [&](Words words) { driver.willChooseFile(words.value(1)); }},
         {"answer", [&](Words words) { driver.willAnswer(words.value(1)); }},
         {"size", [&](Words words) { driver.window().resize(words.value(1).toInt(), words.value(2).toInt()); }},
         {"wait", [&](Words words) { QTest::qWait(words.value(1).toInt()); }},

@@ -1,53 +1,15 @@
 #include "common/table.h"
 
 #include "base/text.h"
-#include "common/theme.h"
+#include "common/bar_delegate.h"
 #include "common/widgets.h"
 
 #include <QClipboard>
 #include <QGuiApplication>
 #include <QHeaderView>
 #include <QKeyEvent>
-#include <QPainter>
 
 namespace ws {
-
-void BarDelegate::paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const {
-    QStyleOptionViewItem cell = option;
-    initStyleOption(&cell, index);
-    // The style lays each text out several times, which is most of the cost of a wide table.
-    if (cell.state.testAnyFlags(QStyle::State_Selected | QStyle::State_HasFocus) ||
-        cell.features.testAnyFlags(QStyleOptionViewItem::HasCheckIndicator | QStyleOptionViewItem::WrapText)) {
-        QStyledItemDelegate::paint(painter, option, index);
-    } else if (!cell.text.isEmpty()) {
-        const int margin = qobject_cast<const QTableView*>(cell.widget) != nullptr ? 6 : 3;
-        const QRect box = cell.rect.adjusted(margin, 0, -margin, 0);
-        const QString text = cell.fontMetrics.elidedText(cell.text, cell.textElideMode, box.width());
-        const int left = cell.displayAlignment.testFlag(Qt::AlignRight)
-                             ? box.right() + 1 - cell.fontMetrics.horizontalAdvance(text)
-                             : box.left();
-        painter->setFont(cell.font);
-        painter->setPen(cell.palette.color(QPalette::Text));
-        painter->drawText(left, box.top() + (box.height() - cell.fontMetrics.height()) / 2 + cell.fontMetrics.ascent(),
-                          text);
-    }
-    if (const double length = std::min(index.data(barRole).toDouble(), 1.0) * (option.rect.width() - 14); length >= 2) {
-        painter->fillRect(QRectF(option.rect.right() - 3 - length, option.rect.bottom() - 2, length, 2),
-                          theme::colours().accent);
-    }
-}
-
-void BarDelegate::initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const {
-    QStyledItemDelegate::initStyleOption(option, index);
-    // A number that lost its first digits would read as another.
-    if (option->displayAlignment.testFlag(Qt::AlignRight)) {
-        option->textElideMode = Qt::ElideRight;
-    }
-}
-
-QSize BarDelegate::sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const {
-    return QStyledItemDelegate::sizeHint(option, index).expandedTo({0, 22});
-}
 
 class Table::Rows final : public QAbstractTableModel {
 public:

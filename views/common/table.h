@@ -2,25 +2,11 @@
 
 #include "common/offers.h"
 
-#include <QStyledItemDelegate>
 #include <QTableView>
 
 #include <optional>
 
 namespace ws {
-
-/// Draws a thin bar under the text of cells whose `barRole` gives a share from 0 to 1.
-class BarDelegate : public QStyledItemDelegate {
-public:
-    static constexpr int barRole = Qt::UserRole + 100;
-
-    using QStyledItemDelegate::QStyledItemDelegate;
-    void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override;
-    QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override;
-
-protected:
-    void initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const override;
-};
 
 /// A list of any length whose cells are made when they are seen.
 class Table : public QTableView, public OffersText, public OffersTable {

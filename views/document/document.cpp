@@ -176,7 +176,7 @@ void Document::loadRecipe(const QString& path) {
         [path = path.toStdString(), model = opened()->model](Job&) {
             // What is wrong with a step is shown beside it, where it can be mended.
             const RecipeFile file = parseUnfinishedRecipe(readTextFile(path), path);
-            return std::pair(file.recipe, file.doubtAbout(*model));
+            return std::pair(file.recipe, file.origin ? file.origin->doubtAbout(*model) : "");
         },
         [this](const auto& loaded) {
             savedRecipe_ = loaded.first;
@@ -199,9 +199,7 @@ void Document::saveRecipe(const QString& path) {
         [path = path.toStdString(), recipe = recipe_, model = opened()->model](Job&) {
             recipe.validate();
             requireApartFromSource(model->container, path);
-            const std::string text = recipeText({recipe, RecipeOrigin::of(*model)});
-            parseRecipe(text, path);         // It must open again, with the steps that are switched off.
-            writeTextFile(path, text, true); // The dialog has asked.
+            ws::saveRecipe({recipe, RecipeOrigin::of(*model)}, path, true); // The dialog has asked.
             return path;
         },
         [this, recipe = recipe_](const std::string& file) {

@@ -1,10 +1,10 @@
 #include "evaluate/evaluate_form.h"
 
-#include "base/system.h"
 #include "base/text.h"
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
 #include "evaluate/text_source.h"
+#include "tokenizer/texts.h"
 
 #include <QLineEdit>
 #include <QRegularExpressionValidator>
@@ -33,9 +33,9 @@ EvaluateForm::EvaluateForm(Document& document)
     column->setStretchFactor(text_, 1);
     setLayout(column);
     showOtherSide();
-    // The toy knows no other text, and on one it is too bad for any damage to show.
-    if (document.opened() && document.opened()->model->container.path == sampleModelFolder()) {
-        text_->open(QString::fromStdString(sampleModelFolder().replace_extension(".txt")));
+    if (const auto own =
+            document.opened() ? ownEvaluationText(document.opened()->model->container.path) : std::nullopt) {
+        text_->open(QString::fromStdString(*own));
     }
     connect(text_, &TextSource::changed, this, &EvaluateForm::changed);
     connect(&document, &Document::recipeChanged, this, &EvaluateForm::showOtherSide);

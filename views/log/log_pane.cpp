@@ -2,6 +2,8 @@
 
 #include "common/widgets.h"
 
+#include "formats/hub_names.h"
+
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
 
@@ -27,7 +29,7 @@ protected:
                             : message.level == spdlog::level::warn ? "Warning: "
                                                                    : "";
         const QString line = QTime::currentTime().toString("HH:mm:ss   ") + label +
-                             shown({message.payload.data(), message.payload.size()});
+                             shown(withHubName({message.payload.data(), message.payload.size()}));
         QMetaObject::invokeMethod(pane_, [pane = pane_, line] { pane->appendPlainText(line); }, Qt::QueuedConnection);
     }
 

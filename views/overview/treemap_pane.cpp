@@ -12,11 +12,17 @@ constexpr int byRole = 0;
 constexpr int byType = 1;
 constexpr std::array colourMeasures{Measure::Sparsity, Measure::Error, Measure::Deviation, Measure::Largest};
 
+struct Category {
+    std::string name;
+    size_t series = 0;
+    int64_t parameters = 0;
+};
+
 /// A number for each weight: its category's, or its measure.
 struct Shading {
     std::vector<std::optional<double>> values;
     std::vector<std::optional<double>> ofNodes;
-    std::vector<std::string> categories;
+    std::vector<Category> categories;
     const MeasureInfo* measure = nullptr;
     double highest = 0;
 };
@@ -31,21 +37,34 @@ Shading shadingByMeasure(const Survey& survey, const Model& edited, Measure meas
     return shading;
 }
 
-/// The largest category comes first, and so has the calmest colour.
+/// The same in every model, so that two can be set side by side. The usual bulk has the calmest colours.
+size_t seriesOf(Role role) {
+    constexpr std::array order{Role::Linear, Role::Embedding, Role::Convolution, Role::Head,  Role::Norm, Role::Bias,
+                               Role::Buffer, Role::Optimizer, Role::Ema,         Role::Other, Role::Part};
+    return static_cast<size_t>(std::ranges::find(order, role) - order.begin());
+}
+
+/// The largest category comes first. Types outnumber the colours, and so take them in that order.
 Shading shadingByCategory(const Model& edited, bool isByRole) {
-    const auto categoryOf = [&](const Weight& weight) {
+    const auto nameOf = [&](const Weight& weight) {
         return isByRole ? std::string(roleName(weight.role)) : weight.typeName();
     };
-    std::map<std::string, int64_t> sizes;
-    for (const Weight& weight : edited.weights) {
-        sizes[categoryOf(weight)] += parametersIn(weight);
-    }
     Shading shading;
-    std::ranges::transform(sizes, std::back_inserter(shading.categories), [](const auto& each) { return each.first; });
-    std::ranges::stable_sort(shading.categories, std::greater(), [&](const std::string& name) { return sizes[name]; });
+    std::vector<Category>& categories = shading.categories;
     for (const Weight& weight : edited.weights) {
-        shading.values.emplace_back(std::ranges::find(shading.categories, categoryOf(weight)) -
-                                    shading.categories.begin());
+        const auto known = std::ranges::find(categories, nameOf(weight), &Category::name);
+        Category& category = known != categories.end()
+                                 ? *known
+                                 : categories.emplace_back(Category{nameOf(weight), seriesOf(weight.role)});
+        category.parameters += parametersIn(weight);
+    }
+    std::ranges::stable_sort(categories, std::greater(), &Category::parameters);
+    for (size_t rank = 0; rank < categories.size() && !isByRole; ++rank) {
+        categories[rank].series = rank;
+    }
+    for (const Weight& weight : edited.weights) {
+        shading.values.emplace_back(std::ranges::find(categories, nameOf(weight), &Category::name) -
+                                    categories.begin());
     }
     return shading;
 }
@@ -66,18 +85,18 @@ TreemapPlot::Paint paintOf(const std::shared_ptr<const Shading>& shading) {
         const std::optional<double> value = shading->ofNodes[node];
         return !value                        ? theme::colours().line
                : shading->measure != nullptr ? QColor(sequentialColour(*value / shading->highest))
-                                             : theme::series(static_cast<size_t>(*value));
+                                             : theme::series(shading->categories[static_cast<size_t>(*value)].series);
     };
     const auto describe = [shading](size_t weight) {
         const std::optional<double> value = shading->values[weight];
         return shown(!value ? "no value"
                      : shading->measure != nullptr
                          ? fmt::format("{}: {}", shading->measure->name, formatMeasure(*value, shading->measure->unit))
-                         : shading->categories[static_cast<size_t>(*value)]);
+                         : shading->categories[static_cast<size_t>(*value)].name);
     };
     TreemapPlot::Key key;
-    for (const std::string& category : shading->categories) {
-        key.swatches.emplace_back(shown(category), theme::series(key.swatches.size()));
+    for (const Category& category : shading->categories) {
+        key.swatches.emplace_back(shown(category.name), theme::series(category.series));
     }
     if (shading->measure != nullptr && shading->highest > 0) {
         key.low = shown(formatMeasure(0, shading->measure->unit));

@@ -95,7 +95,7 @@ void ScatterPlot::fitAxes() {
         return;
     }
     const double high = largest > 0 ? largest : 1;
-    const double low = std::clamp(std::ranges::min(points_, {}, &Point::y).y, high / widestSpan, high / 10);
+    const double low = std::clamp(std::ranges::min(points_, {}, &Point::y).y, high / widestSpan, high / 2);
     plot_->yAxis->setRange(low / margin, high * margin);
     lowestDrawn_ = low;
 }

@@ -1,6 +1,6 @@
 #include "tensors/tensor_browser.h"
 
-#include "common/table.h"
+#include "common/bar_delegate.h"
 #include "common/widgets.h"
 
 #include <QCheckBox>

@@ -1,6 +1,6 @@
 #include "tensors/tree_model.h"
 
-#include "common/table.h"
+#include "common/bar_delegate.h"
 #include "common/theme.h"
 #include "common/widgets.h"
 

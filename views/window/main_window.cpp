@@ -177,8 +177,7 @@ void MainWindow::restore(const RecipeBackup::Abandoned& offer) {
         if (recovery_->withdraw(*offer.backup)) {
             Document& document = model->document();
             model->keeper().adopt(offer.backup);
-            document.takeRecipe(offer.recipe, "Restore recipe",
-                                RecipeFile{{}, offer.origin}.doubtAbout(*document.opened()->model));
+            document.takeRecipe(offer.recipe, "Restore recipe", offer.origin.doubtAbout(*document.opened()->model));
             model->setRecipeShown(true);
         }
     };

@@ -84,7 +84,7 @@ void RecoveryBar::saveFirst() {
     files_.run(
         [offer, modelPath, file = path.toStdString()](Job& job) {
             requireApartFromModel(job, modelPath, file);
-            writeTextFile(file, recipeText({offer.recipe, offer.origin}), true); // The dialog has asked.
+            saveRecipe({offer.recipe, offer.origin}, file, true); // The dialog has asked.
             return offer.backup;
         },
         [this](const std::shared_ptr<RecipeBackup>& backup) { discard(backup); });

@@ -3,6 +3,36 @@
 #include "analysis/compare/difference.h"
 
 namespace ws::health {
+namespace {
+
+/// Opening compares only samples of a tie that is stored twice.
+void addBrokenTie(Job& job, const Ward& ward, size_t index, Findings& findings) {
+    const Weight& weight = ward.model.weights[index];
+    const auto owner = std::ranges::find(ward.model.weights, weight.tiedTo, &Weight::id);
+    if (owner == ward.model.weights.end() || owner->values->key() == weight.values->key() ||
+        owner->values->shape() != weight.values->shape() || !owner->values->whyUnreadable().empty()) {
+        return;
+    }
+    if (const int64_t unequal = differenceOf(job, *owner->values, *weight.values).unequal; unequal > 0) {
+        findings.push_back(ward.findingAt(index, Severity::Warning,
+                                          fmt::format("It is counted as tied to {}, but differs from it in {}. "
+                                                      "transformers will keep both, and count {} more.",
+                                                      owner->name, countOf(unequal, "value"),
+                                                      countOf(weight.values->elements(), "parameter"))));
+    }
+}
+
+/// Biases that are added into one sum get the same gradients, as in a residual block with a shortcut.
+bool areBiasesOfOneBlock(const Weight& first, const Weight& second) {
+    const auto liesBeside = [](const Weight& weight, const Weight& other) {
+        const std::string block = moduleOf(moduleOf(weight.name));
+        return !block.empty() && other.name.starts_with(block + ".");
+    };
+    return first.role == Role::Bias && second.role == Role::Bias &&
+           (liesBeside(first, second) || liesBeside(second, first));
+}
+
+} // namespace
 
 Findings findDuplicates(Job& job, const Ward& ward) {
     constexpr int64_t fewestElements = 8;
@@ -26,12 +56,15 @@ Findings findDuplicates(Job& job, const Ward& ward) {
         });
         if (twin == compared.end()) {
             alike.push_back(index);
+            if (!weight.tiedTo.empty()) {
+                addBrokenTie(job, ward, index, findings);
+            }
             continue;
         }
         const Weight& original = ward.model.weights[*twin];
         const bool isTied = !weight.tiedTo.empty() || !original.tiedTo.empty();
         findings.push_back(
-            ward.findingAt(index, isTied ? Severity::Info : Severity::Warning,
+            ward.findingAt(index, isTied || areBiasesOfOneBlock(weight, original) ? Severity::Info : Severity::Warning,
                            fmt::format("It is identical to {}{}, so {} are stored twice.", original.name,
                                        isTied ? " and tied to it" : "", formatBytes(weight.storedBytes()))));
     }

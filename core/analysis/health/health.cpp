@@ -21,7 +21,7 @@ constexpr std::array checks{
     Check{"file", "Damaged or unreadable files", nullptr, findFaultsOfFiles},
     Check{"non-finite", "NaN and Inf", findNonFinite, findBrokenOptimizer},
     Check{"config", "Shapes against the config", nullptr, findConfigMismatches},
-    Check{"tokenizer", "The tokenizer against the model", nullptr, findTokenizerMisfit},
+    Check{"tokenizer", "The tokenizer's fit", nullptr, findTokenizerMisfit},
     Check{"untrained-adapter", "An adapter that never trained", nullptr, findUntrainedAdapter},
     Check{"fp16-overflow", "Values beyond fp16", findHalfOverflow, nullptr},
     Check{"all-zero", "All-zero tensors", findAllZero, nullptr},

@@ -112,8 +112,8 @@ Findings findAllZero(Job& /*job*/, const Patient& patient) {
         return {};
     }
     // Biases and tokens of their own start at zero, and some never get a gradient.
-    const bool isUsual =
-        weight.role == Role::Bias || (weight.role == Role::Other && asMatrix(weight.values->shape()).rows == 1);
+    const bool isUsual = weight.role == Role::Bias || ((weight.role == Role::Other || weight.role == Role::Embedding) &&
+                                                       asMatrix(weight.values->shape()).rows == 1);
     return {{isUsual ? Severity::Info : Severity::Warning, "Every value is zero."}};
 }
 

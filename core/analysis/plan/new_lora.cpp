@@ -1,5 +1,7 @@
 #include "analysis/plan/new_lora.h"
 
+#include "model/loading_quirks.h"
+
 #include <set>
 
 namespace ws {
@@ -130,7 +132,7 @@ std::vector<std::string> doubtsAbout(const Model& model, const LoadedModel& load
     if (adaptsConvolutions) {
         doubts.emplace_back("The LoRA count takes convolutions to have no groups, which their shapes cannot tell.");
     }
-    if (model.architecture != nullptr && model.architecture->renamedOnLoading) {
+    if (quirksOf(model.modelType).renamesAny()) {
         doubts.emplace_back("Targets are matched with the file's names, which transformers changes on loading.");
     }
     if (!model.hasConfig() && !model.translation) {

@@ -1,7 +1,9 @@
 #include "base/text.h"
 #include "edit/quantization/linear_layers.h"
 #include "edit/quantization/types.h"
+#include "model/compressed_tensors_config.h"
 #include "model/linear_write.h"
+#include "model/loading_quirks.h"
 #include "model/packed/settings.h"
 
 #include <array>
@@ -169,6 +171,10 @@ void quantize(Draft& draft, const QuantizeStep& step) {
         failAt(model.container.path,
                "its layers are Conv1D, which compressed-tensors cannot load packed; use nf4, fp4 or int8.");
     }
+    if (!quirksOf(model.modelType).loadsCompressedTensors) {
+        failAt(model.container.path, "transformers cannot load '{}' from compressed-tensors; use nf4, fp4 or int8.",
+               model.modelType);
+    }
     for (Weight& weight : model.weights) {
         if (weight.packing) {
             draft.unpack(weight);
@@ -178,10 +184,6 @@ void quantize(Draft& draft, const QuantizeStep& step) {
     const int64_t groupSize = settleGroupSize(draft, choices, step.blockSize.value_or(groupSizes.back()));
     const bool hasIntegers =
         std::ranges::any_of(choices, [](const auto& choice) { return choice.second != LinearType::Fp8; });
-    // Its loader reads every layer's `weight`, which packed integers replace.
-    if (hasIntegers && model.modelType == "t5") {
-        failAt(model.container.path, "transformers cannot load T5 with packed integers; use fp8, int8 or nf4.");
-    }
     const std::optional<DType> modelType = QuantizationSettings::of(model).modelType;
     for (const auto& [index, type] : choices) {
         draft.unpack(model.weights[index]);
@@ -191,6 +193,11 @@ void quantize(Draft& draft, const QuantizeStep& step) {
     dropFormerScales(model);
     checkExperts(draft, hasIntegers);
     checkFusedLayers(draft);
+    const auto isOther = [&](const auto& choice) { return choice.second != choices.begin()->second; };
+    if (wantsDecodingOnLoad(model) && std::ranges::any_of(choices, isOther)) {
+        draft.warnings.emplace_back("transformers cannot decode several types while it loads, which this model may "
+                                    "need; if it fails to load or to generate, give all layers one type.");
+    }
     draft.notes.emplace_back("The weights are rounded to nearest, without the calibration of GPTQ or AWQ.");
 }
 

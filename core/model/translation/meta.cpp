@@ -64,11 +64,10 @@ int64_t usualContext(const Decoder& decoder, bool isLlama3) {
 } // namespace
 
 Decoder describeMeta(const Model& model, Translation& translation) {
-    const SideFile* side = sideFile(model.container, metaParamsFileName);
-    if (side == nullptr) {
+    if (sideFile(model.container, metaParamsFileName) == nullptr) {
         refuse("its params.json cannot be read");
     }
-    const Json params = parseMetaParams(contentsOf(*side), side->source);
+    const Json params = metaParams(model.container);
     requireKnownKeys(params);
     const auto size = [&](const char* key, int64_t fallback = 0) {
         return asSize(member(params, key)).value_or(fallback);

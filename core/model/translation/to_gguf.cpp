@@ -11,6 +11,22 @@
 namespace ws {
 namespace {
 
+/// safetensors' own `save_model` keeps a tie under the name that sorts first, which is the head's.
+void takeLoneHeadAsEmbedding(Model& model, const Json& config) {
+    const auto named = [&](const std::string& name) {
+        return std::ranges::find_if(model.weights, [&](const Weight& weight) {
+            return !weight.isDropped && withoutBase(weight.name) == withoutBase(name);
+        });
+    };
+    const std::string embedding = transformersNameOf(asText(member(config, "model_type")), "token_embd.weight");
+    const auto head = named("lm_head.weight");
+    if (configTiesHead(model).value_or(false) && head != model.weights.end() &&
+        named(embedding) == model.weights.end()) {
+        head->name = embedding;
+        head->role = Role::Embedding;
+    }
+}
+
 /// llama.cpp takes the embedding where there is no head. A separate copy is written, since it might differ.
 bool keepsHead(Model& model) {
     const auto head = std::ranges::find_if(
@@ -114,6 +130,7 @@ GgufSettings translateWeights(Model& model, const Model& opened, const Json& con
     GgufSettings settings = readGgufSettings(config);
     Decoder& decoder = settings.decoder;
     requireSoundSizes(model, decoder);
+    takeLoneHeadAsEmbedding(model, config);
     const Pairing pairing = pairWithTable(model, config);
     decoder.vocabulary = outputsOf(model, pairing, "token_embd.weight");
     decoder.mlp = outputsOf(model, pairing, "blk.0.ffn_up.weight");

@@ -47,7 +47,7 @@ bool hasScaledRope(const SortedJson& params, const SortedJson& config) {
 Pipeline tiktokenPipeline(std::string_view text, const fs::path& path, const Container& container) {
     const std::vector<Token> tokens = readTokenizerModel(text, path);
     const int64_t count = std::ssize(tokens);
-    const SortedJson params = jsonFile(container, metaParamsFileName);
+    const SortedJson params = metaParams(container);
     const SortedJson config = jsonFile(container, configFileName);
     const std::string type = asText(member(config, "model_type"));
     const SortedJson& settings = type.empty() ? params : config;

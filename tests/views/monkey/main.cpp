@@ -8,6 +8,7 @@
 #include "base/job.h"
 #include "base/system.h"
 #include "common/theme.h"
+#include "support/engine.h"
 
 #include <QtWidgets>
 
@@ -111,7 +112,7 @@ void settle(MainWindow& window) {
 /// What the monkey has not yet done or seen, of the things that it is for.
 QStringList missedBy(const Monkey& monkey) {
     QStringList wanted{"open", "edit", "undo", "close", "saw an export"};
-    if (fs::exists(moduleFolder() / "libweightscope-engine.so")) {
+    if (test::hasEngine()) {
         wanted += {"cancel", "saw an evaluation"};
     }
     wanted.removeIf([&](const QString& kind) {

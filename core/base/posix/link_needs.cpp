@@ -1,8 +1,8 @@
-#include "hardware/link_needs.h"
+#include "base/link_needs.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
-#include "hardware/system_files.h"
 
 #include <elf.h>
 
@@ -54,7 +54,9 @@ std::vector<fs::path> foldersOf(const std::string& list, const fs::path& origin)
                 folder.replace(0, token.size(), origin.string());
             }
         }
-        folders.push_back(realPath(folder));
+        std::error_code absent;
+        const fs::path real = fs::canonical(folder, absent);
+        folders.push_back(absent ? fs::path(folder) : real);
     }
     return folders;
 }
@@ -87,7 +89,8 @@ LinkNeeds readNeeds(const InputFile& file) {
 
 LinkNeeds readLinkNeeds(const fs::path& library) {
     try {
-        return isFile(library) ? readNeeds(InputFile(library)) : LinkNeeds();
+        std::error_code unreadable;
+        return fs::is_regular_file(library, unreadable) ? readNeeds(InputFile(library)) : LinkNeeds();
     } catch (const Error&) {
         return {};
     }
