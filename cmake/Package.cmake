@@ -2,7 +2,6 @@
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME weightscope)
 set(CPACK_PACKAGE_CONTACT Weightscope)
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Inspector and editor for model checkpoints")
 set(CPACK_PACKAGING_INSTALL_PREFIX /usr)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_THREADS 0)
@@ -15,9 +14,11 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
+# The first line of a description is the summary.
 set(CPACK_DEBIAN_PROGRAMS_PACKAGE_NAME weightscope)
 set(CPACK_DEBIAN_PROGRAMS_DESCRIPTION
-    "Opens a checkpoint of any size, shows its weights and parameter counts, previews
+    "Inspector and editor for model checkpoints
+Opens a checkpoint of any size, shows its weights and parameter counts, previews
 pruning, padding and quantization, and exports models for transformers, vLLM
 and llama.cpp. It has a window and a command line.")
 set(CPACK_DEBIAN_PROGRAMS_PACKAGE_RECOMMENDS "weightscope-engine")
@@ -29,6 +30,7 @@ endif()
 set(CPACK_DEBIAN_ENGINE_PACKAGE_NAME weightscope-engine)
 set(CPACK_DEBIAN_ENGINE_PACKAGE_DEPENDS "weightscope (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_ENGINE_DESCRIPTION
-    "LibTorch for the CPU, with which Weightscope runs models and computes singular
+    "Engine that runs models for Weightscope
+LibTorch for the CPU, with which Weightscope runs models and computes singular
 values.")
 include(CPack)

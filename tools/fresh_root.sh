@@ -119,6 +119,14 @@ prove_packages() {
     local main='toy-llama – Weightscope'
     focus "$main"
     press ctrl+shift+p && focus 'Search actions' && enter 'add quantize'
+    wait_for 30 compgen -G "$root$home/.local/state/weightscope/unsaved/*/recipe.json"
+    pkill -KILL -x weightscope-gui
+    wait "$program" || true
+    as_person "exec weightscope" &
+    program=$!
+    focus 'Weightscope$' && sleep 2
+    # The button that restores the recipe. The rest runs on that.
+    xdotool mousemove 1205 69 click 1
     focus "$main" && press ctrl+9 ctrl+Return
     sleep 10
     take_picture packages
