@@ -1,5 +1,6 @@
 #include "formats/folder.h"
 
+#include "base/paths.h"
 #include "base/staging.h"
 #include "base/text.h"
 #include "formats/folder_names.h"
@@ -132,10 +133,7 @@ bool isPreferredOver(const std::string& name, const std::string& other) {
 }
 
 void findSideFiles(const fs::path& folder, const fs::path& weights, Container& container) {
-    const auto isSideFile = [&](const fs::path& path) {
-        std::error_code unreadable;
-        return fs::is_regular_file(path, unreadable) && path != weights;
-    };
+    const auto isSideFile = [&](const fs::path& path) { return isFile(path) && path != weights; };
     for (const std::string& name : namesIn(folder)) {
         const fs::path path = folder / name;
         if (isSideFile(path) && !looksLikeWeights(name)) {

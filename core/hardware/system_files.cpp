@@ -36,22 +36,6 @@ std::vector<fs::path> entriesOf(const fs::path& folder, const std::string& glob)
     return entries;
 }
 
-bool isFile(const fs::path& path) {
-    std::error_code unreadable;
-    return fs::is_regular_file(path, unreadable);
-}
-
-bool isFolder(const fs::path& path) {
-    std::error_code unreadable;
-    return fs::is_directory(path, unreadable);
-}
-
-fs::path realPath(const fs::path& path) {
-    std::error_code unreadable;
-    const fs::path real = fs::canonical(path, unreadable);
-    return unreadable ? path : real;
-}
-
 std::string trimmed(std::string_view text, std::string_view padding) {
     const size_t first = text.find_first_not_of(padding);
     return first == std::string::npos ? ""

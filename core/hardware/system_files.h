@@ -2,7 +2,7 @@
 
 // Reading a machine that may be broken: what is absent or unreadable is empty, and never an error.
 
-#include "base/file.h"
+#include "base/paths.h"
 
 #include <optional>
 #include <vector>
@@ -19,10 +19,6 @@ std::optional<int64_t> readNumber(const fs::path& path);
 
 /// In natural order.
 std::vector<fs::path> entriesOf(const fs::path& folder, const std::string& glob = "*");
-bool isFile(const fs::path& path);
-bool isFolder(const fs::path& path);
-/// With links followed, or as it is if they lead nowhere.
-fs::path realPath(const fs::path& path);
 
 std::string trimmed(std::string_view text, std::string_view padding = " \t\r\n");
 /// What follows `separator` in the first line whose first word or words are `key`, without quotes.

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/fast_json.h"
+#include "base/paths.h"
 #include "formats/folder_names.h"
 #include "formats/meta.h"
 #include "tokenizer/sources.h"
@@ -28,7 +29,7 @@ std::optional<SideFile> findTokenizerFile(const Container& container) {
     if (const SideFile* params = sideFile(container, metaParamsFileName)) {
         std::error_code unreadable;
         const fs::path above = fs::absolute(params->source, unreadable).lexically_normal().parent_path().parent_path();
-        if (fs::is_regular_file(above / "tokenizer.model", unreadable)) {
+        if (isFile(above / "tokenizer.model")) {
             return SideFile{above / "tokenizer.model"};
         }
     }

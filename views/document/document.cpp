@@ -1,7 +1,6 @@
 #include "document/document.h"
 
 #include "analysis/compare/run.h"
-#include "base/staging.h"
 #include "base/text.h"
 #include "edit/quantization/types.h"
 #include "edit/recipe_file.h"

@@ -1,6 +1,5 @@
 #include "window/recovery_bar.h"
 
-#include "base/staging.h"
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
 #include "export/destination.h"

@@ -1,7 +1,7 @@
 #include "base/link_needs.h"
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 #include <elf.h>
@@ -54,9 +54,7 @@ std::vector<fs::path> foldersOf(const std::string& list, const fs::path& origin)
                 folder.replace(0, token.size(), origin.string());
             }
         }
-        std::error_code absent;
-        const fs::path real = fs::canonical(folder, absent);
-        folders.push_back(absent ? fs::path(folder) : real);
+        folders.push_back(realPath(folder));
     }
     return folders;
 }
@@ -89,8 +87,7 @@ LinkNeeds readNeeds(const InputFile& file) {
 
 LinkNeeds readLinkNeeds(const fs::path& library) {
     try {
-        std::error_code unreadable;
-        return fs::is_regular_file(library, unreadable) ? readNeeds(InputFile(library)) : LinkNeeds();
+        return isFile(library) ? readNeeds(InputFile(library)) : LinkNeeds();
     } catch (const Error&) {
         return {};
     }
