@@ -1,6 +1,5 @@
 """What the tests of the engine share."""
 
-import json
 import math
 
 import pytest
@@ -16,11 +15,6 @@ TEXT = STORY[:600]
 def save_text(folder, text=TEXT, name="text.txt"):
     (folder / name).write_text(text)
     return folder / name
-
-
-def save_recipe(folder, *steps):
-    (folder / "recipe.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
-    return folder / "recipe.json"
 
 
 def windows_of(folder, text, context):

@@ -145,7 +145,11 @@ def with_gpu(module="faithful", **variables):
     return {key: value for key, value in os.environ.items() if key != "CUDA_VISIBLE_DEVICES"} | fakes | variables
 
 
+def save_recipe(folder, *steps):
+    (folder / "recipe.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
+    return folder / "recipe.json"
+
+
 def apply(source, output, steps, *options, status=0):
-    recipe = output.with_name("recipe.json")
-    recipe.write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
+    recipe = save_recipe(output.parent, *steps)
     return run("apply", source, "-o", output, "--recipe", recipe, *options, status=status)

@@ -19,6 +19,7 @@ from harness import (
     logits_of,
     report,
     run,
+    save_recipe,
     small_decoder,
     tensors_of,
 )
@@ -184,8 +185,8 @@ def test_later_steps_leave_a_config_that_loads(tmp_path):
     own = ("--tensor-type", "*.down_proj=w8a16")
     run("quantize", tmp_path / "plain", "-o", tmp_path / "first", "--type", "w4a16", *own)
     steps = [{"step": "drop_layers", "layers": "1"}]
-    (tmp_path / "r.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
-    run("apply", tmp_path / "first", "-o", tmp_path / "shallow", "--recipe", tmp_path / "r.json")
+    recipe = save_recipe(tmp_path, *steps)
+    run("apply", tmp_path / "first", "-o", tmp_path / "shallow", "--recipe", recipe)
     assert len(assert_loads_as_read(tmp_path / "shallow", tmp_path).model.layers) == 2
     run("prune", tmp_path / "first", "-o", tmp_path / "pruned", "--method", "l1", "--only", "*.0.mlp.*")
     assert not hasattr(load_whole(tmp_path / "pruned").config, "quantization_config")

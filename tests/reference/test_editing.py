@@ -1,10 +1,8 @@
 """Pruning, padding and casting, against PyTorch."""
 
-import json
-
 import pytest
 import torch
-from harness import SAMPLE, assert_same, continuation, load_whole, report, run, tensors_of
+from harness import SAMPLE, apply, assert_same, continuation, load_whole, report, run, tensors_of
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.utils import prune
@@ -47,8 +45,7 @@ def test_l1_pruning(network, amount, across, tmp_path):
 def test_pruning_steps_compose(network, tmp_path):
     steps = [(0.3, False), (0.25, True), (0.5, False)]
     recipe = [{"step": "prune", "fraction": amount, "global": across} for amount, across in steps]
-    (tmp_path / "r.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": recipe}))
-    run("apply", tmp_path / "source.safetensors", "-o", tmp_path / "out.safetensors", "--recipe", tmp_path / "r.json")
+    apply(tmp_path / "source.safetensors", tmp_path / "out.safetensors", recipe)
     for amount, across in steps:
         prune_in_pytorch(network, amount, across)
     assert_equals_network(tmp_path / "out.safetensors", network)

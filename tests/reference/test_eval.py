@@ -12,11 +12,10 @@ from eval_harness import (
     evaluate,
     in_float32,
     log_probabilities,
-    save_recipe,
     save_text,
     windows_of,
 )
-from harness import SAMPLE, edit_json, edit_safetensors, needs_engine, report, run, with_gpu
+from harness import SAMPLE, edit_json, edit_safetensors, needs_engine, report, run, save_recipe, with_gpu
 from llama_harness import ODD_TEXT, STORY, save_random
 from meta_harness import PARAMS, meta_tensors, save_ranks
 from peft import LoraConfig, get_peft_model

@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 import transformers
-from harness import load_whole, logits_of, packed_layers, quantized_by_bitsandbytes, run, small_decoder
+from harness import apply, load_whole, logits_of, packed_layers, quantized_by_bitsandbytes, run, small_decoder
 from lora_harness import trained
 from safetensors.torch import load_file
 
@@ -85,8 +85,7 @@ def test_a_4_bit_base(kind, tmp_path):
 
     # PEFT quantizes again, and so gives what a quantize step gives.
     steps = [{"step": "merge", "adapter": str(tmp_path / "adapter")}, {"step": "quantize", "type": "nf4"}]
-    (tmp_path / "recipe.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
-    run("apply", tmp_path / "base", "-o", tmp_path / "packed", "--recipe", tmp_path / "recipe.json")
+    apply(tmp_path / "base", tmp_path / "packed", steps)
     ours, theirs = packed_layers(load_whole(tmp_path / "packed")), packed_layers(adapted.merge_and_unload())
     assert ours.keys() == theirs.keys()
     for name, layer in theirs.items():

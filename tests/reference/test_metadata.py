@@ -29,9 +29,9 @@ def saved_values(path):
     return report("inspect", path, "--metadata")["saved_values"]
 
 
-def saved_beside_a_tensor(bare, values, **options):
-    torch.save({"weight": torch.ones(2), **values}, bare / "last.pt", **options)
-    return saved_values(bare / "last.pt")
+def saved_beside_a_tensor(folder, values, **options):
+    torch.save({"weight": torch.ones(2), **values}, folder / "last.pt", **options)
+    return saved_values(folder / "last.pt")
 
 
 def assert_same_json(actual, expected):

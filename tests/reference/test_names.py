@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from harness import SAMPLE, assert_same, load_whole, report, run, small_decoder, small_network, tensors_of
+from harness import SAMPLE, assert_same, load_whole, report, run, save_recipe, small_decoder, small_network, tensors_of
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -162,8 +162,7 @@ def test_wrong_requests(options, status, message):
     ],
 )
 def test_incomplete_steps(step, message, tmp_path):
-    (tmp_path / "recipe.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": [step]}))
-    assert message in run("apply", SAMPLE, "--dry-run", "--recipe", tmp_path / "recipe.json", status=1).stderr
+    assert message in run("apply", SAMPLE, "--dry-run", "--recipe", save_recipe(tmp_path, step), status=1).stderr
 
 
 def test_a_saved_recipe_replays(source, tmp_path):

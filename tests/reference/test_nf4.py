@@ -1,7 +1,5 @@
 """4-bit weights, written and read, against bitsandbytes."""
 
-import json
-
 import pytest
 import torch
 from bitsandbytes.functional import quantize_4bit
@@ -16,6 +14,7 @@ from harness import (
     quantized_by_bitsandbytes,
     report,
     run,
+    save_recipe,
     tensors_of,
 )
 from packing_harness import decoded, stored_form
@@ -57,8 +56,8 @@ def test_reading_any_storage(storage, kind, nested, block, tmp_path):
 
 def test_the_preview_is_what_bitsandbytes_decodes(tmp_path):
     steps = [{"step": "prune", "fraction": 0.3, "global": True}, {"step": "quantize", "type": "nf4"}]
-    (tmp_path / "r.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
-    command = ("apply", SAMPLE, "-o", tmp_path / "out", "--recipe", tmp_path / "r.json")
+    recipe = save_recipe(tmp_path, *steps)
+    command = ("apply", SAMPLE, "-o", tmp_path / "out", "--recipe", recipe)
     preview = report(*command, "--dry-run")
     assert not (tmp_path / "out").exists()
     assert report(*command) == preview

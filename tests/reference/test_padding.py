@@ -1,7 +1,6 @@
 """Padding and nested tensors, against accelerate, PyTorch and transformers."""
 
 import itertools
-import json
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,18 @@ from pathlib import Path
 import pytest
 import torch
 import torch._dynamo
-from harness import PROGRAM, SAMPLE, assert_same, load_whole, logits_of, report, run, small_decoder, tensors_of
+from harness import (
+    PROGRAM,
+    SAMPLE,
+    assert_same,
+    load_whole,
+    logits_of,
+    report,
+    run,
+    save_recipe,
+    small_decoder,
+    tensors_of,
+)
 from safetensors.torch import load_file, save_model
 from torch import nn
 
@@ -99,10 +109,8 @@ def test_a_value_never_changes_silently(dtype, value, status, message, tmp_path)
 def test_padding_after_a_cast_counts_as_no_error(dtype, tmp_path):
     torch.save({"w": torch.ones(2, dtype=dtype)}, tmp_path / "a.pt")
     steps = [{"step": "cast", "dtype": "f32"}, {"step": "pad", "dim": 0, "to": 4, "value": 1e6}]
-    (tmp_path / "r.json").write_text(json.dumps({"format": "weightscope-recipe", "version": 1, "steps": steps}))
-    assert (
-        tensors_of(report("apply", tmp_path / "a.pt", "--recipe", tmp_path / "r.json", "--dry-run"))["w"]["rmse"] == 0
-    )
+    recipe = save_recipe(tmp_path, *steps)
+    assert tensors_of(report("apply", tmp_path / "a.pt", "--recipe", recipe, "--dry-run"))["w"]["rmse"] == 0
 
 
 def test_breaking_the_config_is_warned_of():
