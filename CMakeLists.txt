@@ -4,6 +4,7 @@ project(Weightscope VERSION 0.1.0 LANGUAGES CXX)
 option(WEIGHTSCOPE_WINDOW "Build the window, which needs Qt 6" ON)
 option(WEIGHTSCOPE_CUDA "Build the CUDA module if nvcc is found" ON)
 option(WEIGHTSCOPE_TESTS "Build the tests, which need Qt Test" ON)
+option(WEIGHTSCOPE_UNITY "Compile the sources of each folder as one unit" ON)
 option(WEIGHTSCOPE_FUZZERS "Build the libFuzzer targets in place of the tests; see the preset \"fuzz\"" OFF)
 set(WEIGHTSCOPE_TORCH_DIR "" CACHE PATH "LibTorch: the folder with include/ and lib/. Empty builds without it")
 set(WEIGHTSCOPE_PYTHON "" CACHE FILEPATH "A Python with installer/python/test.txt, for the reference tests")
@@ -28,16 +29,13 @@ file(READ tools/sample/text.txt sample_text)
 string(REGEX MATCH "[^\n]+" sample_text "${sample_text}")
 file(WRITE "${PROJECT_BINARY_DIR}/share/weightscope/toy-llama.txt" "${sample_text}")
 
-find_program(CCACHE ccache)
-if(CCACHE)
-    set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
-endif()
+include(cmake/BuildSpeed.cmake)
 
 # Without contraction, a product and a sum round as they do in the libraries whose bytes we match.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;-ffp-contract=off>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    # GCC 12 reports impossible overlaps inside std::string (GCC bug 105329).
-    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>")
+    # GCC 12 reports impossible overlaps and overflows inside std::string (GCC bug 105329).
+    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-stringop-overflow;-Wno-array-bounds>")
 endif()
 
 add_subdirectory(core)

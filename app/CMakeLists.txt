@@ -3,6 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(weightscope ${cli_sources})
 target_link_libraries(weightscope PRIVATE ws_core CLI11::CLI11)
+compile_quickly(weightscope core -O1)
 set_source_files_properties(cli/main.cpp gui/main.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 
@@ -28,6 +29,7 @@ endif()
 if(WEIGHTSCOPE_WINDOW)
     add_executable(weightscope-gui gui/main.cpp)
     target_link_libraries(weightscope-gui PRIVATE ws_views)
+    compile_quickly(weightscope-gui window -O1)
 endif()
 
 # Everything that a user runs, without the tests.

@@ -1,7 +1,7 @@
 # The LibTorch engine, as a module. It links the CPU libraries directly: find_package(Torch) would demand the
 # CUDA Toolkit of everyone who has PyTorch's Linux wheel.
 function(tell_engine_of_release release)
-    set_source_files_properties(engine/engine.cpp PROPERTIES
+    set_source_files_properties(inference/engine/engine.cpp PROPERTIES
         COMPILE_DEFINITIONS "WEIGHTSCOPE_TORCH_RELEASE=\"${release}\"")
 endfunction()
 
@@ -22,9 +22,9 @@ string(REGEX MATCHALL "[0-9]+" numbers "${numbers}")
 list(JOIN numbers . torch_release)
 tell_engine_of_release(${torch_release})
 
-file(GLOB engine_sources CONFIGURE_DEPENDS engine/*_module.cpp)
+file(GLOB engine_sources CONFIGURE_DEPENDS inference/engine/*_module.cpp)
 add_library(ws_engine_module MODULE ${engine_sources})
-target_include_directories(ws_engine_module PRIVATE "${PROJECT_BINARY_DIR}/include/engine")
+target_include_directories(ws_engine_module PRIVATE "${PROJECT_BINARY_DIR}/include/inference")
 target_include_directories(ws_engine_module SYSTEM PRIVATE
     "${WEIGHTSCOPE_TORCH_DIR}/include" "${WEIGHTSCOPE_TORCH_DIR}/include/torch/csrc/api/include")
 target_link_libraries(ws_engine_module PRIVATE

@@ -10,9 +10,17 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
+add_library(ws_libraries INTERFACE)
+target_link_libraries(ws_libraries INTERFACE
+    fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json simdjson::simdjson hwy::hwy Threads::Threads)
+add_precompiled_headers(core ws_libraries)
+
 # Each folder is a library that sees only its own headers and those of the folders listed before it, so an
 # include in the wrong direction does not compile.
-set(layers base tensor hardware compute engine formats tokenizer model analysis edit export)
+set(layers base tensor hardware compute formats tokenizer architecture model analysis inference memory edit export study
+    doctor)
+# These never loop over a tensor's values.
+set(lightly_optimized hardware architecture memory study doctor)
 set(previous "")
 foreach(layer IN LISTS layers)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${layer}/*.cpp")
@@ -23,17 +31,20 @@ foreach(layer IN LISTS layers)
     file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${layer}" "${view}/${layer}" SYMBOLIC)
     target_include_directories(ws_${layer} PUBLIC "${view}")
     target_link_libraries(ws_${layer} PUBLIC ${previous})
+    if(layer IN_LIST lightly_optimized)
+        compile_quickly(ws_${layer} core -O1)
+    else()
+        compile_quickly(ws_${layer} core -O3)
+    endif()
     set(previous ws_${layer})
 endforeach()
-add_library(ws_core ALIAS ws_export)
+add_library(ws_core ALIAS ws_doctor)
 
-target_link_libraries(ws_base
-    PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json simdjson::simdjson hwy::hwy Threads::Threads
-    PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
+target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
 target_link_libraries(ws_tokenizer PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 target_link_libraries(ws_model PRIVATE PkgConfig::pcre2)
-set_source_files_properties(analysis/machine_text.cpp PROPERTIES
+set_source_files_properties(doctor/machine_text.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 
 include("${PROJECT_SOURCE_DIR}/cmake/CudaModule.cmake")

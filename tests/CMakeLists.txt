@@ -1,8 +1,19 @@
 find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
 
-add_library(ws_test_support STATIC support/fixtures.cpp)
+add_library(ws_test_libraries INTERFACE)
+target_link_libraries(ws_test_libraries INTERFACE ws_libraries Qt6::Test $<TARGET_NAME_IF_EXISTS:Qt6::Widgets>)
+if(WEIGHTSCOPE_WINDOW)
+    add_precompiled_headers(tests ws_test_libraries <QtWidgets> <QTest>)
+else()
+    add_precompiled_headers(tests ws_test_libraries <QTest>)
+endif()
+# Optimized and unoptimized code cannot share a precompiled header.
+target_compile_options(ws_tests_headers PRIVATE "$<$<CONFIG:Release>:-O0>")
+
+add_library(ws_test_support STATIC support/fixtures.cpp support/registry.cpp)
 target_include_directories(ws_test_support PUBLIC .)
-target_link_libraries(ws_test_support PUBLIC ws_core Qt6::Test)
+target_link_libraries(ws_test_support PUBLIC ws_core ws_test_libraries)
+compile_quickly(ws_test_support tests -O0)
 
 # Stand-ins for a failing disk, an old LibTorch, the NVIDIA driver and CUDA modules, each in a folder of its own beside bin/.
 function(add_fake folder name source)
@@ -42,24 +53,24 @@ if(Qt6_VERSION VERSION_GREATER_EQUAL 6.8)
     add_compile_options(-Wno-conversion) # Its QTRY macros narrow a timeout.
 endif()
 
-function(add_qt_program source library)
-    get_filename_component(name "${source}" NAME_WE)
-    add_executable(${name} "${source}")
+function(add_test_program name library)
+    add_executable(${name} ${ARGN})
     set_target_properties(${name} PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
     target_link_libraries(${name} PRIVATE ${library})
+    compile_quickly(${name} tests -O0)
 endfunction()
 
-# Further arguments are the command that it runs under.
-function(add_qt_test source library)
-    get_filename_component(name "${source}" NAME_WE)
-    add_qt_program("${source}" ${library})
-    add_test(NAME ${name} COMMAND ${ARGN} $<TARGET_FILE:${name}>)
+# One program for the test_*.cpp of a folder, and a test for each. Further arguments are the command that they run under.
+function(add_qt_tests program folder library)
+    file(GLOB sources CONFIGURE_DEPENDS "${folder}/test_*.cpp")
+    add_test_program(${program} ${library} "${folder}/main.cpp" ${sources})
+    foreach(source IN LISTS sources)
+        get_filename_component(name "${source}" NAME_WE)
+        add_test(NAME ${name} COMMAND ${ARGN} $<TARGET_FILE:${program}> ${name})
+    endforeach()
 endfunction()
 
-file(GLOB core_tests CONFIGURE_DEPENDS core/*.cpp)
-foreach(source IN LISTS core_tests)
-    add_qt_test("${source}" ws_test_support)
-endforeach()
+add_qt_tests(core_tests core ws_test_support)
 
 if(WEIGHTSCOPE_WINDOW)
     add_subdirectory(views)
@@ -68,8 +79,10 @@ endif()
 add_subdirectory(fuzz)
 
 if(WEIGHTSCOPE_PYTHON)
-    add_test(NAME reference COMMAND "${WEIGHTSCOPE_PYTHON}" -m pytest -q WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    set_tests_properties(reference PROPERTIES ENVIRONMENT "WEIGHTSCOPE_BUILD=${PROJECT_BINARY_DIR}" TIMEOUT 2400)
+    add_test(NAME reference COMMAND "${WEIGHTSCOPE_PYTHON}" -m pytest -q --numprocesses logical --dist worksteal
+        WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    set_tests_properties(reference PROPERTIES
+        ENVIRONMENT "WEIGHTSCOPE_BUILD=${PROJECT_BINARY_DIR}" TIMEOUT 2400 RUN_SERIAL ON)
 else()
     message(STATUS "Skipping the reference tests; set WEIGHTSCOPE_PYTHON to run them")
 endif()

@@ -3,8 +3,8 @@
 A pass is remembered by the content of the source, of every header that the compiler read for it, of its
 flags and of the configuration. Paths count from the checkout, so that all clones share the results.
 
-Nearly all the time goes to headers, so sources with the same flags are checked joined into one. A batch that fails, if
-only because two private names clash, is halved until it passes or is one file.
+Nearly all the time goes to headers, so the sources that the build compiles as one unit are checked as one too. They are
+pasted together, since some checks look only at the main file.
 
 usage: tidy.py BUILD_DIR CACHE_DIR
 """
@@ -13,6 +13,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -23,12 +24,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TIDY = "clang-tidy-19"
-BATCH_SIZE = 8
 
 
 @dataclass
-class Source:
-    path: Path
+class Unit:
+    sources: list[Path]
     flags: str
     stamp: Path
 
@@ -51,56 +51,61 @@ def inputs_by_object(build: Path) -> dict[str, list[Path]]:
     return inputs
 
 
-def sources_of(build: Path, cache: Path) -> list[Source]:
+def sources_in(file: Path, build: Path) -> list[Path]:
+    """The project's own sources that a compiled file is or includes."""
+    paths = map(Path, re.findall(r'#include "(.*)"', file.read_text())) if file.parent.name == "Unity" else [file]
+    return [path for path in paths if not path.resolve().is_relative_to(build)]
+
+
+def units_of(build: Path, cache: Path) -> list[Unit]:
     setup = output_of(TIDY, "--version") + digest_of(ROOT / ".clang-tidy")
     inputs = inputs_by_object(build)
-    sources = []
+    units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cpp") and not Path(entry["file"]).resolve().is_relative_to(build):
+        if entry["file"].endswith((".cpp", ".cxx")) and (sources := sources_in(Path(entry["file"]), build)):
             flags, rest = entry["command"].split(" -o ")
-            contents = "".join(digest_of(path) for path in inputs[rest.split(" -c ")[0]])
+            # GCC's precompiled header is of no use to clang, and without it a missing include shows.
+            flags = re.sub(r" -Winvalid-pch -include \S+", "", flags)
+            read = [path for path in inputs[rest.split(" -c ")[0]] if path.parent.name != "Unity"]
+            contents = "".join(digest_of(path) for path in read)
             command = entry["command"].replace(str(ROOT), "").replace(" -Werror", "")
-            stamp = cache / hashlib.sha256((setup + command + contents).encode()).hexdigest()
-            sources.append(Source(Path(entry["file"]), flags, stamp))
-    return sources
+            units.append(
+                Unit(sources, flags, cache / hashlib.sha256((setup + command + contents).encode()).hexdigest())
+            )
+    return units
 
 
-def count_failures(batch: list[Source], build: Path) -> int:
+def locate(report: str, joined: str, sources: list[Path]) -> str:
+    """Turns the lines of the pasted file into those of its sources."""
+    places = [f"{path}:{line}" for path in sources for line in range(1, path.read_text().count("\n") + 2)]
+    return re.sub(re.escape(joined) + r":(\d+)", lambda match: places[int(match[1]) - 1], report)
+
+
+def passes(unit: Unit, build: Path) -> bool:
     # Compiler warnings are the build's job, and clang would add its own about GCC's headers.
     command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--extra-arg=-w"]
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        if len(batch) == 1:
-            command += ["-p", str(build), str(batch[0].path)]
-        else:
-            # An #undef makes the check for repeated includes forget those before it.
-            joined.write("#undef NEXT_SOURCE\n".join(source.path.read_text() for source in batch))
-            joined.flush()
-            folders = [f"-iquote{source.path.parent}" for source in batch]
-            command += [joined.name, "--", *shlex.split(batch[0].flags)[1:], *folders]
+        # An #undef makes the check for repeated includes forget those before it.
+        joined.write("#undef NEXT_SOURCE\n".join(path.read_text() for path in unit.sources))
+        joined.flush()
+        command += [joined.name if len(unit.sources) > 1 else str(unit.sources[0]), "--"]
+        command += [*shlex.split(unit.flags)[1:], f"-iquote{unit.sources[0].parent}"]
         done = subprocess.run(command, cwd=build, check=False, capture_output=True, text=True)
     if done.returncode == 0:
-        for source in batch:
-            source.stamp.touch()
-        return 0
-    if len(batch) == 1:
-        print(done.stdout or done.stderr, flush=True)
-        return 1
-    return count_failures(batch[: len(batch) // 2], build) + count_failures(batch[len(batch) // 2 :], build)
+        unit.stamp.touch()
+    else:
+        print(locate(done.stdout or done.stderr, joined.name, unit.sources), flush=True)
+    return done.returncode == 0
 
 
 def main() -> int:
     build, cache = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
     cache.mkdir(parents=True, exist_ok=True)
-    sources = sources_of(build, cache)
-    alike: dict[str, list[Source]] = {}
-    for source in sources:
-        if not source.stamp.exists():
-            alike.setdefault(source.flags, []).append(source)
-    batches = [group[at : at + BATCH_SIZE] for group in alike.values() for at in range(0, len(group), BATCH_SIZE)]
+    units = units_of(build, cache)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = sum(pool.map(lambda batch: count_failures(batch, build), batches))
-    print(f"clang-tidy found problems in {failures} of {len(sources)} files")
-    return 1 if failures or not sources else 0
+        results = list(pool.map(lambda unit: unit.stamp.exists() or passes(unit, build), units))
+    print(f"clang-tidy found problems in {results.count(False)} of {len(units)} units")
+    return 0 if units and all(results) else 1
 
 
 if __name__ == "__main__":

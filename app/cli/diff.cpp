@@ -2,7 +2,7 @@
 #include "output.h"
 
 #include "analysis/compare/comparison.h"
-#include "analysis/measure.h"
+#include "analysis/statistics/measure.h"
 
 #include <spdlog/spdlog.h>
 

@@ -3,7 +3,7 @@
 #include "output.h"
 #include "self_test_report.h"
 
-#include "analysis/machine_text.h"
+#include "doctor/machine_text.h"
 
 namespace ws::cli {
 namespace {

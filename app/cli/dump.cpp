@@ -1,10 +1,10 @@
 #include "command.h"
 #include "output.h"
 
+#include "analysis/listing/listing.h"
 #include "export/destination.h"
 #include "export/writer.h"
-#include "model/listing.h"
-#include "model/lora.h"
+#include "model/adapter/lora.h"
 
 #include <spdlog/spdlog.h>
 

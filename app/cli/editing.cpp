@@ -9,10 +9,10 @@
 #include "edit/devices.h"
 #include "export/destination.h"
 #include "export/export_job.h"
-#include "export/tradeoff.h"
 #include "export/writer.h"
 #include "formats/folder_names.h"
 #include "model/counts.h"
+#include "study/tradeoff.h"
 
 #include <spdlog/spdlog.h>
 

@@ -1,10 +1,10 @@
 #include "output.h"
 #include "running.h"
 
-#include "analysis/evaluation/sensitivity.h"
 #include "edit/evaluated.h"
 #include "edit/recipe_file.h"
-#include "export/sweep.h"
+#include "inference/evaluation/sensitivity.h"
+#include "study/sweep.h"
 #include "tokenizer/texts.h"
 
 #include <spdlog/spdlog.h>

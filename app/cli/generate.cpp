@@ -1,9 +1,9 @@
 #include "output.h"
 #include "running.h"
 
-#include "analysis/evaluation/evaluate.h"
-#include "analysis/evaluation/generate.h"
 #include "edit/recipe_file.h"
+#include "inference/evaluation/evaluate.h"
+#include "inference/evaluation/generate.h"
 #include "model/tokenizer_fit.h"
 
 #include <spdlog/spdlog.h>

@@ -2,7 +2,7 @@
 #include "output.h"
 
 #include "analysis/compare/run.h"
-#include "analysis/measure.h"
+#include "analysis/statistics/measure.h"
 
 namespace ws::cli {
 namespace {

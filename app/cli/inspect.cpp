@@ -2,9 +2,9 @@
 #include "model_report.h"
 #include "output.h"
 
-#include "analysis/scan.h"
-#include "model/adapter.h"
-#include "model/listing.h"
+#include "analysis/listing/listing.h"
+#include "analysis/statistics/scan.h"
+#include "model/adapter/adapter.h"
 
 namespace ws::cli {
 namespace {

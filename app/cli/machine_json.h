@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/machine_report.h"
 #include "base/json.h"
+#include "doctor/machine_report.h"
 
 namespace ws::cli {
 

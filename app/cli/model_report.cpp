@@ -17,7 +17,7 @@ std::array<double, 4> momentsOf(const Statistics& statistics) {
     return {statistics.min, statistics.max, statistics.mean, statistics.deviation};
 }
 
-double bitsOf(const Weight& weight) {
+double storedBitsOf(const Weight& weight) {
     return bitsPerWeight(weight.storedBytes(), weight.values->elements());
 }
 
@@ -42,7 +42,7 @@ void appendJson(fmt::memory_buffer& out, const Weight& weight, const std::option
     fmt::format_to(fmt::appender(out),
                    R"({{"name": {}, "shape": [{}], "dtype": {}, "bytes": {}, "bits": {}, "role": "{}", "nested": {})",
                    jsonString(weight.name), fmt::join(weight.values->shape(), ", "), jsonString(weight.typeName()),
-                   weight.storedBytes(), bitsOf(weight), roleName(weight.role), weight.isNested());
+                   weight.storedBytes(), storedBitsOf(weight), roleName(weight.role), weight.isNested());
     const auto add = [&](const char* key, const Json& value) {
         fmt::format_to(fmt::appender(out), R"(, "{}": {})", key, compactJson(value));
     };
@@ -224,7 +224,7 @@ std::string ModelReport::csv() const {
         const Weight& weight = listed->weights[index];
         out += fmt::format(R"({},"[{}]",{},{},{},{},{})", csvCell(weight.name), fmt::join(weight.values->shape(), ", "),
                            csvCell(weight.typeName()), roleName(weight.role), parametersIn(weight),
-                           weight.storedBytes(), bitsOf(weight));
+                           weight.storedBytes(), storedBitsOf(weight));
         if (const std::optional<Statistics> found = statistics.empty() ? std::nullopt : statistics[index]) {
             out += found->finite > 0 ? fmt::format(",{}", fmt::join(momentsOf(*found), ",")) : ",,,,";
             out += fmt::format(",{},{},{}", found->zeros, found->nans, found->infinities);

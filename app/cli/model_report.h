@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/statistics.h"
+#include "analysis/statistics/statistics.h"
 #include "model/model.h"
 
 namespace ws::cli {

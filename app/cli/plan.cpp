@@ -1,8 +1,8 @@
 #include "command.h"
 #include "output.h"
 
-#include "analysis/plan/fit.h"
 #include "edit/steps.h"
+#include "memory/fit.h"
 
 namespace ws::cli {
 namespace {

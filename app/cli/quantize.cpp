@@ -1,7 +1,7 @@
 #include "editing.h"
 
 #include "base/text.h"
-#include "edit/quantization/types.h"
+#include "edit/quantize/types.h"
 
 #include <fmt/ranges.h>
 

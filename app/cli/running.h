@@ -4,8 +4,8 @@
 
 #include "command.h"
 
-#include "analysis/evaluation/settings.h"
 #include "edit/recipe.h"
+#include "inference/settings.h"
 
 namespace ws::cli {
 

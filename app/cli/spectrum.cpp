@@ -1,8 +1,8 @@
 #include "command.h"
 #include "output.h"
 
-#include "analysis/spectrum.h"
 #include "base/text.h"
+#include "inference/spectrum.h"
 
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>

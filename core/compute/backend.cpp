@@ -23,7 +23,7 @@ public:
     TaskResult run(const WsTask& task) const override {
         // A lane whose task failed is closed, not reused.
         Lane lane = takeLane();
-        TaskResult result{false, task.gaps != nullptr};
+        TaskResult result{false, task.errorSums != nullptr};
         check(module_.run(lane.get(), &task, &result.fits));
         const std::lock_guard lock(mutex_);
         idleLanes_.push_back(std::move(lane));

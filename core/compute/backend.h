@@ -14,7 +14,7 @@ struct TaskResult {
     /// show that in their scales instead.
     bool fits = true;
     /// The CPU leaves the error to its caller, who decodes the values while they are in the cache.
-    bool hasGaps = false;
+    bool hasErrorSums = false;
 };
 
 /// A GPU's error or lack of memory. The message is a clause.

@@ -176,7 +176,7 @@ constexpr GgmlType undecoded(uint32_t id, std::string_view name, int64_t bytes, 
     return {id, name, std::nullopt, {elements, bytes, nullptr}};
 }
 
-constexpr std::array table{
+constexpr std::array ggmlTypeTable{
     plain(0, DType::F32, 4),
     plain(1, DType::F16, 2),
     written<ggml::Q40, 18, 0>("q4_0"),
@@ -216,17 +216,17 @@ constexpr std::array table{
 } // namespace
 
 std::span<const GgmlType> ggmlTypes() {
-    return table;
+    return ggmlTypeTable;
 }
 
 const GgmlType* findGgmlType(uint32_t id) {
-    const auto* found = std::ranges::find(table, id, &GgmlType::id);
-    return found == table.end() ? nullptr : found;
+    const auto* found = std::ranges::find(ggmlTypeTable, id, &GgmlType::id);
+    return found == ggmlTypeTable.end() ? nullptr : found;
 }
 
 const GgmlType* findGgmlType(std::string_view name) {
-    const auto* found = std::ranges::find(table, name, &GgmlType::name);
-    return name.empty() || found == table.end() ? nullptr : found;
+    const auto* found = std::ranges::find(ggmlTypeTable, name, &GgmlType::name);
+    return name.empty() || found == ggmlTypeTable.end() ? nullptr : found;
 }
 
 } // namespace ws

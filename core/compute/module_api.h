@@ -22,7 +22,7 @@ enum WsKernel : int32_t {
 // NOLINTEND(performance-enum-size)
 
 /// How one piece of values differs from what its codes decode to.
-struct WsGaps {
+struct WsErrorSums {
     float squares;
     int32_t zeros;     ///< Among the decoded values
     int32_t lostZeros; ///< Zeros that decode to something else
@@ -39,7 +39,7 @@ struct WsTask {
     const void* values; ///< Aligned for their type
     uint8_t* codes;
     float* scales;
-    WsGaps* gaps; ///< Null if the error is not wanted
+    WsErrorSums* errorSums; ///< Null if the error is not wanted
     /// For WsLinear with groups longer than a chunk: their largest magnitudes, and how much of the first came before.
     const float* maxima;
     int64_t skipped;

@@ -60,7 +60,7 @@ std::vector<int64_t> groupSizesOf(const Codec& codec) {
 /// `compare(task)` for each variation of settings and length.
 template <typename Compare>
 void varySettings(const Codec& codec, const TrialValues& values, const Compare& compare) {
-    for (const int64_t count : {codec.unit, 31 * codec.unit, gapPieceElements, gapPieceElements + codec.unit}) {
+    for (const int64_t count : {codec.unit, 31 * codec.unit, errorPieceElements, errorPieceElements + codec.unit}) {
         compare(values.taskFor(codec, count));
     }
     WsTask task = values.taskFor(codec, probeLength);
@@ -119,16 +119,16 @@ Agreement compareFully(const Job& job, const Backend& backend, const Codec& code
         const TrialValues values(awkward, type);
         compare(values.taskFor(codec, chunkElements));
         varySettings(codec, values, compare);
-        std::vector<float> altered(awkward.begin(), awkward.begin() + gapPieceElements);
+        std::vector<float> altered(awkward.begin(), awkward.begin() + errorPieceElements);
         for (const float factor : {0x1p-120F, 0x1p-40F, 0x1p-12F, 0x1p7F, 0x1p16F, 0x1p100F}) {
-            std::transform(awkward.begin(), awkward.begin() + gapPieceElements, altered.begin(),
+            std::transform(awkward.begin(), awkward.begin() + errorPieceElements, altered.begin(),
                            [&](float value) { return value * factor; });
-            compare(TrialValues(altered, type).taskFor(codec, gapPieceElements));
+            compare(TrialValues(altered, type).taskFor(codec, errorPieceElements));
         }
         for (const float bad : {NAN, -INFINITY}) {
             std::copy_n(awkward.begin(), altered.size(), altered.begin());
             altered.back() = bad;
-            compare(TrialValues(altered, type).taskFor(codec, gapPieceElements));
+            compare(TrialValues(altered, type).taskFor(codec, errorPieceElements));
         }
     }
     return comparison;

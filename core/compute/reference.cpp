@@ -48,12 +48,12 @@ bool encodeGgml(const WsTask& task, float* decoded) {
 }
 
 void measure(const WsTask& task, const float* decoded) {
-    for (int64_t first = 0; first < task.count; first += gapPieceElements) {
-        std::array<WsGaps, gapLanes> lanes{};
-        for (int64_t index = first; index < std::min(task.count, first + gapPieceElements); ++index) {
-            addGap(lanes[static_cast<size_t>(index % gapLanes)], valueAt(valuesOf(task), index), decoded[index]);
+    for (int64_t first = 0; first < task.count; first += errorPieceElements) {
+        std::array<WsErrorSums, errorLanes> lanes{};
+        for (int64_t index = first; index < std::min(task.count, first + errorPieceElements); ++index) {
+            addError(lanes[static_cast<size_t>(index % errorLanes)], valueAt(valuesOf(task), index), decoded[index]);
         }
-        task.gaps[first / gapPieceElements] = foldGaps(lanes.data());
+        task.errorSums[first / errorPieceElements] = foldErrorSums(lanes.data());
     }
 }
 
@@ -68,7 +68,7 @@ public:
         std::vector<float> decoded(static_cast<size_t>(task.count));
         const auto encode = task.kernel == WsLinear ? encodeLinear : task.kernel == WsGgml ? encodeGgml : encodeFourBit;
         const bool fits = encode(task, decoded.data());
-        if (task.gaps != nullptr) {
+        if (task.errorSums != nullptr) {
             measure(task, decoded.data());
         }
         return {fits, true};

@@ -2,8 +2,8 @@
 
 // A task's sizes, and the task as each family of types sees it.
 
+#include "compute/error_sums.h"
 #include "compute/fp4.h"
-#include "compute/gaps.h"
 #include "compute/ggml/blocks.h"
 #include "compute/linear_codes.h"
 
@@ -59,8 +59,8 @@ inline int64_t scaleCountOf(const WsTask& task) {
     return task.kernel == WsGgml || task.kernel == WsHistogram ? 0 : partsOf(task.skipped + task.count, task.groupSize);
 }
 
-inline int64_t gapCountOf(const WsTask& task) {
-    return task.kernel == WsHistogram ? 0 : partsOf(task.count, gapPieceElements);
+inline int64_t errorPieceCount(const WsTask& task) {
+    return task.kernel == WsHistogram ? 0 : partsOf(task.count, errorPieceElements);
 }
 
 } // namespace ws

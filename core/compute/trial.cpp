@@ -33,7 +33,7 @@ bool isSame(float first, float second) {
     return bitsOfFloat(first) == bitsOfFloat(second) || (std::isnan(first) && std::isnan(second));
 }
 
-bool isSameGap(const WsGaps& first, const WsGaps& second) {
+bool isSameError(const WsErrorSums& first, const WsErrorSums& second) {
     return isSame(first.squares, second.squares) && first.zeros == second.zeros && first.lostZeros == second.lostZeros;
 }
 
@@ -83,16 +83,16 @@ std::vector<float> ordinaryValues(int64_t count) {
 
 Trial::Trial(const WsTask& task)
     : task_(task), codes_(static_cast<size_t>(partsOf(codeBytesOf(task), sizeof(uint32_t)))),
-      scales_(static_cast<size_t>(scaleCountOf(task))), gaps_(static_cast<size_t>(gapCountOf(task))) {
+      scales_(static_cast<size_t>(scaleCountOf(task))), errorSums_(static_cast<size_t>(errorPieceCount(task))) {
     task_.codes = reinterpret_cast<uint8_t*>(codes_.data());
     task_.scales = scales_.data();
-    task_.gaps = gaps_.data();
+    task_.errorSums = errorSums_.data();
 }
 
 void Trial::runOn(const Backend& backend) {
     const TaskResult result = backend.run(task_);
     fits_ = result.fits;
-    if (result.fits && !result.hasGaps) {
+    if (result.fits && !result.hasErrorSums) {
         cpu::measureTask(task_);
     }
 }
@@ -111,7 +111,9 @@ std::string_view Trial::differenceFrom(const WsTask& other, TaskResult result) c
     if (!std::equal(task_.codes, task_.codes + codeBytesOf(task_), other.codes)) {
         return task_.kernel == WsHistogram ? "counts" : "codes";
     }
-    return result.hasGaps && !std::equal(gaps_.begin(), gaps_.end(), other.gaps, isSameGap) ? "error" : "";
+    return result.hasErrorSums && !std::equal(errorSums_.begin(), errorSums_.end(), other.errorSums, isSameError)
+               ? "error"
+               : "";
 }
 
 } // namespace ws

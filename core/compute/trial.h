@@ -57,7 +57,7 @@ private:
     WsTask task_;
     std::vector<uint32_t> codes_; ///< Words, for a histogram's sake
     std::vector<float> scales_;
-    std::vector<WsGaps> gaps_;
+    std::vector<WsErrorSums> errorSums_;
     bool fits_ = false;
 };
 

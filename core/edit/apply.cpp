@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "compute/backend.h"
-#include "edit/pruning/kept_masks.h"
-#include "edit/quantization/llama_target.h"
-#include "model/quantization_config.h"
+#include "edit/prune/kept_masks.h"
+#include "edit/quantize/llama_target.h"
+#include "model/packed/quantization_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/backend_ptr.h"
-#include "edit/name_changes.h"
+#include "edit/basic/name_changes.h"
 
 namespace ws {
 

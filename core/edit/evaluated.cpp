@@ -1,6 +1,6 @@
 #include "edit/evaluated.h"
 
-#include "edit/pruning/wanda.h"
+#include "edit/prune/wanda.h"
 
 namespace ws {
 

@@ -1,9 +1,9 @@
 #include "edit/evaluation_inputs.h"
 
 #include "analysis/compare/run.h"
-#include "analysis/evaluation/evaluate.h"
 #include "edit/evaluated.h"
 #include "formats/hub_cache.h"
+#include "inference/evaluation/evaluate.h"
 
 namespace ws {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/evaluation/settings.h"
 #include "edit/recipe.h"
+#include "inference/settings.h"
 
 namespace ws {
 

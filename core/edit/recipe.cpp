@@ -1,7 +1,7 @@
 #include "edit/recipe.h"
 
-#include "edit/quantization/llama_target.h"
-#include "edit/quantization/types.h"
+#include "edit/quantize/llama_target.h"
+#include "edit/quantize/types.h"
 #include "model/translation/translation.h"
 
 namespace ws {

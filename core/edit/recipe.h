@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/sheet.h"
+#include "analysis/pictures/sheet.h"
 #include "compute/backend_ptr.h"
 #include "edit/steps.h"
 

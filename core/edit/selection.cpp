@@ -1,7 +1,7 @@
 #include "edit/selection.h"
 
 #include "base/text.h"
-#include "edit/name_changes.h"
+#include "edit/basic/name_changes.h"
 
 namespace ws {
 namespace {

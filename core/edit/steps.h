@@ -3,9 +3,9 @@
 // The kinds of step. Each is a plain value, implemented in a file of its own, with the same members:
 // its name in recipes, a one-line summary, a check of its fields, its JSON, and its edit of a draft.
 
-#include "edit/pad_step.h"
-#include "edit/prune_step.h"
-#include "edit/quantize_step.h"
+#include "edit/pad/pad_step.h"
+#include "edit/prune/prune_step.h"
+#include "edit/quantize/quantize_step.h"
 
 namespace ws {
 

@@ -1,7 +1,7 @@
 #include "export/forecast.h"
 
-#include "analysis/samples.h"
-#include "edit/pruning/estimate.h"
+#include "analysis/statistics/samples.h"
+#include "edit/prune/estimate.h"
 
 #include <cmath>
 

@@ -2,8 +2,8 @@
 
 #include "formats/folder_names.h"
 #include "formats/gguf/reader.h"
-#include "model/compressed_tensors_config.h"
 #include "model/config.h"
+#include "model/packed/compressed_tensors_config.h"
 
 namespace ws {
 namespace {

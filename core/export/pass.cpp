@@ -1,7 +1,7 @@
 #include "export/pass.h"
 
 #include "base/scratch.h"
-#include "model/encoder.h"
+#include "model/packed/encoder.h"
 
 namespace ws {
 namespace {
@@ -69,7 +69,7 @@ std::function<Change(Range)> valueStream(Job& job, const Weight& weight, const E
         Change change;
         encode(range, chunk.values().data, sink, [&](const Encoder::Encoded& encoded) {
             change = measureChange(reference ? reference->values() : chunk.values(), chunk.values(), encoded.decode,
-                                   encoded.gaps, range.count);
+                                   encoded.errorSums, range.count);
         });
         return change;
     };

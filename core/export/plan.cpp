@@ -1,7 +1,7 @@
 #include "export/plan.h"
 
 #include "base/text.h"
-#include "edit/quantization/llama_target.h"
+#include "edit/quantize/llama_target.h"
 #include "export/gguf_file.h"
 #include "export/pytorch_file.h"
 #include "model/config.h"

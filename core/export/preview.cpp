@@ -1,7 +1,7 @@
 #include "export/preview.h"
 
 #include "base/text.h"
-#include "edit/pruning/pruner.h"
+#include "edit/prune/pruner.h"
 #include "export/pass.h"
 
 #include <set>

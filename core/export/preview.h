@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/change.h"
+#include "analysis/statistics/change.h"
 #include "export/plan.h"
 
 namespace ws {

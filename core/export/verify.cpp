@@ -2,7 +2,7 @@
 
 #include "base/read_failure.h"
 #include "formats/format.h"
-#include "model/encoder.h"
+#include "model/packed/encoder.h"
 
 #include <unordered_map>
 

@@ -13,7 +13,7 @@ constexpr Globs ofVit{"*encoder.layer.*"};
 constexpr Globs ofDinov2{"*.attention.attention.*", "*.attention.output.dense"};
 
 // tests/reference/test_loading_quirks.py checks each row against transformers.
-constexpr std::array table{
+constexpr std::array quirksTable{
     LoadingQuirks{"vit", ofVit},
     LoadingQuirks{"vit_mae", ofVit},
     LoadingQuirks{"vit_msn", ofVit},
@@ -48,8 +48,8 @@ bool LoadingQuirks::neverQuantizes(const std::string& module) const {
 
 const LoadingQuirks& quirksOf(std::string_view modelType) {
     static constexpr LoadingQuirks none{};
-    const auto* found = std::ranges::find(table, modelType, &LoadingQuirks::modelType);
-    return found == table.end() ? none : *found;
+    const auto* found = std::ranges::find(quirksTable, modelType, &LoadingQuirks::modelType);
+    return found == quirksTable.end() ? none : *found;
 }
 
 } // namespace ws

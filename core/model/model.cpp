@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "formats/folder_names.h"
-#include "model/encoder.h"
+#include "model/packed/encoder.h"
 
 namespace ws {
 

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "architecture/architecture.h"
+#include "architecture/role.h"
 #include "formats/open.h"
-#include "model/architecture.h"
-#include "model/packing.h"
-#include "model/role.h"
+#include "model/packed/packing.h"
 
 namespace ws {
 

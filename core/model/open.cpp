@@ -2,7 +2,7 @@
 
 #include "formats/meta.h"
 #include "formats/shards.h"
-#include "model/adapter.h"
+#include "model/adapter/adapter.h"
 #include "model/classify.h"
 #include "model/config.h"
 #include "model/packed/schemes.h"

@@ -1,8 +1,8 @@
 #include "support/fixtures.h"
 
-#include "analysis/change.h"
-#include "analysis/heatmap.h"
-#include "analysis/portrait.h"
+#include "analysis/pictures/heatmap.h"
+#include "analysis/pictures/value_summary.h"
+#include "analysis/statistics/change.h"
 
 #include <numeric>
 
@@ -103,10 +103,10 @@ private Q_SLOTS:
         std::ranges::copy(std::array{0.0F, -0.0F, NAN, INFINITY, 1000.0F}, values.begin());
         for (const DType dtype : {DType::BF16, DType::F32, DType::F64}) {
             const TensorPtr tensor = tensorOf({300'000}, values, dtype);
-            const Portrait portrait = portraitOf(bench.job, *tensor);
-            const Histogram histogram = binned(*portrait.distribution, portrait.bulk.low, portrait.bulk.high, 160);
-            QCOMPARE(portrait.statistics.zeros, 2);
-            QCOMPARE(portrait.statistics.nans + portrait.statistics.infinities, 2);
+            const ValueSummary summary = summarizeValues(bench.job, *tensor);
+            const Histogram histogram = binned(*summary.distribution, summary.bulk.low, summary.bulk.high, 160);
+            QCOMPARE(summary.statistics.zeros, 2);
+            QCOMPARE(summary.statistics.nans + summary.statistics.infinities, 2);
             QVERIFY(histogram.high < 1);
             const std::vector<float> held = floatsOf(bench.job, *tensor);
             const auto inFirstHalf = std::ranges::count_if(held, [&](float value) {
@@ -115,18 +115,18 @@ private Q_SLOTS:
             const double drawn = std::accumulate(histogram.counts.begin(),
                                                  histogram.counts.begin() + std::ssize(histogram.counts) / 2, 0.0);
             QVERIFY(std::abs(drawn - static_cast<double>(inFirstHalf)) < 10);
-            const Histogram whole = binned(*portrait.distribution, portrait.whole.low, portrait.whole.high, 160);
+            const Histogram whole = binned(*summary.distribution, summary.whole.low, summary.whole.high, 160);
             QCOMPARE(std::llround(std::accumulate(whole.counts.begin(), whole.counts.end(), 0.0)), 300'000 - 4);
         }
     }
 
-    void flatAndEmptyTensorsHaveAPortrait() {
+    void flatAndEmptyTensorsHaveASummary() {
         Bench bench;
         for (const std::vector<float>& values :
              std::vector<std::vector<float>>{{}, {0, 0}, {-1, -1}, {NAN}, {3e38F, -3e38F}}) {
             const TensorPtr tensor = tensorOf({std::ssize(values)}, values);
-            const Portrait portrait = portraitOf(bench.job, *tensor);
-            for (const Interval range : {portrait.bulk, portrait.whole, portrait.colourRange(1)}) {
+            const ValueSummary summary = summarizeValues(bench.job, *tensor);
+            for (const Interval range : {summary.bulk, summary.whole, summary.colourRange(1)}) {
                 QVERIFY(range.low < range.high && std::isfinite(range.high - range.low));
             }
         }
@@ -145,5 +145,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(AnalysisTest)
+REGISTER_TEST(AnalysisTest)
 #include "test_analysis.moc"

@@ -101,7 +101,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(probe("q5_1", flipCode), "codes of q5_1");
         VERIFY_CONTAINS(probe("histogram", flipCode), "counts of histogram");
         VERIFY_CONTAINS(probe("fp8", [&](const WsTask& task, TaskResult&) { raise(task.scales[1]); }), "scales of fp8");
-        VERIFY_CONTAINS(probe("fp4", [&](const WsTask& task, TaskResult&) { raise(task.gaps[4].squares); }),
+        VERIFY_CONTAINS(probe("fp4", [&](const WsTask& task, TaskResult&) { raise(task.errorSums[4].squares); }),
                         "error of fp4");
         VERIFY_CONTAINS(probe("int8", [](const WsTask&, TaskResult& result) { result.fits = true; }),
                         "refusal of int8");
@@ -211,5 +211,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(BackendsTest)
+REGISTER_TEST(BackendsTest)
 #include "test_backends.moc"

@@ -153,5 +153,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(BaseTest)
+REGISTER_TEST(BaseTest)
 #include "test_base.moc"

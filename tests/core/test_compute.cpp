@@ -48,8 +48,8 @@ void compareSums(std::span<const float> first, const float* second) {
         const double b = second[index];
         shifted.sum += a - first[0];
         shifted.squares += (a - first[0]) * (a - first[0]);
-        pairs = {pairs.unequal + (a != b ? 1 : 0), std::max(pairs.largestGap, std::abs(a - b)),
-                 pairs.squaredGaps + (a - b) * (a - b), pairs.squaredFirst + a * a, pairs.squaredSecond + b * b};
+        pairs = {pairs.unequal + (a != b ? 1 : 0), std::max(pairs.largestDifference, std::abs(a - b)),
+                 pairs.squaredDifferences + (a - b) * (a - b), pairs.squaredFirst + a * a, pairs.squaredSecond + b * b};
     }
     const cpu::ShiftedSums sums = cpu::shiftedSums(first.data(), std::ssize(first));
     QVERIFY(sums.min == std::ranges::min(first) && sums.max == std::ranges::max(first));
@@ -57,7 +57,8 @@ void compareSums(std::span<const float> first, const float* second) {
     QVERIFY(isClose(sums.sum, shifted.sum) && isClose(sums.squares, shifted.squares));
     const cpu::PairSums found = cpu::pairSums(first.data(), second, std::ssize(first));
     QCOMPARE(found.unequal, pairs.unequal);
-    QVERIFY(isClose(found.largestGap, pairs.largestGap) && isClose(found.squaredGaps, pairs.squaredGaps));
+    QVERIFY(isClose(found.largestDifference, pairs.largestDifference) &&
+            isClose(found.squaredDifferences, pairs.squaredDifferences));
     QVERIFY(isClose(found.squaredFirst, pairs.squaredFirst) && isClose(found.squaredSecond, pairs.squaredSecond));
 }
 
@@ -172,18 +173,18 @@ private Q_SLOTS:
         const std::vector<float> zeros(100, -0.0F);
         forEachSimdTarget([&] {
             for (int count = 0; count < 100; ++count) {
-                const WsGaps zeroed = cpu::gapsBetween(twos.data(), zeros.data(), count);
+                const WsErrorSums zeroed = cpu::errorSumsBetween(twos.data(), zeros.data(), count);
                 QCOMPARE(zeroed.squares, static_cast<float>(4 * count));
                 QCOMPARE(zeroed.zeros, count);
                 QCOMPARE(zeroed.lostZeros, 0);
-                const WsGaps filled = cpu::gapsBetween(zeros.data(), twos.data(), count);
+                const WsErrorSums filled = cpu::errorSumsBetween(zeros.data(), twos.data(), count);
                 QCOMPARE(filled.zeros, 0);
                 QCOMPARE(filled.lostZeros, count);
-                QCOMPARE(cpu::gapsBetween(zeros.data(), zeros.data(), count).lostZeros, 0);
+                QCOMPARE(cpu::errorSumsBetween(zeros.data(), zeros.data(), count).lostZeros, 0);
             }
         });
     }
 };
 
-QTEST_GUILESS_MAIN(ComputeTest)
+REGISTER_TEST(ComputeTest)
 #include "test_compute.moc"

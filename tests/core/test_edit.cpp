@@ -1,9 +1,9 @@
 #include "support/fixtures.h"
 
 #include "base/system.h"
-#include "edit/padded_tensor.h"
-#include "edit/pruning/estimate.h"
-#include "edit/pruning/stack.h"
+#include "edit/pad/padded_tensor.h"
+#include "edit/prune/estimate.h"
+#include "edit/prune/stack.h"
 #include "edit/recipe_file.h"
 
 #include <numeric>
@@ -104,7 +104,7 @@ private Q_SLOTS:
                     const Change estimate = estimateChange(bench.job, *edited, *tensor);
                     QVERIFY(std::abs(estimate.zeros - exact.zeros) < 100);
                     QVERIFY(std::abs(estimate.rmse() / exact.rmse() - 1) < 0.01);
-                    QVERIFY(std::abs(estimatePortrait(bench.job, *edited, *tensor).statistics.zeros - exact.zeros) <
+                    QVERIFY(std::abs(estimateSummary(bench.job, *edited, *tensor).statistics.zeros - exact.zeros) <
                             600);
                 }
             }
@@ -211,5 +211,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(EditTest)
+REGISTER_TEST(EditTest)
 #include "test_edit.moc"

@@ -236,5 +236,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(ExportTest)
+REGISTER_TEST(ExportTest)
 #include "test_export.moc"

@@ -200,5 +200,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(FormatsTest)
+REGISTER_TEST(FormatsTest)
 #include "test_formats.moc"

@@ -1,8 +1,8 @@
 #include "support/fixtures.h"
 #include "support/simd.h"
 
-#include "model/encoder.h"
-#include "model/ggml_write.h"
+#include "model/packed/encoder.h"
+#include "model/packed/ggml_write.h"
 #include "tensor/cast.h"
 #include "tensor/float_bits.h"
 
@@ -261,5 +261,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(GgmlTest)
+REGISTER_TEST(GgmlTest)
 #include "test_ggml.moc"

@@ -2,7 +2,7 @@
 
 #include "support/fixtures.h"
 
-#include "edit/quantization/types.h"
+#include "edit/quantize/types.h"
 #include "export/plan.h"
 #include "formats/gguf/reader.h"
 #include "formats/gguf/writer.h"
@@ -156,5 +156,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(GgufExportTest)
+REGISTER_TEST(GgufExportTest)
 #include "test_gguf_export.moc"

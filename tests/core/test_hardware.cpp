@@ -260,5 +260,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(HardwareTest)
+REGISTER_TEST(HardwareTest)
 #include "test_hardware.moc"

@@ -5,10 +5,10 @@
 #include "compute/cpu/kernels.h"
 #include "compute/cpu/linear.h"
 #include "compute/cpu/tasks.h"
-#include "model/bnb4.h"
-#include "model/encoder.h"
-#include "model/group_maxima.h"
-#include "model/linear_write.h"
+#include "model/packed/bnb4.h"
+#include "model/packed/encoder.h"
+#include "model/packed/group_maxima.h"
+#include "model/packed/linear_write.h"
 
 #include <numeric>
 
@@ -276,5 +276,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(LinearCodecsTest)
+REGISTER_TEST(LinearCodecsTest)
 #include "test_linear_codecs.moc"

@@ -126,5 +126,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(LoaderTest)
+REGISTER_TEST(LoaderTest)
 #include "test_loader.moc"

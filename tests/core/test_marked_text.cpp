@@ -1,6 +1,6 @@
 #include "support/fixtures.h"
 
-#include "analysis/evaluation/marked_text.h"
+#include "inference/evaluation/marked_text.h"
 
 #include <cmath>
 
@@ -61,5 +61,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(MarkedTextTest)
+REGISTER_TEST(MarkedTextTest)
 #include "test_marked_text.moc"

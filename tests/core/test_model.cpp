@@ -137,5 +137,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(ModelTest)
+REGISTER_TEST(ModelTest)
 #include "test_model.moc"

@@ -141,5 +141,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(PyTorchFileTest)
+REGISTER_TEST(PyTorchFileTest)
 #include "test_pytorch_file.moc"

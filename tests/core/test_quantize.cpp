@@ -1,13 +1,13 @@
 #include "support/fixtures.h"
 
-#include "analysis/samples.h"
+#include "analysis/statistics/samples.h"
 #include "base/system.h"
 #include "export/forecast.h"
 #include "export/loading.h"
-#include "export/tradeoff.h"
 #include "export/verify.h"
 #include "export/writer.h"
 #include "model/counts.h"
+#include "study/tradeoff.h"
 
 using namespace ws;
 using namespace ws::test;
@@ -147,5 +147,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(QuantizeTest)
+REGISTER_TEST(QuantizeTest)
 #include "test_quantize.moc"

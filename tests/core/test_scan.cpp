@@ -2,10 +2,10 @@
 
 #include "support/fixtures.h"
 
-#include "analysis/arrangement.h"
-#include "analysis/depth_profile.h"
-#include "analysis/heatmap.h"
-#include "analysis/treemap.h"
+#include "analysis/listing/arrangement.h"
+#include "analysis/pictures/depth_profile.h"
+#include "analysis/pictures/heatmap.h"
+#include "analysis/pictures/treemap.h"
 #include "base/job_lane.h"
 
 #include <future>
@@ -147,5 +147,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(ScanTest)
+REGISTER_TEST(ScanTest)
 #include "test_scan.moc"

@@ -1,8 +1,8 @@
 #include "support/fixtures.h"
 
 #include "base/system.h"
-#include "export/sparing.h"
-#include "export/tradeoff.h"
+#include "study/sparing.h"
+#include "study/tradeoff.h"
 
 #include <cmath>
 
@@ -104,5 +104,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(SparingTest)
+REGISTER_TEST(SparingTest)
 #include "test_sparing.moc"

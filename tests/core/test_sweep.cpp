@@ -3,8 +3,8 @@
 
 #include "base/system.h"
 #include "edit/evaluated.h"
-#include "export/sweep.h"
-#include "export/tradeoff.h"
+#include "study/sweep.h"
+#include "study/tradeoff.h"
 
 using namespace ws;
 using namespace ws::test;
@@ -91,5 +91,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(SweepTest)
+REGISTER_TEST(SweepTest)
 #include "test_sweep.moc"

@@ -70,5 +70,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_GUILESS_MAIN(TensorTest)
+REGISTER_TEST(TensorTest)
 #include "test_tensor.moc"

@@ -25,5 +25,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TextsTest)
+REGISTER_TEST(TextsTest)
 #include "test_texts.moc"

@@ -1,5 +1,6 @@
 add_library(ws_fuzz_targets STATIC targets.cpp)
 target_link_libraries(ws_fuzz_targets PUBLIC ws_core)
+compile_quickly(ws_fuzz_targets core -O1)
 
 # With any compiler: mutates the seeds at random, for a quick run among the tests.
 add_executable(mutate mutate.cpp)

@@ -1,8 +1,8 @@
 #include "targets.h"
 
+#include "analysis/listing/listing.h"
 #include "export/plan.h"
-#include "model/adapter.h"
-#include "model/listing.h"
+#include "model/adapter/adapter.h"
 #include "model/tokenizer_fit.h"
 #include "model/training.h"
 

@@ -21,7 +21,7 @@ from safetensors.torch import load_file, save_file
 
 
 def test_every_row_is_covered():
-    assert set(re.findall(r'modelType = "(.+?)"', (ROOT / "core/model/architecture.cpp").read_text())) == MODELS.keys()
+    assert set(re.findall(r'modelType = "(.+?)"', (ROOT / "core/architecture/architecture.cpp").read_text())) == MODELS.keys()
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/model.h"
+#include "support/registry.h"
 
 #include <QTemporaryDir>
 #include <QTest>

@@ -99,5 +99,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(ComparePageTest)
+REGISTER_TEST(ComparePageTest)
 #include "test_compare_page.moc"

@@ -66,5 +66,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(DevicePickerTest)
+REGISTER_TEST(DevicePickerTest)
 #include "test_device_picker.moc"

@@ -310,5 +310,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(EvaluatePageTest)
+REGISTER_TEST(EvaluatePageTest)
 #include "test_evaluate_page.moc"

@@ -160,5 +160,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(HardwarePageTest)
+REGISTER_TEST(HardwarePageTest)
 #include "test_hardware_page.moc"

@@ -61,5 +61,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(HealthPageTest)
+REGISTER_TEST(HealthPageTest)
 #include "test_health_page.moc"

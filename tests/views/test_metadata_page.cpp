@@ -53,5 +53,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(MetadataPageTest)
+REGISTER_TEST(MetadataPageTest)
 #include "test_metadata_page.moc"

@@ -137,5 +137,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(OverviewPageTest)
+REGISTER_TEST(OverviewPageTest)
 #include "test_overview_page.moc"

@@ -118,5 +118,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(PlanPageTest)
+REGISTER_TEST(PlanPageTest)
 #include "test_plan_page.moc"

@@ -3,9 +3,9 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "common/table.h"
-#include "export/tradeoff.h"
 #include "plots/histogram_plot.h"
 #include "plots/scatter_plot.h"
+#include "study/tradeoff.h"
 #include "tensor/tensor_view.h"
 
 #include <QAbstractButton>
@@ -139,5 +139,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(QuantizePageTest)
+REGISTER_TEST(QuantizePageTest)
 #include "test_quantize_page.moc"

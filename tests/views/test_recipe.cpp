@@ -1,6 +1,6 @@
 #include "views/driver.h"
 
-#include "analysis/heatmap.h"
+#include "analysis/pictures/heatmap.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "export/export_dialog.h"
@@ -65,13 +65,13 @@ private Q_SLOTS:
         const Weight& weight = source->require("model.layers.1.mlp.up_proj.weight");
         choose(weight.name.c_str());
         finishScan();
-        QCOMPARE(content().portrait.statistics.finite, weight.values->elements());
+        QCOMPARE(content().summary.statistics.finite, weight.values->elements());
 
         click("addPrune");
         dragSliderBy({0.1, 0.2});
         const int percent = find<QSlider>("pruneSlider")->value();
         QVERIFY(percent >= 38 && percent <= 42);
-        QCOMPARE(content().portrait.statistics.zeros, Amount{percent / 100.0}.of(weight.values->elements()));
+        QCOMPARE(content().summary.statistics.zeros, Amount{percent / 100.0}.of(weight.values->elements()));
         QCOMPARE(text("resultZeros"), QString("%1.0%").arg(percent));
 
         // The whole drag is one step of undo, and neither way reads the file again.
@@ -120,7 +120,7 @@ private Q_SLOTS:
         QCOMPARE(text("tensorZeros"), "25.0%");
         pick("pruneMethod", "Random entries");
         type("pruneSeed", "7\r");
-        QCOMPARE(content().portrait.statistics.zeros, 32);
+        QCOMPARE(content().summary.statistics.zeros, 32);
         const int64_t baked = document().plan()->bytes();
         click("keepMasks");
         QVERIFY(document().plan()->bytes() > baked * 3 / 2);
@@ -311,7 +311,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(text("modelDamage"), "at least 10 of");
         QCOMPARE(text("totalParameters"), "16");
         QCOMPARE(captionOf("totalParameters"), "Parameters (partial)");
-        QCOMPARE(content().portrait.statistics.finite, 16);
+        QCOMPARE(content().summary.statistics.finite, 16);
         QVERIFY(!find("export")->isEnabled());
         press("Ctrl+E");
         QTRY_VERIFY(text("exportRefusal").contains("only partly readable"));
@@ -345,5 +345,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(RecipeTest)
+REGISTER_TEST(RecipeTest)
 #include "test_recipe.moc"

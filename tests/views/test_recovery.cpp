@@ -172,5 +172,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(RecoveryTest)
+REGISTER_TEST(RecoveryTest)
 #include "test_recovery.moc"

@@ -210,5 +210,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(TensorPageTest)
+REGISTER_TEST(TensorPageTest)
 #include "test_tensor_page.moc"

@@ -177,5 +177,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(TensorsPageTest)
+REGISTER_TEST(TensorsPageTest)
 #include "test_tensors_page.moc"

@@ -194,5 +194,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(HabitsTest)
+REGISTER_TEST(HabitsTest)
 #include "test_window.moc"

@@ -7,7 +7,7 @@ namespace ws {
 namespace {
 
 constexpr size_t steps = 512;
-using Table = std::array<QRgb, steps + 1>;
+using ColourTable = std::array<QRgb, steps + 1>;
 
 int toSrgb(double linear) {
     const double encoded = linear <= 0.0031308 ? 12.92 * linear : 1.055 * std::pow(linear, 1 / 2.4) - 0.055;
@@ -24,21 +24,21 @@ QRgb fromOklab(double lightness, double a, double b) {
                 toSrgb(-0.0041960863 * l - 0.7034186147 * m + 1.7076147010 * s));
 }
 
-Table tabulate(QRgb (*colourAt)(double)) {
-    Table colours{};
+ColourTable tabulate(QRgb (*colourAt)(double)) {
+    ColourTable colours{};
     for (size_t index = 0; index <= steps; ++index) {
         colours[index] = colourAt(static_cast<double>(index) / steps);
     }
     return colours;
 }
 
-QRgb lookUp(const Table& table, double position) {
+QRgb lookUp(const ColourTable& table, double position) {
     const double inside = position > 0 ? std::min(position, 1.0) : 0;
     return table[(static_cast<size_t>(inside * 2 * steps) + 1) / 2];
 }
 
-const Table& divergingTable() {
-    static const Table table = tabulate([](double along) {
+const ColourTable& divergingTable() {
+    static const ColourTable table = tabulate([](double along) {
         const double amount = std::abs(2 * along - 1);
         const double lightness = 0.93 - 0.39 * amount;
         return along < 0.5 ? fromOklab(lightness, -0.035 * amount, -0.185 * amount)
@@ -63,7 +63,7 @@ QRgb divergingColour(double position) {
 }
 
 QRgb sequentialColour(double position) {
-    static const Table table = tabulate([](double along) {
+    static const ColourTable table = tabulate([](double along) {
         const double hue = 5.2 - 3.4 * along;
         const double chroma = 0.095 + 0.06 * along * along;
         return fromOklab(0.34 + 0.57 * along, chroma * std::cos(hue), chroma * std::sin(hue));
@@ -101,7 +101,7 @@ QImage paintHeatmap(const Heatmap& map, const Colouring& colouring) {
                                       static_cast<float>(steps / 2.0 / -range.low)};
     const bool isUsual = !colouring.showsZeros &&
                          std::ranges::all_of(scales, [](float scale) { return std::isnormal(scale) && scale > 0; });
-    const Table& table = divergingTable();
+    const ColourTable& table = divergingTable();
     const auto colourOf = [&](const Heatmap::Cell& cell) {
         if (!isUsual || !std::isfinite(cell.peak)) {
             return colouring.ofCell(cell);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/heatmap.h"
-#include "analysis/histogram.h"
+#include "analysis/pictures/heatmap.h"
+#include "analysis/pictures/histogram.h"
 
 #include <QImage>
 

@@ -16,19 +16,19 @@ Splitter::Splitter(Qt::Orientation orientation, const char* name, std::initializ
     }
     restore();
     connect(this, &QSplitter::splitterMoved, this, [this] {
-        QStringList remembered;
+        QStringList saved;
         for (int part = 0; part < count(); ++part) {
-            remembered.append(QString::number(widget(part)->isHidden() ? defaults_[part] : sizes()[part]));
+            saved.append(QString::number(widget(part)->isHidden() ? defaults_[part] : sizes()[part]));
         }
-        settings::setLayout(name_, remembered);
+        settings::setLayout(name_, saved);
     });
 }
 
 void Splitter::restore() {
-    const QStringList remembered = settings::layout(name_).toStringList();
+    const QStringList saved = settings::layout(name_).toStringList();
     QList<int> wanted = defaults_;
-    for (qsizetype part = 0; part < std::min(wanted.size(), remembered.size()); ++part) {
-        wanted[part] = remembered[part].toInt() > 0 ? remembered[part].toInt() : wanted[part];
+    for (qsizetype part = 0; part < std::min(wanted.size(), saved.size()); ++part) {
+        wanted[part] = saved[part].toInt() > 0 ? saved[part].toInt() : wanted[part];
     }
     setSizes(wanted);
 }

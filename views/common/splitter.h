@@ -17,7 +17,7 @@ public:
 
     Splitter(Qt::Orientation orientation, const char* name, std::initializer_list<Part> parts);
 
-    /// Goes to the remembered sizes, or else to those it was made with.
+    /// Goes to the saved sizes, or else to those it was made with.
     void restore();
 
 private:

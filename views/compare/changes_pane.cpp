@@ -1,10 +1,10 @@
 #include "compare/changes_pane.h"
 
+#include "analysis/listing/filter.h"
 #include "common/splitter.h"
 #include "common/table.h"
 #include "common/theme.h"
 #include "common/widgets.h"
-#include "model/filter.h"
 #include "tensor/tensor_view.h"
 
 #include <QCheckBox>

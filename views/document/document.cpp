@@ -1,13 +1,13 @@
 #include "document/document.h"
 
 #include "analysis/compare/run.h"
+#include "analysis/listing/listing.h"
 #include "base/text.h"
-#include "edit/quantization/types.h"
+#include "edit/quantize/types.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/forecast.h"
-#include "model/adapter.h"
-#include "model/listing.h"
+#include "model/adapter/adapter.h"
 #include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/arrangement.h"
+#include "analysis/listing/arrangement.h"
 #include "model/counts.h"
 
 namespace ws {

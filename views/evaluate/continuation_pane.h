@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/evaluation/marked_text.h"
 #include "evaluate/evaluation_pane.h"
+#include "inference/evaluation/marked_text.h"
 
 class QLineEdit;
 class QSpinBox;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/evaluation/marked_text.h"
 #include "evaluate/prose_view.h"
+#include "inference/evaluation/marked_text.h"
 
 namespace ws {
 

@@ -1,6 +1,5 @@
 #include "evaluate/evaluate_page.h"
 
-#include "analysis/evaluation/evaluate.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
 #include "evaluate/continuation_pane.h"
@@ -9,6 +8,7 @@
 #include "evaluate/sensitivity_pane.h"
 #include "evaluate/sweep_pane.h"
 #include "export/refusals.h"
+#include "inference/evaluation/evaluate.h"
 
 #include <QButtonGroup>
 #include <QCoreApplication>

@@ -4,8 +4,8 @@
 #include "common/splitter.h"
 #include "common/widgets.h"
 #include "evaluate/wording.h"
-#include "export/sparing.h"
 #include "plots/bar_plot.h"
+#include "study/sparing.h"
 
 namespace ws {
 namespace {

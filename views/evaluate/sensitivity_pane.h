@@ -1,8 +1,8 @@
 #pragma once
 
-#include "analysis/evaluation/sensitivity.h"
 #include "document/document.h"
 #include "evaluate/evaluation_pane.h"
+#include "inference/evaluation/sensitivity.h"
 
 class QPushButton;
 

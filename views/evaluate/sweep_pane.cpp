@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "common/splitter.h"
 #include "common/widgets.h"
-#include "edit/quantization/types.h"
+#include "edit/quantize/types.h"
 #include "evaluate/wording.h"
 #include "export/refusals.h"
 #include "plots/scatter_plot.h"

@@ -2,7 +2,7 @@
 
 #include "document/document.h"
 #include "evaluate/evaluation_pane.h"
-#include "export/sweep.h"
+#include "study/sweep.h"
 
 class QPushButton;
 

@@ -2,8 +2,8 @@
 
 // How the Evaluate page writes its figures and its texts.
 
-#include "analysis/evaluation/evaluate.h"
 #include "common/table.h"
+#include "inference/evaluation/evaluate.h"
 
 namespace ws {
 

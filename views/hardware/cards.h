@@ -2,8 +2,8 @@
 
 // The parts of the Hardware page that do not change between two looks at the machine.
 
-#include "analysis/machine_report.h"
 #include "common/widgets.h"
+#include "doctor/machine_report.h"
 
 namespace ws {
 

@@ -1,7 +1,7 @@
 #include "hardware/device_cards.h"
 
-#include "analysis/machine_text.h"
 #include "base/text.h"
+#include "doctor/machine_text.h"
 #include "hardware/cards.h"
 
 #include <QProgressBar>

@@ -2,7 +2,7 @@
 
 // The cards whose memory figures are live.
 
-#include "analysis/machine_report.h"
+#include "doctor/machine_report.h"
 
 #include <QWidget>
 

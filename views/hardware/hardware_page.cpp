@@ -1,7 +1,7 @@
 #include "hardware/hardware_page.h"
 
-#include "analysis/machine_text.h"
 #include "common/progress_strip.h"
+#include "doctor/machine_text.h"
 #include "hardware/cards.h"
 #include "hardware/device_cards.h"
 #include "hardware/gpu_memory.h"

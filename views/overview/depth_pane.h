@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/depth_profile.h"
+#include "analysis/pictures/depth_profile.h"
 #include "document/document.h"
 
 #include <QWidget>

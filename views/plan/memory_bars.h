@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/plan/memory_plan.h"
+#include "memory/memory_plan.h"
 
 #include <QWidget>
 

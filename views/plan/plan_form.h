@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/plan/fit.h"
+#include "memory/fit.h"
 
 #include <QFrame>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "analysis/plan/fit.h"
-#include "analysis/plan/variants.h"
 #include "document/document.h"
+#include "memory/fit.h"
+#include "memory/variants.h"
 
 #include <QWidget>
 

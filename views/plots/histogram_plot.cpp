@@ -52,7 +52,7 @@ void HistogramPlot::applyTheme() {
     outline_->setPen(QPen(theme::colours().text, 1));
 }
 
-void HistogramPlot::setPortraits(const Portrait& shown, const Portrait& scale, bool outlinesScale) {
+void HistogramPlot::setSummaries(const ValueSummary& shown, const ValueSummary& scale, bool outlinesScale) {
     shown_ = shown;
     scale_ = scale;
     outlinesScale_ = outlinesScale;

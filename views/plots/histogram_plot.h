@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/portrait.h"
-#include "analysis/samples.h"
+#include "analysis/pictures/value_summary.h"
+#include "analysis/statistics/samples.h"
 #include "plots/plot.h"
 
 #include <optional>
@@ -19,7 +19,7 @@ public:
     HistogramPlot();
 
     /// `scale` sets the axis, so that it holds still while a slider moves. With `outlinesScale` it is drawn too.
-    void setPortraits(const Portrait& shown, const Portrait& scale, bool outlinesScale);
+    void setSummaries(const ValueSummary& shown, const ValueSummary& scale, bool outlinesScale);
     void clear();
     void setLogScale(bool logarithmic);
     /// Shades the magnitudes that pruning takes.
@@ -58,8 +58,8 @@ private:
 
     QCPBars* bars_;
     QCPGraph* outline_;
-    Portrait shown_; ///< Without a distribution while it is clear
-    Portrait scale_;
+    ValueSummary shown_; ///< Without a distribution while it is clear
+    ValueSummary scale_;
     bool outlinesScale_ = false;
     Histogram histogram_;
     std::optional<Interval> zoomed_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/treemap.h"
+#include "analysis/pictures/treemap.h"
 #include "common/offers.h"
 #include "plots/plot.h"
 

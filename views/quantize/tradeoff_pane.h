@@ -1,7 +1,7 @@
 #pragma once
 
 #include "document/document.h"
-#include "export/tradeoff.h"
+#include "study/tradeoff.h"
 
 #include <QWidget>
 

@@ -1,7 +1,7 @@
 #include "recipe/step_form.h"
 
 #include "common/widgets.h"
-#include "export/tradeoff.h"
+#include "study/tradeoff.h"
 
 #include <QCheckBox>
 #include <QLineEdit>

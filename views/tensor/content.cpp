@@ -1,6 +1,6 @@
 #include "tensor/content.h"
 
-#include "edit/pruning/estimate.h"
+#include "edit/prune/estimate.h"
 
 namespace ws {
 
@@ -24,7 +24,7 @@ TensorContent contentOf(Job& job, const ContentRequest& request) {
     const TensorPtr matrix = request.sheet.of(request.shown);
     const auto map = heatmapOf(job, *matrix, request.region, request.cells.width(), request.cells.height());
     TensorContent content{
-        {map, landmarksOf(*map)}, {}, portraitOf(job, *request.shown), portraitOf(job, *request.scale), {}};
+        {map, landmarksOf(*map)}, {}, summarizeValues(job, *request.shown), summarizeValues(job, *request.scale), {}};
     content.colourRange = content.scale.colourRange(map->rowStep * map->columnStep);
     content.picture.texts = textsOf(job, *matrix, *map);
     if (request.rmse) {
@@ -34,7 +34,7 @@ TensorContent contentOf(Job& job, const ContentRequest& request) {
         content.levels = request.levels(job);
     }
     if (request.counted) {
-        content.counted = portraitOf(job, *request.counted);
+        content.counted = summarizeValues(job, *request.counted);
     }
     content.threshold = thresholdOf(job, *request.shown, false);
     return content;
@@ -45,8 +45,8 @@ TensorContent estimateOf(Job& job, const ContentRequest& request) {
     const Tensor& before = *request.scale;
     TensorContent content{{},
                           {},
-                          estimatePortrait(job, shown, before),
-                          portraitOf(job, before),
+                          estimateSummary(job, shown, before),
+                          summarizeValues(job, before),
                           estimateChange(job, shown, before).rmse(),
                           thresholdOf(job, shown, true),
                           true};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/portrait.h"
-#include "analysis/samples.h"
+#include "analysis/pictures/value_summary.h"
+#include "analysis/statistics/samples.h"
 #include "plots/heatmap_plot.h"
 
 namespace ws {
@@ -22,13 +22,13 @@ struct ContentRequest {
 struct TensorContent {
     HeatmapPicture picture;
     Interval colourRange;
-    Portrait portrait;
-    Portrait scale;
+    ValueSummary summary;
+    ValueSummary scale;
     std::optional<double> rmse;
     std::optional<double> threshold{}; ///< Of pruning by magnitude
     bool isEstimate = false;
     Levels levels{};
-    std::optional<Portrait> counted{};
+    std::optional<ValueSummary> counted{};
 };
 
 TensorContent contentOf(Job& job, const ContentRequest& request);

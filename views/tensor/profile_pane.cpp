@@ -1,11 +1,11 @@
 #include "tensor/profile_pane.h"
 
-#include "analysis/norms.h"
-#include "analysis/spectrum.h"
-#include "analysis/statistics.h"
+#include "analysis/statistics/norms.h"
+#include "analysis/statistics/statistics.h"
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
+#include "inference/spectrum.h"
 #include "plots/line_plot.h"
 
 namespace ws {

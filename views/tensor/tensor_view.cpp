@@ -4,7 +4,7 @@
 #include "common/progress_strip.h"
 #include "common/splitter.h"
 #include "common/widgets.h"
-#include "edit/pruning/estimate.h"
+#include "edit/prune/estimate.h"
 #include "plots/histogram_plot.h"
 #include "plots/line_plot.h"
 #include "tensor/profile_pane.h"
@@ -20,7 +20,7 @@ namespace ws {
 namespace {
 
 QStringList figureTexts(const TensorContent& content) {
-    const Statistics& values = content.portrait.statistics;
+    const Statistics& values = content.summary.statistics;
     const auto moment = [&](double value) { return values.finite > 0 ? QString::number(value, 'g', 4) : QString("–"); };
     return {moment(values.min),
             moment(values.max),
@@ -258,8 +258,7 @@ void TensorView::presentEstimate(TensorContent estimate) {
 void TensorView::present(std::optional<TensorContent> content) {
     const bool wasRough = (content_ && content_->isEstimate) ||
                           (heatmap_->heatmapPicture().map && heatmap_->heatmapPicture().map->isSampled);
-    const bool hasSameValues = content && content_ &&
-                               content->portrait.distribution == content_->portrait.distribution &&
+    const bool hasSameValues = content && content_ && content->summary.distribution == content_->summary.distribution &&
                                content->scale.distribution == content_->scale.distribution;
     content_ = std::move(content);
     error_->setMessage({});
@@ -281,9 +280,9 @@ void TensorView::present(std::optional<TensorContent> content) {
     histogram_->setThreshold(content_->threshold);
     histogram_->setLevels(content_->levels);
     if (content_->counted) {
-        histogram_->setPortraits(*content_->counted, *content_->counted, false);
+        histogram_->setSummaries(*content_->counted, *content_->counted, false);
     } else if (!hasSameValues) {
-        histogram_->setPortraits(content_->portrait, content_->scale, side() == Side::After && subject_.before);
+        histogram_->setSummaries(content_->summary, content_->scale, side() == Side::After && subject_.before);
     }
 }
 

@@ -1,10 +1,10 @@
 #include "analysis/compare/comparison.h"
 
 #include "analysis/compare/matching.h"
-#include "analysis/measure.h"
-#include "analysis/reading.h"
+#include "analysis/statistics/measure.h"
+#include "analysis/statistics/reading.h"
+#include "model/adapter/lora.h"
 #include "model/config.h"
-#include "model/lora.h"
 #include "model/translation/translation.h"
 #include "tensor/layout.h"
 
@@ -240,7 +240,7 @@ std::string Comparison::summary() const {
     if (count(Status::Added) + count(Status::Removed) == std::ssize(tensors)) {
         text += " The two have no name in common.";
     }
-    if (total.squaredGaps > 0) {
+    if (total.squaredDifferences > 0) {
         text += fmt::format(" The changed parameters moved by {} of their norm, with an RMSE of {:.4g}.",
                             formatMeasure(total.relative(), MeasureInfo::Unit::Share), total.rmse());
     }

@@ -1,6 +1,6 @@
 #include "analysis/compare/difference.h"
 
-#include "analysis/reading.h"
+#include "analysis/statistics/reading.h"
 #include "base/scratch.h"
 #include "compute/cpu/kernels.h"
 
@@ -61,7 +61,7 @@ void addPair(Exact before, Exact after, Difference& sums) {
     }
     ++sums.compared;
     sums.largest = std::max(sums.largest, static_cast<double>(std::sqrt(squared(after - before))));
-    sums.squaredGaps += squared(after - before);
+    sums.squaredDifferences += squared(after - before);
     sums.squaredBefore += squared(before);
     sums.squaredAfter += squared(after);
     sums.products += before.real() * after.real() + before.imag() * after.imag();
@@ -72,9 +72,15 @@ Difference ofFloats(const float* before, const float* after, int64_t count) {
     // The products follow from the three sums of squares, unless one side dwarfs the other and they cancel.
     constexpr double widestRatio = 1e8;
     const auto [smaller, larger] = std::minmax(sums.squaredFirst, sums.squaredSecond);
-    if (std::isfinite(sums.squaredGaps) && (smaller == 0 || larger < widestRatio * smaller)) {
-        const double products = smaller == 0 ? 0 : (smaller + larger - sums.squaredGaps) / 2;
-        return {count,   sums.unequal, 0, sums.largestGap, sums.squaredGaps, sums.squaredFirst, sums.squaredSecond,
+    if (std::isfinite(sums.squaredDifferences) && (smaller == 0 || larger < widestRatio * smaller)) {
+        const double products = smaller == 0 ? 0 : (smaller + larger - sums.squaredDifferences) / 2;
+        return {count,
+                sums.unequal,
+                0,
+                sums.largestDifference,
+                sums.squaredDifferences,
+                sums.squaredFirst,
+                sums.squaredSecond,
                 products};
     }
     Difference careful;
@@ -121,11 +127,11 @@ Difference ofChunk(const Pair& pair, Range range) {
 
 void subtract(const Pair& pair, Range range, std::byte* out) {
     if (!pair.areFloats()) {
-        std::ranges::transform(pair.read(0, range), pair.read(1, range), reinterpret_cast<double*>(out),
-                               [](Exact before, Exact after) {
-                                   const Exact gap = isSame(before, after) ? Exact() : after - before;
-                                   return static_cast<double>(gap.imag() == 0 ? gap.real() : std::abs(gap));
-                               });
+        std::ranges::transform(
+            pair.read(0, range), pair.read(1, range), reinterpret_cast<double*>(out), [](Exact before, Exact after) {
+                const Exact difference = isSame(before, after) ? Exact() : after - before;
+                return static_cast<double>(difference.imag() == 0 ? difference.real() : std::abs(difference));
+            });
         return;
     }
     const Scratch before(range.count * int64_t{sizeof(float)});
@@ -139,11 +145,13 @@ void subtract(const Pair& pair, Range range, std::byte* out) {
 } // namespace
 
 double Difference::rmse() const {
-    return compared > 0 ? static_cast<double>(std::sqrt(squaredGaps / compared)) : 0;
+    return compared > 0 ? static_cast<double>(std::sqrt(squaredDifferences / compared)) : 0;
 }
 
 double Difference::relative() const {
-    return squaredBefore > 0 ? static_cast<double>(std::sqrt(squaredGaps / squaredBefore)) : squaredGaps > 0 ? 1 : 0;
+    return squaredBefore > 0        ? static_cast<double>(std::sqrt(squaredDifferences / squaredBefore))
+           : squaredDifferences > 0 ? 1
+                                    : 0;
 }
 
 std::optional<double> Difference::cosine() const {
@@ -158,7 +166,7 @@ Difference& Difference::operator+=(const Difference& other) {
     unequal += other.unequal;
     nonFinite += other.nonFinite;
     largest = std::max(largest, other.largest);
-    squaredGaps += other.squaredGaps;
+    squaredDifferences += other.squaredDifferences;
     squaredBefore += other.squaredBefore;
     squaredAfter += other.squaredAfter;
     products += other.products;

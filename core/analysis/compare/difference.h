@@ -14,7 +14,7 @@ struct Difference {
     int64_t nonFinite = 0; ///< Unequal entries with NaN or Inf on either side
     double largest = 0;
     // With the wider exponent, no square of a double overflows or vanishes.
-    long double squaredGaps = 0;
+    long double squaredDifferences = 0;
     long double squaredBefore = 0;
     long double squaredAfter = 0;
     long double products = 0;

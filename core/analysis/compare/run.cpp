@@ -1,7 +1,7 @@
 #include "analysis/compare/run.h"
 
 #include "analysis/compare/matching.h"
-#include "analysis/norms.h"
+#include "analysis/statistics/norms.h"
 #include "formats/folder_names.h"
 
 namespace ws {
@@ -74,7 +74,7 @@ long double brokenValues(const Point& point) {
 }
 
 long double movement(const Point& point) {
-    return point.sinceLast.value_or(Difference()).squaredGaps;
+    return point.sinceLast.value_or(Difference()).squaredDifferences;
 }
 
 } // namespace

@@ -3,7 +3,7 @@
 // A training run is a folder of checkpoints named "checkpoint-<step>".
 
 #include "analysis/compare/difference.h"
-#include "analysis/measure.h"
+#include "analysis/statistics/measure.h"
 
 namespace ws {
 

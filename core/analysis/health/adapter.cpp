@@ -7,17 +7,17 @@ bool startsAsZeros(const std::string& name) {
            contains(name, ".lora_up.");
 }
 
-Findings findUntrainedAdapter(Job& /*job*/, const Ward& ward) {
+Findings findUntrainedAdapter(Job& /*job*/, const HealthContext& context) {
     Findings findings;
     size_t matrices = 0;
-    for (size_t index = 0; index < ward.statistics.size(); ++index) {
-        const std::optional<Statistics>& statistics = ward.statistics[index];
-        const Weight& weight = ward.model.weights[index];
+    for (size_t index = 0; index < context.statistics.size(); ++index) {
+        const std::optional<Statistics>& statistics = context.statistics[index];
+        const Weight& weight = context.model.weights[index];
         if (statistics && statistics->elements() > 0 && isParameter(weight.role) && startsAsZeros(weight.name)) {
             ++matrices;
             if (statistics->zeros == statistics->elements()) {
                 findings.push_back(
-                    ward.findingAt(index, Severity::Warning,
+                    context.findingAt(index, Severity::Warning,
                                    "It is all zero, as it starts: this module of the adapter never trained."));
             }
         }

@@ -1,7 +1,7 @@
 #include "analysis/health/checks.h"
 
-#include "analysis/norms.h"
-#include "analysis/sheet.h"
+#include "analysis/statistics/norms.h"
+#include "analysis/pictures/sheet.h"
 
 #include <cmath>
 #include <numeric>
@@ -20,18 +20,18 @@ struct Channels {
     double median;
 };
 
-std::vector<Channels> channelsOf(Job& job, const Patient& patient) {
-    const Tensor& tensor = *patient.weight.values;
+std::vector<Channels> channelsOf(Job& job, const CheckedTensor& checked) {
+    const Tensor& tensor = *checked.weight.values;
     const Shape& shape = tensor.shape();
     const MatrixSize size = asMatrix(shape);
-    if (!isParameter(patient.weight.role) || size.rows < 2 || size.rows != shape[0] || size.columns < 2 ||
-        std::max(size.rows, size.columns) > longestNormedSide || patient.statistics.finite < tensor.elements() ||
-        patient.statistics.zeros == tensor.elements()) {
+    if (!isParameter(checked.weight.role) || size.rows < 2 || size.rows != shape[0] || size.columns < 2 ||
+        std::max(size.rows, size.columns) > longestNormedSide || checked.statistics.finite < tensor.elements() ||
+        checked.statistics.zeros == tensor.elements()) {
         return {};
     }
     const auto norms = normsOf(job, tensor);
     const bool isMatrix = shape.size() == 2;
-    const bool isConvolution = patient.weight.role == Role::Convolution;
+    const bool isConvolution = checked.weight.role == Role::Convolution;
     std::vector<Channels> sides{{isConvolution ? "filter" : isMatrix ? "row" : "slice", 0, norms->rows, 0}};
     if (isMatrix || isConvolution) {
         Channels& inputs = sides.emplace_back(Channels{isMatrix ? "column" : "input channel", 1, {}, 0});
@@ -46,7 +46,7 @@ std::vector<Channels> channelsOf(Job& job, const Patient& patient) {
     return sides;
 }
 
-Finding findingOn(const Patient& patient, const Channels& side, const std::vector<size_t>& channels, Severity severity,
+Finding findingOn(const CheckedTensor& checked, const Channels& side, const std::vector<size_t>& channels, Severity severity,
                   std::string_view state) {
     constexpr size_t mostPositions = 8;
     Finding finding{severity, {}};
@@ -54,7 +54,7 @@ Finding findingOn(const Patient& patient, const Channels& side, const std::vecto
     for (const size_t channel : channels) {
         numbers.push_back(std::to_string(channel));
         if (finding.positions.size() < mostPositions) {
-            finding.positions.emplace_back(patient.weight.values->shape().size())[side.dimension] =
+            finding.positions.emplace_back(checked.weight.values->shape().size())[side.dimension] =
                 static_cast<int64_t>(channel);
         }
     }
@@ -83,31 +83,31 @@ double livingNorm(std::vector<double> norms) {
 
 } // namespace
 
-Findings findDeadChannels(Job& job, const Patient& patient) {
+Findings findDeadChannels(Job& job, const CheckedTensor& checked) {
     constexpr double deadShare = 1e-6;
     Findings findings;
-    for (const Channels& side : channelsOf(job, patient)) {
+    for (const Channels& side : channelsOf(job, checked)) {
         const double limit = deadShare * livingNorm(side.norms);
         const std::vector<size_t> dead = channelsWhere(side, [&](double norm) { return norm <= limit; });
         // Padding tokens have rows of zeros, and weight decay switches off some filters of most convolutional nets.
-        const Role role = patient.weight.role;
+        const Role role = checked.weight.role;
         const bool isUsual = role == Role::Embedding || role == Role::Head || role == Role::Other ||
                              (role == Role::Convolution && 2 * dead.size() < side.norms.size());
         if (!dead.empty()) {
             const bool areZero = std::ranges::all_of(dead, [&](size_t channel) { return side.norms[channel] == 0; });
-            findings.push_back(findingOn(patient, side, dead, isUsual ? Severity::Info : Severity::Warning,
+            findings.push_back(findingOn(checked, side, dead, isUsual ? Severity::Info : Severity::Warning,
                                          areZero ? "dead (all zero)" : "dead (nearly zero)"));
         }
     }
     return findings;
 }
 
-Findings findOutlierChannels(Job& job, const Patient& patient) {
+Findings findOutlierChannels(Job& job, const CheckedTensor& checked) {
     // Trained transformers have channels of several times the median.
     constexpr double notable = 8;
     constexpr double alarming = 50;
     Findings findings;
-    for (const Channels& side : channelsOf(job, patient)) {
+    for (const Channels& side : channelsOf(job, checked)) {
         std::vector<size_t> outliers = channelsWhere(side, [&](double norm) { return norm > notable * side.median; });
         // Where many stand out, it is the others that are dead.
         if (outliers.empty() || side.median == 0 || std::ssize(outliers) > std::ssize(side.norms) / fewChannels) {
@@ -116,9 +116,9 @@ Findings findOutlierChannels(Job& job, const Patient& patient) {
         std::ranges::stable_sort(outliers, std::greater(), [&](size_t channel) { return side.norms[channel]; });
         const double ratio = side.norms[outliers.front()] / side.median;
         // Tables of positions and token types use only a few of their columns: GPT-2's reach 133 times, BERT's 95.
-        const bool isUsual = patient.weight.role == Role::Embedding && side.dimension == 1;
+        const bool isUsual = checked.weight.role == Role::Embedding && side.dimension == 1;
         findings.push_back(
-            findingOn(patient, side, outliers, ratio > alarming && !isUsual ? Severity::Warning : Severity::Info,
+            findingOn(checked, side, outliers, ratio > alarming && !isUsual ? Severity::Warning : Severity::Info,
                       fmt::format("{} {:.3g} times the median norm",
                                   outliers.size() == 1 ? "an outlier, at" : "outliers, at up to", ratio)));
     }

@@ -3,18 +3,18 @@
 // Each check is a row of the table in health.cpp.
 
 #include "analysis/health/health.h"
-#include "analysis/statistics.h"
+#include "analysis/statistics/statistics.h"
 
 namespace ws::health {
 
 /// A weight with values, and its statistics.
-struct Patient {
+struct CheckedTensor {
     const Weight& weight;
     const Statistics& statistics;
 };
 
 /// A model, with the statistics of each weight that has values.
-struct Ward {
+struct HealthContext {
     const Model& model;
     const std::vector<std::optional<Statistics>>& statistics;
 
@@ -25,19 +25,19 @@ struct Ward {
 
 using Findings = std::vector<Finding>;
 
-Findings findNonFinite(Job& job, const Patient& patient);
-Findings findHalfOverflow(Job& job, const Patient& patient);
-Findings findAllZero(Job& job, const Patient& patient);
-Findings findDeadChannels(Job& job, const Patient& patient);
-Findings findOutlierChannels(Job& job, const Patient& patient);
+Findings findNonFinite(Job& job, const CheckedTensor& checked);
+Findings findHalfOverflow(Job& job, const CheckedTensor& checked);
+Findings findAllZero(Job& job, const CheckedTensor& checked);
+Findings findDeadChannels(Job& job, const CheckedTensor& checked);
+Findings findOutlierChannels(Job& job, const CheckedTensor& checked);
 
-Findings findCode(Job& job, const Ward& ward);
-Findings findFaultsOfFiles(Job& job, const Ward& ward);
-Findings findBrokenOptimizer(Job& job, const Ward& ward);
-Findings findConfigMismatches(Job& job, const Ward& ward);
-Findings findTokenizerMisfit(Job& job, const Ward& ward);
-Findings findUntrainedAdapter(Job& job, const Ward& ward);
-Findings findDuplicates(Job& job, const Ward& ward);
+Findings findCode(Job& job, const HealthContext& context);
+Findings findFaultsOfFiles(Job& job, const HealthContext& context);
+Findings findBrokenOptimizer(Job& job, const HealthContext& context);
+Findings findConfigMismatches(Job& job, const HealthContext& context);
+Findings findTokenizerMisfit(Job& job, const HealthContext& context);
+Findings findUntrainedAdapter(Job& job, const HealthContext& context);
+Findings findDuplicates(Job& job, const HealthContext& context);
 
 /// One of LoRA's two matrices that starts as zeros.
 bool startsAsZeros(const std::string& name);

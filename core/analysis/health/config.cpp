@@ -97,9 +97,10 @@ const Rule* ruleFor(const Family& family, const std::string& name) {
     return found != family.rules.end() && isOneOf(lastPart(name), {"weight", "bias"}) ? &*found : nullptr;
 }
 
-void checkShapes(const Ward& ward, const Family& family, const std::map<Size, int64_t>& sizes, Findings& findings) {
-    for (size_t index = 0; index < ward.model.weights.size(); ++index) {
-        const Weight& weight = ward.model.weights[index];
+void checkShapes(const HealthContext& context, const Family& family, const std::map<Size, int64_t>& sizes,
+                 Findings& findings) {
+    for (size_t index = 0; index < context.model.weights.size(); ++index) {
+        const Weight& weight = context.model.weights[index];
         const Shape& shape = weight.values->shape();
         const Rule* rule = isParameter(weight.role) ? ruleFor(family, weight.name) : nullptr;
         if (rule == nullptr || shape.size() > 2) {
@@ -114,9 +115,9 @@ void checkShapes(const Ward& ward, const Family& family, const std::map<Size, in
             expected[dimension] = expected[dimension] > 0 ? expected[dimension] : shape[dimension];
         }
         if (expected != shape) {
-            findings.push_back(ward.findingAt(index, Severity::Error,
-                                              fmt::format("Its shape is {}, but the config calls for {}.",
-                                                          formatShape(shape), formatShape(expected))));
+            findings.push_back(context.findingAt(index, Severity::Error,
+                                                 fmt::format("Its shape is {}, but the config calls for {}.",
+                                                             formatShape(shape), formatShape(expected))));
         }
     }
 }
@@ -165,8 +166,8 @@ void checkLayers(const std::string& prefix, const Stack& stack, int64_t stated, 
 
 } // namespace
 
-Findings findConfigMismatches(Job& /*job*/, const Ward& ward) {
-    const Model& model = ward.model;
+Findings findConfigMismatches(Job& /*job*/, const HealthContext& context) {
+    const Model& model = context.model;
     const auto family = std::ranges::find_if(
         families(), [&](const Family& each) { return std::ranges::count(each.types, model.modelType) > 0; });
     if (family == families().end() || model.isAdapter || !model.foreignQuantization.empty()) {
@@ -179,7 +180,7 @@ Findings findConfigMismatches(Job& /*job*/, const Ward& ward) {
     }
     std::map<Dimension, int64_t> stated = statedDimensions(model);
     Findings findings;
-    checkShapes(ward, *family, sizesOf(stated, model.modelType), findings);
+    checkShapes(context, *family, sizesOf(stated, model.modelType), findings);
     for (const auto& [prefix, stack] :
          model.countsAreExact() ? stacksOf(model, *family) : std::map<std::string, Stack>()) {
         const bool isDecoder = contains(prefix, "decoder.") && stated[Dimension::DecoderLayers] > 0;

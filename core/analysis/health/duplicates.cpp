@@ -6,19 +6,19 @@ namespace ws::health {
 namespace {
 
 /// Opening compares only samples of a tie that is stored twice.
-void addBrokenTie(Job& job, const Ward& ward, size_t index, Findings& findings) {
-    const Weight& weight = ward.model.weights[index];
-    const auto owner = std::ranges::find(ward.model.weights, weight.tiedTo, &Weight::id);
-    if (owner == ward.model.weights.end() || owner->values->key() == weight.values->key() ||
+void addBrokenTie(Job& job, const HealthContext& context, size_t index, Findings& findings) {
+    const Weight& weight = context.model.weights[index];
+    const auto owner = std::ranges::find(context.model.weights, weight.tiedTo, &Weight::id);
+    if (owner == context.model.weights.end() || owner->values->key() == weight.values->key() ||
         owner->values->shape() != weight.values->shape() || !owner->values->whyUnreadable().empty()) {
         return;
     }
     if (const int64_t unequal = differenceOf(job, *owner->values, *weight.values).unequal; unequal > 0) {
-        findings.push_back(ward.findingAt(index, Severity::Warning,
-                                          fmt::format("It is counted as tied to {}, but differs from it in {}. "
-                                                      "transformers will keep both, and count {} more.",
-                                                      owner->name, countOf(unequal, "value"),
-                                                      countOf(weight.values->elements(), "parameter"))));
+        findings.push_back(context.findingAt(index, Severity::Warning,
+                                             fmt::format("It is counted as tied to {}, but differs from it in {}. "
+                                                         "transformers will keep both, and count {} more.",
+                                                         owner->name, countOf(unequal, "value"),
+                                                         countOf(weight.values->elements(), "parameter"))));
     }
 }
 
@@ -34,14 +34,14 @@ bool areBiasesOfOneBlock(const Weight& first, const Weight& second) {
 
 } // namespace
 
-Findings findDuplicates(Job& job, const Ward& ward) {
+Findings findDuplicates(Job& job, const HealthContext& context) {
     constexpr int64_t fewestElements = 8;
     // Only tensors with the same statistics are read again.
     std::map<Key, std::vector<size_t>> originals;
     Findings findings;
-    for (size_t index = 0; index < ward.statistics.size(); ++index) {
-        const std::optional<Statistics>& statistics = ward.statistics[index];
-        const Weight& weight = ward.model.weights[index];
+    for (size_t index = 0; index < context.statistics.size(); ++index) {
+        const std::optional<Statistics>& statistics = context.statistics[index];
+        const Weight& weight = context.model.weights[index];
         // Masks repeat in every layer, and so do the constants that norms and biases start as.
         if (!statistics || !isParameter(weight.role) || statistics->finite < fewestElements ||
             statistics->min == statistics->max) {
@@ -52,21 +52,21 @@ Findings findDuplicates(Job& job, const Ward& ward) {
         constexpr size_t mostCompared = 8;
         const auto compared = std::span(alike).first(std::min(alike.size(), mostCompared));
         const auto twin = std::ranges::find_if(compared, [&](size_t other) {
-            return differenceOf(job, *ward.model.weights[other].values, *weight.values).unequal == 0;
+            return differenceOf(job, *context.model.weights[other].values, *weight.values).unequal == 0;
         });
         if (twin == compared.end()) {
             alike.push_back(index);
             if (!weight.tiedTo.empty()) {
-                addBrokenTie(job, ward, index, findings);
+                addBrokenTie(job, context, index, findings);
             }
             continue;
         }
-        const Weight& original = ward.model.weights[*twin];
+        const Weight& original = context.model.weights[*twin];
         const bool isTied = !weight.tiedTo.empty() || !original.tiedTo.empty();
-        findings.push_back(
-            ward.findingAt(index, isTied || areBiasesOfOneBlock(weight, original) ? Severity::Info : Severity::Warning,
-                           fmt::format("It is identical to {}{}, so {} are stored twice.", original.name,
-                                       isTied ? " and tied to it" : "", formatBytes(weight.storedBytes()))));
+        findings.push_back(context.findingAt(
+            index, isTied || areBiasesOfOneBlock(weight, original) ? Severity::Info : Severity::Warning,
+            fmt::format("It is identical to {}{}, so {} are stored twice.", original.name,
+                        isTied ? " and tied to it" : "", formatBytes(weight.storedBytes()))));
     }
     return findings;
 }

@@ -90,21 +90,21 @@ void checkPickle(Job& job, const fs::path& path, Findings& findings) {
 
 } // namespace
 
-Findings findCode(Job& job, const Ward& ward) {
+Findings findCode(Job& job, const HealthContext& context) {
     Findings findings;
-    reportImports(ward.model.container.imports, findings);
-    for (const fs::path& path : picklesBeside(ward.model.container)) {
+    reportImports(context.model.container.imports, findings);
+    for (const fs::path& path : picklesBeside(context.model.container)) {
         checkPickle(job, path, findings);
     }
     return findings;
 }
 
-Findings findFaultsOfFiles(Job& /*job*/, const Ward& ward) {
+Findings findFaultsOfFiles(Job& /*job*/, const HealthContext& context) {
     Findings findings;
-    for (const std::string& damage : ward.model.container.damage) {
+    for (const std::string& damage : context.model.container.damage) {
         findings.push_back({Severity::Error, damage});
     }
-    for (const std::string& warning : ward.model.container.warnings) {
+    for (const std::string& warning : context.model.container.warnings) {
         // The check of pickles says this more exactly.
         if (!warning.ends_with("Nothing was run here.")) {
             findings.push_back({Severity::Warning, warning});
@@ -113,9 +113,9 @@ Findings findFaultsOfFiles(Job& /*job*/, const Ward& ward) {
     return findings;
 }
 
-Findings findBrokenOptimizer(Job& job, const Ward& ward) {
+Findings findBrokenOptimizer(Job& job, const HealthContext& context) {
     Findings findings;
-    for (const fs::path& path : picklesBeside(ward.model.container)) {
+    for (const fs::path& path : picklesBeside(context.model.container)) {
         const std::string file = path.filename().string();
         Checkpoint optimizer;
         if (!contains(file, "optim") || !readFileOfSet(job, path, optimizer)) {

@@ -1,6 +1,6 @@
 #include "analysis/health/checks.h"
 
-#include "analysis/reading.h"
+#include "analysis/statistics/reading.h"
 
 #include <numeric>
 
@@ -12,8 +12,8 @@ using namespace health;
 struct Check {
     std::string_view name;
     std::string_view title;
-    Findings (*ofWeight)(Job&, const Patient&);
-    Findings (*ofModel)(Job&, const Ward&);
+    Findings (*ofWeight)(Job&, const CheckedTensor&);
+    Findings (*ofModel)(Job&, const HealthContext&);
 };
 
 constexpr std::array checks{
@@ -46,9 +46,9 @@ Findings checkWeight(Job& job, const Model& model, size_t index, std::optional<S
     }
     Findings findings;
     try {
-        const Patient patient{weight, statistics.emplace(statisticsOf(job, *weight.values))};
+        const CheckedTensor checked{weight, statistics.emplace(statisticsOf(job, *weight.values))};
         for (const Check& check : checks) {
-            append(check.ofWeight != nullptr ? check.ofWeight(job, patient) : Findings(), check, findings);
+            append(check.ofWeight != nullptr ? check.ofWeight(job, checked) : Findings(), check, findings);
         }
     } catch (const FileChanged&) {
         throw;

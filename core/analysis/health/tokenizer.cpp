@@ -4,13 +4,13 @@
 
 namespace ws::health {
 
-Findings findTokenizerMisfit(Job& job, const Ward& ward) {
+Findings findTokenizerMisfit(Job& job, const HealthContext& context) {
     // One rank of several may hold only a slice of the embedding.
-    if (!ward.model.countsAreExact()) {
+    if (!context.model.countsAreExact()) {
         return {};
     }
     try {
-        const std::optional<Misfit> misfit = findMisfit(job, ward.model);
+        const std::optional<Misfit> misfit = findMisfit(job, context.model);
         if (!misfit) {
             return {};
         }

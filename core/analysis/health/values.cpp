@@ -1,6 +1,6 @@
 #include "analysis/health/checks.h"
 
-#include "analysis/sheet.h"
+#include "analysis/pictures/sheet.h"
 #include "base/scratch.h"
 
 #include <cmath>
@@ -58,13 +58,13 @@ bool isMeantToBeInfinite(const Weight& weight) {
 
 } // namespace
 
-Findings findNonFinite(Job& job, const Patient& patient) {
-    const Statistics& statistics = patient.statistics;
-    const Tensor& tensor = *patient.weight.values;
+Findings findNonFinite(Job& job, const CheckedTensor& checked) {
+    const Statistics& statistics = checked.statistics;
+    const Tensor& tensor = *checked.weight.values;
     Findings findings;
     const auto report = [&](Severity severity, const char* kind, bool (*isKind)(double)) {
         const Located found = locate(job, tensor, isKind);
-        const std::string holder = patient.weight.role == Role::Optimizer ? " of this optimizer state" : "";
+        const std::string holder = checked.weight.role == Role::Optimizer ? " of this optimizer state" : "";
         findings.push_back({severity,
                             found.count == tensor.elements()
                                 ? fmt::format("Every value{} is {}.", holder, kind)
@@ -77,18 +77,18 @@ Findings findNonFinite(Job& job, const Patient& patient) {
         report(Severity::Error, "NaN", [](double value) { return std::isnan(value); });
     }
     if (statistics.infinities > 0) {
-        report(isMeantToBeInfinite(patient.weight) ? Severity::Info : Severity::Error, "Inf",
+        report(isMeantToBeInfinite(checked.weight) ? Severity::Info : Severity::Error, "Inf",
                [](double value) { return std::isinf(value); });
     }
     return findings;
 }
 
-Findings findHalfOverflow(Job& job, const Patient& patient) {
+Findings findHalfOverflow(Job& job, const CheckedTensor& checked) {
     // Halfway from float16's largest value to the next power of two.
     static constexpr double roundsToInfinity = 65520;
     constexpr double largestBfloat16 = 3.38e38;
-    const double largest = patient.statistics.largestMagnitude();
-    const Weight& weight = patient.weight;
+    const double largest = checked.statistics.largestMagnitude();
+    const Weight& weight = checked.weight;
     // An optimizer's state is never cast, and a lone number among the buffers is a counter or a mask's value.
     const bool isCast = weight.role != Role::Optimizer && (isParameter(weight.role) || weight.values->elements() > 1);
     if (!isCast || !isFloat(weight.values->dtype()) || largest < roundsToInfinity) {
@@ -104,10 +104,10 @@ Findings findHalfOverflow(Job& job, const Patient& patient) {
          found.positions}};
 }
 
-Findings findAllZero(Job& /*job*/, const Patient& patient) {
-    const Weight& weight = patient.weight;
+Findings findAllZero(Job& /*job*/, const CheckedTensor& checked) {
+    const Weight& weight = checked.weight;
     const int64_t elements = weight.values->elements();
-    if (!isParameter(weight.role) || elements == 0 || patient.statistics.zeros < elements ||
+    if (!isParameter(weight.role) || elements == 0 || checked.statistics.zeros < elements ||
         startsAsZeros(weight.name)) {
         return {};
     }

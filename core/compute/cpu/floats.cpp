@@ -1,5 +1,5 @@
 #include "base/scratch.h"
-#include "compute/gaps.h"
+#include "compute/error_sums.h"
 
 #include "compute/cpu/kernels.h"
 #include <array>
@@ -36,7 +36,7 @@ void toFloatsKernel(DType dtype, const std::byte* elements, int64_t count, float
     type.toFloats(elements + done * type.bytes, count - done, out + done);
 }
 
-WsGaps gapsKernel(const float* before, const float* after, int64_t count) {
+WsErrorSums errorSumsKernel(const float* before, const float* after, int64_t count) {
     // A true comparison is -1 in every lane.
     IntegerVector zeros = hn::Zero(Integers());
     IntegerVector lostZeros = zeros;
@@ -50,28 +50,29 @@ WsGaps gapsKernel(const float* before, const float* after, int64_t count) {
         lostZeros = hn::Sub(lostZeros, hn::AndNot(isZero(now), isZero(old)));
         return hn::Add(sum, hn::Mul(hn::Sub(old, now), hn::Sub(old, now)));
     };
-    const int64_t whole = count / gapLanes * gapLanes;
-    std::array<float, gapLanes> squares{};
-    for (int64_t lane = 0; lane < gapLanes; lane += 2 * laneCount()) {
+    const int64_t whole = count / errorLanes * errorLanes;
+    std::array<float, errorLanes> squares{};
+    for (int64_t lane = 0; lane < errorLanes; lane += 2 * laneCount()) {
         // Two sums, so that each addition need not wait for the last.
         FloatVector first = hn::Zero(Floats());
         FloatVector second = first;
-        for (int64_t index = lane; index < whole; index += gapLanes) {
+        for (int64_t index = lane; index < whole; index += errorLanes) {
             first = add(index, first);
             second = add(index + laneCount(), second);
         }
         hn::StoreU(first, Floats(), squares.data() + lane);
         hn::StoreU(second, Floats(), squares.data() + lane + laneCount());
     }
-    WsGaps gaps{0, hn::GetLane(hn::SumOfLanes(Integers(), zeros)), hn::GetLane(hn::SumOfLanes(Integers(), lostZeros))};
+    WsErrorSums errorSums{0, hn::GetLane(hn::SumOfLanes(Integers(), zeros)),
+                          hn::GetLane(hn::SumOfLanes(Integers(), lostZeros))};
     for (int64_t index = whole; index < count; ++index) {
         float& lane = squares[static_cast<size_t>(index - whole)];
-        gaps.squares = lane;
-        addGap(gaps, before[index], after[index]);
-        lane = gaps.squares;
+        errorSums.squares = lane;
+        addError(errorSums, before[index], after[index]);
+        lane = errorSums.squares;
     }
-    gaps.squares = foldSquares(squares.data());
-    return gaps;
+    errorSums.squares = foldSquares(squares.data());
+    return errorSums;
 }
 
 const char* targetName() {
@@ -87,7 +88,7 @@ HWY_AFTER_NAMESPACE();
 namespace ws::cpu {
 
 HWY_EXPORT(toFloatsKernel);
-HWY_EXPORT(gapsKernel);
+HWY_EXPORT(errorSumsKernel);
 HWY_EXPORT(targetName);
 
 const char* simdTarget() {
@@ -98,8 +99,8 @@ void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out)
     HWY_DYNAMIC_DISPATCH(toFloatsKernel)(dtype, elements, count, out);
 }
 
-WsGaps gapsBetween(const float* before, const float* after, int64_t count) {
-    return HWY_DYNAMIC_DISPATCH(gapsKernel)(before, after, count);
+WsErrorSums errorSumsBetween(const float* before, const float* after, int64_t count) {
+    return HWY_DYNAMIC_DISPATCH(errorSumsKernel)(before, after, count);
 }
 
 void readFloats(const Reader& reader, DType dtype, Range range, float* out) {

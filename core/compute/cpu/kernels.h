@@ -13,8 +13,8 @@ const char* simdTarget();
 /// The element-type table's `toFloats`, faster for the 16-bit types. `elements` is aligned for its type.
 void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out);
 
-/// Sums in float, in the order of compute/gaps.h, so callers keep `count` small and add the results up in double.
-WsGaps gapsBetween(const float* before, const float* after, int64_t count);
+/// Sums in float, in the order of compute/error_sums.h, so callers keep `count` small and add the results up in double.
+WsErrorSums errorSumsBetween(const float* before, const float* after, int64_t count);
 
 /// Sums in double of the values less the first, which leaves nothing to cancel where the mean dwarfs the spread.
 struct ShiftedSums {
@@ -30,8 +30,8 @@ ShiftedSums shiftedSums(const float* values, int64_t count);
 /// Sums in double over two arrays.
 struct PairSums {
     int64_t unequal = 0;
-    double largestGap = 0;
-    double squaredGaps = 0; ///< Not finite if any value is not, and then the rest means nothing
+    double largestDifference = 0;
+    double squaredDifferences = 0; ///< Not finite if any value is not, and then the rest means nothing
     double squaredFirst = 0;
     double squaredSecond = 0;
 };

@@ -80,7 +80,7 @@ ShiftedSums shiftedSumsKernel(const float* values, int64_t count) {
 
 PairSums pairSumsKernel(const float* first, const float* second, int64_t count) {
     DoubleVector largest = hn::Zero(Doubles());
-    DoubleVector gaps = largest;
+    DoubleVector differences = largest;
     DoubleVector firsts = largest;
     DoubleVector seconds = largest;
     size_t equal = 0;
@@ -88,21 +88,21 @@ PairSums pairSumsKernel(const float* first, const float* second, int64_t count) 
     for (; index + doubleLanes() <= count; index += doubleLanes()) {
         const DoubleVector a = loadWidened(first + index);
         const DoubleVector b = loadWidened(second + index);
-        const DoubleVector gap = hn::Sub(b, a);
+        const DoubleVector difference = hn::Sub(b, a);
         equal += hn::CountTrue(Doubles(), hn::Eq(a, b));
-        largest = hn::Max(largest, hn::Abs(gap));
-        gaps = hn::MulAdd(gap, gap, gaps);
+        largest = hn::Max(largest, hn::Abs(difference));
+        differences = hn::MulAdd(difference, difference, differences);
         firsts = hn::MulAdd(a, a, firsts);
         seconds = hn::MulAdd(b, b, seconds);
     }
-    PairSums sums{index - static_cast<int64_t>(equal), hn::GetLane(hn::MaxOfLanes(Doubles(), largest)), total(gaps),
-                  total(firsts), total(seconds)};
+    PairSums sums{index - static_cast<int64_t>(equal), hn::GetLane(hn::MaxOfLanes(Doubles(), largest)),
+                  total(differences), total(firsts), total(seconds)};
     for (; index < count; ++index) {
         const double a = first[index];
         const double b = second[index];
         sums.unequal += a != b ? 1 : 0;
-        sums.largestGap = std::max(sums.largestGap, std::abs(b - a));
-        sums.squaredGaps += (b - a) * (b - a);
+        sums.largestDifference = std::max(sums.largestDifference, std::abs(b - a));
+        sums.squaredDifferences += (b - a) * (b - a);
         sums.squaredFirst += a * a;
         sums.squaredSecond += b * b;
     }

@@ -107,13 +107,14 @@ void cpu::decodeTask(const WsTask& task, Range piece, float* out) {
 }
 
 void cpu::measureTask(const WsTask& task) {
-    alignas(64) std::array<float, gapPieceElements> before;
-    alignas(64) std::array<float, gapPieceElements> after;
-    for (int64_t index = 0; index < gapCountOf(task); ++index) {
-        const Range piece{index * gapPieceElements, std::min(gapPieceElements, task.count - index * gapPieceElements)};
+    alignas(64) std::array<float, errorPieceElements> before;
+    alignas(64) std::array<float, errorPieceElements> after;
+    for (int64_t index = 0; index < errorPieceCount(task); ++index) {
+        const Range piece{index * errorPieceElements,
+                          std::min(errorPieceElements, task.count - index * errorPieceElements)};
         widen(task, piece, before.data());
         decodeTask(task, piece, after.data());
-        task.gaps[index] = gapsBetween(before.data(), after.data(), piece.count);
+        task.errorSums[index] = errorSumsBetween(before.data(), after.data(), piece.count);
     }
 }
 

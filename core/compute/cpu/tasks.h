@@ -23,13 +23,13 @@ const std::array<float, nf4LevelCount>& fourBitLevels(WsKernel kernel);
 
 namespace cpu {
 
-/// Leaves the gaps alone, and returns whether the values fit.
+/// Leaves the error sums alone, and returns whether the values fit.
 bool runTask(const WsTask& task);
 
 /// What the codes of an encoding task stand for. `piece` begins at a multiple of 4096.
 void decodeTask(const WsTask& task, Range piece, float* out);
 
-/// Fills the gaps of a task that has run.
+/// Fills the error sums of a task that has run.
 void measureTask(const WsTask& task);
 
 } // namespace cpu

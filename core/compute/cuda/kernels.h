@@ -15,7 +15,7 @@ struct Placed : WsTask {
     uint32_t* refused; ///< Starts at 0
     uint32_t* largest; ///< The bits of each linear group's largest magnitude. They start at 0.
     ggml::Grid* grids; ///< What the search found for each group
-    WsGaps* lanes;
+    WsErrorSums* lanes;
 };
 
 using Pass = void (*)(const Placed& task, int64_t item);
@@ -101,18 +101,18 @@ __device__ float blockElement(const Placed& task, int64_t index) {
 }
 
 template <float (*Decoded)(const Placed&, int64_t)>
-__device__ void sumGapLane(const Placed& task, int64_t lane) {
-    const int64_t first = lane / gapLanes * gapPieceElements;
-    const int64_t end = first + gapPieceElements < task.count ? first + gapPieceElements : task.count;
-    WsGaps sums{};
-    for (int64_t index = first + lane % gapLanes; index < end; index += gapLanes) {
-        addGap(sums, valueAt(valuesOf(task), index), Decoded(task, index));
+__device__ void sumErrorLane(const Placed& task, int64_t lane) {
+    const int64_t first = lane / errorLanes * errorPieceElements;
+    const int64_t end = first + errorPieceElements < task.count ? first + errorPieceElements : task.count;
+    WsErrorSums sums{};
+    for (int64_t index = first + lane % errorLanes; index < end; index += errorLanes) {
+        addError(sums, valueAt(valuesOf(task), index), Decoded(task, index));
     }
     task.lanes[lane] = sums;
 }
 
-__device__ inline void foldGapPiece(const Placed& task, int64_t piece) {
-    task.gaps[piece] = foldGaps(task.lanes + piece * gapLanes);
+__device__ inline void foldErrorPiece(const Placed& task, int64_t piece) {
+    task.errorSums[piece] = foldErrorSums(task.lanes + piece * errorLanes);
 }
 
 __device__ inline void countValue(const Placed& task, int64_t index) {

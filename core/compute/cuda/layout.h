@@ -19,10 +19,10 @@ public:
           maxima_(take(task.maxima != nullptr ? scaleCountOf(task) : 0, sizeof(float))),
           refused_(take(1, sizeof(uint32_t))), codes_(take(codeBytesOf(task), 1)),
           scales_(take(scaleCountOf(task), sizeof(float))),
-          gaps_(take(task.gaps != nullptr ? gapCountOf(task) : 0, sizeof(WsGaps))),
+          errorSums_(take(task.errorSums != nullptr ? errorPieceCount(task) : 0, sizeof(WsErrorSums))),
           largest_(take(scaleCountOf(task), sizeof(uint32_t))),
           grids_(take(task.kernel == WsGgml ? task.count / smallestGgmlGroup : 0, sizeof(ggml::Grid))),
-          lanes_(take(gapCountOf(task) * gapLanes, sizeof(WsGaps))) {}
+          lanes_(take(errorPieceCount(task) * errorLanes, sizeof(WsErrorSums))) {}
 
     Span inputs() const { return {0, refused_.first}; }
     Span outputs() const { return {refused_.first, largest_.first - refused_.first}; }
@@ -32,12 +32,12 @@ public:
 
     Placed place(const WsTask& task, uint8_t* buffer) const {
         Placed placed{task, at<uint32_t>(buffer, refused_), at<uint32_t>(buffer, largest_),
-                      at<ggml::Grid>(buffer, grids_), at<WsGaps>(buffer, lanes_)};
+                      at<ggml::Grid>(buffer, grids_), at<WsErrorSums>(buffer, lanes_)};
         placed.values = at<uint8_t>(buffer, values_);
         placed.maxima = at<float>(buffer, maxima_);
         placed.codes = at<uint8_t>(buffer, codes_);
         placed.scales = at<float>(buffer, scales_);
-        placed.gaps = at<WsGaps>(buffer, gaps_);
+        placed.errorSums = at<WsErrorSums>(buffer, errorSums_);
         return placed;
     }
 
@@ -50,7 +50,7 @@ public:
     bool copyOutputs(uint8_t* buffer, const WsTask& task) const {
         copy(task.codes, buffer + codes_.first, codes_);
         copy(task.scales, buffer + scales_.first, scales_);
-        copy(task.gaps, buffer + gaps_.first, gaps_);
+        copy(task.errorSums, buffer + errorSums_.first, errorSums_);
         return *at<uint32_t>(buffer, refused_) == 0;
     }
 
@@ -81,7 +81,7 @@ private:
     Span refused_;
     Span codes_;
     Span scales_;
-    Span gaps_;
+    Span errorSums_;
     Span largest_;
     Span grids_;
     Span lanes_;

@@ -52,9 +52,9 @@ private:
 
     template <float (*Decoded)(const Placed&, int64_t)>
     void measure() {
-        if (task_.gaps != nullptr) {
-            launch<sumGapLane<Decoded>>(gapCountOf(task_) * gapLanes);
-            launch<foldGapPiece>(gapCountOf(task_));
+        if (task_.errorSums != nullptr) {
+            launch<sumErrorLane<Decoded>>(errorPieceCount(task_) * errorLanes);
+            launch<foldErrorPiece>(errorPieceCount(task_));
         }
     }
 

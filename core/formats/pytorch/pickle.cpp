@@ -178,11 +178,11 @@ private:
         case Action::Duplicate:
             return stack_.push_back(top());
         case Action::Put:
-            return remember(littleEndian(argument));
+            return memoize(littleEndian(argument));
         case Action::DecimalPut:
-            return remember(decimal<uint64_t>(argument).value_or(UINT64_MAX));
+            return memoize(decimal<uint64_t>(argument).value_or(UINT64_MAX));
         case Action::Memoize:
-            return remember(remembered_);
+            return memoize(memoized_);
         case Action::Get:
             return recall(littleEndian(argument));
         default:
@@ -318,12 +318,12 @@ private:
         }
     }
 
-    void remember(uint64_t slot) {
+    void memoize(uint64_t slot) {
         // Picklers count slots up from 0 or 1.
         require(slot <= pickle_.bytes_.size() + UINT8_MAX && slot < limits::distributedInstructions,
                 "stores a value under an absurd number");
         memo_.resize(std::max(memo_.size(), slot + 1));
-        remembered_ += memo_[slot] == nullptr ? 1U : 0U;
+        memoized_ += memo_[slot] == nullptr ? 1U : 0U;
         memo_[slot] = top();
     }
 
@@ -339,7 +339,7 @@ private:
     std::vector<PickleValue*> stack_;
     std::vector<size_t> marks_;
     std::vector<PickleValue*> memo_;
-    size_t remembered_ = 0;
+    size_t memoized_ = 0;
     size_t copiedPairs_ = 0;
     std::array<PickleValue*, smallIntegers + 3> shared_{};
 };

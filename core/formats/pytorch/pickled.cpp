@@ -112,7 +112,7 @@ std::string persistent(const Items& fields) {
     return tuple(fields) + "Q";
 }
 
-std::string remembered(const std::string& value, uint32_t slot) {
+std::string memoized(const std::string& value, uint32_t slot) {
     return value + instruction('r', slot);
 }
 

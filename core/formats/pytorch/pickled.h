@@ -35,7 +35,7 @@ std::string call(std::string_view function, const Items& arguments);
 std::string persistent(const Items& fields);
 
 /// `value`, which `recalled` can name again further on.
-std::string remembered(const std::string& value, uint32_t slot);
+std::string memoized(const std::string& value, uint32_t slot);
 std::string recalled(uint32_t slot);
 
 /// The whole pickle.

@@ -51,9 +51,9 @@ std::string TensorPickler::plain(const Array& array, Flags flags) {
     if (!isNew) {
         return pickled::recalled(slot->second);
     }
-    return pickled::remembered(flags.isParameter ? parameter(rebuilt(array, false), requiresGrad)
-                                                 : rebuilt(array, requiresGrad),
-                               slot->second);
+    return pickled::memoized(flags.isParameter ? parameter(rebuilt(array, false), requiresGrad)
+                                               : rebuilt(array, requiresGrad),
+                             slot->second);
 }
 
 std::string TensorPickler::nested(const Encoding& encoding, std::span<const Array> parts, Flags flags) {

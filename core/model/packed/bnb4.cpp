@@ -81,7 +81,7 @@ TensorPtr decodedTensor(const TensorPtr& codes, const Scales& scales, const Tens
     });
 }
 
-std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
+std::string bnb4WeightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
     // The codes are always one column.
     const Shape& shape = tensor.values->shape();
     if (shape.size() != 2 || shape[1] != 1) {
@@ -139,7 +139,7 @@ Scales scalesOf(const Assembly& assembly, const SortedJson& state, int64_t block
     return scales;
 }
 
-TensorPtr decode(Assembly& assembly) {
+TensorPtr decodeBnb4(Assembly& assembly) {
     const TensorPtr codes = assembly.part("");
     // Two to a byte, whatever element type the bytes are stored as.
     const int64_t stored = checkedMul(checkedMul(codes->elements(), 2), bytesOf(codes->dtype()));
@@ -168,6 +168,6 @@ TensorPtr decode(Assembly& assembly) {
 } // namespace
 
 const Scheme bnb4Scheme{
-    weightOf, {"", nf4State, fp4State, ".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map"}, decode};
+    bnb4WeightOf, {"", nf4State, fp4State, ".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map"}, decodeBnb4};
 
 } // namespace ws

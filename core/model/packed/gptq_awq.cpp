@@ -7,7 +7,7 @@
 namespace ws {
 namespace {
 
-std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& /*settings*/) {
+std::string gptqWeightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& /*settings*/) {
     const bool isCodes = lastPart(tensor.name) == "qweight" && tensor.values->dtype() == DType::I32 &&
                          tensor.values->shape().size() == 2 && !pool.find(siblingOf(tensor.name, "weight"));
     return isCodes ? siblingOf(tensor.name, "weight") : "";
@@ -49,7 +49,7 @@ std::pair<bool, int64_t> schemeAndBits(const Assembly& assembly) {
     return {isAwq, isAwq ? 4 : zeroWords > 0 && packed > 0 ? checkedMul(zeroWords, wordBits) / packed : stated};
 }
 
-TensorPtr decode(Assembly& assembly) {
+TensorPtr decodeGptq(Assembly& assembly) {
     const TensorPtr words = assembly.part("qweight");
     const auto [isAwq, width] = schemeAndBits(assembly);
     const auto bits = static_cast<int>(std::min(width, wordBits));
@@ -90,6 +90,6 @@ TensorPtr decode(Assembly& assembly) {
 
 } // namespace
 
-const Scheme gptqOrAwqScheme{weightOf, {"qweight", "scales", "qzeros", "g_idx"}, decode};
+const Scheme gptqOrAwqScheme{gptqWeightOf, {"qweight", "scales", "qzeros", "g_idx"}, decodeGptq};
 
 } // namespace ws

@@ -6,7 +6,7 @@
 namespace ws {
 namespace {
 
-std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
+std::string int8WeightOf(const StoredTensor& tensor, const TensorPool& pool, const QuantizationSettings& settings) {
     const std::string& name = tensor.name;
     const bool isCodes = tensor.values->dtype() == DType::I8 && lastPart(name) == "weight" &&
                          (isTrue(member(settings.config, "load_in_8bit")) ||
@@ -14,7 +14,7 @@ std::string weightOf(const StoredTensor& tensor, const TensorPool& pool, const Q
     return isCodes ? name : "";
 }
 
-TensorPtr decode(Assembly& assembly) {
+TensorPtr decodeInt8(Assembly& assembly) {
     const TensorPtr codes = assembly.part("");
     assembly.packing().type = "llm_int8";
     assembly.setShape(codes->shape());
@@ -33,6 +33,6 @@ TensorPtr decode(Assembly& assembly) {
 
 } // namespace
 
-const Scheme llmInt8Scheme{weightOf, {"", "SCB", "weight_format"}, decode};
+const Scheme llmInt8Scheme{int8WeightOf, {"", "SCB", "weight_format"}, decodeInt8};
 
 } // namespace ws

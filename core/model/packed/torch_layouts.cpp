@@ -1,8 +1,8 @@
 #include "model/packed/torch_layouts.h"
 
+#include "architecture/role.h"
 #include "base/scratch.h"
 #include "model/packed/pool.h"
-#include "model/role.h"
 
 #include <cmath>
 

@@ -88,16 +88,16 @@ private:
     bool isInClass_ = false;
 };
 
-template <auto release>
-struct Release {
-    void operator()(auto* pointer) const { release(pointer); }
-};
-
 PCRE2_SPTR unitsOf(std::string_view text) {
     return reinterpret_cast<PCRE2_SPTR>(text.data());
 }
 
 } // namespace
+
+template <auto release>
+struct Release {
+    void operator()(auto* pointer) const { release(pointer); }
+};
 
 class TextPattern::Regex {
 public:

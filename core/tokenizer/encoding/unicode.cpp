@@ -61,13 +61,13 @@ constexpr auto recentCharacters = std::to_array<Recent>(
      {0x1FAE9, 0x1FAE9, so, 16}, {0x1FAF7, 0x1FAF8, so, 15}, {0x1FBCB, 0x1FBEF, so, 16}, {0x2B739, 0x2B739, lo, 15},
      {0x2EBF0, 0x2EE5D, lo, 15}, {0x31350, 0x323AF, lo, 15}});
 
-struct Range {
+struct CodePointRange {
     char32_t first;
     char32_t last;
 };
 
 /// Those that take part in normalizing only since Unicode 10, and U+11A7, which older utf8proc takes for a consonant.
-constexpr auto inertCharacters = std::to_array<Range>(
+constexpr auto inertCharacters = std::to_array<CodePointRange>(
     {{0x558, 0x558},     {0x58B, 0x58C},     {0x5C8, 0x5C9},     {0x7FD, 0x7FD},     {0x897, 0x89F},
      {0x8CA, 0x8D3},     {0x9FE, 0x9FE},     {0xC3C, 0xC3C},     {0xD3B, 0xD3C},     {0xEBA, 0xEBA},
      {0x11A7, 0x11A7},   {0x1715, 0x1715},   {0x1ABF, 0x1AF0},   {0x1DF6, 0x1DFA},   {0x209D, 0x209F},
@@ -165,7 +165,7 @@ std::string inNormalForm(std::string_view text, NormalForm form) {
 }
 
 bool isWhiteSpace(char32_t point) {
-    constexpr auto spaces = std::to_array<Range>({{0x9, 0xD},
+    constexpr auto spaces = std::to_array<CodePointRange>({{0x9, 0xD},
                                                   {0x20, 0x20},
                                                   {0x85, 0x85},
                                                   {0xA0, 0xA0},

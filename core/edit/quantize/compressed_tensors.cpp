@@ -1,0 +1,217 @@
+#include "base/text.h"
+#include "edit/quantize/linear_layers.h"
+#include "edit/quantize/types.h"
+#include "model/loading_quirks.h"
+#include "model/packed/compressed_tensors_config.h"
+#include "model/packed/linear_write.h"
+#include "model/packed/settings.h"
+
+#include <array>
+#include <numeric>
+
+namespace ws {
+namespace {
+
+/// Those that vLLM's Marlin kernels take.
+constexpr std::array<int64_t, 3> groupSizes{32, 64, 128};
+
+constexpr std::array compressedTypes{
+    QuantizationType{"w4a16", "W4A16", "4-bit integers for vLLM, rounded to nearest: not GPTQ or AWQ.", groupSizes,
+                     groupSizes.back()},
+    QuantizationType{"w8a16", "W8A16", "8-bit integers for vLLM, rounded to nearest: almost lossless.", groupSizes,
+                     groupSizes.back()},
+    QuantizationType{"fp8", "FP8", "8-bit floats, rounded to nearest, which recent GPUs compute in."},
+};
+
+/// By the weight's index.
+using Choices = std::map<size_t, LinearType>;
+
+LinearType linearTypeOf(std::string_view name) {
+    return name == "w4a16" ? LinearType::Int4 : name == "w8a16" ? LinearType::Int8 : LinearType::Fp8;
+}
+
+bool canPack(const Model& model, const Weight& weight) {
+    // vLLM never quantizes the gate of a shared expert.
+    return isSwappable(model, weight) && lastPart(weight.name) == "weight" &&
+           !moduleOf(weight.name).ends_with(".shared_expert_gate");
+}
+
+Choices chooseTypes(Draft& draft, const QuantizeStep& step) {
+    const Model& model = draft.model;
+    Choices choices;
+    for (const size_t index : selectLayers(draft, step, std::bind_front(canPack, std::cref(model)))) {
+        choices[index] = linearTypeOf(step.type);
+    }
+    for (const QuantizeStep::TensorType& own : step.tensorTypes) {
+        const WeightTest isNamed = namedBy(model, own.glob);
+        bool any = false;
+        for (auto& [index, type] : choices) {
+            if (isNamed(model.weights[index])) {
+                type = linearTypeOf(own.type);
+                any = true;
+            }
+        }
+        if (!any) {
+            failAt(model.container.path,
+                   "'{}' matches no tensor that is quantized; check it against the tensors' names and the selection.",
+                   own.glob);
+        }
+    }
+    return choices;
+}
+
+/// One size serves the whole model, since transformers decodes all layers by one scheme when it is asked to
+/// dequantize. Weights that no size fits are taken out of `choices`.
+int64_t settleGroupSize(Draft& draft, Choices& choices, int64_t wanted) {
+    int64_t size = wanted;
+    std::vector<std::string> narrowed;
+    std::vector<std::string> left;
+    std::erase_if(choices, [&](const auto& choice) {
+        Weight& weight = draft.model.weights[choice.first];
+        const int64_t columns = weight.values->shape().back();
+        if (choice.second == LinearType::Fp8 || columns % wanted == 0) {
+            return false;
+        }
+        const bool fits = columns % groupSizes.front() == 0;
+        size = fits ? std::gcd(size, columns) : size;
+        weight.wantedType = fits ? fmt::format("groups of {}", wanted) : std::string(packedName(choice.second));
+        (fits ? narrowed : left).push_back(weight.name);
+        return !fits;
+    });
+    if (!narrowed.empty()) {
+        draft.notes.push_back(fmt::format("The model gets groups of {}, since these rows do not divide by {}: {}.",
+                                          size, wanted, listSome(narrowed)));
+    }
+    if (!left.empty() && choices.empty()) {
+        failAt(draft.model.container.path, "no weight's rows divide into groups of {}; use fp8, which has no groups.",
+               groupSizes.front());
+    }
+    if (!left.empty()) {
+        draft.warnings.push_back(fmt::format("Left unquantized, since their rows do not divide into groups of {}: {}.",
+                                             groupSizes.front(), listSome(left)));
+    }
+    return size;
+}
+
+/// The layer that vLLM makes of this one and its neighbours. Empty if it stands alone.
+std::string fusedLayerOf(const Weight& weight) {
+    const std::string module = moduleOf(weight.name);
+    const std::string_view leaf = lastPart(module);
+    if (isOneOf(leaf, {"q_proj", "k_proj", "v_proj", "query", "key", "value"})) {
+        return siblingOf(module, "qkv_proj");
+    }
+    return isOneOf(leaf, {"gate_proj", "up_proj"}) ? siblingOf(module, "gate_up_proj") : "";
+}
+
+/// A model may be saved with scales worked out and its weights not yet rounded. They would pass for the new ones.
+void dropFormerScales(Model& model) {
+    for (Weight& weight : model.weights) {
+        if (lastPart(weight.name).starts_with("weight_") && isQuantizationSideData(weight.name)) {
+            const Weight* owner = model.find(siblingOf(weight.name, "weight"));
+            weight.isDropped = weight.isDropped || (owner != nullptr && owner->packing);
+        }
+    }
+}
+
+std::string packedTypeOf(const Weight& weight) {
+    return weight.packing ? weight.packing->type : "";
+}
+
+/// transformers decodes all experts by one scheme, which it tells by "experts" in the names that the scheme targets.
+void checkExperts(Draft& draft, bool hasIntegers) {
+    const Model& model = draft.model;
+    if (std::ranges::none_of(model.weights, std::bind_front(isExpert, std::cref(model)))) {
+        return;
+    }
+    std::set<std::string> found;
+    for (const Weight& weight : model.weights) {
+        if (weight.role == Role::Linear && isExpert(model, weight)) {
+            found.insert(packedTypeOf(weight));
+        }
+    }
+    const bool areLeft = found == std::set<std::string>{""};
+    for (const Weight& weight : model.weights) {
+        if (!areLeft && weight.packing && contains(weight.name, "experts")) {
+            found.insert(packedTypeOf(weight));
+        }
+    }
+    if (found.size() > 1) {
+        failAt(model.container.path, "transformers loads all experts by one scheme; give them one type that fits "
+                                     "their rows, or skip them all.");
+    }
+    if (areLeft && hasIntegers) {
+        draft.warnings.emplace_back("transformers will not load unquantized experts beside packed integers; quantize "
+                                    "them too, or use fp8.");
+    }
+}
+
+void checkFusedLayers(Draft& draft) {
+    std::map<std::string, std::set<std::string>> typesIn;
+    for (const Weight& weight : draft.model.weights) {
+        if (weight.role == Role::Linear && draft.model.hasConfig()) {
+            typesIn[fusedLayerOf(weight)].insert(packedTypeOf(weight));
+        }
+    }
+    std::vector<std::string> mixed;
+    for (const auto& [layer, found] : typesIn) {
+        if (!layer.empty() && found.size() > 1) {
+            mixed.push_back(layer);
+        }
+    }
+    if (!mixed.empty()) {
+        draft.warnings.push_back(fmt::format(
+            "vLLM will not load this, since the layers that it fuses into {} differ in type; treat them alike.",
+            listSome(mixed)));
+    }
+}
+
+void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
+    Model& model = draft.model;
+    if (std::ranges::any_of(model.weights, &Weight::conv1d)) {
+        failAt(model.container.path,
+               "its layers are Conv1D, which compressed-tensors cannot load packed; use nf4, fp4 or int8.");
+    }
+    if (!quirksOf(model.modelType).loadsCompressedTensors) {
+        failAt(model.container.path, "transformers cannot load '{}' from compressed-tensors; use nf4, fp4 or int8.",
+               model.modelType);
+    }
+    for (Weight& weight : model.weights) {
+        if (weight.packing) {
+            draft.unpack(weight);
+        }
+    }
+    Choices choices = chooseTypes(draft, step);
+    const int64_t groupSize = settleGroupSize(draft, choices, step.blockSize.value_or(groupSizes.back()));
+    const bool hasIntegers =
+        std::ranges::any_of(choices, [](const auto& choice) { return choice.second != LinearType::Fp8; });
+    const std::optional<DType> modelType = QuantizationSettings::of(model).modelType;
+    for (const auto& [index, type] : choices) {
+        draft.unpack(model.weights[index]);
+        packAsLinear(model.weights[index], {type, type == LinearType::Fp8 ? 0 : groupSize, modelType}, draft.backend);
+    }
+    finishPacking(draft, step);
+    dropFormerScales(model);
+    checkExperts(draft, hasIntegers);
+    checkFusedLayers(draft);
+    const auto isOther = [&](const auto& choice) { return choice.second != choices.begin()->second; };
+    if (wantsDecodingOnLoad(model) && std::ranges::any_of(choices, isOther)) {
+        draft.warnings.emplace_back("transformers cannot decode several types while it loads, which this model may "
+                                    "need; if it fails to load or to generate, give all layers one type.");
+    }
+    draft.notes.emplace_back("The weights are rounded to nearest, without the calibration of GPTQ or AWQ.");
+}
+
+std::vector<std::string_view> compressedTypeNames() {
+    std::vector<std::string_view> names;
+    std::ranges::transform(compressedTypes, std::back_inserter(names), &QuantizationType::name);
+    return names;
+}
+
+} // namespace
+
+const Runtime& compressedTensorsRuntime() {
+    static const Runtime runtime{"compressed-tensors", "vLLM and transformers", false, compressedTypes, compressedTypeNames, quantizeCompressed};
+    return runtime;
+}
+
+} // namespace ws

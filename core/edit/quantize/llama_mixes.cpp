@@ -1,0 +1,254 @@
+#include "edit/quantize/llama_mixes.h"
+
+#include "compute/ggml_types.h"
+#include "formats/gguf/reader.h"
+
+#include <numeric>
+
+namespace ws {
+namespace {
+
+constexpr std::array mixes{
+    LlamaMix{"f32", "f32", 0},        LlamaMix{"f16", "f16", 1},      LlamaMix{"bf16", "bf16", 32},
+    LlamaMix{"q8_0", "q8_0", 7},      LlamaMix{"q4_0", "q4_0", 2},    LlamaMix{"q4_1", "q4_1", 3},
+    LlamaMix{"q5_0", "q5_0", 8},      LlamaMix{"q5_1", "q5_1", 9},    LlamaMix{"q2_k", "q2_k", 10},
+    LlamaMix{"q3_k_s", "q3_k", 11},   LlamaMix{"q3_k_m", "q3_k", 12}, LlamaMix{"q3_k_l", "q3_k", 13},
+    LlamaMix{"q4_k_s", "q4_k", 14},   LlamaMix{"q4_k_m", "q4_k", 15}, LlamaMix{"q5_k_s", "q5_k", 16},
+    LlamaMix{"q5_k_m", "q5_k", 17},   LlamaMix{"q6_k", "q6_k", 18},   LlamaMix{"iq4_nl", "iq4_nl", 25},
+    LlamaMix{"iq4_xs", "iq4_xs", 30},
+};
+
+/// Parts of the names of matrices that llama.cpp leaves alone.
+constexpr std::array<std::string_view, 30> keptWhole{
+    "_norm.weight", "ffn_gate_inp.weight", "attn_rel_b.weight",
+    // Gemma 3n
+    "altup", "laurel", "per_layer_model_proj",
+    // Short convolutions
+    "ssm_conv1d", "shortconv.conv.weight",
+    // RWKV
+    "time_mix_first.weight", "time_mix_w0.weight", "time_mix_w1.weight", "time_mix_w2.weight", "time_mix_v0.weight",
+    "time_mix_v1.weight", "time_mix_v2.weight", "time_mix_a0.weight", "time_mix_a1.weight", "time_mix_a2.weight",
+    "time_mix_g1.weight", "time_mix_g2.weight", "time_mix_decay_w1.weight", "time_mix_decay_w2.weight",
+    "time_mix_lerp_fused.weight",
+    // Vision towers
+    ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"};
+
+enum class Part : uint8_t { Output, Values, Keys, AttentionOutput, Down, Other };
+
+/// What the rules ask about a model.
+struct Traits {
+    int64_t layers = 0;
+    int64_t experts = 0;
+    bool sharesValuesWidely = false; ///< Four or more heads to each key-value head
+    bool isFalcon = false;
+    bool is70B = false;
+    bool hasOutput = false;
+};
+
+/// A tensor's place among those of its part.
+struct Place {
+    int64_t index;
+    int64_t count;
+
+    bool isInFirst(int64_t fraction) const { return index < count / fraction; }
+    /// The first and the last eighth, and every third between them.
+    bool isFavoured() const { return isInFirst(8) || index >= 7 * count / 8 || (index - count / 8) % 3 == 2; }
+};
+
+Traits traitsOf(const Model& model) {
+    const std::string architecture = asText(ggufValue(model.container, "general.architecture"));
+    // Where layers differ the key is a list, and the first layer counts.
+    const auto size = [&](const char* key, int64_t fallback = 0) {
+        const Json* value = ggufValue(model.container, architecture + "." + key);
+        const bool isList = value != nullptr && value->is_array() && !value->empty();
+        return std::min<int64_t>(asSize(isList ? &value->front() : value).value_or(fallback), INT32_MAX);
+    };
+    const int64_t heads = size("attention.head_count");
+    const int64_t keyValueHeads = size("attention.head_count_kv", heads);
+    Traits traits{size("block_count"), size("expert_count"), keyValueHeads > 0 && heads / keyValueHeads >= 4,
+                  architecture == "falcon"};
+    // llama.cpp tells that size by the number of layers.
+    const bool isLlama2 =
+        isOneOf(architecture, {"llama", "llama-embed"}) && heads != keyValueHeads && traits.experts != 8;
+    traits.is70B = architecture == "jais2"
+                       ? traits.layers == 68
+                       : traits.layers == 80 && (isLlama2 || isOneOf(architecture, {"qwen2", "deci", "olmo"}));
+    traits.hasOutput = model.find("output.weight") != nullptr;
+    return traits;
+}
+
+Part partOf(std::string_view name, const Traits& traits) {
+    if (name == "output.weight" ||
+        (!traits.hasOutput && isOneOf(name, {"token_embd.weight", "per_layer_token_embd.weight"}))) {
+        return Part::Output;
+    }
+    for (const auto& [mark, part] : {std::pair{"attn_v.weight", Part::Values},
+                                     {"attn_qkv.weight", Part::Values},
+                                     {"attn_kv_b.weight", Part::Values},
+                                     {"attn_k.weight", Part::Keys},
+                                     {"attn_output.weight", Part::AttentionOutput},
+                                     {"ffn_down", Part::Down}}) {
+        if (contains(name, mark)) {
+            return part;
+        }
+    }
+    return Part::Other;
+}
+
+/// A mix gives `type` to a part of the model where the condition holds. The first such rule counts.
+struct Rule {
+    Part part;
+    std::string_view mixes; ///< Patterns, with spaces between them
+    std::string_view type;  ///< Empty for the mix's own
+    bool (*holds)(const Traits&, const Place&) = [](const Traits&, const Place&) { return true; };
+};
+
+bool isFalcon(const Traits& traits, const Place& /*place*/) {
+    return traits.isFalcon;
+}
+
+bool hasEightExperts(const Traits& traits, const Place& /*place*/) {
+    return traits.experts == 8;
+}
+
+bool sharesValuesWidely(const Traits& traits, const Place& /*place*/) {
+    return traits.sharesValuesWidely;
+}
+
+bool isFavoured(const Traits& /*traits*/, const Place& place) {
+    return place.isFavoured();
+}
+
+template <int64_t Count>
+bool isAmongFirst(const Traits& /*traits*/, const Place& place) {
+    return place.index < Count;
+}
+
+template <int64_t Fraction>
+bool isInFirst(const Traits& /*traits*/, const Place& place) {
+    return place.isInFirst(Fraction);
+}
+
+template <auto... Conditions>
+bool allOf(const Traits& traits, const Place& place) {
+    return (Conditions(traits, place) && ...);
+}
+
+template <auto Condition>
+bool unless(const Traits& traits, const Place& place) {
+    return !Condition(traits, place);
+}
+
+using enum Part;
+
+const std::array rules{
+    Rule{Output, "q8_0", "q8_0"},
+    Rule{Output, "*", "q8_0", isFalcon},
+    Rule{Output, "*", "q6_k"},
+
+    Rule{Keys, "*", "q8_0", hasEightExperts},
+
+    Rule{Values, "*", "q8_0", hasEightExperts},
+    Rule{Values, "q2_k", "q4_k", sharesValuesWidely},
+    Rule{Values, "q2_k", "q3_k"},
+    Rule{Values, "q3_k_m", "q5_k", isAmongFirst<2>},
+    Rule{Values, "q3_k_m", "q4_k"},
+    Rule{Values, "q3_k_l", "q5_k"},
+    Rule{Values, "iq4_*", "q5_k", sharesValuesWidely},
+    Rule{Values, "q4_k_s", "q5_k", isAmongFirst<4>},
+    Rule{Values, "q4_k_m q5_k_m", "q6_k", isFavoured},
+
+    Rule{AttentionOutput, "q3_k_l", "q4_k", isFalcon},
+    Rule{AttentionOutput, "*", "", isFalcon},
+    Rule{AttentionOutput, "q2_k q3_k_s q3_k_m q4_k_* iq4_*", "q5_k", hasEightExperts},
+    Rule{AttentionOutput, "*", "", hasEightExperts},
+    Rule{AttentionOutput, "q2_k", "q3_k"},
+    Rule{AttentionOutput, "q3_k_m", "q4_k"},
+    Rule{AttentionOutput, "q3_k_l", "q5_k"},
+
+    Rule{Down, "q2_k", "q3_k"},
+    Rule{Down, "q3_k_m", "q5_k", isInFirst<16>},
+    Rule{Down, "q3_k_m", "q3_k", allOf<isFalcon, unless<isFavoured>>},
+    Rule{Down, "q3_k_m", "q4_k"},
+    Rule{Down, "q3_k_l", "q4_k", isFalcon},
+    Rule{Down, "q3_k_l", "q5_k"},
+    Rule{Down, "q4_k_s", "q5_k", allOf<unless<isFalcon>, isInFirst<8>>},
+    Rule{Down, "q4_k_m", "q5_k", allOf<isFalcon, isFavoured, unless<isInFirst<16>>>},
+    Rule{Down, "q4_k_m q5_k_m", "q6_k", isFavoured},
+    Rule{Down, "iq4_*", "q5_k", isInFirst<8>},
+};
+
+std::vector<Rule> rulesOf(const LlamaMix& mix) {
+    std::vector<Rule> own;
+    const bool isFloat = findGgmlType(mix.base) == nullptr || findGgmlType(mix.base)->plain;
+    std::ranges::copy_if(rules, std::back_inserter(own), [&](const Rule& rule) {
+        return !isFloat && std::ranges::any_of(split(rule.mixes, ' '), [&](const std::string& pattern) {
+            return matchesGlob(pattern, std::string(mix.name));
+        });
+    });
+    return own;
+}
+
+} // namespace
+
+const LlamaMix* findLlamaMix(std::string_view name) {
+    const auto* found = std::ranges::find_if(
+        mixes, [&](const LlamaMix& mix) { return mix.name == name || (mix.base == name && mix.name.ends_with("_m")); });
+    return found != mixes.end() ? found : nullptr;
+}
+
+bool isLlamaMatrix(const Weight& weight) {
+    const Tensor& values = *weight.values;
+    const std::string& name = weight.name;
+    return !weight.isDropped && isWideFloat(values.dtype()) && values.shape().size() >= 2 &&
+           values.elements() > values.shape().back() && name.ends_with("weight") &&
+           !isOneOf(name, {"position_embd.weight", "token_types.weight"}) &&
+           std::ranges::none_of(keptWhole, [&](std::string_view mark) { return contains(name, mark); });
+}
+
+std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix) {
+    const Traits traits = traitsOf(model);
+    const std::vector<Rule> own = rulesOf(mix);
+    std::vector<size_t> order(model.weights.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](size_t index) { return !isLlamaMatrix(model.weights[index]); });
+    std::ranges::sort(order, {}, [&](size_t index) { return ggufRankOf(model.weights[index].name); });
+    const int64_t valueMatrices =
+        std::ranges::count(order, Values, [&](size_t index) { return partOf(model.weights[index].name, traits); });
+    std::map<Part, int64_t> seen;
+    std::vector<std::string_view> types(model.weights.size());
+    for (const size_t index : order) {
+        const std::string& name = model.weights[index].name;
+        const Part part = partOf(name, traits);
+        Place place{seen[part]++, part == Values ? valueMatrices : traits.layers};
+        // A layer with experts may have several.
+        if (part == Down && traits.experts > 1) {
+            place.index = ggufLayerOf(name);
+        }
+        const auto rule =
+            std::ranges::find_if(own, [&](const Rule& each) { return each.part == part && each.holds(traits, place); });
+        const std::string_view type = rule != own.end() && !rule->type.empty() ? rule->type : mix.base;
+        types[index] = part == Values && traits.is70B && isOneOf(type, {"q3_k", "q4_k"}) ? "q5_k" : type;
+    }
+    return types;
+}
+
+std::string_view typeThatFits(std::string_view type, int64_t rowLength) {
+    const GgmlType* blocks = findGgmlType(type);
+    if (blocks == nullptr || rowLength % blocks->codec.elements == 0) {
+        return type;
+    }
+    for (const auto& [wide, narrow] : {std::pair{"q2_k", "q4_0"},
+                                       {"q3_k", "q4_0"},
+                                       {"q4_k", "q5_0"},
+                                       {"q5_k", "q5_1"},
+                                       {"q6_k", "q8_0"},
+                                       {"iq4_xs", "iq4_nl"}}) {
+        if (type == wide) {
+            return typeThatFits(narrow, rowLength);
+        }
+    }
+    return "f16";
+}
+
+} // namespace ws

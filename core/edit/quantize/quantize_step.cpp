@@ -1,0 +1,105 @@
+#include "edit/quantize/quantize_step.h"
+
+#include "edit/fields.h"
+#include "edit/quantize/types.h"
+#include "edit/quantize/unpacked.h"
+
+#include <fmt/ranges.h>
+
+namespace ws {
+namespace {
+
+void validateTensorTypes(const QuantizeStep& step, const QuantizationType& type) {
+    const std::vector<std::string_view> allowed = runtimeOf(type).tensorTypes();
+    for (const QuantizeStep::TensorType& own : step.tensorTypes) {
+        if (allowed.empty()) {
+            fail<UsageError>("{} loads only one type in a model; skip '{}' instead of giving it a type.",
+                             runtimeOf(type).loadedBy, own.glob);
+        }
+        if (std::ranges::find(allowed, own.type) == allowed.end()) {
+            fail<UsageError>("A tensor cannot be {} in a {} model; use one of {}.", own.type, type.name,
+                             fmt::join(allowed, ", "));
+        }
+    }
+}
+
+} // namespace
+
+QuantizeStep::TensorType QuantizeStep::TensorType::parse(std::string_view text) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string_view::npos || equals == 0 || equals + 1 == text.size()) {
+        fail<UsageError>("'{}' does not give tensors a type; write GLOB=TYPE, such as '*.down_proj=q8_0'.", text);
+    }
+    return {std::string(text.substr(0, equals)), lowerCase(std::string(text.substr(equals + 1)))};
+}
+
+DType QuantizeStep::parseStorage(std::string_view text) {
+    const std::string name = lowerCase(std::string(text));
+    for (const auto& [dtype, brief, other] : {std::tuple{DType::U8, "u8", "u8"},
+                                              {DType::F16, "f16", "fp16"},
+                                              {DType::BF16, "bf16", "bf16"},
+                                              {DType::F32, "f32", "fp32"}}) {
+        if (isOneOf(name, {elementType(dtype).name, brief, other})) {
+            return dtype;
+        }
+    }
+    fail<UsageError>("'{}' is not a storage type; use uint8, fp16, bf16 or fp32.", text);
+}
+
+std::string QuantizeStep::summary() const {
+    const QuantizationType* known = findQuantizationType(type);
+    return fmt::format("Quantize to {}", known != nullptr ? known->label : type);
+}
+
+void QuantizeStep::validate() const {
+    const QuantizationType& known = requireQuantizationType(type);
+    if (blockSize && known.blockSizes.empty()) {
+        fail<UsageError>("{} has no block size to choose; leave it out.", known.label);
+    }
+    if (blockSize && std::ranges::find(known.blockSizes, *blockSize) == known.blockSizes.end()) {
+        fail<UsageError>("{} has no blocks of {}; use one of {}.", known.label, *blockSize,
+                         fmt::join(known.blockSizes, ", "));
+    }
+    if ((doubleQuant || storage != DType::U8) && !known.isBnb4()) {
+        fail<UsageError>("Only NF4 and FP4 have {}; leave it out for {}.",
+                         doubleQuant ? "double quantization" : "a storage type", known.label);
+    }
+    validateTensorTypes(*this, known);
+}
+
+void QuantizeStep::write(Json& object) const {
+    object["type"] = type;
+    if (blockSize) {
+        object["block_size"] = *blockSize;
+    }
+    if (doubleQuant) {
+        object["double_quant"] = true;
+    }
+    if (storage != DType::U8) {
+        object["storage"] = elementType(storage).name;
+    }
+    for (const TensorType& own : tensorTypes) {
+        object["tensor_types"].push_back(own.glob + "=" + own.type);
+    }
+    writeSelection(object, selection);
+}
+
+void QuantizeStep::read(Fields& fields) {
+    type = lowerCase(fields.text("type").value_or(""));
+    blockSize = fields.integer("block_size");
+    doubleQuant = fields.flag("double_quant").value_or(false);
+    storage = parseStorage(fields.text("storage").value_or("uint8"));
+    std::ranges::transform(fields.texts("tensor_types"), std::back_inserter(tensorTypes), TensorType::parse);
+    selection = fields.selection();
+}
+
+void QuantizeStep::describe(Draft& draft) const {
+    if (draft.model.isAdapter) {
+        failAt(draft.model.container.path,
+               "it is an adapter, which PEFT cannot load packed; quantize its base instead.");
+    }
+    widenFloat8(draft);
+    runtimeOf(requireQuantizationType(type)).quantize(draft, *this);
+}
+
+} // namespace ws

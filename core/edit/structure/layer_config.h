@@ -1,0 +1,13 @@
+#pragma once
+
+#include "edit/structure/layer_stack.h"
+
+namespace ws {
+
+/// For each layer its new number, or nothing if it is dropped.
+using Renumbering = std::vector<std::optional<int64_t>>;
+
+/// Rewrites whatever the model's configs say by a layer's number. Fails for a setting that would come out wrong.
+void renumberConfigs(Draft& draft, const LayerLayout& layout, const Renumbering& numbers);
+
+} // namespace ws

@@ -1,0 +1,158 @@
+#include "edit/fields.h"
+#include "edit/steps.h"
+#include "edit/structure/layer_stack.h"
+#include "edit/structure/narrowed_tensor.h"
+#include "model/config.h"
+
+namespace ws {
+namespace {
+
+/// A linear module of an MLP.
+struct Projection {
+    Weight* weight;
+    Weight* bias;     ///< Null unless it has an entry for each hidden channel
+    size_t dimension; ///< The weight's that counts those channels
+
+    int64_t width() const { return weight->values->shape()[dimension]; }
+};
+
+/// Decodes the weight, and fails unless channels can be cut from it alone.
+void makeNarrowable(Draft& draft, Weight& weight, size_t rank) {
+    const Model& model = draft.model;
+    draft.unpack(weight);
+    const Tensor& values = *weight.values;
+    if (!isWideFloat(values.dtype()) || values.shape().size() != rank || values.elements() == 0 || weight.isNested()) {
+        failAt(model.container.path, "'{}' ({}, {}) is not what an MLP holds; narrow the original model.", weight.name,
+               weight.typeName(), formatShape(values.shape()));
+    }
+    if (!weight.tiedTo.empty() || std::ranges::find(model.weights, weight.id, &Weight::tiedTo) != model.weights.end()) {
+        failAt(model.container.path, "'{}' is tied, which narrowing would undo; prune by magnitude instead.",
+               weight.name);
+    }
+}
+
+Projection projectionOf(Draft& draft, const LayerStack& stack, size_t number, std::string_view module, bool expands) {
+    Model& model = draft.model;
+    const std::string prefix = fmt::format("{}.", module);
+    Projection projection{nullptr, nullptr, 0};
+    for (const auto& [name, index] : stack.layers[number]) {
+        if (name == prefix + "weight") {
+            projection.weight = &model.weights[index];
+        } else if (name == prefix + "bias") {
+            projection.bias = expands ? &model.weights[index] : nullptr;
+        } else if (name.starts_with(prefix) && !isQuantizationSideData(name)) {
+            failAt(model.container.path, "it is not known how to narrow '{}'; drop it first.",
+                   model.weights[index].name);
+        }
+    }
+    if (projection.weight == nullptr) {
+        failAt(model.container.path, "it has no '{}{}.{}weight'; start from the whole model.", stack.prefix, number,
+               prefix);
+    }
+    makeNarrowable(draft, *projection.weight, 2);
+    if (projection.bias != nullptr) {
+        makeNarrowable(draft, *projection.bias, 1);
+    }
+    projection.dimension = expands == projection.weight->conv1d ? 1 : 0;
+    return projection;
+}
+
+std::vector<Projection> mlpOf(Draft& draft, const LayerStack& stack, size_t number) {
+    std::vector<Projection> mlp;
+    for (const std::string_view module : stack.layout->expanding) {
+        if (!module.empty()) {
+            mlp.push_back(projectionOf(draft, stack, number, module, true));
+        }
+    }
+    mlp.push_back(projectionOf(draft, stack, number, stack.layout->contracting, false));
+    return mlp;
+}
+
+void requireWidth(const Model& model, const Weight* weight, size_t dimension, int64_t width) {
+    if (weight != nullptr && weight->values->shape()[dimension] != width) {
+        failAt(model.container.path, "'{}' is {}, and its MLP should have {}; mend the config or the weight first.",
+               weight->name, formatShape(weight->values->shape()), countOf(width, "hidden channel"));
+    }
+}
+
+void narrow(const std::vector<Projection>& mlp, int64_t kept) {
+    std::vector<ChannelChoice::Matrix> matrices;
+    matrices.reserve(mlp.size());
+    for (const auto& [weight, bias, dimension] : mlp) {
+        matrices.push_back({weight->values, dimension, bias != nullptr ? bias->values : nullptr});
+    }
+    const auto choice = std::make_shared<const ChannelChoice>(std::move(matrices), kept);
+    const auto cut = [&](Weight& weight, size_t dimension) {
+        weight.values = narrowedTensor(weight.values, dimension, choice);
+        weight.reference = narrowedTensor(weight.reference, dimension, choice);
+    };
+    for (const auto& [weight, bias, dimension] : mlp) {
+        cut(*weight, dimension);
+        if (bias != nullptr) {
+            cut(*bias, 0);
+        }
+    }
+}
+
+} // namespace
+
+std::string NarrowStep::summary() const {
+    return fmt::format("Remove {} of each MLP's channels", amount.text());
+}
+
+void NarrowStep::validate() const {
+    amount.validate();
+}
+
+void NarrowStep::write(Json& object) const {
+    const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
+    std::visit([&](auto number) { object[key] = number; }, amount.value);
+}
+
+void NarrowStep::read(Fields& fields) {
+    const auto fraction = fields.number("fraction");
+    const auto count = fields.integer("count");
+    if (fraction.has_value() == count.has_value()) {
+        fail(R"(narrowing needs one amount; give either "fraction" or "count".)");
+    }
+    amount = fraction ? Amount{*fraction} : Amount{count.value_or(0)};
+}
+
+void NarrowStep::describe(Draft& draft) const {
+    Model& model = draft.model;
+    const LayerStack stack = findLayerStack(model, "narrow the MLPs");
+    std::vector<std::vector<Projection>> mlps;
+    mlps.reserve(stack.layers.size());
+    for (size_t number = 0; number < stack.layers.size(); ++number) {
+        mlps.push_back(mlpOf(draft, stack, number));
+    }
+    Json config = readConfig(model);
+    const int64_t width = asSize(member(config, stack.layout->widthKey)).value_or(mlps.front().front().width());
+    for (const std::vector<Projection>& mlp : mlps) {
+        for (const Projection& projection : mlp) {
+            requireWidth(model, projection.weight, projection.dimension, width);
+            requireWidth(model, projection.bias, 0, width);
+        }
+    }
+    const int64_t kept = width - amount.of(width);
+    if (kept < 1) {
+        failAt(model.container.path, "removing {} of an MLP's {} would leave none; remove fewer.", amount.text(),
+               countOf(width, "channel"));
+    }
+    if (kept == width) {
+        draft.notes.push_back(
+            fmt::format("{} of {} is none, so the MLPs keep their width.", amount.text(), countOf(width, "channel")));
+        return;
+    }
+    for (const std::vector<Projection>& mlp : mlps) {
+        narrow(mlp, kept);
+    }
+    config[stack.layout->widthKey] = kept;
+    writeConfig(model, config);
+    warnOfTrainingState(draft);
+    draft.notes.push_back(
+        fmt::format("Each MLP keeps {} of its {}. The error covers only those, so it does not show what was lost.",
+                    formatCount(kept), countOf(width, "hidden channel")));
+}
+
+} // namespace ws

@@ -1,0 +1,43 @@
+#pragma once
+
+// What a model keeps for each token while it generates. Only families whose cache is known are derived.
+
+#include "memory/loaded_model.h"
+#include "memory/request.h"
+
+namespace ws {
+
+struct AttentionShape {
+    enum class Cache : uint8_t { Known, None, Unknown };
+
+    Cache cache = Cache::Unknown;
+    std::string reason{}; ///< Why it is none or unknown, following "since"
+
+    // These are 0 where nothing states them.
+    int64_t heads = 0;
+    int64_t keyValueHeads = 0;
+    int64_t ownContext = 0;
+
+    // The rest describe a known cache.
+    int64_t keySize = 0;
+    int64_t valueSize = 0;
+    std::vector<int64_t> windows{}; ///< For each layer, the most tokens that it keeps. 0 for all.
+    bool attendsToEncoder = false;
+    int64_t encoderTokens = 0; ///< 0 where the input has any length
+    std::vector<std::string> notes{};
+};
+
+AttentionShape attentionOf(const Model& model, const LoadedModel& loaded);
+
+/// The part of a known cache that one rank holds.
+struct CacheShare {
+    CacheType type;
+    int64_t batch = 1;
+    int64_t keyValueHeads = 0;
+    int64_t firstLayer = 0;
+    int64_t layers = 0;
+};
+
+int64_t cacheBytes(const AttentionShape& attention, const CacheShare& share, int64_t context);
+
+} // namespace ws

@@ -1,0 +1,303 @@
+#include "memory/memory_plan.h"
+
+#include "memory/sharding.h"
+#include "memory/training_state.h"
+#include "model/adapter/adapter.h"
+#include "model/config.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace ws {
+namespace {
+
+LoadedModel loadedWithSplits(const Model& model, bool isExported) {
+    LoadedModel loaded = loadedModelOf(model, isExported);
+    assignSplits(loaded);
+    return loaded;
+}
+
+/// An adapter's folder has no config of its own.
+ModelPtr joinedWithConfig(const Model& adapter, const Model& base) {
+    Model joined = *withBase(adapter, base);
+    joined.container.sideFiles = base.container.sideFiles;
+    joined.architecture = base.architecture;
+    joined.foreignQuantization = base.foreignQuantization;
+    return std::make_shared<const Model>(std::move(joined));
+}
+
+void castWeights(LoadedModel& loaded, const MemoryRequest& request) {
+    if (request.weightType) {
+        loaded.castTo(*request.weightType);
+    }
+    const int64_t bytes = request.training ? request.training->precision.weightBytes : 0;
+    if (bytes > 0) {
+        const DType narrow = loaded.mainType() == DType::F16 ? DType::F16 : DType::BF16;
+        loaded.castTo(bytes == bytesOf(DType::F32) ? DType::F32 : narrow);
+    }
+}
+
+std::string weightTypesOf(const Model& model, const LoadedModel& loaded) {
+    std::set<std::string> types;
+    for (const Weight& weight : model.weights) {
+        if (weight.isQuantized() && !weight.isDropped) {
+            types.insert(weight.typeName());
+        }
+    }
+    for (const LoadedParameter& parameter : loaded.parameters) {
+        if (parameter.floatType) {
+            types.emplace(elementType(*parameter.floatType).name);
+        }
+    }
+    return listSome({types.begin(), types.end()});
+}
+
+void chooseCache(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
+    constexpr int64_t usualContext = 4096;
+    const AttentionShape& attention = plan.attention;
+    plan.context = plan.request.context.value_or(attention.ownContext > 0 ? attention.ownContext : usualContext);
+    // llama.cpp caches float16 whatever the weights are.
+    const DType computed = ggufArchitectureOf(model).empty() ? loaded.mainType() : DType::F16;
+    plan.cacheType = plan.request.cacheType.value_or(requireCacheType(computed == DType::F16    ? "f16"
+                                                                      : computed == DType::BF16 ? "bf16"
+                                                                                                : "f32"));
+    if (attention.cache != AttentionShape::Cache::Known) {
+        return;
+    }
+    if (attention.keySize % plan.cacheType.blockValues != 0 || attention.valueSize % plan.cacheType.blockValues != 0) {
+        failAt(model.container.path, "its heads of {} do not divide into {}'s blocks of {}; choose another cache type.",
+               attention.keySize, plan.cacheType.name, plan.cacheType.blockValues);
+    }
+    const CacheShare whole{plan.cacheType, plan.request.batch, attention.keyValueHeads, 0,
+                           std::ssize(attention.windows)};
+    plan.wholeCacheBytes = cacheBytes(attention, whole, plan.context);
+}
+
+void requireWorkingDegrees(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
+    if (!model.foreignQuantization.empty() && plan.request.tensorDegree > 1) {
+        fail("Tensor parallelism cannot be planned, since the model's quantization ({}) hides its shapes.",
+             model.foreignQuantization);
+    }
+    plan.tensorDegrees = workingTensorDegrees(loaded, plan.attention);
+    plan.pipelineDegrees = workingPipelineDegrees(loaded);
+    std::vector<std::string> obstacles;
+    const auto add = [&](const std::string& obstacle, const std::vector<int64_t>& working) {
+        if (!obstacle.empty()) {
+            obstacles.push_back(
+                working.size() > 1 ? fmt::format("{} These work: {}.", obstacle, fmt::join(working, ", ")) : obstacle);
+        }
+    };
+    add(tensorObstacle(loaded, plan.attention, plan.request.tensorDegree), plan.tensorDegrees);
+    add(pipelineObstacle(loaded, plan.request.pipelineDegree), plan.pipelineDegrees);
+    if (!obstacles.empty()) {
+        throw Error(join(obstacles, " "));
+    }
+}
+
+void prepareTraining(const Model& model, const TrainingRequest& training, LoadedModel& loaded, MemoryPlan& plan) {
+    const auto isPacked = [](const Weight& weight) { return weight.isQuantized() && !weight.isDropped; };
+    if (training.lora) {
+        plan.lora = addLora(model, *training.lora, loaded);
+    } else if (!model.isAdapter &&
+               (!model.foreignQuantization.empty() || std::ranges::any_of(model.weights, isPacked))) {
+        failAt(model.container.path, "quantized weights have no gradients; plan a LoRA, or the unquantized model.");
+    }
+    for (size_t index = 0; index < loaded.parameters.size(); ++index) {
+        const LoadedParameter& parameter = loaded.parameters[index];
+        plan.trainable =
+            checkedAdd(plan.trainable, parameter.trains && parameter.owner == index ? parameter.elements() : 0);
+    }
+}
+
+void fillStages(const LoadedModel& loaded, MemoryPlan& plan) {
+    const MemoryRequest& request = plan.request;
+    const int64_t layers = loaded.stacks.size() == 1 ? loaded.stacks.begin()->second / request.pipelineDegree : 0;
+    plan.stages.resize(static_cast<size_t>(request.pipelineDegree));
+    // A tied weight is held once in each stage that uses it.
+    std::set<std::pair<int64_t, size_t>> held;
+    for (const LoadedParameter& parameter : loaded.parameters) {
+        const int64_t stage = stageOf(parameter, loaded, request.pipelineDegree);
+        if (!held.emplace(stage, parameter.owner).second) {
+            continue;
+        }
+        const LoadedParameter shard = shardOf(parameter, plan.attention, request.tensorDegree);
+        MemoryUse& use = plan.stages[static_cast<size_t>(stage)].rank;
+        use.weights = checkedAdd(use.weights, shard.bytes);
+        if (request.training) {
+            use.gradients = checkedAdd(use.gradients, gradientBytes(shard));
+            use.optimizer = checkedAdd(use.optimizer, optimizerBytes(shard, *request.training));
+        }
+    }
+    int64_t firstLayer = 0;
+    for (PipelineStage& stage : plan.stages) {
+        stage.firstLayer = std::exchange(firstLayer, firstLayer + layers);
+        stage.layers = layers;
+        stage.rank.cache = plan.cacheBytesAt(stage, plan.context);
+    }
+}
+
+void warnOfOmissions(const MemorySubject& subject, const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
+    if (model.isAdapter && !model.holdsItsBase && !subject.base) {
+        plan.warnings.emplace_back("This is an adapter alone; name its base to count that too.");
+    } else if (plan.attention.cache == AttentionShape::Cache::Unknown && !plan.request.training) {
+        plan.warnings.push_back(fmt::format("The key-value cache is not counted, since {}.", plan.attention.reason));
+    }
+    if (!model.countsAreExact()) {
+        plan.warnings.emplace_back(
+            "The figures cover only the tensors that are here, which may not be the whole model.");
+    }
+    if (loaded.bufferBytes > plan.allRanks().weights) {
+        plan.warnings.emplace_back("Most of the file is buffers or integers, which are not counted as weights.");
+    }
+    plan.isLowerBound = !plan.warnings.empty();
+    if (plan.countsCache() && plan.attention.ownContext > 0 && plan.context > plan.attention.ownContext) {
+        plan.warnings.push_back(fmt::format("The context is longer than the {} that the model states.",
+                                            countOf(plan.attention.ownContext, "token")));
+    }
+    if (plan.lora && !plan.lora->unmatched.empty()) {
+        plan.warnings.push_back(fmt::format("No module's name ends in {}, which PEFT would pass over in silence.",
+                                            listSome(plan.lora->unmatched)));
+    }
+}
+
+void addNotes(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
+    const MemoryRequest& request = plan.request;
+    const auto addAll = [&](const std::vector<std::string>& notes) {
+        plan.notes.insert(plan.notes.end(), notes.begin(), notes.end());
+    };
+    if (plan.countsCache()) {
+        addAll(plan.attention.notes);
+        const std::vector<int64_t>& windows = plan.attention.windows;
+        const int64_t capped =
+            std::ranges::count_if(windows, [&](int64_t window) { return window > 0 && window < plan.context; });
+        if (capped > 0) {
+            plan.notes.push_back(fmt::format(
+                "A sliding window keeps {} in {} of {}. A runtime that ignores it needs more.",
+                countOf(std::ranges::max(windows), "token"), capped, countOf(std::ssize(windows), "layer")));
+        }
+    }
+    if (plan.lora) {
+        addAll(plan.lora->doubts);
+    }
+    addAll(shardingNotes(loaded, plan.attention, request.tensorDegree));
+    if (request.pipelineDegree > 1 && std::ranges::any_of(loaded.parameters, [&](const LoadedParameter& parameter) {
+            return stageOf(parameter, loaded, request.pipelineDegree) !=
+                   stageOf(loaded.parameters[parameter.owner], loaded, request.pipelineDegree);
+        })) {
+        plan.notes.emplace_back("The head is tied to the embedding, so the first and last stages each hold a copy.");
+    }
+    if (std::ranges::any_of(loaded.parameters, &LoadedParameter::isExpert)) {
+        plan.notes.emplace_back("All experts are in memory, though a token uses only some.");
+    }
+    const Json config = readConfig(model);
+    const std::string stated = asText(member(config, config.contains("dtype") ? "dtype" : "torch_dtype"));
+    const ElementType* type = findElementType(&ElementType::name, stated);
+    const bool isCast = request.weightType || (request.training && request.training->precision.weightBytes > 0);
+    if (type != nullptr && !isCast && type->bytes != bytesOf(loaded.mainType()) && ggufArchitectureOf(model).empty()) {
+        plan.notes.push_back(fmt::format("The weights count as stored, in {}, but transformers loads the config's {}.",
+                                         elementType(loaded.mainType()).name, stated));
+    }
+}
+
+std::vector<std::string> omissionsOf(const LoadedModel& loaded, const MemoryPlan& plan) {
+    std::vector<std::string> omissions{
+        plan.request.training ? "activations, which grow with batch and context and can exceed all the rest"
+                              : "activations and logits, which grow with the prompt",
+        "the runtime's own memory and fragmentation", "what other programs hold"};
+    if (plan.ranks() > 1) {
+        omissions.emplace_back("buffers for communication");
+    }
+    if (loaded.bufferBytes > 0) {
+        omissions.push_back(formatBytes(loaded.bufferBytes) + " of buffers in the file");
+    }
+    return omissions;
+}
+
+} // namespace
+
+int64_t MemoryUse::total() const {
+    return checkedAdd(checkedAdd(weights, cache), checkedAdd(gradients, optimizer));
+}
+
+std::string PipelineStage::layerRange() const {
+    return layers == 1 ? std::to_string(firstLayer) : fmt::format("{}–{}", firstLayer, firstLayer + layers - 1);
+}
+
+bool MemoryPlan::isUncounted(const MemoryPart& part) const {
+    return part.bytes == &MemoryUse::cache && !request.training && attention.cache == AttentionShape::Cache::Unknown;
+}
+
+const MemoryUse& MemoryPlan::fullestRank() const {
+    return std::ranges::max_element(stages, {}, [](const PipelineStage& stage) { return stage.rank.total(); })->rank;
+}
+
+MemoryUse MemoryPlan::allRanks() const {
+    MemoryUse sum;
+    for (const PipelineStage& stage : stages) {
+        for (const MemoryPart& part : memoryParts) {
+            sum.*part.bytes = checkedAdd(sum.*part.bytes, checkedMul(stage.rank.*part.bytes, request.tensorDegree));
+        }
+    }
+    return sum;
+}
+
+int64_t MemoryPlan::cacheBytesAt(const PipelineStage& stage, int64_t tokens) const {
+    if (!countsCache()) {
+        return 0;
+    }
+    const CacheShare share{cacheType, request.batch, keyValueHeadsOfRank(attention, request.tensorDegree),
+                           stage.firstLayer, std::ssize(attention.windows) / request.pipelineDegree};
+    return cacheBytes(attention, share, tokens);
+}
+
+std::string MemoryPlan::caveat() const {
+    return fmt::format("This is an estimate. It leaves out {}.", join(leavesOut, "; "));
+}
+
+std::string MemoryPlan::describe(const MemoryPart& part) const {
+    if (part.bytes == &MemoryUse::weights) {
+        return weightTypes.empty() ? "as stored" : weightTypes;
+    }
+    if (request.training) {
+        const bool hasMaster = request.training->precision.keepsMasterCopy && !lora;
+        return part.bytes == &MemoryUse::cache ? ""
+               : part.bytes == &MemoryUse::gradients
+                   ? countOf(trainable, "parameter") + (ranks() > 1 ? " in all" : "")
+                   : fmt::format("{}{}", request.training->optimizer.label, hasMaster ? ", with a master copy" : "");
+    }
+    if (part.bytes != &MemoryUse::cache) {
+        return {};
+    }
+    if (!countsCache()) {
+        return attention.cache == AttentionShape::Cache::None ? "it generates nothing" : "not counted";
+    }
+    return fmt::format("{}{} in {}", request.batch > 1 ? formatCount(request.batch) + " × " : "",
+                       countOf(context, "token"), cacheType.name);
+}
+
+MemoryPlan planMemory(const MemorySubject& subject, const MemoryRequest& request) {
+    request.validate();
+    const ModelPtr joined = subject.base ? joinedWithConfig(*subject.model, *subject.base) : subject.model;
+    const Model& whole = *joined;
+    const Model& described = subject.base ? *subject.base : whole;
+    LoadedModel loaded = loadedWithSplits(whole, subject.isExported);
+    MemoryPlan plan{request};
+    plan.attention =
+        subject.base ? attentionOf(described, loadedWithSplits(described, false)) : attentionOf(whole, loaded);
+    requireWorkingDegrees(whole, loaded, plan);
+    castWeights(loaded, request);
+    chooseCache(described, loaded, plan);
+    if (request.training) {
+        prepareTraining(whole, *request.training, loaded, plan);
+    }
+    plan.weightTypes = weightTypesOf(whole, loaded);
+    fillStages(loaded, plan);
+    plan.allRanks().total(); // A sum that overflows must fail here, and not where the plan is shown.
+    warnOfOmissions(subject, whole, loaded, plan);
+    addNotes(whole, loaded, plan);
+    plan.leavesOut = omissionsOf(loaded, plan);
+    return plan;
+}
+
+} // namespace ws

@@ -1,0 +1,151 @@
+#include "model/adapter/lora_config.h"
+
+#include "base/text.h"
+#include "model/config.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <cmath>
+
+namespace ws {
+namespace {
+
+bool isTruthy(const Json& value) {
+    if (value.is_boolean()) {
+        return value.get<bool>();
+    }
+    if (value.is_number()) {
+        return value.get<double>() != 0;
+    }
+    return value.is_string() ? !asText(&value).empty() : !value.empty();
+}
+
+/// PEFT gains variants often, so those that are understood are listed, and not those that are not.
+bool isUnderstood(std::string_view setting) {
+    const bool describes = isOneOf(setting, {"peft_type", "peft_version", "task_type", "auto_mapping", "revision",
+                                             "base_model_name_or_path", "inference_mode", "runtime_config"});
+    const bool showsInTensors = isOneOf(setting, {"r", "rank_pattern", "target_modules", "exclude_modules", "bias",
+                                                  "layers_to_transform", "layers_pattern", "modules_to_save"});
+    const bool isHonoured = isOneOf(setting, {"lora_alpha", "alpha_pattern", "use_rslora", "use_dora", "lora_bias",
+                                              "fan_in_fan_out", "init_lora_weights", "ensure_weight_tying"});
+    const bool leavesMergeAlone = isOneOf(setting, {"lora_dropout", "eva_config", "megatron_core", "qalora_group_size",
+                                                    "merge_weights", "modules_to_tie", "target_modules_to_tie"});
+    return describes || showsInTensors || isHonoured || leavesMergeAlone;
+}
+
+} // namespace
+
+/// A key of `alpha_pattern`, matched as by PEFT's `get_pattern_key`.
+class LoraConfig::Pattern {
+public:
+    explicit Pattern(const std::string& key) {
+        // Python reads these two otherwise than PCRE2 does.
+        if (contains(key, "{,") || contains(key, "[:")) {
+            return;
+        }
+        const std::string text = fmt::format(R"((.*\.)?({})$)", key);
+        int error = 0;
+        PCRE2_SIZE offset = 0;
+        code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                                  PCRE2_ANCHORED | PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr));
+    }
+
+    /// Empty if the key is no regular expression, or takes too long.
+    std::optional<bool> matches(const std::string& module) const {
+        const Owned<pcre2_match_context> bounds(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+        const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+        if (!code_ || !bounds || !match) {
+            return std::nullopt;
+        }
+        pcre2_set_match_limit(bounds.get(), matchSteps);
+        pcre2_set_heap_limit(bounds.get(), matchKibibytes);
+        const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(module.data()), module.size(), 0, 0,
+                                       match.get(), bounds.get());
+        return result >= PCRE2_ERROR_NOMATCH ? std::optional(result >= 0) : std::nullopt;
+    }
+
+private:
+    template <typename Object>
+    using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+
+    static constexpr uint32_t matchSteps = 100'000;
+    static constexpr uint32_t matchKibibytes = 16'384;
+
+    Owned<pcre2_code> code_{nullptr, pcre2_code_free};
+};
+
+LoraConfig::LoraConfig(const Model& adapter)
+    : path_(adapter.container.path), json_(readConfig(adapter, adapterConfigFileName)) {
+    if (!adapter.container.sideFiles.contains(adapterConfigFileName)) {
+        failAt(path_, "it comes without {}, so LoRA's alpha is unknown; open a folder that holds both.",
+               adapterConfigFileName);
+    }
+    requirePlainLora();
+    readAlphas();
+}
+
+bool LoraConfig::isSet(const char* key) const {
+    const Json* value = member(json_, key);
+    return value != nullptr && isTruthy(*value);
+}
+
+double LoraConfig::scaleOf(const std::string& module, int64_t rank) const {
+    const auto divisor = static_cast<double>(rank);
+    return alphaOf(module) / (isSet("use_rslora") ? std::sqrt(divisor) : divisor);
+}
+
+void LoraConfig::requirePlainLora() const {
+    if (const std::string method = asText(member(json_, "peft_type")); method != "LORA") {
+        failAt(path_, "its peft_type is '{}', and only LORA is merged here; {}.", method, mergeElsewhere);
+    }
+    if (const std::string start = asText(member(json_, "init_lora_weights"));
+        !isOneOf(lowerCase(start), {"", "gaussian", "eva", "orthogonal", "mica", "nora"})) {
+        failAt(path_, "it was initialised by '{}', which may change the base in a way that is not saved; {}.", start,
+               mergeElsewhere);
+    }
+    for (const auto& [key, value] : json_.items()) {
+        if (isTruthy(value) && !isUnderstood(key)) {
+            failAt(path_, "its config sets {}, which is not merged here; {}.", key, mergeElsewhere);
+        }
+    }
+}
+
+void LoraConfig::readAlphas() {
+    const auto numberOf = [&](const Json* value, const std::string& what) {
+        const std::optional<double> number = asNumber(value);
+        if (!number || !std::isfinite(*number)) {
+            failAt(path_, "its config has no number for {}; save the adapter again.", what);
+        }
+        return *number;
+    };
+    alpha_ = numberOf(member(json_, "lora_alpha"), "lora_alpha");
+    if (!isSet("alpha_pattern")) {
+        return;
+    }
+    const Json& patterns = json_.at("alpha_pattern");
+    if (!patterns.is_object()) {
+        failAt(path_, "its alpha_pattern is no table of names and numbers; save the adapter again.");
+    }
+    for (const auto& [key, value] : patterns.items()) {
+        alphas_.push_back(
+            {key, std::make_shared<const Pattern>(key), numberOf(&value, fmt::format("'{}' in alpha_pattern", key))});
+    }
+}
+
+double LoraConfig::alphaOf(const std::string& module) const {
+    for (const Alpha& alpha : alphas_) {
+        const std::optional<bool> matches = alpha.pattern->matches(module);
+        if (!matches) {
+            failAt(path_, "'{}' in its alpha_pattern is invalid or too complex as a regular expression; simplify it.",
+                   alpha.key);
+        }
+        if (*matches) {
+            return alpha.value;
+        }
+    }
+    const auto literal = std::ranges::find(alphas_, module, &Alpha::key);
+    return literal == alphas_.end() ? alpha_ : literal->value;
+}
+
+} // namespace ws

@@ -1,0 +1,101 @@
+#include "study/sweep.h"
+
+#include "edit/evaluated.h"
+#include "export/forecast.h"
+#include "study/tradeoff.h"
+
+namespace ws {
+namespace {
+
+// Beyond this, no language model is left to measure.
+constexpr int highestPercent = 80;
+constexpr int percentStep = 10;
+constexpr std::array mainTypes{"q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0", "q3_k_m",
+                               "q2_k", "int8", "nf4",    "fp8",    "w4a16"};
+
+Recipe withAmount(Recipe recipe, double amount) {
+    if (const std::optional<size_t> last = lastPruningStep(recipe)) {
+        std::get<PruneStep>(recipe.steps[*last].edit).amount = {amount};
+    } else {
+        const PruneStep step{.amount = {amount}};
+        recipe.steps.insert(recipe.steps.begin() + static_cast<ptrdiff_t>(recipe.positionFor(step)), {step});
+    }
+    return recipe;
+}
+
+void adoptReport(RunReport& report, RunReport newer) {
+    std::vector<std::string> warnings = std::move(report.warnings);
+    for (const std::string& warning : newer.warnings) {
+        if (std::ranges::count(warnings, warning) == 0) {
+            warnings.push_back(warning);
+        }
+    }
+    report = std::move(newer);
+    report.warnings = std::move(warnings);
+}
+
+} // namespace
+
+std::vector<SweepPoint> sweepPoints(const Recipe& recipe, SweepAxis axis) {
+    std::vector<SweepPoint> points;
+    if (axis == SweepAxis::Sparsity) {
+        for (int percent = 0; percent <= highestPercent; percent += percentStep) {
+            const double amount = percent / 100.0;
+            points.push_back({Amount{amount}.text(), withAmount(recipe, amount), amount});
+        }
+    } else {
+        for (const char* name : mainTypes) {
+            const QuantizationType& type = requireQuantizationType(name);
+            points.push_back({std::string(type.label), withQuantization(recipe, type)});
+        }
+    }
+    return points;
+}
+
+Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, std::string_view text,
+                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress,
+                   std::optional<Target> previewed) {
+    std::vector<SweepPoint> points = sweepPoints(recipe, axis);
+    // What is wrong with the model, the text or the settings fails here, and is not blamed on each point.
+    const Evaluation alone = evaluate(job, source, nullptr, text, settings);
+    Sweep sweep{axis, alone.original, points.size(), {}, alone.run};
+    if (const std::optional<std::string> warning = calibrationWarning(recipe, text)) {
+        sweep.run.warnings.push_back(*warning);
+    }
+    const auto report = [&] {
+        if (onProgress) {
+            onProgress(sweep);
+        }
+    };
+    report();
+    sweep.points.reserve(points.size());
+    for (SweepPoint& point : points) {
+        job.throwIfCancelled();
+        try {
+            Recipe measured = point.recipe;
+            measured.target = axis == SweepAxis::Sparsity ? previewed.value_or(measured.target) : measured.target;
+            point.bytes =
+                planExport(applyRecipe(job, source, measured, cpuBackend()), measured.targetFor(source)).bytes();
+            const Model edited = modelToEvaluate(job, source, measured).model;
+            const Evaluation evaluation = evaluate(job, source, &edited, text, settings);
+            point.damage = evaluation.edited.value_or(Damage());
+            adoptReport(sweep.run, evaluation.run);
+        } catch (const FileChanged&) {
+            throw;
+        } catch (const Error& error) {
+            point.refusal = error.what();
+        }
+        sweep.points.push_back(std::move(point));
+        report();
+    }
+    return sweep;
+}
+
+bool isSameSweep(const Recipe& swept, const Recipe& recipe, SweepAxis axis) {
+    const std::vector<SweepPoint> points = sweepPoints(swept, axis);
+    // A point may have lost an option that its type lacks, and a sweep from there would not get it back.
+    return std::ranges::count(points, recipe, &SweepPoint::recipe) > 0 ||
+           std::ranges::equal(points, sweepPoints(recipe, axis), {}, &SweepPoint::recipe, &SweepPoint::recipe);
+}
+
+} // namespace ws

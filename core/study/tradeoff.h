@@ -1,0 +1,41 @@
+#pragma once
+
+// What each quantization type would make of a model, to choose one by.
+
+#include "edit/quantize/types.h"
+#include "export/plan.h"
+
+namespace ws {
+
+/// The types to offer, without those that are only another name for one.
+std::vector<const QuantizationType*> distinctQuantizationTypes();
+
+/// `step` with another type, and without the options that this type lacks.
+QuantizeStep withType(QuantizeStep step, const QuantizationType& type);
+
+/// The recipe with its quantization step of that type, added or switched on if need be.
+Recipe withQuantization(Recipe recipe, const QuantizationType& type);
+
+/// Matches just this weight of the plan in the recipe's quantization step, whatever its type.
+std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weight);
+
+struct Cost {
+    std::string refusal; ///< Why the model cannot have this type. Empty if it can.
+    int64_t bytes = 0;   ///< Exact, also in an estimate
+    double bitsPerWeight = 0;
+    double rmse = 0; ///< Over all parameters, so that types which take different tensors compare
+    bool isEstimate = false;
+};
+
+Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate);
+
+/// As it is written, scales included.
+double bitsOf(const Weight& weight);
+
+/// "q5_0", or after a fall-back "q5_0, not q4_k"
+std::string typeWithFallBack(const Weight& weight);
+
+/// Over all parameters, with scales and whatever is left unquantized.
+double bitsPerParameter(const Model& edited);
+
+} // namespace ws
