@@ -73,7 +73,8 @@ endfunction()
 add_qt_tests(core_tests core ws_test_support)
 
 if(WEIGHTSCOPE_WINDOW)
-    add_subdirectory(views)
+    # In this folder, since Qt Test defines its path, and the precompiled header must have the same.
+    include(views/Targets.cmake)
 endif()
 
 add_subdirectory(fuzz)

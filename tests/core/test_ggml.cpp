@@ -14,7 +14,7 @@ using namespace ws::test;
 
 namespace {
 
-constexpr uint8_t guardByte = 0xCD;
+constexpr uint8_t ggmlGuardByte = 0xCD;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 const GgmlType& typeOfRow() {
@@ -80,7 +80,7 @@ std::vector<float> awkwardValues(int64_t count, unsigned seed) {
 /// With guard bytes on both sides, the first of which also misaligns it. Empty if the encoder refuses.
 std::vector<uint8_t> encoded(const GgmlType& type, GgmlEncoder::Encode encode, std::span<const float> values) {
     const int64_t blocks = std::ssize(values) / type.codec.elements;
-    std::vector<uint8_t> bytes(static_cast<size_t>(1 + blocks * type.codec.bytes + 64), guardByte);
+    std::vector<uint8_t> bytes(static_cast<size_t>(1 + blocks * type.codec.bytes + 64), ggmlGuardByte);
     return encode(values.data(), blocks, bytes.data() + 1) ? bytes : std::vector<uint8_t>();
 }
 
@@ -140,7 +140,8 @@ private Q_SLOTS:
             memory.push_back(infinity);
             const std::span<const float> values(memory.data() + 1, static_cast<size_t>(count));
             const std::vector<uint8_t> expected = encoded(type, type.encoder->encodeReference, values);
-            QVERIFY(!expected.empty() && expected.front() == guardByte && expected[expected.size() - 64] == guardByte);
+            QVERIFY(!expected.empty() && expected.front() == ggmlGuardByte &&
+                    expected[expected.size() - 64] == ggmlGuardByte);
             forEachSimdTarget([&] { QVERIFY(encoded(type, type.encoder->encode, values) == expected); });
         }
     }
@@ -207,7 +208,7 @@ private Q_SLOTS:
             QCOMPARE(encoder.parts().at(0).shape, (Shape{7, 768 / type.codec.elements * type.codec.bytes}));
             const std::vector<float> back = floatsOf(bench.job, *weight.values);
             const std::string input = readAll(bench.job, *encoder.input());
-            std::vector<uint8_t> written(expected.size(), guardByte);
+            std::vector<uint8_t> written(expected.size(), ggmlGuardByte);
             const auto sink = [&](size_t /*part*/, int64_t offset, const void* data, int64_t bytes) {
                 std::memcpy(written.data() + 1 + offset, data, static_cast<size_t>(bytes));
             };

@@ -17,8 +17,8 @@ using namespace ws::test;
 
 namespace {
 
-constexpr uint8_t guardByte = 0xCD;
-constexpr float guardFloat = -77;
+constexpr uint8_t codecGuardByte = 0xCD;
+constexpr float codecGuardFloat = -77;
 constexpr size_t guards = 32;
 constexpr std::array sourceTypes{DType::F32, DType::F16, DType::BF16};
 constexpr std::array linearTypes{LinearType::Int4, LinearType::Int8, LinearType::Fp8, LinearType::LlmInt8};
@@ -57,14 +57,14 @@ void forEachStretch(const std::function<void(const FloatValues&)>& check) {
 
 void compareLinear(const LinearGroups& groups, const FloatValues& values) {
     const int64_t bytes = linearCodeBytes(groups.type, groups.count);
-    std::vector<uint8_t> codes = guarded(bytes, guardByte);
+    std::vector<uint8_t> codes = guarded(bytes, codecGuardByte);
     std::vector<uint8_t> expectedCodes = codes;
     cpu::encodeLinear(groups, values, codes.data());
     for (int64_t byte = 0; byte < bytes; ++byte) {
         expectedCodes[static_cast<size_t>(byte)] = linearByte(groups, values, byte);
     }
     QCOMPARE(codes, expectedCodes);
-    std::vector<float> decoded = guarded(groups.count, guardFloat);
+    std::vector<float> decoded = guarded(groups.count, codecGuardFloat);
     std::vector<float> expected = decoded;
     cpu::decodeLinear(groups, codes.data(), decoded.data());
     for (int64_t index = 0; index < groups.count; ++index) {
@@ -88,8 +88,8 @@ void compareWithOwnScales(LinearType type, FloatValues values, int64_t groupSize
 }
 
 void compareFp4(const FloatValues& values, int64_t blockSize) {
-    std::vector<uint8_t> codes = guarded(ceilDiv(values.count, 2), guardByte);
-    std::vector<float> absmax = guarded(ceilDiv(values.count, blockSize), guardFloat);
+    std::vector<uint8_t> codes = guarded(ceilDiv(values.count, 2), codecGuardByte);
+    std::vector<float> absmax = guarded(ceilDiv(values.count, blockSize), codecGuardFloat);
     std::vector<uint8_t> expectedCodes = codes;
     std::vector<float> expectedAbsmax = absmax;
     cpu::encodeFp4({values.data, values.type, values.count, blockSize, codes.data(), absmax.data()});
@@ -100,8 +100,8 @@ void compareFp4(const FloatValues& values, int64_t blockSize) {
 }
 
 void compareNested(const float* scales, int64_t count, float offset) {
-    std::vector<uint8_t> codes = guarded(count, guardByte);
-    std::vector<float> decoded = guarded(count, guardFloat);
+    std::vector<uint8_t> codes = guarded(count, codecGuardByte);
+    std::vector<float> decoded = guarded(count, codecGuardFloat);
     std::vector<uint8_t> expectedCodes = codes;
     std::vector<float> expected = decoded;
     const NestedBlock block = cpu::encodeNestedScales(scales, count, offset, codes.data());
@@ -150,7 +150,7 @@ private Q_SLOTS:
     void maximaEqualTheReferenceAtEveryLength() {
         forEachStretch([](const FloatValues& values) {
             for (const int64_t size : {1, 32, 45, 128}) {
-                std::vector<float> maxima = guarded(ceilDiv(values.count, size), guardFloat);
+                std::vector<float> maxima = guarded(ceilDiv(values.count, size), codecGuardFloat);
                 std::vector<float> expected = maxima;
                 cpu::groupMaxima(values, size, maxima.data());
                 for (int64_t first = 0; first < values.count; first += size) {

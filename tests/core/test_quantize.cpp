@@ -14,7 +14,7 @@ using namespace ws::test;
 
 namespace {
 
-ExportPlan planOf(Bench& bench, const Model& source, const Recipe& recipe) {
+ExportPlan quantizedPlanOf(Bench& bench, const Model& source, const Recipe& recipe) {
     return planExport(applyRecipe(bench.job, source, recipe, cpuBackend()), recipe.targetFor(source));
 }
 
@@ -40,7 +40,7 @@ private Q_SLOTS:
             QVERIFY2(exact.refusal.empty(), exact.refusal.c_str());
             QVERIFY2(std::abs(estimate.rmse - exact.rmse) <= 0.1 * exact.rmse, std::string(type->name).c_str());
             const fs::path output = bench.path(std::string(type->name) + (runtimeOf(*type).needsGguf ? ".gguf" : ""));
-            const ExportPlan plan = planOf(bench, *source, recipe);
+            const ExportPlan plan = quantizedPlanOf(bench, *source, recipe);
             writeExport(bench.job, *source, plan, output, false);
             const ModelPtr reopened = openModel(bench.job, output);
             QCOMPARE(weightFileBytes(*reopened), estimate.bytes);
@@ -58,7 +58,7 @@ private Q_SLOTS:
         Bench bench;
         const ModelPtr source = openModel(bench.job, sampleModelFolder());
         for (const QuantizationType* type : distinctQuantizationTypes()) {
-            const Model edited = planOf(bench, *source, withQuantization({}, *type)).edited.model;
+            const Model edited = quantizedPlanOf(bench, *source, withQuantization({}, *type)).edited.model;
             const auto packed =
                 std::ranges::find_if(edited.weights, [](const Weight& weight) { return weight.packing != nullptr; });
             if (packed == edited.weights.end()) {
@@ -96,7 +96,8 @@ private Q_SLOTS:
                                                {"q8_0", true},
                                                {"q4_1", false},
                                                {"iq4_nl", false}}) {
-            const Model edited = planOf(bench, *source, {{{PruneStep{{0.5}}}, {QuantizeStep{type}}}}).edited.model;
+            const Model edited =
+                quantizedPlanOf(bench, *source, {{{PruneStep{{0.5}}}, {QuantizeStep{type}}}}).edited.model;
             const Outcome outcome = previewExport(bench.job, *source, edited, Coverage::EditedWeights);
             QCOMPARE(outcome.alteredTotal.lostZeros == 0, keepsZeros);
             QCOMPARE(outcome.warnings.size(), keepsZeros ? 0U : 1U);
@@ -106,7 +107,7 @@ private Q_SLOTS:
     void aWrongFileIsNoticed() {
         Bench bench;
         const ModelPtr source = openMatrix(bench, normalTensor({8, 64}, 1));
-        const ExportPlan plan = planOf(bench, *source, {{{QuantizeStep()}}});
+        const ExportPlan plan = quantizedPlanOf(bench, *source, {{{QuantizeStep()}}});
         const fs::path output = bench.path("out.safetensors");
         writeExport(bench.job, *source, plan, output, false);
         const std::string good = readTextFile(output);
@@ -130,7 +131,7 @@ private Q_SLOTS:
         Bench bench;
         const ModelPtr source = openModel(bench.job, sampleModelFolder());
         const auto lineFor = [&](const char* type, const char* path) {
-            return loadingLines(planOf(bench, *source, {{{QuantizeStep{type}}}}), path).back().line;
+            return loadingLines(quantizedPlanOf(bench, *source, {{{QuantizeStep{type}}}}), path).back().line;
         };
         QCOMPARE(lineFor("q8_0", "it's $x.gguf"), "llama-cli -m 'it'\\''s $x.gguf'");
         QCOMPARE(lineFor("fp8", "-out"), "vllm serve ./-out");

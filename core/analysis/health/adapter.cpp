@@ -18,7 +18,7 @@ Findings findUntrainedAdapter(Job& /*job*/, const HealthContext& context) {
             if (statistics->zeros == statistics->elements()) {
                 findings.push_back(
                     context.findingAt(index, Severity::Warning,
-                                   "It is all zero, as it starts: this module of the adapter never trained."));
+                                      "It is all zero, as it starts: this module of the adapter never trained."));
             }
         }
     }

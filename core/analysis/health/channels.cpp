@@ -1,7 +1,7 @@
 #include "analysis/health/checks.h"
 
-#include "analysis/statistics/norms.h"
 #include "analysis/pictures/sheet.h"
+#include "analysis/statistics/norms.h"
 
 #include <cmath>
 #include <numeric>
@@ -46,8 +46,8 @@ std::vector<Channels> channelsOf(Job& job, const CheckedTensor& checked) {
     return sides;
 }
 
-Finding findingOn(const CheckedTensor& checked, const Channels& side, const std::vector<size_t>& channels, Severity severity,
-                  std::string_view state) {
+Finding findingOn(const CheckedTensor& checked, const Channels& side, const std::vector<size_t>& channels,
+                  Severity severity, std::string_view state) {
     constexpr size_t mostPositions = 8;
     Finding finding{severity, {}};
     std::vector<std::string> numbers;

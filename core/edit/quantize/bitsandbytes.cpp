@@ -121,9 +121,12 @@ void quantizeForBnb(Draft& draft, const QuantizeStep& step) {
 } // namespace
 
 const Runtime& bitsAndBytesRuntime() {
-    static const Runtime runtime{
-        "bitsandbytes", "transformers with bitsandbytes", false, bnbTypes, [] { return std::vector<std::string_view>(); },
-        quantizeForBnb};
+    static const Runtime runtime{"bitsandbytes",
+                                 "transformers with bitsandbytes",
+                                 false,
+                                 bnbTypes,
+                                 [] { return std::vector<std::string_view>(); },
+                                 quantizeForBnb};
     return runtime;
 }
 

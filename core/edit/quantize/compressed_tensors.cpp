@@ -210,7 +210,8 @@ std::vector<std::string_view> compressedTypeNames() {
 } // namespace
 
 const Runtime& compressedTensorsRuntime() {
-    static const Runtime runtime{"compressed-tensors", "vLLM and transformers", false, compressedTypes, compressedTypeNames, quantizeCompressed};
+    static const Runtime runtime{"compressed-tensors", "vLLM and transformers", false,
+                                 compressedTypes,      compressedTypeNames,     quantizeCompressed};
     return runtime;
 }
 

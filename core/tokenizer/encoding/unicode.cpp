@@ -166,15 +166,15 @@ std::string inNormalForm(std::string_view text, NormalForm form) {
 
 bool isWhiteSpace(char32_t point) {
     constexpr auto spaces = std::to_array<CodePointRange>({{0x9, 0xD},
-                                                  {0x20, 0x20},
-                                                  {0x85, 0x85},
-                                                  {0xA0, 0xA0},
-                                                  {0x1680, 0x1680},
-                                                  {0x2000, 0x200A},
-                                                  {0x2028, 0x2029},
-                                                  {0x202F, 0x202F},
-                                                  {0x205F, 0x205F},
-                                                  {0x3000, 0x3000}});
+                                                           {0x20, 0x20},
+                                                           {0x85, 0x85},
+                                                           {0xA0, 0xA0},
+                                                           {0x1680, 0x1680},
+                                                           {0x2000, 0x200A},
+                                                           {0x2028, 0x2029},
+                                                           {0x202F, 0x202F},
+                                                           {0x205F, 0x205F},
+                                                           {0x3000, 0x3000}});
     return rangeOf(spaces, point) != nullptr;
 }
 
