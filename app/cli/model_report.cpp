@@ -165,7 +165,7 @@ std::string remarkOn(const Weight& weight) {
 
 std::string ModelReport::json() const {
     // Without its closing brace, so that the rest can follow.
-    std::string out = indentedJson({{"format", counted->container.format}, {"parameters", countsJson(*counted)}});
+    std::string out = indentedJson({{"format", counted->container.format->name}, {"parameters", countsJson(*counted)}});
     out.replace(out.rfind('\n'), std::string::npos, ",\n");
     if (withMetadata) {
         out +=
@@ -212,9 +212,9 @@ std::string ModelReport::text() const {
     return (withMetadata ? metadataText(counted->container) : "") + table.text() +
            fmt::format("\n{}\n{} in {} of {}\nParameters  {}{}\nTrainable   {} ({})\n",
                        sharesText(*counted, counts.total), countOf(std::ssize(listed->weights), "tensor"),
-                       formatBytes(weightFileBytes(*counted)), counted->container.format, formatCount(counts.total),
-                       counted->countsAreExact() ? "" : " (not exact: see the warning)", formatCount(counts.trainable),
-                       basis);
+                       formatBytes(weightFileBytes(*counted)), counted->container.format->name,
+                       formatCount(counts.total), counted->countsAreExact() ? "" : " (not exact: see the warning)",
+                       formatCount(counts.trainable), basis);
 }
 
 std::string ModelReport::csv() const {

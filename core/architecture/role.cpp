@@ -111,27 +111,6 @@ bool isWrapperKey(std::string_view key) {
     return isOneOf(key, {"state_dict", "model_state_dict", "model", "module", "_orig_mod", "app"});
 }
 
-std::string_view averagePrefixOf(std::string_view name) {
-    for (size_t start = 0, dot = name.find('.'); dot != std::string_view::npos;
-         start = dot + 1, dot = name.find('.', start)) {
-        const std::string_view key = name.substr(start, dot - start);
-        // Within a numbered block it is a layer, such as efficient multi-scale attention.
-        if (parseSize(key)) {
-            break;
-        }
-        const auto hasWord = [&](std::string_view word) {
-            const size_t at = key.find(word);
-            return at != std::string_view::npos && (at == 0 || key[at - 1] == '_') &&
-                   (at + 3 == key.size() || key[at + 3] == '_');
-        };
-        if (hasWord("ema") || hasWord("swa") || contains(key, "EMA") ||
-            isOneOf(key, {"shadow_params", "current_model_state"})) {
-            return name.substr(0, dot);
-        }
-    }
-    return "";
-}
-
 bool isQuantizationSideData(std::string_view name) {
     return contains(name, ".quant_state.") ||
            isOneOf(

@@ -41,9 +41,6 @@ std::string siblingOf(const std::string& name, std::string_view leaf);
 /// A key under which training scripts keep the model, such as "state_dict".
 bool isWrapperKey(std::string_view key);
 
-/// The start of a name up to a key that suggests an averaged copy, such as "model_ema". Empty without one.
-std::string_view averagePrefixOf(std::string_view name);
-
 /// A scale or the like, by a name that quantization libraries use.
 bool isQuantizationSideData(std::string_view name);
 

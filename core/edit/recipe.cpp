@@ -32,7 +32,7 @@ Target resolved(Target target, const Model& source) {
     if (isOwnFolder && !source.translation) {
         return Target::Folder;
     }
-    return source.container.format == "pytorch" ? Target::PyTorch : Target::Safetensors;
+    return source.container.format->holdsObjects ? Target::PyTorch : Target::Safetensors;
 }
 
 Selection* selectionOf(Edit& edit) {

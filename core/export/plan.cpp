@@ -149,15 +149,14 @@ void listLosses(ExportPlan& plan) {
         losses.push_back(fmt::format("safetensors holds only tensors, so the other values under {} are left out.",
                                      listSome(source.plainValues)));
     }
-    if (source.format == "torchscript") {
+    if (source.format->holdsCode) {
         losses.emplace_back("The export holds only tensors, so the TorchScript code is left out.");
     }
     if (model.translation) {
-        losses.push_back(fmt::format("The tensors keep {} names and row order, without the model's settings or "
-                                     "tokenizer, so transformers cannot load them.",
-                                     source.format == "gguf"   ? "GGUF's"
-                                     : source.format == "meta" ? "Meta's"
-                                                               : "their"));
+        losses.push_back(fmt::format(
+            "The tensors keep {} names and row order, without the model's settings or "
+            "tokenizer, so transformers cannot load them.",
+            source.format->names == SourceFormat::Names::Any ? "their" : fmt::format("{}'s", source.format->title)));
     } else if (plan.target != Target::Folder && (model.hasConfig() || isAdapterFolder(model))) {
         losses.emplace_back(
             "A single file holds no config or tokenizer; export a folder to keep them with the weights.");
@@ -169,7 +168,7 @@ void listLosses(ExportPlan& plan) {
         losses.emplace_back("The source has no config.json, so transformers cannot load the folder until you add one.");
     }
     if (const std::string name = source.weightFiles.front()->path().filename().string();
-        source.isFolder && !isOneOf(source.format, {"meta", "distributed"}) && !isStandardWeightsName(name)) {
+        source.isFolder && !source.format->isSplitByRank && !isStandardWeightsName(name)) {
         losses.push_back(fmt::format(
             "The file {} gets the name that transformers gives a weight file, which another library may not look for.",
             name));

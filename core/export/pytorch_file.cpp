@@ -20,7 +20,7 @@ struct Slot {
 };
 
 Outline outlineOf(const Container& source) {
-    if (source.format == "pytorch" && source.weightFiles.size() == 1) {
+    if (source.format->holdsObjects && source.weightFiles.size() == 1) {
         return readOutline(source.weightFiles.front());
     }
     Outline flat;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "formats/source_format.h"
 #include "tensor/tensor.h"
 
 #include <map>
@@ -10,6 +11,7 @@
 
 namespace ws {
 
+class ChecksummedRegion;
 struct Encoding;
 
 /// A tensor as its file names it.
@@ -62,19 +64,25 @@ struct SideFile {
 /// All that a checkpoint holds besides its tensors.
 struct Container {
     fs::path path;
-    std::string format;
+    const SourceFormat* format = &safetensorsFormat;
     bool isFolder = false;
     std::vector<InputFilePtr> weightFiles;
     fs::path shardIndex;                         ///< Empty without shards
     std::map<std::string, std::string> metadata; ///< safetensors' own, which an export carries along
     std::vector<Property> properties;            ///< GGUF's
     std::map<std::string, SideFile> sideFiles;   ///< By path within the folder
+    /// Subfolders of sentence-transformers that hold weights. Their tensors' names start with the folder's and a dot.
+    std::vector<std::string> stages;
+    /// The uncompressed zip entries that hold tensors.
+    std::vector<std::shared_ptr<const ChecksummedRegion>> checksummed;
     /// Epoch counters, hyperparameters and the like, which safetensors cannot hold.
     std::vector<std::string> plainValues;
     std::vector<Property> savedValues; ///< What is in those, each under the path to it
     std::vector<PickleImport> imports;
     /// Errors for the parts that are missing or broken. What is listed is then partial, and nothing is exported.
     std::vector<std::string> damage;
+    /// Why an intact file is no model to export, as a clause and advice. Empty if nothing speaks against it.
+    std::string exportRefusal;
     std::vector<std::string> warnings;
     bool countsAreUncertain = false;
 

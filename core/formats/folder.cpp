@@ -151,7 +151,7 @@ void findSideFiles(const fs::path& folder, const fs::path& weights, Container& c
     if (!isAdapterWeightsName(weights.filename().string())) {
         container.sideFiles.erase(adapterConfigFileName);
     }
-    if (container.format == "meta") {
+    if (container.format->hasMetaNames()) {
         container.sideFiles.erase(configFileName);
     }
 }

@@ -22,7 +22,7 @@ void readZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     } else if (const std::string_view kind = unsupportedZipKind(*archive); !kind.empty()) {
         failAt(file->path(), "{}.", kind);
     } else if (isNpz(*archive)) {
-        checkpoint.container.format = "numpy";
+        checkpoint.container.format = &numPyFormat;
         readNpz(*archive, checkpoint);
     } else {
         readPyTorchZip(job, *archive, checkpoint);
@@ -33,25 +33,29 @@ bool isZip(std::string_view firstBytes) {
     return firstBytes.starts_with(LocalHeader::mark);
 }
 
-// safetensors has no magic number, so it comes last.
-constexpr std::array formats{
-    Format{"gguf", "GGUF", "*.gguf", isGguf, readGguf},
-    Format{"pytorch", "PyTorch", "*.pt *.pth *.bin *.ckpt *.pth.tar *.distcp", isZip, readZip},
-    Format{"pytorch", "", "", isLegacyPyTorch, readLegacyPyTorch},
-    Format{"numpy", "NumPy", "*.npy *.npz", isNpy, readNpy},
-    Format{"safetensors", "safetensors", "*.safetensors", isSafetensors, readSafetensors},
+struct FileReader {
+    const SourceFormat* format;
+    bool (*recognises)(std::string_view firstBytes);
+    /// Adds the file's tensors and findings to `checkpoint`, reading no weights. It may name a narrower format.
+    void (*read)(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
 };
 
-const Format* formatOf(std::string_view start) {
-    const auto* found = std::ranges::find_if(formats, [&](const Format& format) { return format.recognises(start); });
-    return found == formats.end() || isExecuTorch(start) ? nullptr : found;
+// safetensors has no magic number, so it comes last.
+constexpr std::array fileReaders{
+    FileReader{&ggufFormat, isGguf, readGguf},
+    FileReader{&pyTorchFormat, isZip, readZip},
+    FileReader{&pyTorchFormat, isLegacyPyTorch, readLegacyPyTorch},
+    FileReader{&numPyFormat, isNpy, readNpy},
+    FileReader{&safetensorsFormat, isSafetensors, readSafetensors},
+};
+
+const FileReader* fileReaderFor(std::string_view start) {
+    const auto* found =
+        std::ranges::find_if(fileReaders, [&](const FileReader& reader) { return reader.recognises(start); });
+    return found == fileReaders.end() || isExecuTorch(start) ? nullptr : found;
 }
 
 } // namespace
-
-std::span<const Format> readableFormats() {
-    return formats;
-}
 
 std::string startOf(const InputFile& file) {
     constexpr int64_t sniffedBytes = 512;
@@ -62,14 +66,14 @@ void readWeightFile(Job& job, const fs::path& path, Checkpoint& checkpoint) {
     job.throwIfCancelled();
     const auto file = std::make_shared<const InputFile>(path);
     const std::string start = startOf(*file);
-    const Format* format = formatOf(start);
-    if (format == nullptr) {
+    const FileReader* reader = fileReaderFor(start);
+    if (reader == nullptr) {
         failAt(path, "{}.", unsupportedFileKind(start));
     }
-    checkpoint.container.format = format->name;
+    checkpoint.container.format = reader->format;
     checkpoint.container.weightFiles.push_back(file);
     try {
-        format->read(job, file, checkpoint);
+        reader->read(job, file, checkpoint);
     } catch (const SizeOverflow&) {
         failDamaged(path, "a size in it does not fit in 64 bits");
     }
@@ -93,7 +97,7 @@ bool readFileOfSet(Job& job, const fs::path& path, Checkpoint& checkpoint) {
 
 bool hasKnownFormat(const fs::path& path) {
     try {
-        return formatOf(startOf(InputFile(path))) != nullptr;
+        return fileReaderFor(startOf(InputFile(path))) != nullptr;
     } catch (const ReadFailure&) {
         throw; // Else another file of the folder might be taken for the model.
     } catch (const Error&) {

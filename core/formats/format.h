@@ -2,21 +2,7 @@
 
 #include "formats/checkpoint.h"
 
-#include <span>
-
 namespace ws {
-
-/// One row of the format table.
-struct Format {
-    std::string_view name;
-    std::string_view title;
-    std::string_view filePatterns; ///< For file dialogs only: formats are recognised by content
-    bool (*recognises)(std::string_view firstBytes);
-    /// Adds the file's tensors and findings to `checkpoint`, reading no weights.
-    void (*read)(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
-};
-
-std::span<const Format> readableFormats();
 
 /// The bytes that formats are recognised by.
 std::string startOf(const InputFile& file);

@@ -46,7 +46,7 @@ void readSet(Job& job, const fs::path& head, Checkpoint& checkpoint) {
         readRanks(job, head, checkpoint);
     } else {
         readWeightFile(job, head, checkpoint);
-        (checkpoint.container.format == "gguf" ? completeGgufSet : completeNumberedSet)(job, checkpoint);
+        (checkpoint.container.format == &ggufFormat ? completeGgufSet : completeNumberedSet)(job, checkpoint);
     }
 }
 
@@ -93,12 +93,11 @@ Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage) {
     }
     requireDistinctNames(checkpoint);
 
-    if (container.format != "gguf" && isTaken(folder / metaParamsFileName) && hasMetaNames(checkpoint)) {
-        container.format = "meta";
+    if (!container.format->isSelfContained && isTaken(folder / metaParamsFileName) && hasMetaNames(checkpoint)) {
+        container.format = &metaFormat;
     }
-    // A GGUF file has its own config and tokenizer, whatever lies beside it.
-    container.isFolder =
-        container.format != "gguf" && (standsForFolder || container.format == "meta" || ownsItsFolder(head));
+    container.isFolder = !container.format->isSelfContained &&
+                         (standsForFolder || container.format->hasMetaNames() || ownsItsFolder(head));
     if (container.isFolder) {
         findSideFiles(folder, head, container);
     }

@@ -11,12 +11,12 @@ namespace {
 enum class Naming : uint8_t { Transformers, Ggml, Meta };
 
 Naming namingOf(const Model& model) {
-    const std::string& format = model.container.format;
+    const SourceFormat& format = *model.container.format;
     const bool isTranslated = model.hasConfig() && !model.translation;
-    return isTranslated       ? Naming::Transformers
-           : format == "gguf" ? Naming::Ggml
-           : format == "meta" ? Naming::Meta
-                              : Naming::Transformers;
+    return isTranslated            ? Naming::Transformers
+           : format.hasGgmlNames() ? Naming::Ggml
+           : format.hasMetaNames() ? Naming::Meta
+                                   : Naming::Transformers;
 }
 
 void requireWhole(const Model& model) {

@@ -2,44 +2,10 @@
 
 #include "base/text.h"
 #include "model/config.h"
+#include "model/copies.h"
 
 namespace ws {
 namespace {
-
-/// An averaged copy repeats the shapes of other parameters. With nothing to be a copy of, it is the model.
-void findEmaCopies(Model& model) {
-    std::map<std::string_view, std::vector<Weight*>> candidates;
-    for (Weight& weight : model.weights) {
-        if (const std::string_view prefix = averagePrefixOf(weight.name);
-            !prefix.empty() && weight.role != Role::Optimizer) {
-            candidates[prefix].push_back(&weight);
-        }
-    }
-    std::map<Shape, int64_t> originals;
-    int64_t originalCount = 0;
-    for (const Weight& weight : candidates.empty() ? std::span<Weight>() : model.weights) {
-        if (isParameter(weight.role) && averagePrefixOf(weight.name).empty()) {
-            ++originals[weight.values->shape()];
-            ++originalCount;
-        }
-    }
-    for (const auto& [prefix, weights] : candidates) {
-        std::map<Shape, int64_t> seen;
-        int64_t repeating = 0;
-        int64_t own = 0;
-        for (const Weight* weight : weights) {
-            const Shape& shape = weight->values->shape();
-            if (isParameter(weight->role) && !shape.empty()) {
-                ++(++seen[shape] <= originals[shape] ? repeating : own);
-            }
-        }
-        // One layer has a weight and a bias, and may well have the shapes of another.
-        const bool isCopy = repeating > own && (repeating > 2 || 2 * repeating > originalCount);
-        for (Weight* weight : weights) {
-            weight->role = isCopy ? Role::Ema : weight->role;
-        }
-    }
-}
 
 /// Whatever its name, a linear layer outside the blocks with an output for each token is the head.
 void findHeadByShape(Model& model, const Json& config) {
@@ -95,7 +61,7 @@ Role roleOf(const StoredTensor& tensor) {
 
 void refineRoles(Model& model, const Json& config) {
     findStrays(model);
-    findEmaCopies(model);
+    markCopiesOfModel(model);
     findHeadByShape(model, config);
 }
 

@@ -47,7 +47,7 @@ const std::vector<Row>& table() {
 }
 
 Json settingsOf(const Model& model) {
-    if (model.container.format == "meta") {
+    if (model.container.format->hasMetaNames()) {
         return metaParams(model.container);
     }
     return readConfig(model, model.isAdapter && !model.hasConfig() ? adapterConfigFileName : configFileName);

@@ -11,7 +11,7 @@ namespace {
 using Kind = TokenizerSurvey::Kind;
 
 bool isDecoder(const Model& model) {
-    return model.container.format == "meta" ||
+    return model.container.format->hasMetaNames() ||
            (model.architecture != nullptr && model.architecture->decoder.family != DecoderVariant::Family::None);
 }
 
@@ -42,7 +42,7 @@ std::string_view byteLevelFamilyOf(const Model& model, int64_t rows) {
             return name;
         }
     }
-    const bool isMetas = model.container.format == "meta";
+    const bool isMetas = model.container.format->hasMetaNames();
     const Json settings = isMetas ? metaParams(model.container) : readConfig(model);
     const bool isLlama3 = rows == llama3Rows || asSize(member(settings, "bos_token_id")) == 128'000 ||
                           (isMetas && asNumber(member(settings, "rope_theta")) == llama3RopeBase);

@@ -17,8 +17,8 @@ std::string unwrap(Model& model) {
         }
         prefix = longer;
     }
-    if (prefix.empty() ||
-        (prefix == "model." && !first->name.starts_with("model.model.") && model.container.format != "distributed")) {
+    if (prefix.empty() || (prefix == "model." && !first->name.starts_with("model.model.") &&
+                           !model.container.format->namesStartWithKey)) {
         return "";
     }
     for (Weight& weight : model.weights) {

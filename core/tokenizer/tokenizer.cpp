@@ -8,7 +8,7 @@ namespace ws {
 namespace {
 
 [[noreturn]] void failWithoutTokenizer(const Container& container) {
-    if (container.format == "gguf") {
+    if (container.format->isSelfContained) {
         failAt(container.path, "it has no tokenizer; make the GGUF from a folder that has the model's tokenizer.json.");
     }
     failAt(container.path, "it has no tokenizer; put the model's tokenizer.json or tokenizer.model in its folder{}.",

@@ -2,7 +2,7 @@
 
 #include "common/settings.h"
 #include "common/widgets.h"
-#include "formats/format.h"
+#include "formats/source_format.h"
 
 #include <QCompleter>
 #include <QFileDialog>
@@ -18,10 +18,10 @@ QString askForModelFolder(QWidget* parent, const QString& title) {
 QString askForModelFile(QWidget* parent, const QString& title) {
     QStringList patterns;
     QStringList filters;
-    for (const Format& format : readableFormats()) {
-        if (!format.title.empty()) {
-            patterns.append(shown(format.filePatterns));
-            filters.append(shown(format.title) + " (" + patterns.back() + ")");
+    for (const SourceFormat* format : sourceFormats) {
+        if (!format->filePatterns.empty()) {
+            patterns.append(shown(format->filePatterns));
+            filters.append(shown(format->title) + " (" + patterns.back() + ")");
         }
     }
     return QFileDialog::getOpenFileName(

@@ -216,7 +216,7 @@ Target Document::target() const {
         return resolved(Target::Source, model);
     }
     // A target from a recipe file gives way to what the type or the model needs.
-    const bool isGguf = model.container.format == "gguf";
+    const bool isGguf = model.container.format->hasGgmlNames();
     if (model.translation && !isGguf && !recipe_.quantizes()) {
         return model.translation->refusal.empty() ? Target::Folder : Target::Safetensors;
     }

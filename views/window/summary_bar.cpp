@@ -80,7 +80,7 @@ void SummaryBar::showModel() {
     const Container& container = model.container;
     const size_t files = document_.opened()->model->container.weightFiles.size();
     std::vector<std::string> facts{model.isAdapter ? "adapter" : model.modelType,
-                                   container.format + (container.isFolder ? " folder" : " file"),
+                                   fmt::format("{} {}", container.format->name, container.isFolder ? "folder" : "file"),
                                    files > 1 ? countOf(static_cast<int64_t>(files), "file") : ""};
     std::erase(facts, "");
     title_->setText(shown(counted.title));

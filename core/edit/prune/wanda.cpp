@@ -54,7 +54,7 @@ private:
 
     Result run(Job& job) const {
         // A GGUF that was translated for transformers has left its tokenizer behind.
-        const bool hasLeftIt = model_.container.format == "gguf" && model_.container.properties.empty();
+        const bool hasLeftIt = model_.container.format->isSelfContained && model_.container.properties.empty();
         const TokenizerPtr tokenizer =
             fittingTokenizer(job, hasLeftIt ? *openModel(job, model_.container.path) : model_);
         std::vector<TokenId> tokens = tokensToScore(job, *tokenizer, text_);

@@ -101,7 +101,7 @@ void editKey(Draft& draft, const MetadataStep& step) {
 } // namespace
 
 bool isInGgufLayout(const Model& model) {
-    return model.container.format == "gguf" && !model.hasConfig();
+    return model.container.format->hasGgmlNames() && !model.hasConfig();
 }
 
 bool isCopiedUndecoded(const Weight& weight) {
@@ -114,7 +114,7 @@ void requireGgufSource(const Model& source) {
     if (source.isAdapter) {
         failAt(path, "it is an adapter, which cannot be made a GGUF; merge it into its base, and export that.");
     }
-    if (!source.hasConfig() && source.container.format != "meta") {
+    if (!source.hasConfig() && !source.container.format->hasMetaNames()) {
         failAt(path, "a GGUF needs the model's settings, and it has no {}; open the model's folder.", configFileName);
     }
     if (!source.foreignQuantization.empty()) {

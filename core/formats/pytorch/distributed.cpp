@@ -228,7 +228,7 @@ void readDistributed(const fs::path& metadataPath, Checkpoint& checkpoint) {
     }
     const Pickle pickle(pickleAt(*file, 0, limits::distributedInstructions), metadataPath,
                         limits::distributedInstructions);
-    checkpoint.container.format = "distributed";
+    checkpoint.container.format = &distributedFormat;
     checkpoint.container.weightFiles.push_back(file);
     DistributedReader(metadataPath, checkpoint).read(pickle.root());
     warnOfUnusualGlobals({&pickle}, metadataPath, checkpoint.container);

@@ -34,7 +34,7 @@ struct Outline {
     std::vector<std::string> losses{};
 };
 
-/// Reads the pickle of a file that was opened as "pytorch".
+/// Reads the pickle of a file that was opened as `pyTorchFormat`.
 Outline readOutline(const InputFilePtr& file);
 
 /// The pickle of a node. `tensorAt` is called in the order of the pickle, for the places that have a tensor.

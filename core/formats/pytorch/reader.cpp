@@ -80,7 +80,7 @@ void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint)
     const Pickle constants(pickleIn(archive, *constantsEntry), path);
     findTensors(job, path, {constants, storagesIn(archive, root, "constants/"), &script, "constants"}, checkpoint);
     warnOfUnusualGlobals({&pickle, &constants}, path, checkpoint.container);
-    checkpoint.container.format = "torchscript";
+    checkpoint.container.format = &torchScriptFormat;
     if (!hasOwnTensors && !checkpoint.tensors.empty()) {
         checkpoint.container.doubt("This TorchScript is frozen: its weights are constants, which are not parameters.");
     }

@@ -174,7 +174,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
     }
     container.properties = ggufKeysFor(settings);
     container.properties.insert(container.properties.end(), tokenizer->keys.begin(), tokenizer->keys.end());
-    container.format = "gguf";
+    container.format = &ggufFormat;
     container.sideFiles.clear();
     return differences;
 }

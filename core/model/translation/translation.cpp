@@ -13,13 +13,13 @@ namespace {
 std::map<std::string, DecoderTensor> expectedTensors(const Model& model, const Json& config) {
     std::map<std::string, DecoderTensor> expected;
     for (const DecoderTensor& tensor : decoderTensors(config, model.find("output.weight") != nullptr)) {
-        expected.emplace(model.container.format == "gguf" ? tensor.ggml : tensor.meta, tensor);
+        expected.emplace(model.container.format->hasGgmlNames() ? tensor.ggml : tensor.meta, tensor);
     }
     return expected;
 }
 
 int64_t rowsOf(const Model& model, std::string_view ggmlName, std::string_view metaName) {
-    const std::string_view name = model.container.format == "gguf" ? ggmlName : metaName;
+    const std::string_view name = model.container.format->hasGgmlNames() ? ggmlName : metaName;
     const Weight* weight = model.find(name);
     if (weight == nullptr || weight->values->shape().empty()) {
         refuse("it has no {}", name);
@@ -99,8 +99,8 @@ Json configFor(const Model& model, Decoder decoder) {
 } // namespace
 
 void prepareTranslation(Job& job, Model& model) {
-    const bool isGguf = model.container.format == "gguf";
-    if (!isGguf && model.container.format != "meta") {
+    const bool isGguf = model.container.format->hasGgmlNames();
+    if (!isGguf && !model.container.format->hasMetaNames()) {
         // Such names without their settings: a lone rank, or an earlier export. A class of its own may have them too.
         const bool isMetas = model.find("layers.0.attention.wq.weight") != nullptr;
         if ((isMetas || model.find("blk.0.attn_norm.weight") != nullptr) &&
