@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "compute/backend.h"
 #include "edit/devices.h"
+#include "export/change_report.h"
 #include "export/destination.h"
 #include "export/export_job.h"
 #include "export/writer.h"
@@ -27,14 +28,18 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
             continue;
         }
         const Change change = outcome.weights[index].change.value_or(Change());
+        const std::optional<double> error = reportedError(plan.edited, index, change);
         tensors.push_back({{"name", weight.name},
                            {"shape", weight.values->shape()},
                            {"dtype", weight.writtenTypeName()},
                            {"edited", outcome.weights[index].edited},
-                           {"rmse", change.rmse()},
+                           {"rmse", error ? Json(*error) : Json()},
                            {"zeros", weight.values->whyUnreadable().empty() ? Json(change.zeros) : Json()},
                            {"lost_zeros", change.lostZeros},
                            {"bits", bitsOf(weight)}});
+        if (const auto cut = plan.edited.removals.entries.find(index); cut != plan.edited.removals.entries.end()) {
+            tensors.back()["removed"] = cut->second;
+        }
         if (!weight.wantedType.empty()) {
             tensors.back()["falls_back_from"] = weight.wantedType;
         }
@@ -48,6 +53,7 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
             {"bits_per_weight", bitsPerParameter(plan.edited.model)},
             {"load", std::move(load)},
             {"tensors", std::move(tensors)},
+            {"removed", {{"parts", plan.edited.removals.parts}, {"parameters", plan.edited.removals.parameters}}},
             {"dropped", droppedNames(plan.edited)},
             {"renamed", renamedJson(plan.edited)}};
 }
@@ -59,27 +65,62 @@ std::string uneditedText(const Model& source, const ExportPlan& plan) {
                        : "No tensor is edited.\n";
 }
 
-std::string reportText(const Model& source, const ExportPlan& plan, const Outcome& outcome) {
-    Table table("lllrrr", {"Tensor", "Shape", "Type", "Bits", "Zeros", "RMSE"});
+std::string tableText(const EditedModel& edited, const Outcome& outcome) {
+    Table table("lllrrrr", {"Tensor", "Shape", "Type", "Bits", "Removed", "Zeros", "RMSE"});
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
-        const Weight& weight = plan.edited.model.weights[index];
+        const Weight& weight = edited.model.weights[index];
         if (const Outcome::Entry& entry = outcome.weights[index]; entry.edited && entry.change) {
+            const auto cut = edited.removals.entries.find(index);
+            const std::optional<double> error = reportedError(edited, index, *entry.change);
+            const bool showsError = error && (*error > 0 || edited.removals.parameters == 0);
             table.addRow({weight.name, formatShape(weight.values->shape()), typeWithFallBack(weight),
                           fmt::format("{:.2f}", bitsOf(weight)),
+                          cut != edited.removals.entries.end()
+                              ? formatPercent(cut->second, cut->second + entry.change->elements)
+                              : "",
                           formatPercent(entry.change->zeros, entry.change->elements),
-                          fmt::format("{:.3e}", entry.change->rmse())});
+                          showsError ? fmt::format("{:.3e}", *error) : ""});
         }
     }
+    table.dropEmptyColumns();
+    return table.text();
+}
+
+std::string reportText(const Model& source, const ExportPlan& plan, const Outcome& outcome) {
     const bool anyEdited = std::ranges::any_of(outcome.weights, &Outcome::Entry::edited);
-    std::string text = anyEdited ? table.text() + "\n" : "";
+    std::string text = anyEdited ? tableText(plan.edited, outcome) + "\n" : "";
     text += anyEdited || !plan.edited.names.empty() ? nameChangesText(plan.edited) : uneditedText(source, plan);
-    if (const Change& total = outcome.alteredTotal; outcome.alteredCount > 0) {
-        text += fmt::format("Values  changed in {}, on {}: {} zeros, RMSE {:.3e}\n",
+    const std::string removed = removalText(source, plan.edited);
+    text += removed.empty() ? "" : "Removed " + removed + "\n";
+    if (const Change& total = outcome.alteredTotal; hasValueTotals(plan.edited, outcome)) {
+        text += fmt::format("Values  changed in {}, on {}: {} zeros, RMSE {:.3e}{}\n",
                             countOf(outcome.alteredCount, "tensor"), plan.edited.device(),
-                            formatPercent(total.zeros, total.elements), total.rmse());
+                            formatPercent(total.zeros, total.elements), total.rmse(),
+                            removed.empty() ? "" : " in what is kept");
     }
     return text + fmt::format("Size    {}, from {}: {:.2f} bits a weight\n", formatBytes(plan.bytes()),
                               formatBytes(weightFileBytes(source)), bitsPerParameter(plan.edited.model));
+}
+
+/// How to measure what an edit did to the output. `command` is empty if Weightscope cannot.
+struct Measuring {
+    std::string command;
+    std::string advice;
+};
+
+Measuring measuringFor(Job& job, const Arguments& arguments, const Model& source, const ExportPlan& plan,
+                       bool keepsMasks) {
+    if (!canMeasureOutput(job, source, plan.edited.model)) {
+        return {"", "Weightscope cannot run this model, so compare it with the original on your own data."};
+    }
+    const bool isRunnable =
+        !arguments.has("--dry-run") && !keepsMasks && (plan.target == Target::Folder || plan.target == Target::Gguf);
+    const std::string recipe = arguments.text("--save-recipe", arguments.text("--recipe"));
+    const std::string command = fmt::format("weightscope eval {} {}", forShell(arguments.text("PATH")),
+                                            isRunnable ? "--against " + forShell(arguments.text("--output"))
+                                                       : "--recipe " + (recipe.empty() ? "FILE" : forShell(recipe)));
+    return {command, fmt::format("To measure it{}: {}",
+                                 isRunnable || !recipe.empty() ? "" : ", add --save-recipe FILE and run", command)};
 }
 
 std::string endingText(const fs::path& output, const std::vector<LoadingLine>& loading) {
@@ -182,10 +223,19 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
         saveRecipe({recipe, RecipeOrigin::of(*source)}, recipePath, replace);
     }
     const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
+    const std::optional<Measuring> measuring =
+        isLossy(plan.edited, outcome) ? std::optional(measuringFor(job, arguments, *source, plan, recipe.keepsMasks))
+                                      : std::nullopt;
     if (asJson) {
-        printJson(reportJson(plan, outcome, loading));
+        Json report = reportJson(plan, outcome, loading);
+        if (measuring) {
+            report["output"] = {{"measured", false},
+                                {"command", measuring->command.empty() ? Json() : Json(asUtf8(measuring->command))}};
+        }
+        printJson(report);
     } else {
         print(reportText(*source, plan, outcome) +
+              (measuring ? "Output  not measured. " + printable(measuring->advice) + "\n" : "") +
               (dryRun ? "This was a dry run: no model was written.\n" : endingText(output, loading)));
     }
 }

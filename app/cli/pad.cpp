@@ -21,7 +21,7 @@ void pad(Job& job, const Arguments& arguments) {
                 : arguments.has("--longest") ? PadStep::Goal::Longest
                                              : PadStep::Goal::Multiple;
     step.size = arguments.integer(arguments.has("--to") ? "--to" : "--multiple").value_or(step.size);
-    step.value = arguments.number("--value").value_or(0);
+    step.value = arguments.number("--value");
     requireExactAsDouble(arguments.text("--value"));
     step.densifiesNested = PadStep::parseNested(arguments.text("--nested", "leave"));
     if (step.densifiesNested && !arguments.has("--value")) {
@@ -29,7 +29,9 @@ void pad(Job& job, const Arguments& arguments) {
     }
     step.blockSize = arguments.integer("--block-size").value_or(0);
     step.tensorParallel = arguments.integer("--tp").value_or(0);
-    step.meanRows = arguments.has("--mean");
+    if (arguments.has("--mean")) {
+        step.chooseMean();
+    }
     step.first = arguments.has("--first");
     step.selection = selectionFrom(arguments);
     runRecipe(job, arguments, {{{step}}});
@@ -39,15 +41,15 @@ void pad(Job& job, const Arguments& arguments) {
 
 Command padCommand() {
     return {"pad", "Lengthen a dimension, or the vocabulary",
-            "pad distilbert/distilgpt2 -o padded --vocab --multiple 64 --mean",
+            "pad distilbert/distilgpt2 -o padded --vocab --multiple 64",
             selectingOptions(
                 {{"--dim", "D", "The dimension to pad; -1 is the last"},
                  {"--vocab", "", "Pad the embedding and the head, and update the config"},
                  {"--to", "N", "Pad to this length"},
                  {"--multiple", "M", "Pad to the next multiple of this"},
                  {"--longest", "", "Pad to the longest of the selected tensors"},
-                 {"--value", "V", "The value to pad with (default: 0)"},
-                 {"--mean", "", "Give new tokens the mean of the old rows"},
+                 {"--value", "V", "The value to pad with (default: 0, and for --vocab the mean of the old rows)"},
+                 {"--mean", "", "Give new tokens the mean of the old rows, which is the default"},
                  {"--first", "", "Put the padding before the data"},
                  Option{"--nested", "HOW", "leave nested tensors as they are (default), or make them dense"}.offering(
                      {"leave", "dense"}),

@@ -4,6 +4,7 @@
 #include "compute/backend.h"
 #include "edit/prune/kept_masks.h"
 #include "edit/quantize/llama_target.h"
+#include "model/counts.h"
 #include "model/packed/quantization_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
@@ -79,6 +80,20 @@ void trackPadding(const PadStep* pad, const Shape& before, const Shape& after, s
     }
 }
 
+void trackRemovals(Draft& draft, const std::vector<Weight>& before) {
+    // A sum over the whole model, since dropping one name of a tie moves its parameters to another.
+    int64_t lost = 0;
+    for (size_t index = 0; index < before.size(); ++index) {
+        const Weight& weight = draft.model.weights[index];
+        lost += parametersIn(before[index]) - parametersIn(weight);
+        if (const int64_t cut = before[index].values->elements() - weight.values->elements();
+            cut > 0 && !weight.isDropped) {
+            draft.removals.entries[index] += cut;
+        }
+    }
+    draft.removals.parameters += std::max<int64_t>(lost, 0);
+}
+
 /// Returns the weights that it touched.
 std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, std::map<size_t, Unpadded>& unpadded) {
     const Model& model = draft.model;
@@ -92,6 +107,7 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, 
     if (target == Target::Gguf && std::holds_alternative<CastStep>(step.edit)) {
         undoCastsOfSmallTensors(draft, before);
     }
+    trackRemovals(draft, before);
     const auto stateOf = [](const Weight& weight) {
         return std::tuple(weight.isDropped ? Key() : weight.values->key(), std::string_view(weight.name),
                           weight.isDropped);
@@ -218,7 +234,8 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
             std::move(draft.warnings), std::move(draft.notes),
             std::move(losses),         std::move(draft.checks),
             std::move(touched),        std::move(unpadded),
-            std::move(draft.names),    std::move(draft.otherSources)};
+            std::move(draft.names),    std::move(draft.otherSources),
+            std::move(draft.removals)};
 }
 
 } // namespace ws

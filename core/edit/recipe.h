@@ -56,6 +56,7 @@ struct EditedModel {
     std::map<size_t, Unpadded> unpadded{}; ///< By weight
     NameChanges names{};
     std::vector<Container> otherSources{}; ///< Such as a merged adapter
+    Removals removals{};
 
     /// What has computed its values so far.
     std::string device() const;

@@ -26,11 +26,14 @@ struct CastStep {
     bool operator==(const CastStep&) const = default;
 };
 
-/// Removes the weakest hidden channels of every MLP, from all the weights that share them.
+/// Removes the hidden channels that add least to each MLP's output, from all the weights that share them.
 struct NarrowStep {
     static constexpr std::string_view kind = "narrow";
 
     Amount amount{0.25};
+    std::string text{};               ///< The path of the text that ranks the channels. Empty for the built-in one.
+    std::optional<int64_t> context{}; ///< Of the windows that it is cut into
+    bool byWeights = false;           ///< The weights alone rank the channels, and the model is not run
 
     std::string summary() const;
     void validate() const;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "compute/backend.h"
 #include "edit/devices.h"
+#include "export/change_report.h"
 #include "export/writer.h"
 #include "hardware/gpu_memory.h"
 
@@ -22,9 +23,19 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     const BackendPtr backend = backendFor(job, recipe, DeviceRequest::parse(device));
     const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend, shardBytes);
     Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
-    std::ranges::move(writeExport(job, source, plan, output, replace).warnings, std::back_inserter(written.warnings));
+    const Outcome outcome = writeExport(job, source, plan, output, replace);
+    std::ranges::copy(outcome.warnings, std::back_inserter(written.warnings));
     written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
                                   formatBytes(plan.bytes()), output.string(), plan.edited.device());
+    if (const std::string removed = removalText(source, plan.edited); !removed.empty()) {
+        written.summary += " Removed " + removed + ".";
+    }
+    if (isLossy(plan.edited, outcome)) {
+        written.summary += canMeasureOutput(job, source, plan.edited.model)
+                               ? " The export did not measure the model's output; the Evaluate page does."
+                               : " The model's output was not measured, and Weightscope cannot run this model; compare "
+                                 "it with the original on your own data.";
+    }
     if (const std::string note = backend->note(); !note.empty()) {
         written.summary += " " + note;
     }

@@ -12,21 +12,6 @@ std::string forPython(const fs::path& path) {
     return Json(asUtf8(path.string())).dump();
 }
 
-std::string forShell(const fs::path& path) {
-    std::string text = (path.string().starts_with('-') ? "./" : "") + path.string();
-    const auto isPlain = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || contains("/._-+", std::string(1, static_cast<char>(letter)));
-    };
-    if (std::ranges::all_of(text, isPlain)) {
-        return text;
-    }
-    std::string quoted = "'";
-    for (const char letter : text) {
-        quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-    }
-    return quoted + "'";
-}
-
 /// The config's own class is named only if it is a plain name, since the line is there to be run.
 std::string classFor(const Json& config) {
     const std::string name = modelClass(config);
@@ -62,6 +47,21 @@ std::vector<LoadingLine> folderLines(const Model& model, const fs::path& output)
 }
 
 } // namespace
+
+std::string forShell(const fs::path& path) {
+    std::string text = (path.string().starts_with('-') ? "./" : "") + path.string();
+    const auto isPlain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || contains("/._-+", std::string(1, static_cast<char>(letter)));
+    };
+    if (std::ranges::all_of(text, isPlain)) {
+        return text;
+    }
+    std::string quoted = "'";
+    for (const char letter : text) {
+        quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    }
+    return quoted + "'";
+}
 
 std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output) {
     switch (plan.target) {

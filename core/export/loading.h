@@ -13,4 +13,7 @@ struct LoadingLine {
 /// The first is the usual way. Empty where no line would run it, as for a GGUF without a tokenizer.
 std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output);
 
+/// A path as one word of a shell command.
+std::string forShell(const fs::path& path);
+
 } // namespace ws

@@ -183,7 +183,7 @@ private Q_SLOTS:
             {{PruneStep{{1.0}, true, {{"a*"}, {"b"}}}},
              {PruneStep{{int64_t{1}}}, false},
              {PadStep{.dimension = -1, .goal = PadStep::Goal::Longest, .value = -INFINITY, .first = true}},
-             {PadStep{.size = 128, .meanRows = true}},
+             {PadStep{.size = 128}},
              {CastStep{DType::F16}},
              {QuantizeStep{"fp4", {}, 128, true, DType::BF16}},
              {QuantizeStep{.type = "q4_k_m", .tensorTypes = {{"a=b", "q8_0"}}}, false}}};

@@ -31,7 +31,7 @@ ExportPlan planOf(const Model& source, const Recipe& recipe, Target target = Tar
 }
 
 const Step pruneGlobally{PruneStep{{0.4}, true}};
-const Step padVocabulary{PadStep{.meanRows = true}};
+const Step padVocabulary{PadStep()};
 const Step quantize{QuantizeStep()};
 
 /// Makes writes past a size fail, as a full disk does.

@@ -91,7 +91,7 @@ def test_a_pad_value_must_fit_the_type(tmp_path):
 
 @pytest.mark.parametrize("mean", [False, True])
 def test_new_tokens_get_zero_or_mean_rows(mean, tmp_path):
-    run("pad", SAMPLE, "-o", tmp_path / "out", "--vocab", "--multiple", 64, *["--mean"] * mean)
+    run("pad", SAMPLE, "-o", tmp_path / "out", "--vocab", "--multiple", 64, *[] if mean else ["--value", 0])
     before = load_whole(SAMPLE).get_input_embeddings().weight.detach()
     after = load_whole(tmp_path / "out").get_output_embeddings().weight.detach()
     row = before.double().mean(0).bfloat16() if mean else torch.zeros_like(before[0])

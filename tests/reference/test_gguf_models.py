@@ -108,12 +108,12 @@ def test_the_older_spelling_of_rope_gives_the_same_file(name, tmp_path):
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])
 def test_steps_run_before_the_translation(kind, llama, tmp_path):
     folder = save_random(tmp_path / "in", kind)
-    steps = [{"step": "drop_layers", "layers": "0"}, {"step": "narrow", "fraction": 0.5}]
+    steps = [{"step": "drop_layers", "layers": "0"}, {"step": "narrow", "fraction": 0.5, "by_weights": True}]
     steps += [{"step": "prune", "method": "nm", "pattern": "2:4"}, {"step": "cast", "dtype": "f16"}]
     errors = {}
     for output in ("edited", "out.gguf"):
         document = json.loads(apply(folder, tmp_path / output, steps, "--json").stdout)
-        errors[output] = sorted(tensor["rmse"] for tensor in document["tensors"])
+        errors[output] = sorted(tensor["rmse"] or 0 for tensor in document["tensors"])
     assert errors["out.gguf"] == pytest.approx(errors["edited"])
     assert_computes_the_same(llama, tmp_path / "edited", tmp_path / "out.gguf", tmp_path)
 
@@ -155,7 +155,8 @@ def test_other_names_for_the_same_weights_give_the_same_tensors(tmp_path):
 
 def test_a_padded_vocabulary_gets_tokens(folder, llama, tmp_path):
     options = ["--vocab", "--multiple", 64]
-    assert "cannot suppress" in run("pad", folder, "-o", tmp_path / "out.gguf", *options).stderr
+    assert "cannot suppress" in run("pad", folder, "-o", tmp_path / "zero.gguf", *options, "--value", 0).stderr
+    assert "cannot suppress" not in run("pad", folder, "-o", tmp_path / "out.gguf", *options).stderr
     run("pad", folder, "-o", tmp_path / "padded", *options)
     assert_computes_the_same(llama, tmp_path / "padded", tmp_path / "out.gguf", tmp_path)
 

@@ -12,6 +12,7 @@ import torch._dynamo
 from harness import (
     PROGRAM,
     SAMPLE,
+    apply,
     assert_same,
     load_whole,
     logits_of,
@@ -23,6 +24,7 @@ from harness import (
 )
 from safetensors.torch import load_file, save_model
 from torch import nn
+from transformers import BartConfig, BartForConditionalGeneration
 
 
 def pad(saved, tmp_path, *options, status=0):
@@ -122,7 +124,7 @@ def test_breaking_the_config_is_warned_of():
 @pytest.mark.parametrize("mean", [False, True])
 def test_a_real_model_keeps_its_logits_for_the_old_tokens(mean, download, tmp_path):
     source = download("distilbert/distilgpt2")
-    run("pad", source, "-o", tmp_path / "out", "--vocab", "--multiple", 128, *["--mean"] * mean)
+    run("pad", source, "-o", tmp_path / "out", "--vocab", "--multiple", 128, *[] if mean else ["--value", 0])
     before, after = logits_of(load_whole(source)), logits_of(load_whole(tmp_path / "out"))
     assert after.shape[-1] == 50304
     torch.testing.assert_close(after[..., :50257], before)
@@ -130,12 +132,33 @@ def test_a_real_model_keeps_its_logits_for_the_old_tokens(mean, download, tmp_pa
     torch.testing.assert_close(after[..., 50257:], added.expand(-1, -1, 47), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["phi", "bart"])
+def test_an_untied_head_and_its_bias_get_their_own_means(kind, tmp_path):
+    if kind == "phi":
+        model = small_decoder("phi")
+    else:
+        sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24}
+        model = BartForConditionalGeneration(BartConfig(vocab_size=96, **sizes)).eval()
+    (model.lm_head.bias.data if kind == "phi" else model.final_logits_bias).normal_().sub_(50)
+    model.save_pretrained(tmp_path / "in")
+    assert "warning" not in run("pad", tmp_path / "in", "-o", tmp_path / "out", "--vocab", "--to", 128).stderr.lower()
+    before, after = logits_of(model), logits_of(load_whole(tmp_path / "out", type(model)))
+    torch.testing.assert_close(after, torch.cat([before, before.mean(-1, keepdim=True).expand(-1, -1, 32)], -1))
+
+
+@pytest.mark.parametrize(("stated", "mean"), [({}, True), ({"mean": True}, True), ({"value": 0.0}, False)])
+def test_a_stored_step_takes_the_mean_unless_it_states_a_value(stated, mean, tmp_path):
+    apply(SAMPLE, tmp_path / "out", [{"step": "pad", "vocab": True, "to": 512, **stated}])
+    rows = load_file(tmp_path / "out/model.safetensors")["model.embed_tokens.weight"]
+    assert_same(rows[-1], rows[:500].double().mean(0).bfloat16() if mean else torch.zeros_like(rows[0]))
+
+
 def test_a_tie_that_is_stored_only_as_the_head(tmp_path):
     model = small_decoder(tie_word_embeddings=True)
     model.save_pretrained(tmp_path / "in")
     save_model(model, tmp_path / "in/model.safetensors", {"format": "pt"})
     assert "model.embed_tokens.weight" not in load_file(tmp_path / "in/model.safetensors")
-    run("pad", tmp_path / "in", "-o", tmp_path / "out", "--vocab", "--to", 128)
+    run("pad", tmp_path / "in", "-o", tmp_path / "out", "--vocab", "--to", 128, "--value", 0)
     torch.testing.assert_close(logits_of(load_whole(tmp_path / "out")), nn.functional.pad(logits_of(model), (0, 32)))
 
 

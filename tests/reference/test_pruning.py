@@ -81,6 +81,24 @@ def test_chains_give_pytorchs_masks(seed, tmp_path):
         assert_same(ours[name], tensor)
 
 
+@pytest.mark.parametrize("others", [False, True])
+def test_a_long_recipe_equals_its_steps_one_at_a_time(others, tmp_path):
+    """Work that doubled with each step would never end."""
+    steps = []
+    for number in range(12):
+        steps += [{"method": "l1", "fraction": 0.01, "global": True}, {"method": "nm", "pattern": "2:3", "dim": 0}]
+        steps += [{"method": "random", "fraction": 0.01, "seed": number}, {"method": "ln", "count": 1}]
+        steps += [{"step": "pad", "dim": 1, "to": 402 + number}, {"step": "cast", "dtype": "f32"}] * others
+    source = tmp_path / "source.safetensors"
+    save_file({"fc.weight": torch.randn(405, 401)}, source)
+    whole = apply(source, steps)["fc.weight_mask"].clone()
+    for step in steps:
+        apply(source, [step])
+        (tmp_path / "out.safetensors").replace(source)
+    assert_same(whole, load_file(source)["fc.weight_mask"])
+    assert 0.2 < whole.mean() < 0.6
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_random_methods_give_pytorchs_counts(seed, tmp_path):
     dice = random.Random(seed)

@@ -3,12 +3,13 @@
 import json
 
 import pytest
-from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, load_whole, report, run
+from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, load_whole, needs_engine, report, run
 
 # Never change this file: it stands for every recipe that version 1 wrote.
 VERSION_1 = ROOT / "tests/recipes/version-1.json"
 
 
+@needs_engine
 def test_a_version_1_recipe_keeps_every_step_and_setting(tmp_path):
     done = run("apply", SAMPLE, "-o", tmp_path / "out", "--recipe", VERSION_1, "--save-recipe", tmp_path / "again.json")
     assert "another model: toy-llama-2, with 1,000 parameters" in done.stderr

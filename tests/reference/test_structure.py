@@ -108,7 +108,7 @@ def saved_llama(tmp_path):
 def test_narrowing_equals_zeroing(kind, tmp_path):
     model = small_model(kind)
     model.save_pretrained(tmp_path / "in")
-    run("prune", tmp_path / "in", "-o", tmp_path / "out", "--method", "mlp")
+    run("prune", tmp_path / "in", "-o", tmp_path / "out", "--method", "mlp", "--by-weights")
     whole = outputs_of(model)
     width = zero_weakest(model, 0.25)
     narrowed = loaded(tmp_path / "out", type(model))
@@ -118,7 +118,7 @@ def test_narrowing_equals_zeroing(kind, tmp_path):
 
 
 def test_a_narrowed_real_model(real_model, tmp_path):
-    run("prune", real_model, "-o", tmp_path / "out", "--method", "mlp", "--amount", "30%")
+    run("prune", real_model, "-o", tmp_path / "out", "--method", "mlp", "--by-weights", "--amount", "30%")
     sizes = [(Path(folder) / "model.safetensors").stat().st_size for folder in (real_model, tmp_path / "out")]
     assert sizes[1] < 0.92 * sizes[0]
     # In float32 the order of a sum, which differs with its length and the processor, shows in the logits.
@@ -132,7 +132,9 @@ def test_a_vit_under_the_names_that_it_has_in_memory(tmp_path):
     model.save_pretrained(tmp_path / "in")
     save_file(model.state_dict(), tmp_path / "in/model.safetensors", {"format": "pt"})
     apply(
-        tmp_path / "in", tmp_path / "out", [{"step": "narrow", "fraction": 0.5}, {"step": "drop_layers", "layers": "0"}]
+        tmp_path / "in",
+        tmp_path / "out",
+        [{"step": "narrow", "fraction": 0.5, "by_weights": True}, {"step": "drop_layers", "layers": "0"}],
     )
     zero_weakest(model, 0.5)
     bypass(model, [0])
@@ -146,7 +148,7 @@ def test_equal_channels_go_from_the_lowest_index(kept, tmp_path):
     for parameter in model.parameters():
         parameter.data.sign_()
     model.save_pretrained(tmp_path / "in")
-    run("prune", tmp_path / "in", "-o", tmp_path / "out", "--method", "mlp", "--amount", 5000 - kept)
+    run("prune", tmp_path / "in", "-o", tmp_path / "out", "--method", "mlp", "--by-weights", "--amount", 5000 - kept)
     written, mlp = load_file(tmp_path / "out/model.safetensors"), model.model.layers[0].mlp
     assert_same(written["model.layers.0.mlp.up_proj.weight"], mlp.up_proj.weight.data[-kept:])
     assert_same(written["model.layers.0.mlp.down_proj.weight"], mlp.down_proj.weight.data[:, -kept:])
@@ -155,7 +157,7 @@ def test_equal_channels_go_from_the_lowest_index(kept, tmp_path):
 @pytest.mark.usefixtures("saved_llama")
 def test_masks_and_errors_follow_the_channels(tmp_path):
     prune = {"step": "prune", "fraction": 0.5, "only": ["*.mlp.*"]}
-    steps = [prune, {"step": "narrow", "count": 20}]
+    steps = [prune, {"step": "narrow", "count": 20, "by_weights": True}]
     first = tensors_of(json.loads(apply(tmp_path / "in", tmp_path / "a", steps, "--json").stdout))
     second = tensors_of(json.loads(apply(tmp_path / "in", tmp_path / "b", [*steps, prune], "--json").stdout))
     for module in ("up_proj", "down_proj"):
@@ -239,7 +241,7 @@ def test_a_packed_source(kind, tmp_path):
     bypass(expected, [0])
     torch.testing.assert_close(outputs_of(shorter), outputs_of(expected))
 
-    run("prune", tmp_path / "in", "-o", tmp_path / "narrow", "--method", "mlp", "--amount", "0.5")
+    run("prune", tmp_path / "in", "-o", tmp_path / "narrow", "--method", "mlp", "--by-weights", "--amount", "0.5")
     expected = load_whole(tmp_path / "decoded")
     zero_weakest(expected, 0.5)
     torch.testing.assert_close(outputs_of(load_whole(tmp_path / "narrow")), outputs_of(expected), rtol=1e-4, atol=1e-4)
@@ -255,7 +257,7 @@ def test_a_whole_recipe_replays_to_the_same_bytes(tmp_path):
     )
     steps = [
         {"step": "drop_layers", "layers": "1"},
-        {"step": "narrow", "count": 512},
+        {"step": "narrow", "count": 512, "by_weights": True},
         {"step": "pad", "vocab": True, "multiple": 64},
         {"step": "metadata", "file": "config.json", "key": "use_cache", "value": "false"},
         {"step": "quantize", "type": "nf4"},
@@ -310,7 +312,7 @@ def test_models_that_are_refused(tmp_path):
 def test_a_gguf_source(tmp_path):
     model = small_decoder()
     source = write_decoder(tmp_path / "in.gguf", model)
-    steps = [{"step": "drop_layers", "layers": "0"}, {"step": "narrow", "fraction": 0.5}]
+    steps = [{"step": "drop_layers", "layers": "0"}, {"step": "narrow", "fraction": 0.5, "by_weights": True}]
     assert "as a transformers folder" in apply(source, tmp_path / "out.safetensors", steps, status=1).stderr
     apply(source, tmp_path / "out", steps)
     zero_weakest(model, 0.5)
@@ -327,7 +329,9 @@ def test_a_compressed_tensors_source(tmp_path):
 
     run("convert", tmp_path / "in", "-o", tmp_path / "decoded", "--dtype", "f32")
     apply(
-        tmp_path / "in", tmp_path / "narrow", [{"step": "narrow", "count": 7}, {"step": "drop_layers", "layers": "0"}]
+        tmp_path / "in",
+        tmp_path / "narrow",
+        [{"step": "narrow", "count": 7, "by_weights": True}, {"step": "drop_layers", "layers": "0"}],
     )
     expected = load_whole(tmp_path / "decoded")
     zero_weakest(expected, 7 / expected.config.intermediate_size)

@@ -47,7 +47,7 @@ public:
 
         connect(subject_, &Picker::currentIndexChanged, this, [this](int subject) {
             // The two subjects allow different options, so each starts from its own defaults.
-            edit([&](PadStep& step) { step = subject == 0 ? PadStep{.meanRows = true} : PadStep{.dimension = 0}; });
+            edit([&](PadStep& step) { step = subject == 0 ? PadStep() : PadStep{.dimension = 0}; });
         });
         connect(dimension_, &QSpinBox::valueChanged, this,
                 [this](int dimension) { edit([&](PadStep& step) { step.dimension = dimension; }); });
@@ -58,10 +58,7 @@ public:
         connect(first_, &QCheckBox::toggled, this,
                 [this](bool first) { edit([&](PadStep& step) { step.first = first; }); });
         connect(fill_, &Picker::currentIndexChanged, this, [this](int fill) {
-            edit([&](PadStep& step) {
-                step.meanRows = fill == 1;
-                step.value = 0;
-            });
+            edit([&](PadStep& step) { step.value = fill == 1 ? std::nullopt : std::optional(0.0); });
         });
         connect(value_, &QLineEdit::editingFinished, this, &PadForm::takeValue);
     }
@@ -75,8 +72,8 @@ private:
             const double value = value_->text().toDouble(&isNumber);
             // What is no number leaves the step as it is, and the box shows its value again.
             edit([&](PadStep& step) {
-                step.value = isNumber ? value : step.value;
-                showValue(step.value);
+                step.value = isNumber ? value : step.constant();
+                showValue(step.constant());
             });
         }
     }
@@ -95,16 +92,16 @@ private:
         }
         goal_->setCurrentIndex(static_cast<int>(step.goal));
         size_->setValue(static_cast<int>(std::min<int64_t>(step.size, INT_MAX)));
-        fill_->setCurrentIndex(step.meanRows ? 1 : 0);
+        fill_->setCurrentIndex(step.takesMean() ? 1 : 0);
         fill_->setEnabled(!isDimension);
-        showValue(step.value);
+        showValue(step.constant());
         first_->setChecked(step.first);
         dense_->setChecked(step.densifiesNested);
         dense_->setText("Make nested tensors dense, with " + value_->text());
         block_->setValue(static_cast<int>(std::min<int64_t>(step.blockSize, INT_MAX)));
         parallel_->setValue(static_cast<int>(std::min<int64_t>(step.tensorParallel, INT_MAX)));
         size_->setVisible(step.goal != PadStep::Goal::Longest);
-        value_->setVisible(!step.meanRows);
+        value_->setVisible(!step.takesMean());
         for (QWidget* control : std::initializer_list<QWidget*>{dimension_, first_, dense_, selection_}) {
             control->setVisible(isDimension);
         }

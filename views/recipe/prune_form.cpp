@@ -4,9 +4,7 @@
 #include "recipe/amount_row.h"
 
 #include <QCheckBox>
-#include <QFileDialog>
 #include <QLineEdit>
-#include <QPointer>
 
 namespace ws {
 namespace {
@@ -23,8 +21,7 @@ public:
             settings->addWidget(label);
             settings->addWidget(box, 1);
         }
-        setLayout(
-            makeColumn({method_, amount_, settings, makeCalibrationRow(), global_, offsets_, makeSelectionRow()}, 6));
+        setLayout(makeColumn({method_, amount_, settings, calibration_, global_, offsets_, makeSelectionRow()}, 6));
 
         connect(method_, &Picker::currentIndexChanged, this, [this](int method) {
             edit([&](PruneStep& step) { step.setMethod(static_cast<PruneStep::Method>(method)); });
@@ -40,21 +37,6 @@ public:
 
 private:
     void edit(const std::function<void(PruneStep&)>& modify) { change<PruneStep>(modify); }
-
-    QWidget* makeCalibrationRow() {
-        text_->setAccessibleName("The calibration text");
-        text_->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
-        QPushButton* choose = makeButton("Choose…", "chooseCalibration", "compact");
-        connect(choose, &QPushButton::clicked, this, [this] {
-            const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
-            const QString path = QFileDialog::getOpenFileName(window(), "Choose a calibration text");
-            if (form && !path.isEmpty()) {
-                edit([&](PruneStep& step) { step.text = path.toStdString(); });
-            }
-        });
-        calibration_->setLayout(makeRow({text_, choose}, 6));
-        return calibration_;
-    }
 
     /// `take` returns false for a text that it cannot use, and the box then shows the step's value again.
     QLineEdit* makeSetting(const char* name, const QString& label, bool (*take)(PruneStep&, const QString&)) {
@@ -130,10 +112,9 @@ private:
         step.context = isNumber ? std::optional<int64_t>(number) : std::nullopt;
         return isNumber || text.isEmpty();
     });
-    QWidget* calibration_ = new QWidget;
-    QLineEdit* text_ = makeTextBox("pruneText", "The built-in calibration text", [this](const std::string& path) {
-        edit([&](PruneStep& step) { step.text = path; });
-    });
+    QLineEdit* text_ = makeCalibrationBox(
+        "pruneText", [this](const std::string& path) { edit([&](PruneStep& step) { step.text = path; }); });
+    QWidget* calibration_ = text_->parentWidget();
     QCheckBox* global_ = new QCheckBox("Across all the tensors together");
     QCheckBox* offsets_ = new QCheckBox("Mask biases and batch norms too");
 };

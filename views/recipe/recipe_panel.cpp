@@ -25,7 +25,7 @@ struct StepKind {
 const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
     static const std::array<StepKind, std::variant_size_v<Edit>> kinds{{
         {"Prune", "addPrune", makePruneForm, PruneStep{.amount = {0.2}}},
-        {"Pad", "addPad", makePadForm, PadStep{.meanRows = true}},
+        {"Pad", "addPad", makePadForm, PadStep()},
         {"Cast to another type", nullptr, makeCastForm, CastStep()},
         {"Quantize", "addQuantize", makeQuantizeForm, QuantizeStep()},
         {"Narrow the MLPs", nullptr, makeNarrowForm, NarrowStep()},

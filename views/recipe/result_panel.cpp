@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
+#include "export/change_report.h"
 
 namespace ws {
 
@@ -10,7 +11,7 @@ ResultPanel::ResultPanel(const Document& document)
     : document_(document), problem_(new Banner("error", "recipeProblem")),
       size_(new Figure("Export size", "resultSize")), edited_(new Figure("Values change in", "resultEdited")),
       zeros_(new Figure("Zeros in those", "resultZeros")), error_(new Figure("RMS error in those", "resultRmse")),
-      export_(makeButton("Export…", "export", "primary")) {
+      removal_(new Banner("caption", "resultRemoved")), export_(makeButton("Export…", "export", "primary")) {
     setProperty("kind", "footer");
     auto* figures = new QGridLayout;
     figures->addWidget(size_, 0, 0);
@@ -19,8 +20,8 @@ ResultPanel::ResultPanel(const Document& document)
     figures->addWidget(error_, 1, 1);
     figures->setColumnStretch(0, 1);
     figures->setColumnStretch(1, 1);
-    setLayout(
-        makeColumn({problem_, figures, new ProgressStrip(document.measurer(), true), export_}, 6, {14, 12, 14, 12}));
+    setLayout(makeColumn({problem_, figures, removal_, new ProgressStrip(document.measurer(), true), export_}, 6,
+                         {14, 12, 14, 12}));
     connect(export_, &QPushButton::clicked, this, &ResultPanel::exportWanted);
     connect(&document, &Document::outcomeChanged, this, &ResultPanel::refresh);
 }
@@ -38,9 +39,22 @@ void ResultPanel::refresh() {
                           : "Export size");
 
     const QString unknown = !outcome && document_.problem().isEmpty() ? "…" : "–";
-    const bool hasEdits = outcome && outcome->alteredCount > 0;
+    const bool hasEdits = plan && outcome && hasValueTotals(plan->edited, *outcome);
     const Change total = hasEdits ? outcome->alteredTotal : Change();
-    edited_->setValue(outcome ? shown(countOf(outcome->alteredCount, "tensor")) : unknown);
+    const std::string removed = plan ? removalText(*document_.opened()->model, plan->edited) : "";
+    const bool onlyRemoves = plan && !removed.empty() && !hasEdits;
+    edited_->setCaption(onlyRemoves ? "Parameters removed" : "Values change in");
+    edited_->setValue(onlyRemoves ? shown(formatShortCount(plan->edited.removals.parameters))
+                      : outcome   ? shown(countOf(outcome->alteredCount, "tensor"))
+                                  : unknown);
+    std::vector<std::string> lines;
+    if (!removed.empty()) {
+        lines.push_back("Removes " + removed + ".");
+    }
+    if (plan && outcome && isLossy(plan->edited, *outcome)) {
+        lines.emplace_back("These figures do not measure the model's output. The Evaluate page does.");
+    }
+    removal_->setMessages(lines);
     const QString about = hasEdits && outcome->isEstimate ? "≈ " : "";
     zeros_->setValue(hasEdits ? about + shown(formatPercent(total.zeros, total.elements)) : unknown);
     error_->setValue(hasEdits ? about + QString::number(total.rmse(), 'g', 4) : unknown);

@@ -30,6 +30,7 @@ private:
     Figure* edited_;
     Figure* zeros_;
     Figure* error_;
+    Banner* removal_;
     QPushButton* export_;
 };
 

@@ -1,5 +1,6 @@
 #include "recipe/step_form.h"
 
+#include "base/text.h"
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
 #include "recipe/amount_row.h"
@@ -61,12 +62,38 @@ private:
 struct NarrowForm final : MemberForm<NarrowStep> {
     NarrowForm() {
         auto* amount = new AmountRow("narrow", "Channels to remove");
-        setLayout(makeColumn(
-            {amount, makeParagraph("Removes the weakest hidden channels, so the file shrinks.", "caption")}, 6));
+        QLineEdit* text = makeCalibrationBox("narrowText", [this](const std::string& path) {
+            change<NarrowStep>([&](NarrowStep& step) { step.text = path; });
+        });
+        QLineEdit* context =
+            makeTextBox("narrowContext", "Tokens in each window: 512", [this](const std::string& typed) {
+                change<NarrowStep>([&](NarrowStep& step) {
+                    if (const std::optional<int64_t> size = parseSize(typed); size || typed.empty()) {
+                        step.context = size;
+                    }
+                    display(step);
+                });
+            });
+        auto* byWeights = new QCheckBox("Rank by the weights alone");
+        byWeights->setObjectName("narrowByWeights");
+        byWeights->setToolTip("Without running the model, for one that will be trained again");
+        setLayout(makeColumn({amount, text->parentWidget(), context, byWeights,
+                              makeParagraph("Removes the channels that matter least, so the file shrinks.", "caption")},
+                             6));
         connect(amount, &AmountRow::changed, this, [this](const Amount& chosen, quint64 gesture) {
             change<NarrowStep>([&](NarrowStep& step) { step.amount = chosen; }, gesture);
         });
-        displays_.emplace_back([amount](const NarrowStep& step) { amount->setAmount(step.amount); });
+        connect(byWeights, &QCheckBox::clicked, this, [this](bool on) {
+            change<NarrowStep>([&](NarrowStep& step) { step = {.amount = step.amount, .byWeights = on}; });
+        });
+        displays_.emplace_back([=](const NarrowStep& step) {
+            amount->setAmount(step.amount);
+            text->setText(QString::fromStdString(step.text));
+            text->parentWidget()->setVisible(!step.byWeights);
+            context->setText(step.context ? QString::number(*step.context) : "");
+            context->setVisible(!step.byWeights);
+            byWeights->setChecked(step.byWeights);
+        });
     }
 };
 

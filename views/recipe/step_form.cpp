@@ -4,7 +4,9 @@
 #include "common/widgets.h"
 
 #include <QAbstractSpinBox>
+#include <QFileDialog>
 #include <QLineEdit>
+#include <QPointer>
 
 namespace ws {
 
@@ -36,6 +38,22 @@ QLineEdit* StepForm::makeTextBox(const char* name, const QString& placeholder,
             take(box->text().trimmed().toStdString());
         }
     });
+    return box;
+}
+
+QLineEdit* StepForm::makeCalibrationBox(const char* name, const std::function<void(const std::string&)>& take) {
+    QLineEdit* box = makeTextBox(name, "The built-in calibration text", take);
+    box->setAccessibleName("The calibration text");
+    box->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
+    QPushButton* choose = makeButton("Choose…", "chooseCalibration", "compact");
+    connect(choose, &QPushButton::clicked, this, [this, take] {
+        const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
+        const QString path = QFileDialog::getOpenFileName(window(), "Choose a calibration text");
+        if (form && !path.isEmpty()) {
+            take(path.toStdString());
+        }
+    });
+    (new QWidget(this))->setLayout(makeRow({box, choose}, 6));
     return box;
 }
 

@@ -40,6 +40,8 @@ protected:
 
     /// A text box that calls `take` when its text was changed and left.
     QLineEdit* makeTextBox(const char* name, const QString& placeholder, std::function<void(const std::string&)> take);
+    /// A box for the path of a calibration text. Its parent widget is a row that also has a button to choose the file.
+    QLineEdit* makeCalibrationBox(const char* name, const std::function<void(const std::string&)>& take);
     static void setUpNumberBox(QAbstractSpinBox& box, const char* name, const QString& accessibleName);
 
     /// The "only" and "skip" boxes, for a kind of step that has a selection.

@@ -6,6 +6,7 @@
 #include "edit/pad/vocabulary.h"
 #include "formats/pytorch/jagged.h"
 #include "tensor/cast.h"
+#include "tensor/layout.h"
 
 #include <cmath>
 
@@ -24,28 +25,31 @@ int64_t goalLength(const PadStep& step, int64_t length, int64_t longest) {
 /// A float type takes the nearest value that it has, as in PyTorch, but not infinity for a number, nor zero.
 TensorPtr valueFiller(const PadStep& step, const Weight& weight, Draft& draft) {
     const ElementType& type = elementType(weight.values->dtype());
-    TensorPtr filler = constantFiller(type.id, step.value);
+    TensorPtr filler = constantFiller(type.id, step.constant());
     double held = 0;
     if (filler) {
         readDoubles(filler->prepare(draft.job), type.id, {0, 1}, &held);
     }
-    if (!filler || (held == 0 && step.value != 0)) {
+    if (!filler || (held == 0 && step.constant() != 0)) {
         fail("'{}' is {}, which cannot hold {}; pad with another value, or skip it.", weight.name, type.name,
-             step.value);
+             step.constant());
     }
     constexpr double singlePrecision = 1e-7;
-    if (isFloat(type.id) && std::abs(held - step.value) > singlePrecision * std::abs(step.value)) {
-        draft.warnings.push_back(fmt::format("In {} the pad value {} becomes {}.", type.name, step.value, held));
+    if (isFloat(type.id) && std::abs(held - step.constant()) > singlePrecision * std::abs(step.constant())) {
+        draft.warnings.push_back(fmt::format("In {} the pad value {} becomes {}.", type.name, step.constant(), held));
     }
     return filler;
 }
 
-TensorPtr meanFiller(const Weight& weight) {
-    if (!isWideFloat(weight.values->dtype())) {
-        fail("'{}' is {}, which has no mean row; pad it with a value.", weight.name,
-             elementType(weight.values->dtype()).name);
+/// `dimension` is the first, or comes after dimensions of length 1, as in BART's bias of 1 × tokens.
+TensorPtr meanFiller(const Weight& weight, size_t dimension) {
+    const Shape& shape = weight.values->shape();
+    const Shape fromTokens(shape.begin() + static_cast<ptrdiff_t>(dimension), shape.end());
+    if (!isWideFloat(weight.values->dtype()) || elementCount(fromTokens) != weight.values->elements()) {
+        fail("'{}' ({}, {}) has no mean row; pad it with a value.", weight.name,
+             elementType(weight.values->dtype()).name, formatShape(shape));
     }
-    return meanRow(weight.values);
+    return meanRow(reshaped(weight.values, fromTokens));
 }
 
 /// Both sides get the same padding, so that it counts as no error.
@@ -67,10 +71,9 @@ void padMembers(const PadStep& step, const TokenTensors& vocabulary, int64_t len
         if (length > vocabulary.size) {
             draft.unpack(weight);
             const TensorPtr before = weight.values;
-            const bool takesMean = step.meanRows && member.dimension == 0;
             padWeight(step, weight, member.dimension, length,
-                      takesMean ? meanFiller(weight) : valueFiller(step, weight, draft));
-            report.padded(weight, before, !step.meanRows);
+                      step.takesMean() ? meanFiller(weight, member.dimension) : valueFiller(step, weight, draft));
+            report.padded(weight, before, !step.takesMean());
         }
         report.checkFit(weight, member.dimension);
     }
@@ -95,13 +98,13 @@ void padVocabulary(const PadStep& step, Draft& draft) {
     }
     draft.notes.push_back(
         fmt::format("The vocabulary grows from {} to {}.", formatCount(vocabulary.size), countOf(length, "token")));
-    if (!step.meanRows) {
+    if (!step.takesMean()) {
         const bool suppressed = suppressTokens(model, {vocabulary.size, length - vocabulary.size});
-        draft.warnings.push_back(
-            fmt::format("{}, which can outrank every real token{}. Mean rows avoid this.",
-                        step.value == 0 ? "Zero rows give the new tokens a logit of 0"
-                                        : "Constant rows give the new tokens an arbitrary logit",
-                        suppressed ? ", so a folder's generation_config.json will suppress them" : ""));
+        draft.warnings.push_back(fmt::format(
+            "{}, which can outrank every real token{}. Without a value they get mean rows, which avoid this.",
+            step.constant() == 0 ? "Zero rows give the new tokens a logit of 0"
+                                 : "Constant rows give the new tokens an arbitrary logit",
+            suppressed ? ", so a folder's generation_config.json will suppress them" : ""));
     }
 }
 
@@ -144,7 +147,7 @@ Weight densify(const PadStep& step, Weight& weight, Draft& draft) {
     }
     valueFiller(step, weight, draft);
     const TensorPtr lengths = componentLengths(components, raggedDimensionOf(*weight.encoding));
-    weight.values = paddedComponents(weight.values, components, step.value);
+    weight.values = paddedComponents(weight.values, components, step.constant());
     weight.reference = weight.values;
     weight.encoding = nullptr;
     draft.notes.push_back(fmt::format("'{}' becomes dense, and '{}' holds its lengths.", weight.name, name));

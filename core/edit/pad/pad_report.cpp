@@ -116,8 +116,9 @@ void PadReport::finish() {
     noteFit(step_.blockSize, missBlock_, "the block size");
     noteFit(step_.tensorParallel, missDegree_, "the tensor-parallel degree");
     if (!data_.empty()) {
-        draft_.checks.emplace_back(
-            [data = std::move(data_), value = step_.value](Job& job) { return warnOfOccurrences(job, data, value); });
+        draft_.checks.emplace_back([data = std::move(data_), value = step_.constant()](Job& job) {
+            return warnOfOccurrences(job, data, value);
+        });
     }
 }
 

@@ -12,9 +12,9 @@ namespace {
 
 auto comparedFields(const PadStep& step) {
     // Bound by position, so that a new field cannot be forgotten.
-    const auto& [dimension, goal, size, value, meanRows, first, selection, densifies, blockSize, degree] = step;
-    return std::tuple(dimension, goal, size, std::bit_cast<uint64_t>(value), meanRows, first, selection, densifies,
-                      blockSize, degree);
+    const auto& [dimension, goal, size, value, first, selection, densifies, blockSize, degree] = step;
+    return std::tuple(dimension, goal, size, std::bit_cast<uint64_t>(step.constant()), step.takesMean(), first,
+                      selection, densifies, blockSize, degree);
 }
 
 } // namespace
@@ -50,9 +50,13 @@ void PadStep::validate() const {
     if (blockSize < 0 || tensorParallel < 0) {
         fail<UsageError>("A block size or tensor-parallel degree is not negative; give 1 or more, or 0 for no check.");
     }
-    if (meanRows && (dimension || value != 0)) {
+}
+
+void PadStep::chooseMean() {
+    if (dimension || constant() != 0) {
         fail<UsageError>("Mean rows are for the vocabulary, and take no value; leave one of them out.");
     }
+    value.reset();
 }
 
 void PadStep::write(Json& object) const {
@@ -66,13 +70,12 @@ void PadStep::write(Json& object) const {
     } else {
         object[goal == Goal::Length ? "to" : "multiple"] = size;
     }
-    if (meanRows) {
+    if (takesMean()) {
         object["mean"] = true;
+    } else if (const double number = constant(); std::isfinite(number)) {
+        object["value"] = number;
     } else {
-        object["value"] = std::isfinite(value) ? Json(value)
-                                               : Json(std::isnan(value) ? "nan"
-                                                      : value > 0       ? "inf"
-                                                                        : "-inf");
+        object["value"] = std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf";
     }
     if (first) {
         object["first"] = true;
@@ -102,15 +105,18 @@ void PadStep::read(Fields& fields) {
     }
     goal = length ? Goal::Length : multiple ? Goal::Multiple : Goal::Longest;
     size = length.value_or(multiple.value_or(size));
-    const auto given = fields.anyFloat("value");
-    value = given.value_or(0);
+    value = fields.anyFloat("value");
     densifiesNested = parseNested(fields.text("nested").value_or("leave"));
-    if (densifiesNested && !given) {
+    if (densifiesNested && !value) {
         fail(R"(making nested tensors dense needs a "value"; give one that the data does not hold.)");
     }
     blockSize = fields.integer("block_size").value_or(0);
     tensorParallel = fields.integer("tp").value_or(0);
-    meanRows = fields.flag("mean").value_or(false);
+    if (const std::optional<bool> mean = fields.flag("mean"); mean == true) {
+        chooseMean();
+    } else if (mean) {
+        value = constant();
+    }
     first = fields.flag("first").value_or(false);
     selection = fields.selection();
 }

@@ -84,20 +84,18 @@ TensorPtr paddedTensor(TensorPtr source, size_t dimension, int64_t length, bool 
     shape[dimension] = length;
     const DType dtype = source->dtype();
     const Key key = makeKey("padded", source->key(), dimension, length, first, filler->key());
-    return makeTensor(dtype, std::move(shape), key,
-                      [source = std::move(source), filler = std::move(filler), runs](Job& job) {
-                          const Reader inside = source->prepare(job);
-                          Reader reader{[inside, runs, size = bytesOf(source->dtype()),
-                                         fill = readAll(job, *filler)](Range range, std::byte* out) {
-                              readPadded(runs, inside.values, size, fill, range, out);
-                          }};
-                          if (inside.mask) {
-                              reader.mask = [inside, runs](Range range, uint8_t* out) {
-                                  readPadded(runs, inside.mask, 1, "\1", range, out);
-                              };
-                          }
-                          return reader;
-                      });
+    return makeTensor(
+        dtype, std::move(shape), key, [source = std::move(source), filler = std::move(filler), runs](Job& job) {
+            const Reader inside = source->prepare(job);
+            Reader reader{[values = inside.values, runs, size = bytesOf(source->dtype()), fill = readAll(job, *filler)](
+                              Range range, std::byte* out) { readPadded(runs, values, size, fill, range, out); }};
+            if (inside.mask) {
+                reader.mask = [mask = inside.mask, runs](Range range, uint8_t* out) {
+                    readPadded(runs, mask, 1, "\1", range, out);
+                };
+            }
+            return reader;
+        });
 }
 
 TensorPtr constantFiller(DType dtype, double value) {

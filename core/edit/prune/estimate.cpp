@@ -67,7 +67,10 @@ std::shared_ptr<const Magnitudes> estimateMagnitudes(Job& job, const Tensor& ten
     if (pruned == nullptr) {
         return job.cache().get(makeKey("magnitudes", tensor.key()), [&] { return countMagnitudes(job, tensor); });
     }
-    Magnitudes magnitudes = *estimateMagnitudes(job, pruned->source());
+    // The last step's estimate is not cached, since a slider asks for a new one at each move.
+    const Tensor& source = pruned->source();
+    Magnitudes magnitudes = *job.cache().get(makeKey("magnitudes", source.key()),
+                                             [&] { return Magnitudes(*estimateMagnitudes(job, source)); });
     pruned->pruner().thin(job, magnitudes);
     return std::make_shared<const Magnitudes>(std::move(magnitudes));
 }

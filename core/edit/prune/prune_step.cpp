@@ -1,6 +1,7 @@
 #include "edit/prune/prune_step.h"
 
 #include "edit/fields.h"
+#include "inference/calibration.h"
 
 #include <cmath>
 
@@ -94,9 +95,7 @@ void PruneStep::validate() const {
     if (const bool isInRange = norm > 0 && (norm <= largestNorm || std::isinf(norm)); !isInRange) {
         fail<UsageError>("The norm {} is out of range; use a number above 0 and up to {}, or inf.", norm, largestNorm);
     }
-    if (context && *context < 2) {
-        fail<UsageError>("A context of {} is too short to calibrate on; use 2 or more tokens.", *context);
-    }
+    validateCalibrationContext(context);
     // A setting that was ignored would give another result than the one asked for.
     for (const auto& [isStray, setting] :
          {std::pair{global && !isUnstructured(), "global threshold"},

@@ -33,12 +33,10 @@ double Magnitudes::squares() const {
     return total;
 }
 
-PrunedTensor::PrunedTensor(TensorPtr source, PrunerPtr pruner)
-    : Tensor(source->dtype(), source->shape(), makeKey("pruned", source->key(), pruner->key())),
-      source_(std::move(source)), pruner_(std::move(pruner)) {}
-
-Reader PrunedTensor::prepare(Job& job) const {
-    return pruner_->apply(job, source_->prepare(job), dtype());
+Reader sharedReader(Reader reader) {
+    const auto held = std::make_shared<const Reader>(std::move(reader));
+    return {[held](Range range, std::byte* out) { held->values(range, out); },
+            [held](Range range, uint8_t* out) { readMask(*held, range, out); }};
 }
 
 void readMask(const Reader& reader, Range range, uint8_t* out) {

@@ -53,8 +53,16 @@ public:
     const Pruner& pruner() const { return *pruner_; }
 
 private:
+    struct Readers {
+        Reader unpruned; ///< Of the tensor before this step and the pruning steps just before it
+        Reader pruned;
+    };
+
+    std::shared_ptr<const Readers> readers(Job& job) const;
+
     TensorPtr source_;
     PrunerPtr pruner_;
+    mutable std::atomic<std::shared_ptr<const Readers>> readers_; ///< Kept only if the source has a mask already
 };
 
 /// The smallest magnitudes of a pool.
@@ -83,6 +91,8 @@ PrunerPtr patternPruner(TensorPtr tensor, size_t dimension, int64_t kept, int64_
 
 /// `keep` writes 1 for each entry that stays and 0 for the others.
 Reader maskedReader(const Reader& source, DType dtype, std::function<void(Range, uint8_t*)> keep);
+/// The same reader, whose copies share what it holds. It always has a mask.
+Reader sharedReader(Reader reader);
 /// All ones for a reader without a mask.
 void readMask(const Reader& reader, Range range, uint8_t* out);
 

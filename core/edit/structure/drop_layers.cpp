@@ -150,6 +150,8 @@ void DropLayersStep::describe(Draft& draft) const {
     }
     renumberConfigs(draft, *stack.layout, numbers);
     warnOfTrainingState(draft);
+    draft.removals.parts.push_back(
+        fmt::format("{} of the {}", std::ssize(numbers) - depth, countOf(std::ssize(numbers), "layer")));
     draft.notes.push_back(fmt::format("The model keeps {} of its {}, numbered again from 0.", depth,
                                       countOf(std::ssize(numbers), "layer")));
 }

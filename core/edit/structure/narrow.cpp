@@ -1,7 +1,7 @@
-#include "edit/fields.h"
+#include "base/text.h"
 #include "edit/steps.h"
 #include "edit/structure/layer_stack.h"
-#include "edit/structure/narrowed_tensor.h"
+#include "edit/structure/narrow_ranking.h"
 #include "model/config.h"
 
 namespace ws {
@@ -75,16 +75,51 @@ void requireWidth(const Model& model, const Weight* weight, size_t dimension, in
     }
 }
 
-void narrow(const std::vector<Projection>& mlp, int64_t kept) {
-    std::vector<ChannelChoice::Matrix> matrices;
-    matrices.reserve(mlp.size());
+MlpTensors tensorsOf(const Model& model, const std::vector<Projection>& mlp) {
+    MlpTensors tensors{mlp.back().weight->name, mlp.back().width()};
     for (const auto& [weight, bias, dimension] : mlp) {
-        matrices.push_back({weight->values, dimension, bias != nullptr ? bias->values : nullptr});
+        tensors.expanding.push_back({weight->values, {dimension}, bias != nullptr ? bias->values : nullptr});
     }
-    const auto choice = std::make_shared<const ChannelChoice>(std::move(matrices), kept);
+    tensors.contracting = tensors.expanding.back();
+    tensors.expanding.pop_back();
+    tensors.contractingPosition = static_cast<size_t>(mlp.back().weight - model.weights.data());
+    return tensors;
+}
+
+using Ranking = std::function<KeptIndicesPtr(const MlpTensors&, int64_t kept)>;
+
+/// The weights alone are a poor guide: on SmolLM2, BERT and RoBERTa they choose far worse than chance does.
+Ranking rankingFor(const NarrowStep& step, Draft& draft, std::set<size_t> contracting) {
+    if (step.byWeights) {
+        draft.warnings.emplace_back("The channels are ranked by their weights alone, which usually ruins a model until "
+                                    "it is trained again.");
+        return rankByWeights;
+    }
+    std::string text = readCalibrationText(step.text);
+    Network network;
+    try {
+        network = networkOf(draft.job, draft.model);
+        calibrationTokenizer(draft.job, draft.model);
+    } catch (const FileChanged&) {
+        throw;
+    } catch (const Error& error) {
+        draft.notes.emplace_back("This model cannot be run on a text, so only channels whose weights are all but zero "
+                                 "can be removed.");
+        return [why = std::string(error.what())](const MlpTensors& mlp, int64_t kept) {
+            return rankDeadChannels(mlp, kept, why);
+        };
+    }
+    draft.notes.push_back(fmt::format("The channels are ranked by what they add to the output on {}.",
+                                      step.text.empty() ? "the built-in text" : step.text));
+    const auto calibration = std::make_shared<const Calibration>(
+        std::move(network), draft.model, std::move(text), step.context, std::move(contracting), Calibration::Edit());
+    return [calibration](const MlpTensors& mlp, int64_t kept) { return rankByActivations(mlp, kept, calibration); };
+}
+
+void narrow(const std::vector<Projection>& mlp, const KeptIndicesPtr& kept) {
     const auto cut = [&](Weight& weight, size_t dimension) {
-        weight.values = narrowedTensor(weight.values, dimension, choice);
-        weight.reference = narrowedTensor(weight.reference, dimension, choice);
+        weight.values = narrowedTensor(weight.values, {dimension}, kept);
+        weight.reference = narrowedTensor(weight.reference, {dimension}, kept);
     };
     for (const auto& [weight, bias, dimension] : mlp) {
         cut(*weight, dimension);
@@ -95,28 +130,6 @@ void narrow(const std::vector<Projection>& mlp, int64_t kept) {
 }
 
 } // namespace
-
-std::string NarrowStep::summary() const {
-    return fmt::format("Remove {} of each MLP's channels", amount.text());
-}
-
-void NarrowStep::validate() const {
-    amount.validate();
-}
-
-void NarrowStep::write(Json& object) const {
-    const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
-    std::visit([&](auto number) { object[key] = number; }, amount.value);
-}
-
-void NarrowStep::read(Fields& fields) {
-    const auto fraction = fields.number("fraction");
-    const auto count = fields.integer("count");
-    if (fraction.has_value() == count.has_value()) {
-        fail(R"(narrowing needs one amount; give either "fraction" or "count".)");
-    }
-    amount = fraction ? Amount{*fraction} : Amount{count.value_or(0)};
-}
 
 void NarrowStep::describe(Draft& draft) const {
     Model& model = draft.model;
@@ -144,15 +157,19 @@ void NarrowStep::describe(Draft& draft) const {
             fmt::format("{} of {} is none, so the MLPs keep their width.", amount.text(), countOf(width, "channel")));
         return;
     }
+    std::set<size_t> contracting;
     for (const std::vector<Projection>& mlp : mlps) {
-        narrow(mlp, kept);
+        contracting.insert(tensorsOf(model, mlp).contractingPosition);
+    }
+    const Ranking rank = rankingFor(*this, draft, std::move(contracting));
+    for (const std::vector<Projection>& mlp : mlps) {
+        narrow(mlp, rank(tensorsOf(model, mlp), kept));
     }
     config[stack.layout->widthKey] = kept;
     writeConfig(model, config);
     warnOfTrainingState(draft);
-    draft.notes.push_back(
-        fmt::format("Each MLP keeps {} of its {}. The error covers only those, so it does not show what was lost.",
-                    formatCount(kept), countOf(width, "hidden channel")));
+    draft.removals.parts.push_back(fmt::format("{} of the {} in {}", formatCount(width - kept),
+                                               countOf(width, "hidden channel"), countOf(std::ssize(mlps), "MLP")));
 }
 
 } // namespace ws

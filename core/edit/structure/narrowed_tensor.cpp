@@ -1,54 +1,17 @@
 #include "edit/structure/narrowed_tensor.h"
 
-#include "analysis/statistics/norms.h"
 #include "base/scratch.h"
 
-#include <cmath>
 #include <cstring>
-#include <numeric>
-#include <utility>
+#include <span>
 
 namespace ws {
 namespace {
 
-struct KeptChannels {
-    std::vector<int64_t> indices;
-
-    size_t heapBytes() const { return indices.capacity() * sizeof(int64_t); }
-};
-
-std::vector<double> channelNorms(Job& job, const ChannelChoice::Matrix& matrix) {
-    const auto both = normsOf(job, *matrix.values);
-    std::vector<double> norms = matrix.dimension == 0 ? both->rows : both->columns;
-    if (matrix.bias) {
-        std::vector<double> bias(norms.size());
-        readDoubles(matrix.bias->prepare(job), matrix.bias->dtype(), {0, std::ssize(bias)}, bias.data());
-        std::ranges::transform(norms, bias, norms.begin(), [](double norm, double offset) {
-            return std::isfinite(offset) ? std::hypot(norm, offset) : norm;
-        });
-    }
-    return norms;
-}
-
-KeptChannels strongest(Job& job, const std::vector<ChannelChoice::Matrix>& matrices, int64_t count) {
-    std::vector<double> strengths = channelNorms(job, matrices.front());
-    for (size_t index = 1; index < matrices.size(); ++index) {
-        // Spelt out, since zero times an overflowed norm would be NaN, which has no order.
-        std::ranges::transform(strengths, channelNorms(job, matrices[index]), strengths.begin(),
-                               [](double a, double b) { return a == 0 || b == 0 ? 0 : a * b; });
-    }
-    std::vector<int64_t> order(strengths.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int64_t channel) { return strengths[static_cast<size_t>(channel)]; });
-    order.erase(order.begin(), order.end() - count);
-    std::ranges::sort(order);
-    return {std::move(order)};
-}
-
 /// Maps a narrowed tensor to its source. The same runs of kept elements repeat for each index of the outer dimensions.
-class Gather {
+class IndexGather {
 public:
-    Gather(const std::vector<int64_t>& channels, int64_t length, int64_t inner)
+    IndexGather(const std::vector<int64_t>& channels, int64_t length, int64_t inner)
         : sourcePeriod_(length * inner), period_(std::ssize(channels) * inner) {
         int64_t first = 0;
         for (const int64_t channel : channels) {
@@ -110,34 +73,64 @@ private:
     int64_t period_;
 };
 
+/// A gather for each expert's slice of a tensor.
+class ExpertGathers {
+public:
+    ExpertGathers(const Tensor& source, const AxisPlace& place, std::span<const int64_t> indices)
+        : sourceSlice_(source.elements() / place.experts) {
+        const int64_t length = source.shape()[place.dimension];
+        const int64_t count = std::ssize(indices) / place.experts;
+        slice_ = sourceSlice_ / length * count * place.copies;
+        for (int64_t expert = 0; expert < place.experts; ++expert) {
+            std::vector<int64_t> positions;
+            for (const int64_t index :
+                 indices.subspan(static_cast<size_t>(expert * count), static_cast<size_t>(count))) {
+                for (int64_t copy = 0; copy < place.copies; ++copy) {
+                    positions.push_back(place.positionOf(index, copy, length / place.copies));
+                }
+            }
+            std::ranges::sort(positions);
+            gathers_.emplace_back(positions, length, rowMajorStrides(source.shape())[place.dimension]);
+        }
+    }
+
+    template <typename Element, typename Read>
+    void read(const Read& readSource, int64_t size, Range range, Element* out) const {
+        for (int64_t at = range.first; at < range.end();) {
+            const int64_t expert = at / slice_;
+            const Range part{at % slice_, std::min(slice_ - at % slice_, range.end() - at)};
+            const auto readSlice = [&](Range wanted, Element* into) {
+                readSource({expert * sourceSlice_ + wanted.first, wanted.count}, into);
+            };
+            gathers_[static_cast<size_t>(expert)].read(readSlice, size, part, out + (at - range.first) * size);
+            at += part.count;
+        }
+    }
+
+private:
+    int64_t sourceSlice_;
+    int64_t slice_ = 0;
+    std::vector<IndexGather> gathers_;
+};
+
 } // namespace
 
-ChannelChoice::ChannelChoice(std::vector<Matrix> matrices, int64_t kept)
-    : matrices_(std::move(matrices)), count_(kept), key_(makeKey("channel choice", kept)) {
-    for (const Matrix& matrix : matrices_) {
-        key_ = makeKey("channels of", key_, matrix.values->key(), matrix.dimension,
-                       matrix.bias ? matrix.bias->key() : Key());
-    }
-}
-
-std::vector<int64_t> ChannelChoice::channels(Job& job) const {
-    return job.cache().get(key_, [&] { return strongest(job, matrices_, count_); })->indices;
-}
-
-TensorPtr narrowedTensor(const TensorPtr& source, size_t dimension,
-                         const std::shared_ptr<const ChannelChoice>& choice) {
+TensorPtr narrowedTensor(const TensorPtr& source, const AxisPlace& place,
+                         const std::shared_ptr<const KeptIndices>& kept) {
     Shape shape = source->shape();
-    const int64_t inner = rowMajorStrides(shape)[dimension];
-    const int64_t length = std::exchange(shape[dimension], choice->count());
-    const Key key = makeKey("narrowed", source->key(), dimension, choice->key());
-    return makeTensor(source->dtype(), std::move(shape), key, [source, choice, length, inner](Job& job) {
-        const auto gather = std::make_shared<const Gather>(choice->channels(job), length, inner);
+    shape[place.dimension] = kept->count * place.copies;
+    const Key key = makeKey("narrowed", source->key(), place.dimension, place.copies, place.isInterleaved,
+                            place.experts, kept->key);
+    return makeTensor(source->dtype(), std::move(shape), key, [source, place, kept](Job& job) {
+        const auto gathers = std::make_shared<const ExpertGathers>(*source, place, kept->choose(job));
         const Reader whole = source->prepare(job);
-        Reader reader{[gather, whole, size = bytesOf(source->dtype())](Range range, std::byte* out) {
-            gather->read(whole.values, size, range, out);
+        Reader reader{[gathers, values = whole.values, size = bytesOf(source->dtype())](Range range, std::byte* out) {
+            gathers->read(values, size, range, out);
         }};
         if (whole.mask) {
-            reader.mask = [gather, whole](Range range, uint8_t* out) { gather->read(whole.mask, 1, range, out); };
+            reader.mask = [gathers, mask = whole.mask](Range range, uint8_t* out) {
+                gathers->read(mask, 1, range, out);
+            };
         }
         return reader;
     });

@@ -4,33 +4,31 @@
 
 namespace ws {
 
-/// The hidden channels that one MLP keeps. They are chosen when first needed, and cached.
-///
-/// A channel's strength is the product of its Euclidean norms in the matrices, so that scaling it up in one and down in
-/// the next, which changes no output, changes no choice either.
-class ChannelChoice {
-public:
-    struct Matrix {
-        TensorPtr values;
-        size_t dimension; ///< The one that counts the channels
-        TensorPtr bias{}; ///< Counts as one more input. Null unless it has an entry for each channel.
-    };
+/// Where the indices of one axis of a model lie in a tensor.
+struct AxisPlace {
+    size_t dimension = 0;
+    /// How often the dimension holds the axis, as a fused gate and up projection holds the MLP's twice.
+    int64_t copies = 1;
+    bool isInterleaved = false; ///< The copies alternate, and do not follow each other
+    /// Of the first dimension, if that counts experts which each keep indices of their own. Otherwise 1.
+    int64_t experts = 1;
 
-    /// `kept` is at least 1, and at most the number of channels.
-    ChannelChoice(std::vector<Matrix> matrices, int64_t kept);
-
-    const Key& key() const { return key_; }
-    int64_t count() const { return count_; }
-    /// In ascending order. Among equally weak channels, the lowest indices are the ones that go.
-    std::vector<int64_t> channels(Job& job) const;
-
-private:
-    std::vector<Matrix> matrices_;
-    int64_t count_;
-    Key key_;
+    /// The position along the dimension of one copy of an index, in an axis of that `length`.
+    int64_t positionOf(int64_t index, int64_t copy, int64_t length) const {
+        return isInterleaved ? index * copies + copy : copy * length + index;
+    }
 };
 
-/// `source`, and its mask, with only the chosen indices of one dimension.
-TensorPtr narrowedTensor(const TensorPtr& source, size_t dimension, const std::shared_ptr<const ChannelChoice>& choice);
+/// The indices that an axis keeps, which are chosen when they are first needed.
+struct KeptIndices {
+    Key key;
+    int64_t count; ///< At least 1
+    /// `count` ascending indices for each expert in turn.
+    std::function<std::vector<int64_t>(Job&)> choose;
+};
+
+/// `source`, and its mask, with only the kept indices of an axis.
+TensorPtr narrowedTensor(const TensorPtr& source, const AxisPlace& place,
+                         const std::shared_ptr<const KeptIndices>& kept);
 
 } // namespace ws

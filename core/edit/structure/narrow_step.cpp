@@ -1,0 +1,45 @@
+#include "edit/fields.h"
+#include "edit/steps.h"
+#include "inference/calibration.h"
+
+namespace ws {
+
+std::string NarrowStep::summary() const {
+    return fmt::format("Remove {} of each MLP's channels{}", amount.text(), byWeights ? " by their weights" : "");
+}
+
+void NarrowStep::validate() const {
+    amount.validate();
+    validateCalibrationContext(context);
+    if (byWeights && (!text.empty() || context)) {
+        fail<UsageError>("Ranking by the weights runs no text; leave out the text and its context, or rank by them.");
+    }
+}
+
+void NarrowStep::write(Json& object) const {
+    const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
+    std::visit([&](auto number) { object[key] = number; }, amount.value);
+    if (!text.empty()) {
+        object["text"] = text;
+    }
+    if (context) {
+        object["context"] = *context;
+    }
+    if (byWeights) {
+        object["by_weights"] = true;
+    }
+}
+
+void NarrowStep::read(Fields& fields) {
+    const auto fraction = fields.number("fraction");
+    const auto count = fields.integer("count");
+    if (fraction.has_value() == count.has_value()) {
+        fail(R"(narrowing needs one amount; give either "fraction" or "count".)");
+    }
+    amount = fraction ? Amount{*fraction} : Amount{count.value_or(0)};
+    text = fields.text("text").value_or("");
+    context = fields.integer("context");
+    byWeights = fields.flag("by_weights").value_or(false);
+}
+
+} // namespace ws

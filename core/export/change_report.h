@@ -1,0 +1,25 @@
+#pragma once
+
+// What the command line and the window say of an edit, beside its figures.
+
+#include "export/preview.h"
+
+namespace ws {
+
+/// Such as "384 of the 1,536 hidden channels in each of 30 MLPs: 19,906,560 parameters (14.8%)". Empty if the recipe
+/// removes no part of the model.
+std::string removalText(const Model& source, const EditedModel& edited);
+
+/// The RMSE of one weight. Empty for one that lost entries and kept the rest exactly, whose error is not 0.
+std::optional<double> reportedError(const EditedModel& edited, size_t index, const Change& change);
+
+/// Whether there are altered values to give totals for. After a removal, totals without any error would mislead.
+bool hasValueTotals(const EditedModel& edited, const Outcome& outcome);
+
+/// Whether the edited model may compute something else than its source.
+bool isLossy(const EditedModel& edited, const Outcome& outcome);
+
+/// Whether the engine runs both models, and the source has a tokenizer.
+bool canMeasureOutput(Job& job, const Model& source, const Model& edited);
+
+} // namespace ws
