@@ -1,6 +1,7 @@
 #include "command.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <charconv>
 
@@ -22,6 +23,10 @@ std::optional<Number> parsed(const Arguments& arguments, const std::string& name
 }
 
 } // namespace
+
+bool Option::isInput() const {
+    return !isOutput() && (valueName.starts_with("FILE") || isOneOf(valueName, {"PATH", "ADAPTER", "DIR"}));
+}
 
 std::vector<std::string> Arguments::list(const std::string& name) const {
     return has(name) ? given_.at(name) : std::vector<std::string>();

@@ -22,6 +22,8 @@ struct Option {
         return {names, valueName, help, count, std::move(values)};
     }
     bool isPositional() const { return !names.starts_with('-'); }
+    bool isOutput() const { return lastName() == "--output" || lastName().starts_with("--save-"); }
+    bool isInput() const;
     std::string lastName() const { return names.substr(names.rfind(',') + 1); }
 };
 

@@ -50,6 +50,9 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
     }
     return {{"device", plan.edited.device()},
             {"bytes", plan.bytes()},
+            {"total_bytes", plan.totalBytes()},
+            {"side_files", plan.sideFileBytes()},
+            {"left_behind", plan.leftBehind},
             {"bits_per_weight", bitsPerParameter(plan.edited.model)},
             {"load", std::move(load)},
             {"tensors", std::move(tensors)},
@@ -114,17 +117,18 @@ Measuring measuringFor(Job& job, const Arguments& arguments, const Model& source
         return {"", "Weightscope cannot run this model, so compare it with the original on your own data."};
     }
     const bool isRunnable =
-        !arguments.has("--dry-run") && !keepsMasks && (plan.target == Target::Folder || plan.target == Target::Gguf);
+        !arguments.has("--dry-run") && !keepsMasks && plan.format().layout != TargetFormat::Layout::Source;
     const std::string recipe = arguments.text("--save-recipe", arguments.text("--recipe"));
-    const std::string command = fmt::format("weightscope eval {} {}", forShell(arguments.text("PATH")),
-                                            isRunnable ? "--against " + forShell(arguments.text("--output"))
-                                                       : "--recipe " + (recipe.empty() ? "FILE" : forShell(recipe)));
+    const std::string command =
+        fmt::format("weightscope eval {} {}", quotedForShell(arguments.text("PATH")),
+                    isRunnable ? "--against " + quotedForShell(arguments.text("--output"))
+                               : "--recipe " + (recipe.empty() ? "FILE" : quotedForShell(recipe)));
     return {command, fmt::format("To measure it{}: {}",
                                  isRunnable || !recipe.empty() ? "" : ", add --save-recipe FILE and run", command)};
 }
 
-std::string endingText(const fs::path& output, const std::vector<LoadingLine>& loading) {
-    std::string text = "Wrote   " + printable(output.string()) + "\n";
+std::string endingText(const ExportPlan& plan, const fs::path& output, const std::vector<LoadingLine>& loading) {
+    std::string text = "Wrote   " + printable(output.string()) + ": " + plan.sizeText() + "\n";
     for (const LoadingLine& each : loading) {
         text += "Load    " + printable(each.line) + "\n";
     }
@@ -143,8 +147,7 @@ int64_t shardBytesFrom(const Arguments& arguments) {
 /// The recipe is saved last, and must not take the place of anything just exported.
 void requireApartFromExport(const fs::path& recipePath, const fs::path& output, const ExportPlan& plan) {
     const std::string inside = resolvedPath(recipePath).lexically_relative(resolvedPath(output)).string();
-    if (inside == "." || isStandardWeightsName(inside) || isStandardSideFileName(inside) ||
-        plan.edited.model.container.sideFiles.contains(inside)) {
+    if (inside == "." || (staysInFolder(inside) && isLoadedFile(inside)) || plan.sideFiles.contains(inside)) {
         fail<UsageError>("--save-recipe names a file of the export; give the recipe a name of its own.");
     }
 }
@@ -152,9 +155,8 @@ void requireApartFromExport(const fs::path& recipePath, const fs::path& output, 
 } // namespace
 
 Options editingOptions(const Options& own) {
-    Options options{
-        pathOption,
-        {"-o,--output", "OUT", "A .safetensors, .pt, .pth, .bin or .gguf file, or else a transformers folder"}};
+    Options options{pathOption,
+                    {"-o,--output", "OUT", "A .safetensors, .pt, .pth, .bin, .ckpt or .gguf file, or a model folder"}};
     options.insert(options.end(), own.begin(), own.end());
     options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
                                    {"--save-recipe", "FILE", "Save these edits for `apply`"},
@@ -193,6 +195,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     recipe = recipeFor(*source, {recipe, origin});
     if (!recipePath.empty()) {
         requireApartFromSource(source->container, recipePath);
+        requireApartFromInputs(recipe.inputs(), recipePath);
         requireWritableFile(recipePath, replace);
     }
     const ExportPlan plan =
@@ -211,11 +214,17 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     for (const std::string& note : plan.edited.notes) {
         spdlog::info("{}", note);
     }
+    if (!plan.leftBehind.empty()) {
+        spdlog::info("{}", plan.leftBehindText());
+    }
     const bool asJson = arguments.has("--json");
     const Outcome outcome =
         dryRun ? previewExport(job, *source, plan.edited.model, asJson ? Coverage::AllWeights : Coverage::EditedWeights)
                : writeExport(job, *source, plan, output, replace);
     warnOfAll(outcome.warnings);
+    for (const std::string& note : outcome.notes) {
+        spdlog::info("{}", note);
+    }
     if (const std::string note = plan.edited.backend->note(); !note.empty()) {
         spdlog::info("{}", note);
     }
@@ -236,7 +245,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     } else {
         print(reportText(*source, plan, outcome) +
               (measuring ? "Output  not measured. " + printable(measuring->advice) + "\n" : "") +
-              (dryRun ? "This was a dry run: no model was written.\n" : endingText(output, loading)));
+              (dryRun ? "This was a dry run: no model was written.\n" : endingText(plan, output, loading)));
     }
 }
 

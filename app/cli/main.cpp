@@ -6,6 +6,7 @@
 
 #include "base/staging.h"
 #include "base/system.h"
+#include "export/destination.h"
 #include "hardware/cpu.h"
 
 #include <CLI/CLI.hpp>
@@ -51,6 +52,21 @@ void declare(CLI::App& app, const Command& command) {
     }
 }
 
+/// Whatever the command, before it starts. It checks the files of the models that it opens itself.
+void requireOutputsApartFromInputs(const Command& command, const Arguments& arguments) {
+    std::vector<fs::path> inputs;
+    for (const Option& option : command.options) {
+        if (option.isInput()) {
+            std::ranges::copy(arguments.list(option.lastName()), std::back_inserter(inputs));
+        }
+    }
+    for (const Option& option : command.options) {
+        if (option.isOutput() && arguments.has(option.lastName())) {
+            requireApartFromInputs(inputs, arguments.text(option.lastName()));
+        }
+    }
+}
+
 void run(const Command& command, const CLI::App& parser) {
     Arguments arguments;
     for (const Option& option : command.options) {
@@ -61,6 +77,7 @@ void run(const Command& command, const CLI::App& parser) {
             }
         }
     }
+    requireOutputsApartFromInputs(command, arguments);
     constexpr int64_t threadLimit = 1024;
     const int64_t threads = arguments.integer("--threads").value_or(usableCores());
     if (threads < 1 || threads > threadLimit) {

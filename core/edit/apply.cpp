@@ -4,6 +4,7 @@
 #include "compute/backend.h"
 #include "edit/prune/kept_masks.h"
 #include "edit/quantize/llama_target.h"
+#include "formats/local_paths.h"
 #include "model/counts.h"
 #include "model/packed/quantization_config.h"
 #include "model/translation/translation.h"
@@ -19,12 +20,12 @@ void removeRepeats(std::vector<std::string>& lines) {
     std::erase_if(lines, [&](const std::string& line) { return !seen.insert(line).second; });
 }
 
-void requireWhole(const Model& source, Target target) {
+void requireWhole(const Model& source, const TargetFormat& target) {
     if (source.isPartial()) {
         failAt(source.container.path, "it is only partly readable, so it cannot be edited or exported; mend it first.");
     }
     for (const Weight& weight : source.weights) {
-        if (!weight.values->whyUnreadable().empty() && (target != Target::Gguf || !isCopiedUndecoded(weight))) {
+        if (!weight.values->whyUnreadable().empty() && (!target.hasGgufLayout() || !isCopiedUndecoded(weight))) {
             fail("Nothing can be exported from {}", weight.values->whyUnreadable());
         }
     }
@@ -95,7 +96,8 @@ void trackRemovals(Draft& draft, const std::vector<Weight>& before) {
 }
 
 /// Returns the weights that it touched.
-std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, std::map<size_t, Unpadded>& unpadded) {
+std::vector<size_t> describeStep(Draft& draft, const Step& step, const TargetFormat& target,
+                                 std::map<size_t, Unpadded>& unpadded) {
     const Model& model = draft.model;
     if (!model.foreignQuantization.empty()) {
         failAt(model.container.path,
@@ -104,7 +106,7 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, 
     }
     const std::vector<Weight> before = model.weights;
     std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
-    if (target == Target::Gguf && std::holds_alternative<CastStep>(step.edit)) {
+    if (target.hasGgufLayout() && std::holds_alternative<CastStep>(step.edit)) {
         undoCastsOfSmallTensors(draft, before);
     }
     trackRemovals(draft, before);
@@ -119,8 +121,9 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, 
             touched.push_back(index);
         }
         if (index < before.size() && before[index].values->shape() != weight.values->shape()) {
-            trackPadding(std::get_if<PadStep>(&step.edit), before[index].values->shape(), weight.values->shape(), index,
-                         unpadded);
+            const auto* pad = std::get_if<PadStep>(&step.edit);
+            trackPadding(pad, before[index].values->shape(), weight.values->shape(), index, unpadded);
+            draft.fitsConfig = draft.fitsConfig && (pad == nullptr || !pad->dimension);
         }
         // An export copies a nested tensor's parts, and would lose the edit.
         if (weight.isNested() && !weight.isDropped && index < before.size() &&
@@ -135,8 +138,8 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, Target target, 
 using Touched = std::vector<std::vector<size_t>>;
 
 /// Steps see a transformers model as it is, and only quantization sees GGUF's names and layout.
-Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe, std::vector<std::string>& losses,
-                        std::map<size_t, Unpadded>& unpadded) {
+Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe, const TargetFormat& target,
+                        std::vector<std::string>& losses, std::map<size_t, Unpadded>& unpadded) {
     Touched touched(recipe.steps.size());
     std::vector<MetadataStep> metadataSteps;
     std::optional<size_t> quantization;
@@ -152,19 +155,19 @@ Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe,
         if (std::holds_alternative<QuantizeStep>(step.edit)) {
             quantization = position;
         } else if (metadata == nullptr || !metadata->file.empty()) {
-            touched[position] = describeStep(draft, step, Target::Gguf, unpadded);
+            touched[position] = describeStep(draft, step, target, unpadded);
         }
     }
     std::erase_if(unpadded, [&](const auto& entry) { return draft.model.weights[entry.first].conv1d; });
     fitToGguf(draft, source, metadataSteps, losses);
     if (quantization) {
-        touched[*quantization] = describeStep(draft, recipe.steps[*quantization], Target::Gguf, unpadded);
+        touched[*quantization] = describeStep(draft, recipe.steps[*quantization], target, unpadded);
     }
     keepGgmlBlocks(draft, source);
     return touched;
 }
 
-Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, Target target,
+Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, const TargetFormat& target,
                       std::map<size_t, Unpadded>& unpadded) {
     Touched touched(recipe.steps.size());
     std::ranges::transform(recipe.steps, touched.begin(), [&](const Step& step) {
@@ -187,6 +190,36 @@ void fitToTransformers(Draft& draft, const Model& source) {
     }
 }
 
+/// Training cannot resume from a format that holds weights alone, and the state is often twice their size.
+void leaveOutOptimizerState(Model& model, const TargetFormat& target) {
+    const bool staysWhole = target.holdsCheckpoints || target.name == model.container.format->name;
+    if (!staysWhole && std::ranges::any_of(model.weights, isParameter, &Weight::role)) {
+        for (Weight& weight : model.weights) {
+            weight.isDropped = weight.isDropped || weight.role == Role::Optimizer;
+        }
+    }
+}
+
+/// What comes before the steps, so that they have the last word.
+void fitToTarget(Draft& draft, const Model& source, const TargetFormat& target, std::vector<std::string>& losses) {
+    if (target.layout == TargetFormat::Layout::Transformers) {
+        fitToTransformers(draft, source);
+        if (source.translation) {
+            losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
+        }
+    } else if (target.hasGgufLayout() && !isInGgufLayout(source)) {
+        requireGgufSource(source);
+        fitToTransformers(draft, source);
+    }
+    leaveOutOptimizerState(draft.model, target);
+    if (target.isFolder()) {
+        removeLocalPaths(draft.model.container);
+    }
+    if (source.isAdapter) {
+        removeLocalPathsFromMetadata(draft.model.container);
+    }
+}
+
 } // namespace
 
 std::vector<std::string> EditedModel::valueWarnings(Job& job) const {
@@ -203,21 +236,13 @@ std::string EditedModel::device() const {
 
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
     recipe.validate();
-    const Target target = recipe.targetFor(source);
+    const TargetFormat& target = formatOf(recipe.targetFor(source));
     requireWhole(source, target);
     Draft draft{job, source, backend};
     std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
-    if (target == Target::Folder) {
-        fitToTransformers(draft, source);
-        if (source.translation) {
-            losses.insert(losses.end(), source.translation->losses.begin(), source.translation->losses.end());
-        }
-    } else if (target == Target::Gguf && !isInGgufLayout(source)) {
-        requireGgufSource(source);
-        fitToTransformers(draft, source);
-    }
+    fitToTarget(draft, source, target, losses);
     std::map<size_t, Unpadded> unpadded;
-    Touched touched = target == Target::Gguf ? describeForGguf(draft, source, recipe, losses, unpadded)
+    Touched touched = target.hasGgufLayout() ? describeForGguf(draft, source, recipe, target, losses, unpadded)
                                              : describeSteps(draft, source, recipe, target, unpadded);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
@@ -230,12 +255,19 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
-    return {std::move(draft.model),    backend,
-            std::move(draft.warnings), std::move(draft.notes),
-            std::move(losses),         std::move(draft.checks),
-            std::move(touched),        std::move(unpadded),
-            std::move(draft.names),    std::move(draft.otherSources),
-            std::move(draft.removals)};
+    return {std::move(draft.model),
+            backend,
+            std::move(draft.warnings),
+            std::move(draft.notes),
+            std::move(losses),
+            std::move(draft.checks),
+            std::move(touched),
+            std::move(unpadded),
+            std::move(draft.names),
+            std::move(draft.otherSources),
+            std::move(draft.removals),
+            draft.fitsConfig,
+            recipe.inputs()};
 }
 
 } // namespace ws

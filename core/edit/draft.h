@@ -35,6 +35,8 @@ struct Draft {
     /// What steps read besides the model, and an export must not replace either.
     std::vector<Container> otherSources{};
     Removals removals{};
+    /// False once a step has left tensors that the config does not describe, so that no loader gives this model.
+    bool fitsConfig = true;
 
     /// Makes a packed or encoded weight a plain one of its runtime's type, or of `dtype`, laid out as the unpacked
     /// model has it.

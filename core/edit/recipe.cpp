@@ -21,20 +21,6 @@ bool needsTransformers(const Step& step) {
 
 } // namespace
 
-Target resolved(Target target, const Model& source) {
-    const bool isOwnFolder = source.hasConfig() || source.container.isFolder;
-    if (target != Target::Source) {
-        return target;
-    }
-    if (isInGgufLayout(source)) {
-        return Target::Gguf;
-    }
-    if (isOwnFolder && !source.translation) {
-        return Target::Folder;
-    }
-    return source.container.format->holdsObjects ? Target::PyTorch : Target::Safetensors;
-}
-
 Selection* selectionOf(Edit& edit) {
     return std::visit(
         [](auto& step) -> Selection* {
@@ -75,7 +61,7 @@ Target Recipe::targetFor(const Model& source) const {
     if (const QuantizeStep* step = quantization()) {
         const QuantizationType& type = requireQuantizationType(step->type);
         const Runtime& runtime = runtimeOf(type);
-        if (target != Target::Source && runtime.needsGguf != (target == Target::Gguf)) {
+        if (target != Target::Source && runtime.needsGguf != formatOf(target).hasGgufLayout()) {
             fail<UsageError>("{} is for {}; export {}.", type.label, runtime.loadedBy,
                              runtime.needsGguf ? "a file that ends in .gguf"
                                                : "a folder, or choose a type for llama.cpp");
@@ -95,6 +81,35 @@ Target Recipe::targetFor(const Model& source) const {
         return Target::Safetensors;
     }
     return resolved(target, source);
+}
+
+Target Recipe::suggestedTarget(const Model& source) const {
+    // A step from a file may name any type, and planning reports that.
+    if (quantizes() && findQuantizationType(quantization()->type) == nullptr) {
+        return resolved(Target::Source, source);
+    }
+    const bool isGguf = isInGgufLayout(source);
+    if (source.translation && !isGguf && !quantizes()) {
+        return source.translation->refusal.empty() ? Target::Folder : Target::Safetensors;
+    }
+    return Recipe{steps, quantizes() || isGguf || keepsMasks ? Target::Source : target, keepsMasks}.targetFor(source);
+}
+
+std::vector<fs::path> Recipe::inputs() const {
+    std::vector<fs::path> paths;
+    const auto addFrom = [&](const auto& edit) {
+        if constexpr (requires { edit.text; }) {
+            paths.emplace_back(edit.text);
+        }
+        if constexpr (requires { edit.adapter; }) {
+            paths.emplace_back(edit.adapter);
+        }
+    };
+    for (const Step& step : steps) {
+        std::visit(addFrom, step.edit);
+    }
+    std::erase(paths, fs::path());
+    return paths;
 }
 
 void Recipe::validate() const {

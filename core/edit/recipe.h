@@ -3,16 +3,9 @@
 #include "analysis/pictures/sheet.h"
 #include "compute/backend_ptr.h"
 #include "edit/steps.h"
+#include "edit/target.h"
 
 namespace ws {
-
-enum class Target : uint8_t {
-    Source,      ///< A folder, a PyTorch file or a GGUF if the source is one, and else safetensors
-    Folder,      ///< For transformers
-    Safetensors, ///< One file
-    PyTorch,     ///< One zip file, as torch.save writes
-    Gguf,        ///< One file, for llama.cpp
-};
 
 struct Step {
     Edit edit;
@@ -36,6 +29,10 @@ struct Recipe {
     bool quantizes() const { return quantization() != nullptr; }
     /// `target`, or what `Source` stands for with this model and these steps. Fails if they rule it out.
     Target targetFor(const Model& source) const;
+    /// What a preview is of, and an export is offered as. Here `target` gives way to what the steps or the model need.
+    Target suggestedTarget(const Model& source) const;
+    /// The texts, adapters and other files that its steps name, switched on or not.
+    std::vector<fs::path> inputs() const;
     /// Checks each step's fields, and that quantization comes last.
     void validate() const;
     /// Where a new step belongs: at the end, but before quantization.
@@ -57,15 +54,14 @@ struct EditedModel {
     NameChanges names{};
     std::vector<Container> otherSources{}; ///< Such as a merged adapter
     Removals removals{};
+    bool fitsConfig = true;         ///< See `Draft`
+    std::vector<fs::path> inputs{}; ///< The recipe's
 
     /// What has computed its values so far.
     std::string device() const;
     /// Runs the checks.
     std::vector<std::string> valueWarnings(Job& job) const;
 };
-
-/// What `Source` stands for with this model.
-Target resolved(Target target, const Model& source);
 
 /// Gives the edited model's shapes, types and config at once. Its values are computed when read.
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend);

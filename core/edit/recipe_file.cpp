@@ -5,14 +5,11 @@
 #include "formats/hub_cache.h"
 #include "model/counts.h"
 
-#include <array>
-
 namespace ws {
 namespace {
 
 constexpr std::string_view formatName = "weightscope-recipe";
 constexpr int64_t formatVersion = 1;
-constexpr std::array<std::string_view, 5> targetNames{"source", "folder", "safetensors", "pytorch", "gguf"};
 
 template <size_t Index = 0>
 Edit readEdit(const std::string& kind, Fields& fields) {
@@ -65,12 +62,7 @@ RecipeFile readRecipe(const Json& document) {
         file.origin = readOrigin(*origin);
     }
     Recipe& recipe = file.recipe;
-    const std::string target = fields.text("target").value_or("source");
-    const auto* known = std::ranges::find(targetNames, target);
-    if (known == targetNames.end()) {
-        fail("the target '{}' is not known; use source, folder, safetensors, pytorch or gguf.", target);
-    }
-    recipe.target = static_cast<Target>(known - targetNames.begin());
+    recipe.target = parseTarget(fields.text("target").value_or("source"));
     recipe.keepsMasks = fields.flag("keep_masks").value_or(false);
     fields.requireAllRead();
     for (const Json& step : *steps) {
@@ -131,7 +123,7 @@ std::string recipeText(const RecipeFile& file) {
             document["model"]["path"] = file.origin->path;
         }
     }
-    document["target"] = targetNames[static_cast<size_t>(recipe.target)];
+    document["target"] = targetName(recipe.target);
     if (recipe.keepsMasks) {
         document["keep_masks"] = true;
     }

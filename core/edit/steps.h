@@ -9,7 +9,7 @@
 
 namespace ws {
 
-/// Changes the type of every float tensor, decoding packed ones.
+/// Changes the type of every float tensor but the optimizer's, decoding packed ones.
 struct CastStep {
     static constexpr std::string_view kind = "cast";
 

@@ -1,9 +1,12 @@
 #include "export/destination.h"
 
+#include "base/paths.h"
 #include "base/staging.h"
 #include "base/text.h"
 #include "formats/folder.h"
 #include "formats/folder_names.h"
+#include "formats/model_files.h"
+#include "tokenizer/tokenizer_file.h"
 
 namespace ws {
 namespace {
@@ -17,6 +20,27 @@ bool isWithin(fs::path path, const fs::path& outer) {
         }
     }
     return fs::equivalent(path, outer, absent);
+}
+
+/// Both ends of a link must stay, as in the Hugging Face cache, where every file is one.
+std::array<fs::path, 2> endsOfLink(const fs::path& path) {
+    return {(resolvedPath(fs::absolute(path).parent_path()) / path.filename()).lexically_normal(), resolvedPath(path)};
+}
+
+/// Whether writing `destination` would replace a file that is read through `input`.
+bool replacesInput(const fs::path& input, const fs::path& destination) {
+    std::error_code absent;
+    if (fs::equivalent(input, destination, absent)) {
+        return true;
+    }
+    // Replacing a folder keeps all in it but the model.
+    if (!isFolder(input)) {
+        return isLoadedFile(input.filename()) && isWithin(input, destination);
+    }
+    return std::ranges::any_of(fs::directory_iterator(input, absent), [&](const fs::directory_entry& entry) {
+        const std::string name = entry.path().filename().string();
+        return isLoadedFile(name) && fs::equivalent(entry.path(), destination, absent);
+    });
 }
 
 } // namespace
@@ -44,14 +68,23 @@ void requireApartFromSource(const Container& source, const fs::path& output) {
     for (const auto& side : source.sideFiles) {
         paths.push_back(side.second.source);
     }
+    paths.push_back(findTokenizerFile(source).value_or(SideFile()).source);
+    std::erase(paths, fs::path());
     for (const fs::path& path : paths) {
-        if (path.empty()) {
-            continue;
-        }
-        // In the Hugging Face cache a file is a link, and both its ends must stay.
-        const fs::path link = resolvedPath(fs::absolute(path).parent_path()) / path.filename();
-        if (isWithin(link.lexically_normal(), destination) || isWithin(resolvedPath(path), destination)) {
+        if (std::ranges::any_of(endsOfLink(path), [&](const fs::path& end) { return isWithin(end, destination); })) {
             failAt(output, "it is or holds the source, which is never modified; choose another place.");
+        }
+    }
+}
+
+void requireApartFromInputs(const std::vector<fs::path>& inputs, const fs::path& output) {
+    const fs::path destination = resolvedPath(output);
+    for (const fs::path& input : inputs) {
+        if (!input.empty() && std::ranges::any_of(endsOfLink(input), [&](const fs::path& end) {
+                return replacesInput(end, destination);
+            })) {
+            failAt(output, "it would replace the input {}, which is never modified; choose another place.",
+                   input.string());
         }
     }
 }

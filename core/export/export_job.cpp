@@ -19,14 +19,18 @@ ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, 
 
 Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,
                     const fs::path& output, int64_t shardBytes, bool replace) {
+    const Target target = targetOf(output);
     const GpuPeakWatch watch(device);
     const BackendPtr backend = backendFor(job, recipe, DeviceRequest::parse(device));
-    const ExportPlan plan = planFor(job, source, recipe, targetOf(output), backend, shardBytes);
+    const ExportPlan plan = planFor(job, source, recipe, target, backend, shardBytes);
     Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
     const Outcome outcome = writeExport(job, source, plan, output, replace);
     std::ranges::copy(outcome.warnings, std::back_inserter(written.warnings));
     written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
-                                  formatBytes(plan.bytes()), output.string(), plan.edited.device());
+                                  plan.sizeText(), output.string(), plan.edited.device());
+    for (const std::string& note : outcome.notes) {
+        written.summary += " " + note;
+    }
     if (const std::string removed = removalText(source, plan.edited); !removed.empty()) {
         written.summary += " Removed " + removed + ".";
     }

@@ -1,8 +1,10 @@
 #include "export/folder_output.h"
 
+#include "base/paths.h"
 #include "base/read_failure.h"
 #include "base/text.h"
 #include "export/destination.h"
+#include "export/plan.h"
 #include "formats/folder_names.h"
 
 #include <algorithm>
@@ -57,39 +59,69 @@ void linkOrCopy(const fs::path& from, const fs::path& to) {
     }
 }
 
-/// Some files are a model's by their name alone, and others only if the new model has them too.
-bool isModelFile(const fs::path& relative, bool isRewritten, bool isAdapter) {
-    const std::string name = relative.string();
-    // An adapter replaces an adapter, and leaves a whole model in the same folder alone.
-    if (isAdapter) {
-        return isAdapterWeightsName(name) || name == adapterConfigFileName ||
-               (isRewritten && isStandardSideFileName(name));
-    }
-    if (relative.has_parent_path()) {
-        return isRewritten && isModelSubfolderName(relative.begin()->string());
-    }
-    return isStandardWeightsName(name) || isStandardSideFileName(name) || (isRewritten && isModelCodeName(name));
-}
-
 } // namespace
 
 FolderOutput::FolderOutput(const fs::path& destination, bool replace)
     : destination_(checkedDestination(destination, replace)), replace_(replace),
       staging_(destination_, Staging::Kind::Folder) {}
 
-std::vector<std::string> FolderOutput::commit() {
-    std::vector<std::string> warnings;
+/// What a loader would read there, and the code that the export has anew.
+std::set<std::string> FolderOutput::oldModelFiles() const {
+    std::set<std::string> names;
+    std::vector<std::string> subfolders = modelSubfoldersOf(destination_);
+    std::ranges::move(modelSubfoldersOf(path()), std::back_inserter(subfolders));
+    subfolders.emplace_back();
+    for (const std::string& subfolder : subfolders) {
+        if (!isFolder(destination_ / subfolder)) {
+            continue;
+        }
+        for (const std::string& name : namesIn(destination_ / subfolder)) {
+            const fs::path relative = fs::path(subfolder) / name;
+            if (!fs::is_directory(fs::symlink_status(destination_ / relative)) &&
+                (isLoadedFile(relative) || (isTaken(path() / relative) && !isDocumentName(name)))) {
+                names.insert(relative.string());
+            }
+        }
+    }
+    return names;
+}
+
+void FolderOutput::requireReplaceable() const {
+    const std::set<std::string> old = oldModelFiles();
+    const bool holdsModel = std::ranges::any_of(
+        old, [](const std::string& name) { return isStandardWeightsName(name) || isAdapterWeightsName(name); });
+    const bool bringsTokenizer = std::ranges::any_of(namesIn(path()), isTokenizerFileName);
+    const bool isAdapter = isTaken(path() / adapterConfigFileName);
+    std::vector<std::string> unmatched;
+    for (const std::string& name : old) {
+        if ((name == configFileName && !isTaken(path() / name)) || (isTokenizerFileName(name) && !bringsTokenizer) ||
+            (isStandardWeightsName(name) && isAdapter)) {
+            unmatched.push_back(name);
+        } else if (!holdsModel && !sameContent(destination_ / name, path() / name)) {
+            failAt(destination_ / name, "it belongs to no model, and would be lost or loaded with the export; move it, "
+                                        "or choose another folder.");
+        }
+    }
+    if (!unmatched.empty()) {
+        failAt(destination_,
+               "the export has nothing to take the place of its {}; export to a new folder or, if they fit the new "
+               "weights, to the one weight file in this one.",
+               listFiles(unmatched));
+    }
+}
+
+void FolderOutput::commit(std::vector<std::string>& warnings, std::vector<std::string>& notes) {
     // Checked again, since another export may have finished there meanwhile.
     if (!isTaken(checkedDestination(destination_, replace_))) {
         try {
             staging_.commit(false);
-            return warnings;
+            return;
         } catch (const OutputExists&) {
             checkedDestination(destination_, replace_); // One finished even later.
         }
     }
     try {
-        carryOver(warnings);
+        carryOver(warnings, notes);
         staging_.commit(true);
     } catch (const ReadFailure& failure) {
         failAt(destination_, "comparing it with the export failed ({}), so nothing was replaced; check the disk.",
@@ -103,7 +135,6 @@ std::vector<std::string> FolderOutput::commit() {
     if (std::string warning = removeOldFolder(); !warning.empty()) {
         warnings.push_back(std::move(warning));
     }
-    return warnings;
 }
 
 /// Returns a warning if it had to stay.
@@ -121,57 +152,58 @@ std::string FolderOutput::removeOldFolder() {
     }
 }
 
-void FolderOutput::carryOver(std::vector<std::string>& warnings) {
-    const fs::directory_iterator topLevel(destination_);
-    const bool isAdapter = isTaken(path() / adapterWeightsFileName);
-    const bool holdsModel = std::any_of(fs::begin(topLevel), fs::end(topLevel), [&](const fs::directory_entry& entry) {
-        return (isAdapter ? isAdapterWeightsName : isStandardWeightsName)(entry.path().filename().string());
-    });
-    const std::vector<std::string> written = namesIn(path());
-    const bool bringsTokenizer = std::ranges::any_of(written, isTokenizerFileName);
-    std::vector<std::string> oldTokenizer;
-    std::vector<std::string> overridden;
+/// Puts an entry of the old folder into the new one. Returns whether it took the place of another card or licence.
+bool FolderOutput::keep(const fs::directory_entry& entry, const fs::path& twin) {
+    const bool isSubfolder = fs::is_directory(entry.symlink_status());
+    bool overrides = false;
+    if (isTaken(twin) && (!isSubfolder || !fs::is_directory(twin))) {
+        if (isSubfolder || fs::is_directory(twin)) {
+            failAt(entry.path(),
+                   "it belongs to no model and the export needs its name; move it, or choose another folder.");
+        }
+        overrides = !sameContent(entry.path(), twin);
+        fs::remove(twin);
+    }
+    if (isSubfolder) {
+        fs::create_directory(twin, entry.path());
+    } else {
+        linkOrCopy(entry.path(), twin);
+    }
+    return overrides;
+}
+
+void FolderOutput::carryOver(std::vector<std::string>& warnings, std::vector<std::string>& notes) {
+    requireReplaceable();
+    superseded_ = oldModelFiles();
+    std::vector<std::string> replaced;
+    std::vector<std::string> removed;
+    for (const std::string& name : superseded_) {
+        (isTaken(path() / name) ? replaced : removed).push_back(name);
+    }
+    std::vector<std::string> kept;
+    std::vector<std::string> overriding;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(destination_)) {
         const fs::path relative = entry.path().lexically_relative(destination_);
-        const fs::path twin = path() / relative;
-        const bool isFolder = fs::is_directory(entry.symlink_status());
-        // With nothing to take its place, a tokenizer may be the only copy.
-        const bool staysAsTokenizer = !bringsTokenizer && isTokenizerFileName(relative.string());
-        if (staysAsTokenizer) {
-            oldTokenizer.push_back(relative.string());
-        }
-        const bool isModels = !isFolder && !staysAsTokenizer && isModelFile(relative, isTaken(twin), isAdapter);
-        if (isModels && holdsModel) {
-            superseded_.insert(relative.string());
+        if (superseded_.contains(relative.string())) {
             continue;
         }
-        if (isTaken(twin) && (!isFolder || !fs::is_directory(twin))) {
-            if (!sameContent(entry.path(), twin)) {
-                if (isModels || isFolder || fs::is_directory(twin)) {
-                    failAt(entry.path(),
-                           "it belongs to no model and the export needs its name; move it, or choose another folder.");
-                }
-                overridden.push_back(relative.string());
-            }
-            fs::remove(twin);
+        if (!relative.has_parent_path() && !isTaken(path() / relative)) {
+            kept.push_back(relative.string());
         }
-        if (isFolder) {
-            fs::create_directory(twin, entry.path());
-        } else {
-            linkOrCopy(entry.path(), twin);
+        if (keep(entry, path() / relative)) {
+            overriding.push_back(relative.string());
         }
     }
-    if (!oldTokenizer.empty()) {
-        warnings.push_back(fmt::format("The export has no tokenizer, so the folder's {} was kept; check that it fits.",
-                                       listSome(oldTokenizer)));
+    std::ranges::sort(kept, naturalLess);
+    for (const auto& [what, names] :
+         {std::pair{"Replaced", &replaced}, {"Removed with the old model", &removed}, {"Kept in the folder", &kept}}) {
+        if (!names->empty()) {
+            notes.push_back(fmt::format("{}: {}.", what, listFiles(*names)));
+        }
     }
-    if (!overridden.empty()) {
+    if (!overriding.empty()) {
         warnings.push_back(
-            fmt::format("The folder's own {} was kept, and not replaced by the source's.", listSome(overridden)));
-    }
-    if (!isAdapter && isTaken(destination_ / adapterConfigFileName)) {
-        warnings.emplace_back(
-            "The folder's adapter_config.json was kept, so transformers will look for that adapter there.");
+            fmt::format("The folder's own {} was kept, and not replaced by the source's.", listFiles(overriding)));
     }
 }
 

@@ -7,8 +7,10 @@
 
 namespace ws {
 
-/// A model folder that appears whole or not at all. When it replaces one, everything there that is not the
-/// old model's is first linked into the new folder, so that at no moment is such a file anywhere else.
+/// A model folder that appears whole or not at all.
+///
+/// Replacing a folder removes all that a loader would read of the old model, and keeps every other file. Those are
+/// first linked into the new folder, so that at no moment is one anywhere else.
 class FolderOutput {
 public:
     /// Checks the destination before any work is done.
@@ -18,11 +20,17 @@ public:
     /// Where to write the new folder's files.
     const fs::path& path() const { return staging_.path(); }
 
-    /// Returns warnings.
-    std::vector<std::string> commit();
+    /// Once the side files are written: fails if the folder has a config, a tokenizer or a whole model's weights, and
+    /// the export has none. Removing them would lose them, and keeping them would mix two models.
+    void requireReplaceable() const;
+
+    /// Adds which files were removed and kept.
+    void commit(std::vector<std::string>& warnings, std::vector<std::string>& notes);
 
 private:
-    void carryOver(std::vector<std::string>& warnings);
+    std::set<std::string> oldModelFiles() const;
+    void carryOver(std::vector<std::string>& warnings, std::vector<std::string>& notes);
+    static bool keep(const fs::directory_entry& entry, const fs::path& twin);
     std::string removeOldFolder();
     bool oldFolderIsSpent() const;
 

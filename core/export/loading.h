@@ -10,10 +10,10 @@ struct LoadingLine {
     std::string line;
 };
 
-/// The first is the usual way. Empty where no line would run it, as for a GGUF without a tokenizer.
+/// The first is the usual way. Empty where no line would give the edited model, as for a GGUF without a tokenizer.
 std::vector<LoadingLine> loadingLines(const ExportPlan& plan, const fs::path& output);
 
-/// A path as one word of a shell command.
-std::string forShell(const fs::path& path);
+std::string quotedForPython(const fs::path& path);
+std::string quotedForShell(const fs::path& path);
 
 } // namespace ws

@@ -95,9 +95,10 @@ Outcome summarize(const Model& source, const Model& edited, const std::vector<st
         }
     }
     if (!overflowing.empty()) {
-        outcome.warnings.push_back(fmt::format("{} overflow the new type and become infinite, in {}; use a wider type.",
-                                               countOf(outcome.alteredTotal.overflowed, "value"),
-                                               listSome(overflowing)));
+        failAt(source.container.path,
+               "{} would overflow the new type and become infinite, in {}; use a type with a wider range, such as "
+               "bf16 or f32.",
+               countOf(outcome.alteredTotal.overflowed, "value"), listSome(overflowing));
     }
     if (!filled.empty()) {
         outcome.warnings.push_back(

@@ -18,6 +18,7 @@ struct Outcome {
     int64_t alteredCount = 0;
     std::vector<std::string> warnings;
     bool isEstimate = false;
+    std::vector<std::string> notes{}; ///< What replacing a folder did
 };
 
 enum class Coverage : uint8_t { EditedWeights, AllWeights };
@@ -31,7 +32,7 @@ Change previewWeight(Job& job, const Model& edited, size_t index);
 /// The change of each edited weight that `listing` shares with `source`, in the listing's order.
 std::vector<std::optional<Change>> changesIn(const Model& listing, const Model& source, const Outcome& outcome);
 
-/// `changes` has an entry for each weight.
+/// `changes` has an entry for each weight. Fails if a value overflowed, so that no such export is kept.
 Outcome summarize(const Model& source, const Model& edited, const std::vector<std::optional<Change>>& changes);
 
 } // namespace ws

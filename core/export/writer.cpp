@@ -7,7 +7,6 @@
 #include "export/pass.h"
 #include "export/pytorch_file.h"
 #include "export/verify.h"
-#include "formats/folder_names.h"
 #include "formats/npy.h"
 #include "tensor/cast.h"
 
@@ -70,13 +69,11 @@ void writeSideFile(Job& job, const SideFile& side, const FolderOutput& folder, c
 
 Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
     FolderOutput folder(output, replace);
-    requireFreeSpace(folder.path(), plan.bytes());
-    for (const auto& [name, side] : plan.edited.model.container.sideFiles) {
+    requireFreeSpace(folder.path(), plan.totalBytes());
+    for (const auto& [name, side] : plan.sideFiles) {
         writeSideFile(job, side, folder, name);
     }
-    if (!plan.shardIndex.empty()) {
-        writeSideFile(job, {{}, plan.shardIndex}, folder, shardIndexFileName);
-    }
+    folder.requireReplaceable();
     std::vector<OutputFile> files;
     std::vector<fs::path> paths;
     files.reserve(plan.files.size());
@@ -85,7 +82,7 @@ Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const
     }
     Outcome outcome = writeWeights(job, source, plan, files);
     verifyExport(job, plan, paths, output);
-    std::ranges::move(folder.commit(), std::back_inserter(outcome.warnings));
+    folder.commit(outcome.warnings, outcome.notes);
     return outcome;
 }
 
@@ -105,6 +102,7 @@ Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, c
 
 Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
     requireApartFromSource(source.container, output);
+    requireApartFromInputs(plan.edited.inputs, output);
     for (const Container& other : plan.edited.otherSources) {
         requireApartFromSource(other, output);
         if (wouldShadowSource(other, output)) {
@@ -118,7 +116,7 @@ Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const
         failAt(output, "it would be loaded instead of the source's own weights; choose another name or folder.");
     }
     try {
-        return (plan.target == Target::Folder ? writeFolder : writeSingleFile)(job, source, plan, output, replace);
+        return (plan.format().isFolder() ? writeFolder : writeSingleFile)(job, source, plan, output, replace);
     } catch (const fs::filesystem_error& error) {
         failAt(error.path1().empty() ? output : error.path1(),
                "the export failed here ({}); check the permissions, or choose another place.",
@@ -128,6 +126,9 @@ Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const
 
 void dumpWeight(Job& job, const Model& model, const Weight& weight, const fs::path& output, bool replace) {
     requireApartFromSource(model.container, output);
+    if (lowerCase(output.extension().string()) != ".npy" && targetNamedBy(output) != Target::Folder) {
+        fail<UsageError>("{}: a tensor is written in NumPy's format; end the name in .npy.", output.string());
+    }
     requireWritableFile(output, replace);
     const DType stored = weight.values->dtype();
     const TensorPtr values =

@@ -6,6 +6,7 @@
 #include "formats/folder_names.h"
 #include "formats/format.h"
 #include "formats/meta.h"
+#include "formats/model_files.h"
 #include "formats/pytorch/distributed.h"
 #include "formats/shards.h"
 
@@ -139,7 +140,9 @@ void findSideFiles(const fs::path& folder, const fs::path& weights, Container& c
         if (isSideFile(path) && !looksLikeWeights(name)) {
             container.sideFiles[name] = {path};
         }
-        if (std::error_code unreadable; isModelSubfolderName(name) && fs::is_directory(path, unreadable)) {
+    }
+    for (const std::string& name : modelSubfoldersOf(folder)) {
+        if (const fs::path path = folder / name; isFolder(path)) {
             for (const std::string& inner : namesIn(path)) {
                 if (isSideFile(path / inner)) {
                     container.sideFiles[(fs::path(name) / inner).string()] = {path / inner};

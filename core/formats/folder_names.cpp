@@ -65,10 +65,6 @@ std::string NumberedName::nameOf(int64_t other) const {
     return fmt::format("{}{:0{}}{}", before, other, digits, after);
 }
 
-std::string shardFileName(size_t shard, size_t shards) {
-    return shards == 1 ? singleWeightsFileName : fmt::format("model-{:05}-of-{:05}.safetensors", shard + 1, shards);
-}
-
 bool isIndexName(std::string_view name) {
     return name.ends_with(".json") && contains(name, ".index.");
 }
@@ -78,30 +74,67 @@ bool isAdapterWeightsName(std::string_view name) {
 }
 
 bool isStandardWeightsName(std::string_view name) {
-    return matchesAny(name,
-                      {singleWeightsFileName, shardIndexFileName, "model" + shardNumbers + ".safetensors",
-                       "pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model" + shardNumbers + ".bin"});
+    const auto isOf = [&](const std::string& stem, const std::string& suffix) {
+        return name.starts_with(stem) &&
+               matchesAny(name, {stem + suffix, stem + suffix + ".index.json", stem + shardNumbers + suffix});
+    };
+    return isOf("model", ".safetensors") || isOf("pytorch_model", ".bin") ||
+           isOf("diffusion_pytorch_model", ".safetensors") || isOf("diffusion_pytorch_model", ".bin");
 }
 
 bool isTokenizerFileName(std::string_view name) {
-    return isOneOf(name, {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "spiece.model",
-                          "sentencepiece.bpe.model", "special_tokens_map.json", "added_tokens.json", "vocab.json",
-                          "vocab.txt", "merges.txt", "chat_template.jinja", "chat_template.json", "spm.model",
-                          "source.spm", "target.spm", "normalizer.json", "tekken.json"});
+    return isOneOf(name, {"tokenizer.json",
+                          "tokenizer_config.json",
+                          "tokenizer.model",
+                          "spiece.model",
+                          "sentencepiece.bpe.model",
+                          "special_tokens_map.json",
+                          "added_tokens.json",
+                          "vocab.json",
+                          "vocab.txt",
+                          "merges.txt",
+                          "chat_template.jinja",
+                          "chat_template.json",
+                          "spm.model",
+                          "source.spm",
+                          "target.spm",
+                          "normalizer.json",
+                          "tekken.json",
+                          "tiktoken.model",
+                          "sentencepiece.model",
+                          "spm_char.model",
+                          "bpe.codes",
+                          "dict.txt",
+                          "entity_vocab.json",
+                          "target_vocab.json",
+                          "vocab-src.json",
+                          "vocab-tgt.json",
+                          "word_shape.json",
+                          "word_pronunciation.json",
+                          "prophetnet.tokenizer",
+                          "emoji.json",
+                          "byte_maps.json"}) ||
+           matchesAny(name, {"*.tiktoken", "tokenizer.model.v[0-9]*", "tokenizer.[0-9]*.json"});
 }
 
 bool isStandardSideFileName(std::string_view name) {
     return isTokenizerFileName(name) || std::ranges::count(quantizationFileNames, name) > 0 ||
-           isOneOf(name, {configFileName, generationConfigFileName, "preprocessor_config.json", "processor_config.json",
-                          "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
+           isOneOf(name, {configFileName, generationConfigFileName, adapterConfigFileName, "preprocessor_config.json",
+                          "processor_config.json", "video_preprocessor_config.json", "audio_tokenizer_config.json",
+                          "open_clip_config.json", stageListFileName, "config_sentence_transformers.json",
+                          "router_config.json"}) ||
+           matchesAny(name, {"sentence_*_config.json"});
 }
 
-bool isModelCodeName(std::string_view name) {
-    return matchesAny(name, {"modeling_*.py", "configuration_*.py", "tokenization_*.py"});
-}
-
-bool isModelSubfolderName(std::string_view name) {
-    return matchesAny(name, {"additional_chat_templates", "[0-9]_*"});
+bool isDocumentName(std::string_view name) {
+    const std::filesystem::path path = name;
+    const std::string stem = path.stem().string();
+    // In capitals the word may be part of a name, as in "MODEL_LICENSE". "license_key.txt" is no licence.
+    const bool hasName =
+        isOneOf(lowerCase(stem), {"readme", "license", "licence", "notice", "copying", "use_policy"}) ||
+        (matchesAny(stem, {"*LICEN[CS]E*"}) && !contains(stem, "KEY"));
+    return hasName && !path.has_parent_path() &&
+           matchesAny(lowerCase(path.extension().string()), {"", ".md", ".txt", ".rst", ".pdf", ".[0-9]"});
 }
 
 bool looksLikeWeights(std::string_view name) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The names that transformers and PEFT give to the files of a model folder.
+// The names that transformers, PEFT and their like give to the files of a model folder.
 
 #include <array>
 #include <filesystem>
@@ -17,6 +17,9 @@ inline constexpr const char* shardIndexFileName = "model.safetensors.index.json"
 
 inline constexpr const char* adapterWeightsFileName = "adapter_model.safetensors";
 inline constexpr const char* adapterConfigFileName = "adapter_config.json";
+
+inline constexpr const char* stageListFileName = "modules.json"; ///< Of sentence-transformers
+inline constexpr const char* chatTemplatesFolderName = "additional_chat_templates";
 
 /// Where AutoGPTQ, AutoAWQ and ModelOpt keep their settings outside the model's config.
 inline constexpr std::array quantizationFileNames{"quantize_config.json", "quant_config.json", "hf_quant_config.json"};
@@ -40,8 +43,6 @@ struct NumberedName {
     std::string nameOf(int64_t other) const;
 };
 
-std::string shardFileName(size_t shard, size_t shards);
-
 bool isIndexName(std::string_view name);
 bool isAdapterWeightsName(std::string_view name);
 
@@ -50,14 +51,11 @@ bool isStandardWeightsName(std::string_view name);
 
 bool isTokenizerFileName(std::string_view name);
 
-/// A config or tokenizer file, which is wrong beside any model but its own.
+/// A config, tokenizer or processor file, which is wrong beside any model but its own.
 bool isStandardSideFileName(std::string_view name);
 
-/// Python that a model ships for `trust_remote_code`.
-bool isModelCodeName(std::string_view name);
-
-/// A subfolder that loaders read: chat templates, or a stage of sentence-transformers.
-bool isModelSubfolderName(std::string_view name);
+/// A model card or a licence.
+bool isDocumentName(std::string_view name);
 
 /// Weights of any framework, or their index. Beside an edited model they would be a stale twin.
 bool looksLikeWeights(std::string_view name);

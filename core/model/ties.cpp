@@ -80,11 +80,27 @@ void tieByConfig(Job& job, Model& model) {
     }
 }
 
+bool canTie(Job& job, const Weight& copy, const Weight* owner) {
+    return owner != nullptr && owner != &copy && owner->tiedTo.empty() && copy.tiedTo.empty() &&
+           looksLikeCopy(job, copy, *owner);
+}
+
 void tieAsRecorded(Job& job, Model& model, const std::string& record) {
     const SortedJson owners = parseJsonObject<SortedJson>(record, model.container.path, "its record of ties");
+    std::unordered_map<std::string_view, const Weight*> byName;
+    for (const Weight& weight : model.weights) {
+        byName.emplace(weight.name, &weight);
+    }
     for (Weight& weight : model.weights) {
-        if (const SortedJson* owner = member(owners, weight.name.c_str())) {
-            tieIfCopy(job, model, weight, model.find(asText(owner)));
+        const auto owner = byName.find(asText(member(owners, weight.name.c_str())));
+        if (owner != byName.end() && canTie(job, weight, owner->second)) {
+            weight.tiedTo = owner->second->id;
+        }
+    }
+    // A weight's owner may itself have been tied since.
+    for (Weight& weight : model.weights) {
+        while (!weight.tiedTo.empty() && !byName.at(weight.tiedTo)->tiedTo.empty()) {
+            weight.tiedTo = byName.at(weight.tiedTo)->tiedTo;
         }
     }
 }
@@ -92,8 +108,7 @@ void tieAsRecorded(Job& job, Model& model, const std::string& record) {
 } // namespace
 
 void tieIfCopy(Job& job, Model& model, Weight& copy, const Weight* owner) {
-    if (owner == nullptr || owner == &copy || !owner->tiedTo.empty() || !copy.tiedTo.empty() ||
-        !looksLikeCopy(job, copy, *owner)) {
+    if (!canTie(job, copy, owner)) {
         return;
     }
     for (Weight& weight : model.weights) {

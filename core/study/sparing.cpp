@@ -1,6 +1,7 @@
 #include "study/sparing.h"
 
 #include "base/text.h"
+#include "edit/quantize/llama_target.h"
 #include "study/tradeoff.h"
 
 #include <cmath>
@@ -34,7 +35,7 @@ std::vector<std::string> globsAt(Job& job, const Model& source, const Recipe& re
                                [](const Weight& weight) { return globFor(weight.id); });
     } else {
         // On the way to a GGUF, the steps see the names of a folder.
-        const bool isTranslated = plan.target == Target::Gguf && resolved(Target::Source, source) != Target::Gguf;
+        const bool isTranslated = plan.format().hasGgufLayout() && !isInGgufLayout(source);
         before.target = isTranslated ? Target::Folder : plan.target;
         const Model model = applyRecipe(job, source, before, cpuBackend()).model;
         for (size_t index = 0; index < std::min(globs.size(), model.weights.size()); ++index) {

@@ -73,7 +73,7 @@ std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weig
         return globFor(model.weights[weight].id);
     }
     const std::string& name = model.weights[weight].name;
-    const std::string inTransformers = plan.target == Target::Gguf ? transformersNameOf(model.modelType, name) : "";
+    const std::string inTransformers = plan.format().hasGgufLayout() ? transformersNameOf(model.modelType, name) : "";
     return globFor(inTransformers.empty() ? name : inTransformers);
 }
 

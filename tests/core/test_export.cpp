@@ -170,6 +170,7 @@ private Q_SLOTS:
     void replacingAFolderReplacesTheStagesOfItsModel() {
         Bench bench;
         writeFile(bench.path("source/2_Dense/model.safetensors"), "new");
+        writeFile(bench.path("source/modules.json"), R"([{"path": ""}, {"path": "2_Dense"}])");
         const ModelPtr source = openGpt2(bench, DType::BF16);
         for (const char* name : {"model.safetensors", "2_Dense/model.safetensors", "2_Dense/notes.txt"}) {
             writeFile(bench.path("out") / name, "old");

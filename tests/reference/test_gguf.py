@@ -207,7 +207,7 @@ def test_converting_again_keeps_a_tokenizer_that_was_added(tmp_path):
     path = write_decoder(tmp_path / "a.gguf", small_decoder())
     assert "No tensor is edited" in run("convert", path, "-o", tmp_path / "folder").stdout
     (tmp_path / "folder/tokenizer.json").write_text("mine")
-    assert "was kept" in run("convert", path, "-o", tmp_path / "folder", "--force").stderr
+    assert "tokenizer.json" in run("convert", path, "-o", tmp_path / "folder", "--force", status=1).stderr
     assert (tmp_path / "folder/tokenizer.json").read_text() == "mine"
 
 

@@ -138,5 +138,5 @@ def test_what_transformers_cannot_load_is_refused_or_warned_of(tmp_path):
     assert "compute wrongly" in said("wav2vec2", "nf4", "--skip", "*.layers.0")
     assert "compute wrongly" not in said("wav2vec2", "nf4")
     assert "which it must leave" in said("t5", "nf4", "--only", "*.wo", status=1)
-    (tmp_path / "bart/config.json").write_text('{"architecture": "resnet18"}')
+    (tmp_path / "bart/config.json").write_text('{"layers": 18}')
     assert "such as timm" in run("quantize", tmp_path / "bart", "--dry-run", "--type", "nf4").stderr

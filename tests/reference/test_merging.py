@@ -68,7 +68,7 @@ def test_a_head_for_another_task(tmp_path):
     saved(small_decoder(), tmp_path)
     base = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "base")
     expected = trained(base, tmp_path, task_type="SEQ_CLS", **ATTENTION).merge_and_unload()
-    assert "does not describe the adapter's score.weight" in merge(tmp_path).stderr
+    assert "does not describe" not in merge(tmp_path).stderr
     assert_loads_as(expected, tmp_path / "out")
 
 

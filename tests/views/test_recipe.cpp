@@ -341,10 +341,29 @@ private Q_SLOTS:
         QVERIFY(!find("reload")->isVisible());
     }
 
+    void nothingIsSavedOverAnInput() {
+        openWithRecipe(sampleModelFolder());
+        writeFile(bench().path("text.bin"), "A text.");
+        document().addInput(bench().path("text.bin"));
+        startExport(pathOf("text.bin"));
+        QTRY_VERIFY(text("exportError").contains("never modified"));
+        click("closeExport");
+        document().saveRecipe(pathOf("text.bin"));
+        QTRY_VERIFY(document().isSettled());
+        QCOMPARE(readTextFile(bench().path("text.bin")), "A text.");
+    }
+
+    void theNameOfAnotherFormatMakesNoFolder() {
+        openWithRecipe(sampleModelFolder());
+        startExport(pathOf("out.onnx"));
+        QTRY_VERIFY(text("exportError").contains("writes no .onnx files"));
+        QCOMPARE(namesIn(bench().path("")), QStringList());
+    }
+
     void whatAnExportLeavesOutIsListedBeforeWriting() {
         openWithRecipe(sampleModelFolder());
         click("export");
-        QTRY_VERIFY(text("exportSize").startsWith("The weights will take"));
+        QTRY_VERIFY(text("exportSize").startsWith("The export will take"));
         QCOMPARE(text("exportLosses"), "");
         type("exportPath", pathOf("out.safetensors"));
         QTRY_VERIFY(text("exportLosses").contains("no config or tokenizer"));

@@ -125,6 +125,8 @@ void ComparePage::compareWith(const QString& path) {
 void ComparePage::compare(const QString& before, const QString& after) {
     begin();
     paths_ = {before, after};
+    document_.addInput(before.toStdString());
+    document_.addInput(after.toStdString());
     worker_.run(
         [own = document_.opened()->model, paths = paths_](Job& job) {
             const auto modelAt = [&](const QString& path) {

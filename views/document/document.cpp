@@ -3,12 +3,10 @@
 #include "analysis/compare/run.h"
 #include "analysis/listing/listing.h"
 #include "base/text.h"
-#include "edit/quantize/types.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/forecast.h"
 #include "model/adapter/adapter.h"
-#include "model/translation/translation.h"
 
 #include <spdlog/spdlog.h>
 
@@ -195,9 +193,9 @@ void Document::takeRecipe(const Recipe& recipe, const QString& description, cons
 
 void Document::saveRecipe(const QString& path) {
     recipeFiles_.run(
-        [path = path.toStdString(), recipe = recipe_, model = opened()->model](Job&) {
+        [path = path.toStdString(), recipe = recipe_, model = opened()->model, guard = outputGuard()](Job&) {
             recipe.validate();
-            requireApartFromSource(model->container, path);
+            guard(path);
             ws::saveRecipe({recipe, RecipeOrigin::of(*model)}, path, true); // The dialog has asked.
             return path;
         },
@@ -209,20 +207,17 @@ void Document::saveRecipe(const QString& path) {
         Worker::Running::Finish);
 }
 
-Target Document::target() const {
-    const Model& model = *opened()->model;
-    // A step from a file may name any type, and planning reports that.
-    if (recipe_.quantizes() && findQuantizationType(recipe_.quantization()->type) == nullptr) {
-        return resolved(Target::Source, model);
-    }
-    // A target from a recipe file gives way to what the type or the model needs.
-    const bool isGguf = model.container.format->hasGgmlNames();
-    if (model.translation && !isGguf && !recipe_.quantizes()) {
-        return model.translation->refusal.empty() ? Target::Folder : Target::Safetensors;
-    }
-    return Recipe{recipe_.steps, recipe_.quantizes() || isGguf || recipe_.keepsMasks ? Target::Source : recipe_.target,
-                  recipe_.keepsMasks}
-        .targetFor(model);
+std::function<void(const fs::path&)> Document::outputGuard() const {
+    std::vector<fs::path> paths = recipe_.inputs();
+    paths.insert(paths.end(), otherInputs_.begin(), otherInputs_.end());
+    return [paths = std::move(paths), models = std::array{opened()->model, base()}](const fs::path& output) {
+        for (const ModelPtr& model : models) {
+            if (model) {
+                requireApartFromSource(model->container, output);
+            }
+        }
+        requireApartFromInputs(paths, output);
+    };
 }
 
 void Document::replan(const Recipe& recipe) {

@@ -60,13 +60,18 @@ public:
     QUndoStack& undoStack() { return undoStack_; }
 
     /// What the preview is of, and the export dialog offers first.
-    Target target() const;
+    Target target() const { return recipe_.suggestedTarget(*opened()->model); }
     /// Null while the recipe cannot be applied.
     const std::shared_ptr<const ExportPlan>& plan() const { return plan_; }
     /// Null until the current plan has been estimated or measured. While a slider moves, it lags by a moment.
     const std::shared_ptr<const Outcome>& outcome() const { return outcome_; }
     /// Why the recipe cannot be applied or measured. Empty if it can.
     const QString& problem() const { return problem_; }
+
+    /// For a text or another model that a page reads, so that nothing is saved over it.
+    void addInput(const fs::path& path) { otherInputs_.insert(path); }
+    /// A check for any thread, which fails if an output would replace the model, its base or any other input.
+    std::function<void(const fs::path&)> outputGuard() const;
 
     /// Globs for the rows that are selected in the tree.
     const std::vector<std::string>& selection() const { return selection_; }
@@ -130,6 +135,7 @@ private:
     QString problem_;
     QUndoStack undoStack_;
     std::vector<std::string> selection_;
+    std::set<fs::path> otherInputs_;
     QTimer watchTimer_;
     QTimer refine_; ///< Starts the exact measure once the recipe has rested
     QTimer expire_; ///< Ends the lag of the outcome

@@ -33,6 +33,7 @@ EvaluateForm::EvaluateForm(Document& document)
     column->setStretchFactor(text_, 1);
     setLayout(column);
     showOtherSide();
+    connect(text_, &TextSource::fileOpened, &document, &Document::addInput);
     if (const auto own =
             document.opened() ? ownEvaluationText(document.opened()->model->container.path) : std::nullopt) {
         text_->open(QString::fromStdString(*own));

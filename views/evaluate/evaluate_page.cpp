@@ -134,8 +134,10 @@ void EvaluatePage::start() {
             },
             Qt::QueuedConnection);
     };
+    const EvaluationInputs inputs = form_->inputs();
+    document_.addInput(inputs.checkpoint.value_or(""));
     runner_.run(
-        [work = running_->begin(form_->inputs()), post](Job& job) {
+        [work = running_->begin(inputs), post](Job& job) {
             work(job, post);
             return true;
         },

@@ -95,6 +95,7 @@ void TextSource::useBuiltIn() {
 void TextSource::open(const QString& path) {
     if (!path.isEmpty()) {
         const fs::path file = path.toStdString();
+        Q_EMIT fileOpened(file);
         reader_.run([file](Job&) { return share(readProse(file)); },
                     [this, file](const TextPtr& text) { hold(text, shown(file.filename().string())); });
     }

@@ -25,6 +25,7 @@ public:
 
 Q_SIGNALS:
     void changed();
+    void fileOpened(const std::filesystem::path& path);
 
 private:
     class Editor;

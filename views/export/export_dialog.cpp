@@ -25,35 +25,26 @@ namespace {
 
 constexpr int64_t megabyte = 1'000'000;
 
-struct Choice {
-    Target target;
-    const char* label;
-    const char* suffix;
-};
-
-constexpr std::array choices{Choice{Target::Folder, "A folder for transformers", ""},
-                             Choice{Target::Safetensors, "One safetensors file", ".safetensors"},
-                             Choice{Target::PyTorch, "One PyTorch file", ".pt"},
-                             Choice{Target::Gguf, "One GGUF file, for llama.cpp", ".gguf"}};
-
-int choiceFor(Target target) {
-    return static_cast<int>(std::ranges::find(choices, target, &Choice::target) - choices.begin());
+const TargetFormat& formatAt(int index) {
+    return targetFormats()[static_cast<size_t>(index)];
 }
 
+/// A name that no format has counts as a folder's, and exporting to it is refused.
 int choiceFor(const QString& path) {
-    return choiceFor(targetOf(path.toStdString()));
+    return static_cast<int>(&formatOf(targetNamedBy(path.toStdString()).value_or(Target::Folder)) -
+                            targetFormats().data());
 }
 
 QStringList choiceLabels() {
     QStringList labels;
-    for (const Choice& choice : choices) {
-        labels.append(choice.label);
+    for (const TargetFormat& format : targetFormats()) {
+        labels.append(shown(std::string(format.label)));
     }
     return labels;
 }
 
-const Choice& choiceAt(int index) {
-    return choices[static_cast<size_t>(index)];
+QString usualSuffixOf(const TargetFormat& format) {
+    return QString::fromStdString(std::string(format.usualSuffix()));
 }
 
 QString suggestedPath(const Document& document) {
@@ -64,11 +55,11 @@ QString suggestedPath(const Document& document) {
     const QuantizeStep* quantization = document.recipe().quantization();
     const QString name = shown((isFolder ? title.filename() : title.stem()).string()) + "-" +
                          (quantization != nullptr ? shown(quantization->type) : "edited");
-    return QDir::home().filePath(name + choiceAt(choiceFor(document.target())).suffix);
+    return QDir::home().filePath(name + usualSuffixOf(formatOf(document.target())));
 }
 
 QString absolutePath(const QString& typed) {
-    return QDir::cleanPath(QDir().absoluteFilePath(withHomeExpanded(typed)));
+    return QDir::cleanPath(QDir().absoluteFilePath(withHomeExpanded(typed))) + (typed.endsWith('/') ? "/" : "");
 }
 
 void addGpu(Picker& picker, const GpuVerdict& verdict) {
@@ -86,7 +77,7 @@ void addGpu(Picker& picker, const GpuVerdict& verdict) {
 } // namespace
 
 ExportDialog::ExportDialog(const Document& document, QWidget* parent)
-    : QDialog(parent), source_(document.opened()->model), recipe_(document.recipe()),
+    : QDialog(parent), source_(document.opened()->model), recipe_(document.recipe()), guard_(document.outputGuard()),
       exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
       planner_(document.workspace(), Priority::Interactive),
       format_(new Picker(choiceLabels(), "exportFormat", "Format")), path_(new QLineEdit),
@@ -145,16 +136,21 @@ void ExportDialog::plan() {
         banner->setMessage({});
     }
     planner_.run(
-        [source = source_, recipe = recipe_, target = choiceAt(format_->currentIndex()).target](Job& job) {
-            return std::make_shared<const ExportPlan>(planFor(job, *source, recipe, target, cpuBackend()));
+        [source = source_, recipe = recipe_, target = formatAt(format_->currentIndex()).id](Job& job) {
+            auto planned = std::make_shared<const ExportPlan>(planFor(job, *source, recipe, target, cpuBackend()));
+            return std::pair(planned, planned->sizeText());
         },
-        [this](const auto& planned) {
+        [this](const auto& result) {
+            const auto& [planned, size] = result;
             const EditedModel& edited = planned->edited;
             std::vector<std::string> lines = edited.losses;
             lines.insert(lines.end(), edited.warnings.begin(), edited.warnings.end());
             losses_->setMessages(lines, lines.size());
-            lines = {fmt::format("The weights will take {}.", formatBytes(planned->bytes()))};
-            if (source_->translation && planned->target == Target::Folder) {
+            lines = {fmt::format("The export will take {}.", size)};
+            if (!planned->leftBehind.empty()) {
+                lines.push_back(planned->leftBehindText());
+            }
+            if (source_->translation && planned->format().layout == TargetFormat::Layout::Transformers) {
                 lines.emplace_back("Names, row order and config are translated for transformers.");
                 lines.insert(lines.end(), source_->translation->notes.begin(), source_->translation->notes.end());
             }
@@ -184,9 +180,7 @@ QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
     shard_->setSuffix(" MB");
     shard_->setValue(defaultShardBytes / megabyte);
     rows->addRow(makeLabel("Largest shard", "muted"), shard_);
-    const auto showShards = [this, rows] {
-        rows->setRowVisible(shard_, choiceAt(format_->currentIndex()).target == Target::Folder);
-    };
+    const auto showShards = [this, rows] { rows->setRowVisible(shard_, formatAt(format_->currentIndex()).isFolder()); };
     connect(format_, &Picker::currentIndexChanged, this, showShards);
     showShards();
     return form;
@@ -208,7 +202,7 @@ void ExportDialog::listDevices() {
 }
 
 void ExportDialog::browse() {
-    const QFileInfo current(absolutePath(path_->text()));
+    const QFileInfo current(QDir::cleanPath(absolutePath(path_->text())));
     const QString folder = QFileDialog::getExistingDirectory(this, "Choose where to put the export", current.path());
     if (!folder.isEmpty()) {
         path_->setText(QDir(folder).filePath(current.fileName()));
@@ -217,8 +211,8 @@ void ExportDialog::browse() {
 
 void ExportDialog::matchPathToFormat() {
     QString path = QDir::cleanPath(path_->text());
-    path.chop(choiceFor(path) > 0 ? QFileInfo(path).suffix().size() + 1 : 0);
-    path_->setText(path + choiceAt(format_->currentIndex()).suffix);
+    path.chop(std::ssize(suffixIn(path.toStdString(), formatAt(choiceFor(path)))));
+    path_->setText(path + usualSuffixOf(formatAt(format_->currentIndex())));
 }
 
 void ExportDialog::clearMessages() {
@@ -234,8 +228,11 @@ void ExportDialog::start(bool replace) {
     clearMessages();
     exporter_.run(
         [source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
-         output = absolutePath(path_->text()).toStdString(), shardBytes = shard_->value() * megabyte,
-         replace](Job& job) { return exportModel(job, *source, recipe, device, output, shardBytes, replace); },
+         output = absolutePath(path_->text()).toStdString(), shardBytes = shard_->value() * megabyte, replace,
+         guard = guard_](Job& job) {
+            guard(output);
+            return exportModel(job, *source, recipe, device, output, shardBytes, replace);
+        },
         [this](const Written& written) {
             success_->setMessage(shown(written.summary));
             warning_->setMessages(written.warnings);
@@ -249,9 +246,10 @@ void ExportDialog::start(bool replace) {
 void ExportDialog::showFailure(const QString& message, bool outputExists) {
     replace_->setVisible(outputExists);
     if (outputExists) {
-        warning_->setMessage(format_->currentIndex() > 0 ? "This file already exists. Replace it?"
-                                                         : "This folder already exists. Replace the model in it, with "
-                                                           "its config and tokenizer? Its other files are kept.");
+        warning_->setMessage(!formatAt(format_->currentIndex()).isFolder()
+                                 ? "This file already exists. Replace it?"
+                                 : "This folder already exists. Replace the model in it, with "
+                                   "its config and tokenizer? Its other files are kept.");
     } else {
         spdlog::error("{}", message.toStdString());
         error_->setMessage(message);

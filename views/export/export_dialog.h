@@ -36,6 +36,7 @@ private:
 
     ModelPtr source_;
     Recipe recipe_;
+    std::function<void(const fs::path&)> guard_;
     Worker exporter_;
     Worker deviceLister_;
     Worker planner_;

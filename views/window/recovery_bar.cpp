@@ -83,6 +83,7 @@ void RecoveryBar::saveFirst() {
     files_.run(
         [offer, modelPath, file = path.toStdString()](Job& job) {
             requireApartFromModel(job, modelPath, file);
+            requireApartFromInputs(offer.recipe.inputs(), file);
             saveRecipe({offer.recipe, offer.origin}, file, true); // The dialog has asked.
             return offer.backup;
         },

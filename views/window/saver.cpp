@@ -2,7 +2,6 @@
 
 #include "base/staging.h"
 #include "common/file_dialogs.h"
-#include "export/destination.h"
 #include "export/writer.h"
 #include "plots/plot.h"
 
@@ -58,8 +57,9 @@ void Saver::write(const QString& path, std::function<void(Job&, const Model&, co
         worker->deleteLater();
     });
     worker->run(
-        [work = std::move(work), model = document_.counted()->model, file = path.toStdString()](Job& job) {
-            requireApartFromSource(model->container, file);
+        [work = std::move(work), model = document_.counted()->model, guard = document_.outputGuard(),
+         file = path.toStdString()](Job& job) {
+            guard(file);
             work(job, *model, file);
             return file;
         },

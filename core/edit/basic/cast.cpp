@@ -1,11 +1,39 @@
 #include "tensor/cast.h"
 
+#include "analysis/statistics/change.h"
 #include "base/text.h"
 #include "edit/fields.h"
 #include "edit/steps.h"
 #include "model/config.h"
 
 namespace ws {
+namespace {
+
+/// Such as the -1e9 that older attention layers saved to mask with. It is no reason to refuse the cast.
+bool isConstantBeyond(Job& job, const Weight& weight, DType dtype) {
+    if (isParameter(weight.role) || weight.values->elements() != 1) {
+        return false;
+    }
+    alignas(double) std::array<std::byte, sizeof(double)> before{};
+    alignas(double) std::array<std::byte, sizeof(double)> after{};
+    weight.values->prepare(job).values({0, 1}, before.data());
+    castTensor(weight.values, dtype)->prepare(job).values({0, 1}, after.data());
+    const Values original{weight.values->dtype(), before.data()};
+    return measureChange(&original, {dtype, after.data()}, 1).overflowed > 0;
+}
+
+/// transformers loads each part of a model in its config's type, under a key that it renamed in version 4.56.
+void setTypeInConfig(Json& config, DType dtype) {
+    for (const auto& item : config.items()) {
+        if (isOneOf(item.key(), {"dtype", "torch_dtype"})) {
+            item.value() = elementType(dtype).name;
+        } else if (item.value().is_object() && item.key() != "quantization_config" && item.key().ends_with("_config")) {
+            setTypeInConfig(item.value(), dtype);
+        }
+    }
+}
+
+} // namespace
 
 DType CastStep::parseType(std::string_view text) {
     const std::string name = lowerCase(text);
@@ -35,31 +63,40 @@ void CastStep::read(Fields& fields) {
 
 void CastStep::describe(Draft& draft) const {
     std::vector<std::string> nested;
+    std::vector<std::string> constants;
+    bool keepsState = false;
     for (Weight& weight : draft.model.weights) {
         draft.unpack(weight, dtype);
         if (!isFloat(weight.values->dtype()) || weight.values->dtype() == dtype) {
             continue;
         }
-        if (!weight.isNested()) {
-            weight.values = castTensor(weight.values, dtype);
-        } else if (!weight.isDropped) {
+        if (weight.isDropped) {
+            weight.values = weight.isNested() ? weight.values : castTensor(weight.values, dtype);
+        } else if (weight.role == Role::Optimizer) {
+            // Second moments are mostly too small for float16, and steps too many for bfloat16 to count.
+            keepsState = true;
+        } else if (weight.isNested()) {
             nested.push_back(weight.name);
+        } else if (isConstantBeyond(draft.job, weight, dtype)) {
+            constants.push_back(weight.name);
+        } else {
+            weight.values = castTensor(weight.values, dtype);
         }
+    }
+    if (keepsState) {
+        draft.notes.emplace_back("The optimizer's state keeps its own type, so that training can resume from it.");
+    }
+    if (!constants.empty()) {
+        draft.notes.push_back(fmt::format("These constants keep their type, since {} cannot hold them: {}.",
+                                          elementType(dtype).name, listSome(constants)));
     }
     if (!nested.empty()) {
         draft.warnings.push_back(
             fmt::format("Nested tensors are not cast, and stay as they are: {}.", listSome(nested)));
     }
     if (draft.model.hasConfig()) {
-        // transformers loads a model in the config's type, under a key that it renamed in version 4.56.
         Json config = readConfig(draft.model);
-        for (Json* part : {&config, &textConfig(config)}) {
-            for (const char* key : {"dtype", "torch_dtype"}) {
-                if (part->contains(key)) {
-                    (*part)[key] = elementType(dtype).name;
-                }
-            }
-        }
+        setTypeInConfig(config, dtype);
         writeConfig(draft.model, config);
     }
 }

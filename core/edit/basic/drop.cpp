@@ -1,5 +1,6 @@
 #include "edit/fields.h"
 #include "edit/steps.h"
+#include "model/config.h"
 #include "model/packed/quantization_config.h"
 
 namespace ws {
@@ -70,16 +71,24 @@ void DropStep::describe(Draft& draft) const {
     Model& model = draft.model;
     const bool wasPacked = hasPackedWeights(model);
     const std::vector<bool> chosen = chosenBy(*this, draft);
+    const bool tiesHead = configTiesHead(model).value_or(false);
+    std::vector<size_t> indices;
     std::vector<std::string> parameters;
     for (size_t index = 0; index < chosen.size(); ++index) {
         if (!chosen[index]) {
             continue;
         }
-        if (const Weight& weight = model.weights[index]; isParameter(weight.role) && !weight.isDropped) {
-            parameters.push_back(weight.name);
+        indices.push_back(index);
+        const Weight& weight = model.weights[index];
+        const bool isRestored = tiesHead && weight.role == Role::Head && !weight.tiedTo.empty();
+        if (!weight.isDropped && !isRestored && weight.role != Role::Optimizer && weight.role != Role::Ema) {
+            draft.fitsConfig = false;
+            if (isParameter(weight.role)) {
+                parameters.push_back(weight.name);
+            }
         }
-        draft.names.drop(model, index);
     }
+    draft.names.drop(model, indices);
     if (std::ranges::all_of(model.weights, &Weight::isDropped)) {
         failAt(model.container.path, "no tensor would be left; drop fewer.");
     }

@@ -1,3 +1,4 @@
+#include "edit/basic/adapter_files.h"
 #include "edit/fields.h"
 #include "edit/steps.h"
 #include "model/adapter/adapter_names.h"
@@ -94,12 +95,46 @@ void requireHeadIsKept(const Model& adapter, const Model& merged) {
     }
 }
 
-/// An adapter may bring a larger vocabulary, a head of its own, or one for another task.
-void updateConfig(Draft& draft, const Model& base, const Model& merged) {
-    const Json before = readConfig(base);
+/// Names the class for the adapter's task, and its labels. Returns false if they are not known.
+bool describeNewHead(Json& config, const Json& adapterConfig, const Model& merged) {
+    const std::string task = taskOf(adapterConfig);
+    const std::string ending = task == "SEQ_CLS"        ? "ForSequenceClassification"
+                               : task == "TOKEN_CLS"    ? "ForTokenClassification"
+                               : task == "QUESTION_ANS" ? "ForQuestionAnswering"
+                                                        : "";
+    const std::string baseClass = modelClass(config);
+    const size_t end = std::min({baseClass.rfind("For"), baseClass.rfind("LMHeadModel"), baseClass.rfind("Model")});
+    const auto head = std::ranges::find_if(merged.weights, [](const Weight& weight) {
+        return weight.values->shape().size() == 2 &&
+               isOneOf(weight.name,
+                       {"score.weight", "classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"});
+    });
+    if (ending.empty() || end == std::string::npos || head == merged.weights.end()) {
+        return false;
+    }
+    const Json* mapping = member(adapterConfig, "auto_mapping");
+    const std::string named = mapping != nullptr ? asText(member(*mapping, "base_model_class")) : "";
+    config["architectures"] = Json::array({named.empty() ? baseClass.substr(0, end) + ending : named});
+    const int64_t labels = head->values->shape().front();
+    if (std::ssize(config.value("id2label", Json())) != labels) {
+        config.erase("label2id");
+        config.erase("num_labels");
+        config["id2label"] = Json::object();
+        for (int64_t label = 0; label < labels; ++label) {
+            config["id2label"][std::to_string(label)] = fmt::format("LABEL_{}", label);
+        }
+    }
+    return true;
+}
+
+/// An adapter may bring a tokenizer, a larger vocabulary, a head of its own, or one for another task.
+void updateConfig(Draft& draft, const Model& adapter, const Model& base, const Model& merged) {
+    const bool bringsTokenizer = takeAdapterFiles(draft, adapter.container);
+    const Json before = readConfig(draft.model);
     Json config = before;
     std::vector<std::string> undescribed;
     bool anyTableChanged = false;
+    bool isResized = false;
     for (size_t index = 0; index < merged.weights.size(); ++index) {
         const Weight& weight = merged.weights[index];
         const Tensor* old = index < base.weights.size() ? base.weights[index].values.get() : nullptr;
@@ -110,8 +145,7 @@ void updateConfig(Draft& draft, const Model& base, const Model& merged) {
             undescribed.push_back(weight.name);
         } else if (!fits && old != nullptr && isTokenEmbeddingName(weight.name)) {
             textConfig(config)["vocab_size"] = weight.values->shape().front();
-            draft.warnings.emplace_back("The adapter changes the vocabulary's size, and the export has the base's "
-                                        "tokenizer; replace it with the one that the adapter was trained with.");
+            isResized = true;
         }
     }
     const bool hasOwnHead = std::ranges::any_of(
@@ -119,13 +153,18 @@ void updateConfig(Draft& draft, const Model& base, const Model& merged) {
     if (anyTableChanged && hasOwnHead && configTiesHead(base).value_or(true)) {
         config["tie_word_embeddings"] = false;
     }
-    if (config != before) {
-        writeConfig(draft.model, config);
+    if (isResized && !bringsTokenizer) {
+        draft.warnings.emplace_back("The adapter changes the vocabulary's size and has no tokenizer, so the export has "
+                                    "the base's; save the one that it was trained with in the adapter's folder.");
     }
-    if (!undescribed.empty()) {
+    if (!undescribed.empty() && !describeNewHead(config, readConfig(adapter, adapterConfigFileName), merged)) {
+        draft.fitsConfig = false;
         draft.warnings.push_back(fmt::format("The base's config does not describe the adapter's {}; set its "
                                              "architectures and id2label, or give num_labels on loading.",
                                              listSome(undescribed)));
+    }
+    if (config != before) {
+        writeConfig(draft.model, config);
     }
 }
 
@@ -157,7 +196,7 @@ void MergeStep::describe(Draft& draft) const {
     requireHeadIsKept(*opened, *merged);
     adopt(draft, base, *merged);
     if (base.hasConfig()) {
-        updateConfig(draft, base, *merged);
+        updateConfig(draft, *opened, base, *merged);
     }
     if (std::ranges::any_of(base.weights, isRenumbered)) {
         draft.warnings.emplace_back("The adapter is merged by the layers' new numbers; if it was trained on the "

@@ -1,6 +1,7 @@
 #include "edit/fields.h"
 #include "edit/steps.h"
 #include "model/config.h"
+#include "model/dimensions.h"
 
 namespace ws {
 namespace {
@@ -58,6 +59,22 @@ std::pair<Json*, std::string> holderOf(const Model& model, const MetadataStep& s
     return {holder, key};
 }
 
+/// What of the config decides which tensors a loader expects.
+auto structureOf(const Model& model) {
+    std::map<Dimension, int64_t> sizes = statedDimensions(model);
+    sizes.erase(Dimension::Alpha);
+    sizes.erase(Dimension::ActiveExperts);
+    // Only a learned table of positions depends on the context's length.
+    if (std::ranges::none_of(model.weights, [](const Weight& weight) {
+            return weight.role == Role::Embedding && !isTokenEmbeddingName(weight.name);
+        })) {
+        sizes.erase(Dimension::Context);
+    }
+    const Json config = readConfig(model);
+    return std::tuple(sizes, configTiesHead(model), asText(member(config, "model_type")),
+                      config.value("quantization_config", Json()));
+}
+
 void editFile(Draft& draft, const MetadataStep& step) {
     Model& model = draft.model;
     requireJsonFile(model, step.file);
@@ -78,7 +95,9 @@ void editFile(Draft& draft, const MetadataStep& step) {
                "'{}' in {} is a JSON {}, and '{}' is not JSON; mend it, or put it in double quotes to make it text.",
                step.key, step.file, place.type_name(), step.value);
     }
+    const auto structure = structureOf(model);
     writeConfig(model, document, step.file);
+    draft.fitsConfig = draft.fitsConfig && structureOf(model) == structure;
     if (step.file == configFileName) {
         draft.notes.emplace_back("The weights are not changed to fit an edited config; check the export.");
     }

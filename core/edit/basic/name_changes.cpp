@@ -3,12 +3,16 @@
 namespace ws {
 namespace {
 
-void passOwnershipOn(Model& model, const std::string& owner) {
-    std::string heir;
+/// Of the names that were tied to a dropped weight, the first takes its place.
+void passOwnershipOn(Model& model, const std::vector<size_t>& gone) {
+    std::map<std::string_view, std::string> heirs;
+    for (const size_t index : gone) {
+        heirs.emplace(model.weights[index].id, "");
+    }
     for (Weight& weight : model.weights) {
-        if (weight.tiedTo == owner && !weight.isDropped) {
-            weight.tiedTo = heir;
-            heir = heir.empty() ? weight.id : heir;
+        if (const auto heir = heirs.find(weight.tiedTo); heir != heirs.end() && !weight.isDropped) {
+            weight.tiedTo = heir->second;
+            heir->second = heir->second.empty() ? weight.id : heir->second;
         }
     }
 }
@@ -21,20 +25,20 @@ std::vector<std::string> numbersIn(const std::string& name) {
 
 } // namespace
 
-void NameChanges::drop(Model& model, size_t index) {
-    Weight& weight = model.weights[index];
-    if (weight.tiedTo.empty()) {
-        passOwnershipOn(model, weight.id);
+void NameChanges::drop(Model& model, const std::vector<size_t>& indices) {
+    for (const size_t index : indices) {
+        Weight& weight = model.weights[index];
+        if (auto former = formerNames.extract(index)) {
+            weight.name = std::move(former.mapped());
+        }
+        weight.isDropped = true;
+        weight.role = Role::Buffer;
+        weight.tiedTo.clear();
+        weight.packing = nullptr;
+        weight.encoding = nullptr;
+        dropped.insert(index);
     }
-    if (auto former = formerNames.extract(index)) {
-        weight.name = std::move(former.mapped());
-    }
-    weight.isDropped = true;
-    weight.role = Role::Buffer;
-    weight.tiedTo.clear();
-    weight.packing = nullptr;
-    weight.encoding = nullptr;
-    dropped.insert(index);
+    passOwnershipOn(model, indices);
 }
 
 void NameChanges::rename(Model& model, size_t index, std::string name) {

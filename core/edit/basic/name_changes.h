@@ -15,7 +15,8 @@ struct NameChanges {
 
     /// Leaves a plain, untied buffer under its former name, which no later step takes for a part of the model.
     /// Names that were tied to it keep their values, and stay tied to each other.
-    void drop(Model& model, size_t index);
+    void drop(Model& model, const std::vector<size_t>& indices);
+    void drop(Model& model, size_t index) { drop(model, std::vector{index}); }
     void rename(Model& model, size_t index, std::string name);
 };
 

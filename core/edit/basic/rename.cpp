@@ -104,6 +104,7 @@ void RenameStep::describe(Draft& draft) const {
         failAt(model.container.path, "no tensor's name starts with '{}'; check it against the tensors' names.", from);
     }
     requireDistinctNames(model);
+    draft.fitsConfig = false;
     if (model.hasConfig() || model.isAdapter) {
         draft.warnings.emplace_back("Loaders find weights by name, and renaming leaves the config as it is; check "
                                     "that the export loads.");

@@ -84,6 +84,7 @@ void keepMasks(Draft& draft, const Model& source) {
                     {{"_orig", chosenByMask(values, values, castTensor(hidden, values->dtype()))},
                      {"_mask", chosenByMask(values, filledLike(*values, 1), filledLike(*values, 0))}}});
         weight.conv1d = false; // Only the packing of a quantization turns it.
+        draft.fitsConfig = false;
         ++count;
     }
     if (!zeroed.empty()) {

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "edit/quantize/linear_layers.h"
 #include "edit/quantize/types.h"
+#include "edit/quantize/vllm.h"
 #include "model/loading_quirks.h"
 #include "model/packed/compressed_tensors_config.h"
 #include "model/packed/linear_write.h"
@@ -93,16 +94,6 @@ int64_t settleGroupSize(Draft& draft, Choices& choices, int64_t wanted) {
     return size;
 }
 
-/// The layer that vLLM makes of this one and its neighbours. Empty if it stands alone.
-std::string fusedLayerOf(const Weight& weight) {
-    const std::string module = moduleOf(weight.name);
-    const std::string_view leaf = lastPart(module);
-    if (isOneOf(leaf, {"q_proj", "k_proj", "v_proj", "query", "key", "value"})) {
-        return siblingOf(module, "qkv_proj");
-    }
-    return isOneOf(leaf, {"gate_proj", "up_proj"}) ? siblingOf(module, "gate_up_proj") : "";
-}
-
 /// A model may be saved with scales worked out and its weights not yet rounded. They would pass for the new ones.
 void dropFormerScales(Model& model) {
     for (Weight& weight : model.weights) {
@@ -146,19 +137,7 @@ void checkExperts(Draft& draft, bool hasIntegers) {
 }
 
 void checkFusedLayers(Draft& draft) {
-    std::map<std::string, std::set<std::string>> typesIn;
-    for (const Weight& weight : draft.model.weights) {
-        if (weight.role == Role::Linear && draft.model.hasConfig()) {
-            typesIn[fusedLayerOf(weight)].insert(packedTypeOf(weight));
-        }
-    }
-    std::vector<std::string> mixed;
-    for (const auto& [layer, found] : typesIn) {
-        if (!layer.empty() && found.size() > 1) {
-            mixed.push_back(layer);
-        }
-    }
-    if (!mixed.empty()) {
+    if (const std::vector<std::string> mixed = mixedFusedLayers(draft.model); !mixed.empty()) {
         draft.warnings.push_back(fmt::format(
             "vLLM will not load this, since the layers that it fuses into {} differ in type; treat them alike.",
             listSome(mixed)));

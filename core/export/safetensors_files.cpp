@@ -1,0 +1,135 @@
+#include "export/safetensors_files.h"
+
+#include "model/config.h"
+#include "model/packed/settings.h"
+#include "model/ties.h"
+
+#include <unordered_map>
+
+namespace ws {
+namespace {
+
+/// For each weight, the one that it is tied to, or null.
+std::vector<const Weight*> ownersIn(const Model& model) {
+    std::unordered_map<std::string_view, const Weight*> byId;
+    for (const Weight& weight : model.weights) {
+        byId.emplace(weight.id, &weight);
+    }
+    std::vector<const Weight*> owners(model.weights.size());
+    std::ranges::transform(model.weights, owners.begin(), [&](const Weight& weight) {
+        return weight.tiedTo.empty() ? nullptr : byId.at(weight.tiedTo);
+    });
+    return owners;
+}
+
+/// The weights to write. A folder leaves out a tied head, as `save_pretrained` does, but only one that is the
+/// embedding's very storage: a separate copy might differ from it.
+std::vector<size_t> weightsToWrite(ExportPlan& plan) {
+    const Model& model = plan.edited.model;
+    const bool loadingRestoresHead = plan.format().isFolder() && configTiesHead(model).value_or(false);
+    const auto keepsItsName = [&](const Weight& weight) {
+        return !weight.isDropped &&
+               !plan.edited.names.formerNames.contains(static_cast<size_t>(&weight - model.weights.data()));
+    };
+    const std::vector<const Weight*> owners = ownersIn(model);
+    std::vector<size_t> written;
+    std::vector<std::string> repeated;
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        const Weight& weight = model.weights[index];
+        const Weight* owner = owners[index];
+        const bool sharesStorage = owner != nullptr && owner->values->key() == weight.values->key();
+        if (weight.isDropped || (sharesStorage && loadingRestoresHead && weight.role == Role::Head &&
+                                 owner->role == Role::Embedding && keepsItsName(weight) && keepsItsName(*owner))) {
+            continue;
+        }
+        written.push_back(index);
+        if (sharesStorage) {
+            repeated.push_back(weight.name);
+        }
+    }
+    if (!repeated.empty()) {
+        plan.edited.notes.push_back(fmt::format(
+            "safetensors cannot share storage, so tied tensors are written again: {}.", listSome(repeated)));
+    }
+    return written;
+}
+
+std::vector<std::vector<size_t>> cutIntoShards(const Model& model, const std::vector<size_t>& weights,
+                                               int64_t shardBytes) {
+    std::vector<std::vector<size_t>> shards(1);
+    int64_t used = 0;
+    for (const size_t index : weights) {
+        const int64_t bytes = model.weights[index].writtenBytes();
+        if (used > 0 && bytes > shardBytes - used) {
+            shards.emplace_back();
+            used = 0;
+        }
+        shards.back().push_back(index);
+        used += bytes;
+    }
+    return shards;
+}
+
+} // namespace
+
+std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
+    const Model& model = plan.edited.model;
+    std::map<std::string, std::string> metadata = model.container.metadata;
+    metadata.emplace("format", "pt"); // transformers refuses a file without it.
+    // Nothing else in a file says that these weights are the transposes of the unpacked model's.
+    if (std::ranges::any_of(model.weights, [](const Weight& weight) { return weight.packing && weight.conv1d; })) {
+        metadata[conv1dMetadataKey] = "true";
+    }
+    // Nor which layout a lone file's packed weights have, or that they cannot be decoded.
+    if (const Json quantization = QuantizationSettings::of(model).config;
+        !plan.format().isFolder() && !quantization.empty()) {
+        metadata[quantizationMetadataKey] = quantization.dump();
+    }
+    const std::vector<const Weight*> owners = ownersIn(model);
+    SortedJson ties;
+    for (size_t index = 0; index < owners.size(); ++index) {
+        if (owners[index] != nullptr && !model.weights[index].isDropped) {
+            ties[model.weights[index].name] = owners[index]->name;
+        }
+    }
+    metadata.erase(tiesMetadataKey);
+    if (!ties.empty()) {
+        metadata[tiesMetadataKey] = ties.dump();
+    }
+    return metadata;
+}
+
+void layOutSafetensorsFiles(ExportPlan& plan, std::string_view stem, int64_t shardBytes) {
+    const Model& model = plan.edited.model;
+    const std::vector<std::vector<size_t>> shards = cutIntoShards(model, weightsToWrite(plan), shardBytes);
+    const auto metadata = metadataFor(plan);
+    SortedJson weightMap;
+    int64_t dataBytes = 0;
+    for (const std::vector<size_t>& shard : shards) {
+        std::vector<TensorEntry> entries;
+        for (const size_t index : shard) {
+            const std::vector<TensorEntry> stored = model.weights[index].writtenEntries();
+            entries.insert(entries.end(), stored.begin(), stored.end());
+            plan.placements[index] = {plan.files.size(), std::vector<int64_t>(stored.size())};
+        }
+        SafetensorsLayout layout = layOutSafetensors(entries, metadata);
+        auto offset = layout.offsets.begin();
+        for (const size_t index : shard) {
+            std::ranges::generate(plan.placements[index].offsets, [&] { return *offset++; });
+        }
+        const std::string name = shards.size() == 1 ? fmt::format("{}.safetensors", stem)
+                                                    : fmt::format("{}-{:05}-of-{:05}.safetensors", stem,
+                                                                  plan.files.size() + 1, shards.size());
+        for (const TensorEntry& entry : entries) {
+            weightMap[entry.name] = name;
+            dataBytes = checkedAdd(dataBytes, entry.bytes());
+        }
+        plan.files.push_back({name, std::move(layout.header), layout.fileBytes});
+    }
+    if (shards.size() > 1) {
+        plan.sideFiles[fmt::format("{}.safetensors.index.json", stem)].text =
+            SortedJson{{"metadata", {{"total_size", dataBytes}}}, {"weight_map", weightMap}}.dump(2) + "\n";
+    }
+}
+
+} // namespace ws
