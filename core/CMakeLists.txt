@@ -7,8 +7,8 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.7)
+pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
 
 add_library(ws_libraries INTERFACE)
 target_link_libraries(ws_libraries INTERFACE
@@ -40,10 +40,10 @@ foreach(layer IN LISTS layers)
 endforeach()
 add_library(ws_core ALIAS ws_doctor)
 
-target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
+target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::icu PkgConfig::oniguruma PkgConfig::xxhash
+    ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
-target_link_libraries(ws_tokenizer PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
-target_link_libraries(ws_model PRIVATE PkgConfig::pcre2)
+target_link_libraries(ws_tokenizer PRIVATE PkgConfig::icu)
 set_source_files_properties(doctor/machine_text.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 

@@ -6,6 +6,7 @@
 #include "inference/evaluation/sensitivity.h"
 #include "study/sweep.h"
 #include "tokenizer/texts.h"
+#include "base/unicode.h"
 
 #include <spdlog/spdlog.h>
 

@@ -4,6 +4,7 @@
 
 #include "formats/pytorch/saved_values.h"
 #include "model/counts.h"
+#include "base/unicode.h"
 
 #include <fmt/ranges.h>
 
@@ -113,11 +114,7 @@ std::string metadataText(const Container& container) {
     constexpr size_t longestValue = 100;
     Table table("ll", {"Key", "Value"});
     const auto add = [&](const std::string& key, const std::string& value, const std::string& remark) {
-        // Cut between characters.
-        size_t end = std::min(value.size(), longestValue);
-        while (end < value.size() && (value[end] & 0xC0) == 0x80) {
-            ++end;
-        }
+        const size_t end = startOfCharacter(value, longestValue);
         table.addRow({key, value.substr(0, end) + (end < value.size() ? "…" : "") + remark});
     };
     for (const auto& [key, value] : container.metadata) {

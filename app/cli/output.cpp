@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/hub_names.h"
+#include "base/unicode.h"
 
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
@@ -27,10 +28,6 @@ protected:
 
     void flush_() override {}
 };
-
-size_t characterCount(std::string_view utf8) {
-    return static_cast<size_t>(std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; }));
-}
 
 } // namespace
 

@@ -1,6 +1,9 @@
 #include "base/text.h"
 
+#include "base/unicode.h"
+
 #include <fmt/format.h>
+#include <simdjson.h>
 
 #include <algorithm>
 #include <array>
@@ -20,35 +23,6 @@ std::string withUnit(int64_t amount, const Units& units) {
     }
     const int decimals = scaled < 9.995 ? 2 : 1;
     return fmt::format("{:.{}f}{}", scaled, unit == 0 ? 0 : decimals, units[unit]);
-}
-
-/// The length of the well-formed UTF-8 sequence that starts `text`, or 0.
-size_t sequenceLength(std::string_view text) {
-    const auto byte = [&](size_t index) { return static_cast<unsigned char>(text[index]); };
-    const unsigned lead = byte(0);
-    if (lead < 0x80) {
-        return 1;
-    }
-    const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    if (lead < 0xC2 || lead > 0xF4 || text.size() < length) {
-        return 0;
-    }
-    unsigned point = lead & (0x7FU >> length);
-    for (size_t index = 1; index < length; ++index) {
-        if ((byte(index) & 0xC0) != 0x80) {
-            return 0;
-        }
-        point = point << 6 | (byte(index) & 0x3FU);
-    }
-    constexpr std::array<unsigned, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-    const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-    return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
-}
-
-/// Marks that reverse the text around them or break the line, which lets one name pose as another.
-bool rearrangesText(std::string_view character) {
-    return (character >= "\xE2\x80\xA8" && character <= "\xE2\x80\xAE") ||
-           (character >= "\xE2\x81\xA6" && character <= "\xE2\x81\xA9");
 }
 
 bool isDigit(char character) {
@@ -114,31 +88,22 @@ std::string listSome(const std::vector<std::string>& names) {
 
 std::string printable(std::string_view text) {
     std::string shown;
-    while (!text.empty()) {
-        const auto lead = static_cast<unsigned char>(text[0]);
-        const size_t length = sequenceLength(text);
-        const bool isC1Control = length == 2 && lead == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0;
-        const bool escaped = length == 0 || lead < 0x20 || lead == 0x7F || isC1Control ||
-                             (length == 3 && rearrangesText(text.substr(0, length)));
-        if (escaped) {
-            shown += fmt::format("\\x{:02x}", lead);
-        } else {
-            shown += text.substr(0, length);
+    for (size_t at = 0; at < text.size();) {
+        const std::string_view character = characterAt(text, at);
+        at += character.size();
+        if (const char32_t point = codePointOf(character); point != invalidCodePoint && !controlsLayout(point)) {
+            shown += character;
+            continue;
         }
-        text.remove_prefix(escaped ? 1 : length);
+        for (const char byte : character) {
+            shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+        }
     }
     return shown;
 }
 
 bool isValidUtf8(std::string_view text) {
-    while (!text.empty()) {
-        const size_t length = sequenceLength(text);
-        if (length == 0) {
-            return false;
-        }
-        text.remove_prefix(length);
-    }
-    return true;
+    return simdjson::validate_utf8(text);
 }
 
 std::string asUtf8(std::string_view text) {

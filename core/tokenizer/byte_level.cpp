@@ -1,6 +1,6 @@
 #include "tokenizer/byte_level.h"
 
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
 
 #include <array>
 #include <cstdint>
@@ -42,12 +42,10 @@ std::string toByteLevel(std::string_view bytes) {
 
 std::string fromByteLevel(std::string_view piece) {
     std::string text;
-    for (size_t index = 0; index < piece.size(); ++index) {
-        size_t character = static_cast<uint8_t>(piece[index]);
-        if (character >= 0x80) {
-            const bool isPair = (character & 0xE0) == 0xC0 && index + 1 < piece.size();
-            character = isPair ? (character & 0x1F) << 6 | (static_cast<uint8_t>(piece[++index]) & 0x3FU) : SIZE_MAX;
-        }
+    for (size_t at = 0; at < piece.size();) {
+        const std::string_view spelled = characterAt(piece, at);
+        at += spelled.size();
+        const char32_t character = codePointOf(spelled);
         if (character >= byteOfCharacter.size() || byteOfCharacter[character] < 0) {
             return std::string(piece);
         }

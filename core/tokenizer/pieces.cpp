@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "tokenizer/byte_level.h"
-#include "tokenizer/utf8.h"
+#include "tokenizer/spaces.h"
 
 #include <array>
 #include <charconv>

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "tokenizer/sentencepiece.h"
 #include "tokenizer/sources.h"
+#include "base/unicode.h"
 
 namespace ws {
 namespace {
@@ -67,12 +68,10 @@ std::string_view takeLine(std::string_view& text) {
     return line;
 }
 
-std::vector<Token> readVocabText(std::string_view text, const fs::path& path) {
-    refuseLfsPointer(text, path);
-    text.remove_prefix(text.starts_with(byteOrderMark) ? byteOrderMark.size() : 0);
-    if (!isValidUtf8(text)) {
-        failAt(path, "the file is not UTF-8 text; save it as UTF-8, or fetch it again.");
-    }
+std::vector<Token> readVocabText(std::string_view bytes, const fs::path& path) {
+    refuseLfsPointer(bytes, path);
+    const std::string decoded = decodeText(bytes, path);
+    std::string_view text = decoded;
     const Spelling wordPiece{.continuation = "##"};
     std::vector<Token> tokens;
     while (!text.empty()) {

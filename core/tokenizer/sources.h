@@ -18,7 +18,7 @@ void applyTokenizerConfigs(const Container& container, std::vector<Token>& token
 // In plain_sources.cpp:
 /// Without its line end, of either kind.
 std::string_view takeLine(std::string_view& text);
-std::vector<Token> readVocabText(std::string_view text, const fs::path& path);
+std::vector<Token> readVocabText(std::string_view bytes, const fs::path& path);
 bool isTiktoken(std::string_view bytes, const fs::path& path);
 /// SentencePiece's protobuf or tiktoken's lines, which Meta gives the same name.
 std::vector<Token> readTokenizerModel(std::string_view bytes, const fs::path& path);

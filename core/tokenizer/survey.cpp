@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "tokenizer/sources.h"
 #include "tokenizer/tokenizer_file.h"
-#include "tokenizer/utf8.h"
+#include "tokenizer/spaces.h"
 
 namespace ws {
 namespace {

@@ -16,7 +16,4 @@ std::string_view builtInCalibrationText();
 /// For the toy model, the paragraph that it knows: on any other text it is too bad for damage to show.
 std::optional<fs::path> ownEvaluationText(const fs::path& model);
 
-/// With U+FFFD for whatever is not UTF-8.
-std::string validUtf8(std::string_view bytes);
-
 } // namespace ws

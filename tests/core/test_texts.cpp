@@ -1,6 +1,7 @@
 #include "tokenizer/texts.h"
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 #include <QTest>
 
@@ -13,7 +14,7 @@ private slots:
     void whatIsNotUtf8IsReplaced() {
         QCOMPARE(validUtf8("a é 🙂"), "a é 🙂");
         QCOMPARE(validUtf8("\xF0\x9F\x99 \x82\xC3"), "\uFFFD \uFFFD\uFFFD");
-        QCOMPARE(validUtf8("\xED\xA0\x80é\xFF"), "\uFFFDé\uFFFD");
+        QCOMPARE(validUtf8("\xED\xA0\x80é\xFF"), "\uFFFD\uFFFD\uFFFDé\uFFFD");
     }
 
     void theBuiltInTextsShareNoSentence() {

@@ -44,7 +44,7 @@ def messages(tmp_path, base="base", adapter="adapter", status=1):
         {
             "target_modules": "all-linear",
             "rank_pattern": {"v_proj": 3},
-            "alpha_pattern": {"proj": 99, "v_proj": 2.5, r"layers\.\d\..*\.[qv]_proj": 20, "^model.*up_proj|x": 1},
+            "alpha_pattern": {"proj": 99, "v{,2}_proj": 2.5, r"layers\.\d\..*\.[qv]_proj": 20, "^model.*up_proj|x": 1},
         },
     ],
 )
@@ -154,7 +154,7 @@ def test_settings_that_are_refused(tmp_path):
         *(({key: [1]}, key) for key in ["target_parameters", "trainable_token_indices", "layer_replication", "novel"]),
         *(({key: True}, key) for key in ["use_dora", "lora_bias", "use_qalora"]),
         ({"lora_alpha": None}, "lora_alpha"),
-        *(({"alpha_pattern": {key: 1}}, "regular expression") for key in ["(", "q{,2}_proj", r"(.*.*)*\d\d"]),
+        *(({"alpha_pattern": {key: 1}}, "regular expression") for key in ["(", "[[:alpha:]]_proj", r"(.*.*)*\d\d"]),
     ]:
         path.write_text(json.dumps(config | change))
         assert named in messages(tmp_path)

@@ -1,6 +1,7 @@
 #include "formats/pytorch/numpy_values.h"
 
 #include "formats/npy.h"
+#include "base/unicode.h"
 
 namespace ws {
 
@@ -17,10 +18,10 @@ std::string numpyTypeOf(const PickleValue& dtype) {
 
 std::string fromLatin1(std::string_view utf8) {
     std::string bytes;
-    for (size_t index = 0; index < utf8.size(); ++index) {
-        const char lead = utf8[index];
-        const bool isPair = (lead & 0x80) != 0 && index + 1 < utf8.size();
-        bytes += isPair ? static_cast<char>((lead & 0x03) << 6 | (utf8[++index] & 0x3F)) : lead;
+    for (size_t at = 0; at < utf8.size();) {
+        const std::string_view character = characterAt(utf8, at);
+        at += character.size();
+        bytes += static_cast<char>(codePointOf(character));
     }
     return bytes;
 }

@@ -1,6 +1,7 @@
 #include "formats/pytorch/pickled.h"
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 #include <bit>
 
@@ -60,11 +61,7 @@ std::string text(std::string_view utf8) {
 std::string bytes(std::string_view data) {
     std::string characters;
     for (const char byte : data) {
-        const auto code = static_cast<uint8_t>(byte);
-        if (code >= 0x80) {
-            characters += static_cast<char>(0xC0 | code >> 6);
-        }
-        characters += static_cast<char>(code & (code >= 0x80 ? 0xBF : 0x7F));
+        appendCodePoint(characters, static_cast<uint8_t>(byte));
     }
     return call("_codecs.encode", {text(characters), text("latin1")});
 }

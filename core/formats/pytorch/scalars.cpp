@@ -6,6 +6,7 @@
 
 #include "formats/decimal.h"
 #include "formats/npy.h"
+#include "base/unicode.h"
 #include <bit>
 #include <cmath>
 
@@ -97,7 +98,7 @@ std::string describeEncodedBytes(const PickleValue& value) {
     // Counting characters is bounded too, since any number of paths may lead to one string.
     return text.size() > longestArgument * 4
                ? fmt::format("<bytes, pickled in {}>", formatBytes(std::ssize(text)))
-               : describeBytes(std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
+               : describeBytes(static_cast<int64_t>(characterCount(text)));
 }
 
 Json numpyScalarOf(const PickleValue& dtype, const PickleValue& data) {
@@ -203,11 +204,7 @@ std::string shortened(std::string_view text, size_t bytes) {
     if (text.size() <= bytes) {
         return asUtf8(text);
     }
-    // Cut between characters.
-    for (int step = 0; step < 3 && bytes > 0 && (text[bytes] & 0xC0) == 0x80; ++step) {
-        --bytes;
-    }
-    return asUtf8(text.substr(0, bytes)) + "…";
+    return asUtf8(text.substr(0, startOfCharacter(text, bytes))) + "…";
 }
 
 } // namespace ws

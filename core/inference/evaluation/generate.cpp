@@ -1,7 +1,7 @@
 #include "inference/evaluation/generate.h"
 
 #include "inference/evaluation/scoring.h"
-#include "tokenizer/texts.h"
+#include "base/unicode.h"
 
 namespace ws {
 

@@ -1,28 +1,10 @@
 #include "inference/evaluation/marked_text.h"
 
-#include "tokenizer/texts.h"
+#include "base/unicode.h"
 
-#include <bit>
 #include <cmath>
 
 namespace ws {
-namespace {
-
-bool continuesCharacter(char byte) {
-    return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
-}
-
-bool endsWithinCharacter(std::string_view bytes) {
-    constexpr size_t longestCharacter = 4;
-    for (size_t length = 1; length <= std::min(bytes.size(), longestCharacter); ++length) {
-        if (const char byte = bytes[bytes.size() - length]; !continuesCharacter(byte)) {
-            return std::cmp_greater(std::countl_one(static_cast<unsigned char>(byte)), length);
-        }
-    }
-    return false;
-}
-
-} // namespace
 
 float TextPiece::valueOf(TokenMeasure measure) const {
     const float value = std::array{divergence, editedLoss - loss, loss}[static_cast<size_t>(measure)];
@@ -107,10 +89,7 @@ std::optional<Parting> partingOf(const Continuation& first, const Continuation& 
         parting.sharedBytes += tokenizer.textOf(first.tokens[index]).size();
     }
     const auto sameText = static_cast<size_t>(std::ranges::mismatch(first.text, second.text).in1 - first.text.begin());
-    parting.sharedBytes = std::min(parting.sharedBytes, sameText);
-    while (parting.sharedBytes > 0 && continuesCharacter(first.text[parting.sharedBytes])) {
-        --parting.sharedBytes;
-    }
+    parting.sharedBytes = startOfCharacter(first.text, std::min(parting.sharedBytes, sameText));
     return parting;
 }
 

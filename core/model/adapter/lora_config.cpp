@@ -2,9 +2,7 @@
 
 #include "base/text.h"
 #include "model/config.h"
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include "base/regex.h"
 
 #include <cmath>
 
@@ -40,39 +38,20 @@ bool isUnderstood(std::string_view setting) {
 class LoraConfig::Pattern {
 public:
     explicit Pattern(const std::string& key) {
-        // Python reads these two otherwise than PCRE2 does.
-        if (contains(key, "{,") || contains(key, "[:")) {
-            return;
+        // Python has no POSIX classes, and reads their brackets as plain characters.
+        if (!contains(key, "[:")) {
+            regex_ = Regex::compile(fmt::format(R"((.*\.)?({})$)", key), Regex::Syntax::Python);
         }
-        const std::string text = fmt::format(R"((.*\.)?({})$)", key);
-        int error = 0;
-        PCRE2_SIZE offset = 0;
-        code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                                  PCRE2_ANCHORED | PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr));
     }
 
     /// Empty if the key is no regular expression, or takes too long.
     std::optional<bool> matches(const std::string& module) const {
-        const Owned<pcre2_match_context> bounds(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-        const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-        if (!code_ || !bounds || !match) {
-            return std::nullopt;
-        }
-        pcre2_set_match_limit(bounds.get(), matchSteps);
-        pcre2_set_heap_limit(bounds.get(), matchKibibytes);
-        const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(module.data()), module.size(), 0, 0,
-                                       match.get(), bounds.get());
-        return result >= PCRE2_ERROR_NOMATCH ? std::optional(result >= 0) : std::nullopt;
+        constexpr size_t mostRetries = 100'000;
+        return regex_ ? regex_->matchesStart(module, mostRetries) : std::nullopt;
     }
 
 private:
-    template <typename Object>
-    using Owned = std::unique_ptr<Object, void (*)(Object*)>;
-
-    static constexpr uint32_t matchSteps = 100'000;
-    static constexpr uint32_t matchKibibytes = 16'384;
-
-    Owned<pcre2_code> code_{nullptr, pcre2_code_free};
+    std::optional<Regex> regex_;
 };
 
 LoraConfig::LoraConfig(const Model& adapter)

@@ -1,18 +1,17 @@
 #include "tokenizer/encoding/added_tokens.h"
 
 #include "tokenizer/encoding/text_pattern.h"
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
 
 #include <set>
 
 namespace ws {
 namespace {
 
-/// Unicode's \w, which has the circled and squared letters too.
+/// Unicode's \w, which Oniguruma's own is not.
 bool isWordCharacter(std::string_view character) {
-    static const TextPattern word = TextPattern::ofKnownRegex(
-        R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc})"
-        "\u200C\u200D\u24B6-\u24E9\U0001F130-\U0001F149\U0001F150-\U0001F169\U0001F170-\U0001F189]");
+    static const TextPattern word =
+        TextPattern::ofKnownRegex(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
     bool isWord = false;
     word.forEachStretch(character, [&](std::string_view /*stretch*/, bool isMatch) { isWord = isMatch; });
     return isWord;

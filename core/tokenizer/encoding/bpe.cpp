@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "tokenizer/encoding/word_model.h"
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
 
 #include <optional>
 #include <utility>

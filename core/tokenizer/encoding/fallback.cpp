@@ -1,6 +1,6 @@
 #include "base/error.h"
 #include "tokenizer/encoding/word_model.h"
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
 
 namespace ws {
 

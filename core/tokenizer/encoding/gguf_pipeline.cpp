@@ -2,7 +2,7 @@
 
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
-#include "tokenizer/utf8.h"
+#include "tokenizer/spaces.h"
 #include "tokenizer/word_patterns.h"
 
 #include <cmath>
@@ -192,7 +192,7 @@ private:
             // llama.cpp folds only ASCII, and so does not take "ſ" for an "s".
             const std::string exact =
                 replaceAll(pattern, "(?i:'s|'t|'re|'ve|'m|'ll|'d)", "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])");
-            pipeline_.splitters.push_back(splitBy(TextPattern::ofKnownRegex(exact, UnicodeVersion::LlamaCpp)));
+            pipeline_.splitters.push_back(splitBy(TextPattern::ofKnownRegex(exact)));
         }
         pipeline_.splitters.push_back(spellBytes());
         pipeline_.model = bpeByMerges(std::move(list), container_.path);

@@ -2,8 +2,10 @@
 
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/json_steps.h"
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
+#include "tokenizer/spaces.h"
 #include "tokenizer/word_patterns.h"
+#include "tokenizer/encoding/normal_form.h"
 
 namespace ws {
 namespace {
@@ -89,7 +91,7 @@ private:
         }
         std::optional<TextPattern> pattern = TextPattern::ofRegex(asText(member(stated, "Regex")));
         if (!pattern) {
-            refuseToEncode(pipeline_.source, "the pattern of its {} {} uses syntax that is not implemented ({})", stage,
+            refuseToEncode(pipeline_.source, "the pattern of its {} {} is no valid regular expression ({})", stage,
                            typeOf(step), shownSteps(stated));
         }
         return std::move(*pattern);
@@ -169,7 +171,7 @@ private:
         } else if (type == "Split") {
             splitters.push_back(splitBy(patternOf("pre-tokenizer", step), behaviourOf(step), flag(step, "invert")));
         } else if (type == "Digits") {
-            splitters.push_back(splitBy(TextPattern::ofKnownRegex(singleDigits, UnicodeVersion::Digits),
+            splitters.push_back(splitBy(TextPattern::ofKnownRegex(singleDigits),
                                         flag(step, "individual_digits") ? Matches::Isolated : Matches::Contiguous));
         } else if (type == "Metaspace") {
             addMetaspace(step);

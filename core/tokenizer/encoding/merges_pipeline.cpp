@@ -4,6 +4,8 @@
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
 #include "tokenizer/word_patterns.h"
+#include "tokenizer/encoding/normal_form.h"
+#include "base/unicode.h"
 
 namespace ws {
 namespace {
@@ -20,7 +22,6 @@ bool isQwens(const Container& container, const TokenizerConfigs& configs, const 
 }
 
 void readMerges(std::string_view text, const fs::path& path, MergeList& list) {
-    text.remove_prefix(text.starts_with(byteOrderMark) ? byteOrderMark.size() : 0);
     for (int64_t number = 1; !text.empty(); ++number) {
         const std::string_view line = takeLine(text);
         if (line.empty() || (number == 1 && line.starts_with("#version"))) {
@@ -52,7 +53,7 @@ Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Cont
         list.ids.set(token.piece,
                      pipeline.setText(token.id, spelledToken(token.id, token.piece, {.isByteLevel = true}).text));
     }
-    const std::string merges = contentsOf(*mergesFile);
+    const std::string merges = decodeText(contentsOf(*mergesFile), mergesFile->source);
     readMerges(merges, mergesFile->source, list);
 
     // Both classes have this token by default.

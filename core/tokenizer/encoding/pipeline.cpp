@@ -3,6 +3,39 @@
 #include "formats/folder_names.h"
 
 namespace ws {
+namespace {
+
+/// Most words of a text are repeats, whose tokens are copied from their first occurrence.
+class RepeatedWords {
+public:
+    void encode(const Job& job, const WordModel& model, std::string_view word, std::vector<TokenId>& ids) {
+        constexpr size_t longestWord = 64;
+        constexpr size_t mostWords = 100'000;
+        if (word.size() > longestWord) {
+            model(job, word, ids);
+            return;
+        }
+        if (const int32_t known = numbers_.find(word); known != noToken) {
+            const auto [start, end] = places_[static_cast<size_t>(known)];
+            for (size_t at = start; at < end; ++at) {
+                ids.push_back(ids[at]);
+            }
+            return;
+        }
+        const size_t start = ids.size();
+        model(job, word, ids);
+        if (places_.size() < mostWords) {
+            numbers_.set(word, static_cast<int32_t>(places_.size()));
+            places_.emplace_back(start, ids.size());
+        }
+    }
+
+private:
+    PieceIds numbers_;
+    std::vector<std::pair<size_t, size_t>> places_;
+};
+
+} // namespace
 
 TokenId Pipeline::checkedId(int64_t id) const {
     if (id < 0 || id >= mostTokens) {
@@ -45,9 +78,14 @@ std::vector<TokenId> Pipeline::encode(const Job& job, std::string_view text) con
     std::vector<TokenId> ids = before;
     // Each splitter hands its words to the next at once, so no list of words is ever held.
     std::vector<WordSink> stages(splitters.size() + 1);
+    RepeatedWords words;
     stages.back() = [&](const Word& word) {
         job.throwIfCancelled();
-        model(job, word.text, ids);
+        if (wordsAreIndependent) {
+            words.encode(job, model, word.text, ids);
+        } else {
+            model(job, word.text, ids);
+        }
     };
     for (size_t index = 0; index < splitters.size(); ++index) {
         stages[index] = [&, index](const Word& word) { splitters[index](word, stages[index + 1]); };

@@ -25,6 +25,7 @@ struct Pipeline final : Tokenizer {
     AddedTokens addedOnceNormal;
     std::vector<Splitter> splitters;
     WordModel model;
+    bool wordsAreIndependent = true; ///< False if a word's tokens may depend on the token before it
     std::vector<TokenId> before;
     std::vector<TokenId> after;
 

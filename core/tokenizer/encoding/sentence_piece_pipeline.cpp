@@ -4,7 +4,8 @@
 #include "tokenizer/encoding/character_map.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sentencepiece.h"
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
+#include "tokenizer/spaces.h"
 
 #include <cmath>
 
@@ -185,6 +186,7 @@ Pipeline sentencePiecePipeline(std::string_view bytes, const fs::path& path, con
     PieceIds ids = readPieces(model, pipeline);
     Fallback fallback = fallbackOf(model, ids, path);
     pipeline.model = isBpe ? bpeOf(model, std::move(fallback), path) : unigramOf(model, std::move(fallback));
+    pipeline.wordsAreIndependent = false; // Unknown tokens fuse.
     addConfiguredTokens(configs, ids, pipeline);
     const bool isT5 =
         name.empty() ? asText(member(jsonFile(container, configFileName), "model_type")) == "t5" : name == "T5";

@@ -1,7 +1,7 @@
 #include "tokenizer/encoding/splitters.h"
 
 #include "tokenizer/byte_level.h"
-#include "tokenizer/utf8.h"
+#include "tokenizer/spaces.h"
 
 namespace ws {
 namespace {

@@ -1,7 +1,8 @@
 #include "tokenizer/encoding/word_model.h"
-#include "tokenizer/utf8.h"
+#include "base/unicode.h"
 
 #include <cmath>
+#include <utility>
 
 namespace ws {
 namespace {
@@ -16,19 +17,22 @@ public:
         }
     }
 
+    /// Tokens are emitted wherever all paths meet, so memory does not grow with the text.
     void operator()(const Job& job, std::string_view text, std::vector<int32_t>& ids) const {
-        const std::vector<Path> paths = bestPaths(job, text);
-        std::vector<size_t> ends;
-        for (size_t end = text.size(); end > 0; end -= paths[end].length) {
-            ends.push_back(end);
-        }
-        std::ranges::reverse(ends);
-        for (const size_t end : ends) {
-            const Path& path = paths[end];
-            if (path.id != noToken) {
-                ids.push_back(path.id);
-            } else {
-                fallback_.append(text.substr(end - path.length, path.length), ids);
+        constexpr float largestSum = 100'000;
+        std::vector<Path> paths(1); // By position in what is left of `text`
+        for (size_t at = 0; at < text.size();) {
+            job.throwIfCancelled();
+            if (const float sum = paths[at].score; std::abs(sum) > largestSum) {
+                for (size_t later = at; later < paths.size(); ++later) {
+                    paths[later].score -= sum;
+                }
+            }
+            at += extendPaths(text, at, paths);
+            if (at + 1 == paths.size()) {
+                appendBestPath(text, paths, ids);
+                paths.erase(paths.begin(), paths.end() - 1);
+                text.remove_prefix(std::exchange(at, 0));
             }
         }
     }
@@ -41,36 +45,41 @@ private:
         uint32_t length = 0;
     };
 
-    std::vector<Path> bestPaths(const Job& job, std::string_view text) const {
-        constexpr float largestSum = 100'000;
-        std::vector<Path> paths(text.size() + 1);
-        size_t reached = 0;
-        for (size_t at = 0; at < text.size();) {
-            job.throwIfCancelled();
-            if (const float sum = paths[at].score; std::abs(sum) > largestSum) {
-                for (size_t later = at; later <= reached; ++later) {
-                    paths[later].score -= sum;
-                }
+    /// Tries every token that starts at `at`, and returns the length of the character there.
+    size_t extendPaths(std::string_view text, size_t at, std::vector<Path>& paths) const {
+        const auto offer = [&](size_t length, int32_t id, float score) {
+            paths.resize(std::max(paths.size(), at + length + 1));
+            Path& best = paths[at + length];
+            if (const float sum = paths[at].score + score; best.length == 0 || sum > best.score) {
+                best = {sum, id, static_cast<uint32_t>(length)};
             }
-            const auto offer = [&](size_t length, int32_t id, float score) {
-                Path& best = paths[at + length];
-                if (const float sum = paths[at].score + score; best.length == 0 || sum > best.score) {
-                    best = {sum, id, static_cast<uint32_t>(length)};
-                }
-                reached = std::max(reached, at + length);
-            };
-            const size_t length = characterAt(text, at).size();
-            bool isKnown = false;
-            trie_.forEachPrefix(text.substr(at), [&](const PieceTrie::Match& match) {
-                offer(match.length, match.value, scores_[static_cast<size_t>(match.value)]);
-                isKnown = isKnown || match.length == length;
-            });
-            if (!isKnown) {
-                offer(length, noToken, unknownScore_);
-            }
-            at += length;
+        };
+        const size_t length = characterAt(text, at).size();
+        bool isKnown = false;
+        trie_.forEachPrefix(text.substr(at), [&](const PieceTrie::Match& match) {
+            offer(match.length, match.value, scores_[static_cast<size_t>(match.value)]);
+            isKnown = isKnown || match.length == length;
+        });
+        if (!isKnown) {
+            offer(length, noToken, unknownScore_);
         }
-        return paths;
+        return length;
+    }
+
+    void appendBestPath(std::string_view text, const std::vector<Path>& paths, std::vector<int32_t>& ids) const {
+        std::vector<size_t> ends;
+        for (size_t end = paths.size() - 1; end > 0; end -= paths[end].length) {
+            ends.push_back(end);
+        }
+        std::ranges::reverse(ends);
+        for (const size_t end : ends) {
+            const Path& path = paths[end];
+            if (path.id != noToken) {
+                ids.push_back(path.id);
+            } else {
+                fallback_.append(text.substr(end - path.length, path.length), ids);
+            }
+        }
     }
 
     PieceTrie trie_;
