@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/job.h"
+#include "base/typed_values.h"
 
 #include <map>
 #include <optional>
@@ -21,6 +22,8 @@ struct Option {
     Option offering(std::vector<std::string> values) const {
         return {names, valueName, help, count, std::move(values)};
     }
+    /// The choice that `typed` is a spelling of, or else `typed` itself.
+    std::string choiceFor(const std::string& typed) const;
     bool isPositional() const { return !names.starts_with('-'); }
     bool isOutput() const { return lastName() == "--output" || lastName().starts_with("--save-"); }
     bool isInput() const;
@@ -39,6 +42,9 @@ public:
     std::string text(const std::string& name, const std::string& fallback = "") const;
     std::optional<int64_t> integer(const std::string& name) const;
     std::optional<double> number(const std::string& name) const;
+    std::optional<double> norm(const std::string& name) const;
+    /// As `parseBytes` reads it.
+    std::optional<int64_t> bytes(const std::string& name, int64_t bareUnit = 1, Kilo kilo = Kilo::Decimal) const;
 
 private:
     std::map<std::string, std::vector<std::string>> given_;

@@ -137,11 +137,11 @@ std::string endingText(const ExportPlan& plan, const fs::path& output, const std
 
 int64_t shardBytesFrom(const Arguments& arguments) {
     constexpr int64_t megabyte = 1'000'000;
-    const int64_t megabytes = arguments.integer("--shard-mb").value_or(defaultShardBytes / megabyte);
-    if (megabytes < 1 || megabytes > INT64_MAX / megabyte) {
+    const int64_t bytes = arguments.bytes("--shard-mb", megabyte).value_or(defaultShardBytes);
+    if (bytes < megabyte) {
         fail<UsageError>("--shard-mb takes a size in megabytes, from 1.");
     }
-    return megabytes * megabyte;
+    return bytes;
 }
 
 /// The recipe is saved last, and must not take the place of anything just exported.
@@ -160,7 +160,7 @@ Options editingOptions(const Options& own) {
     options.insert(options.end(), own.begin(), own.end());
     options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
                                    {"--save-recipe", "FILE", "Save these edits for `apply`"},
-                                   {"--shard-mb", "N", "The largest shard of a folder, in megabytes (default: 5000)"},
+                                   {"--shard-mb", "N", "The largest shard of a folder, in megabytes or such as 2GB (default: 5000)"},
                                    deviceOption,
                                    forceOption,
                                    jsonOption,

@@ -146,8 +146,9 @@ std::string reportText(const MemoryPlan& plan, const std::vector<DeviceFit>& fit
 void plan(Job& job, const Arguments& arguments) {
     const MemoryRequest request = requestOf(arguments);
     std::vector<MemoryDevice> devices;
-    if (const std::optional<double> gibibytes = arguments.number("--memory")) {
-        devices.push_back(supposedDevice(*gibibytes));
+    constexpr int64_t gibibyte = int64_t{1} << 30;
+    if (const std::optional<int64_t> bytes = arguments.bytes("--memory", gibibyte, Kilo::Binary)) {
+        devices.push_back(supposedDevice(static_cast<double>(*bytes) / gibibyte));
     }
     MemorySubject subject{openAndWarn(job, arguments.text("PATH"))};
     if (arguments.has("--base")) {
@@ -197,7 +198,7 @@ Command planCommand() {
          {"--lora-rank", "R", "Train a LoRA adapter of this rank (default: 8)"},
          {"--lora-targets", "A,B", "Ends of module names, or all-linear (default: PEFT's for the architecture)"},
          {"--base", "PATH", "Count an adapter together with this model"},
-         {"--memory", "GIB", "Also judge a GPU with this much memory"},
+         {"--memory", "SIZE", "Also judge a GPU with this much memory, such as 24GB (in GiB, as GPUs are sold)"},
          jsonOption,
          threadsOption},
         plan};

@@ -29,7 +29,7 @@ PruneStep stepFrom(const Arguments& arguments) {
     step.dimension = arguments.integer("--dim");
     step.method =
         PruneStep::parseMethod(arguments.text("--method"), step.dimension.has_value(), arguments.has("--pattern"));
-    step.norm = arguments.number("--norm").value_or(step.norm);
+    step.norm = arguments.norm("--norm").value_or(step.norm);
     step.seed = arguments.integer("--seed").value_or(0);
     step.pattern = Pattern::parse(arguments.text("--pattern", step.pattern.text()));
     step.masksOffsets = arguments.has("--mask-bias");

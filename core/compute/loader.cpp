@@ -120,7 +120,8 @@ DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, co
 
 } // namespace
 
-DeviceRequest DeviceRequest::parse(std::string_view text) {
+DeviceRequest DeviceRequest::parse(std::string_view typed) {
+    const std::string text = lowerCase(typed);
     if (text == "auto" || text == "cpu" || text == "cuda") {
         return {text == "auto" ? Kind::Auto : text == "cpu" ? Kind::Cpu : Kind::Cuda};
     }
@@ -131,7 +132,7 @@ DeviceRequest DeviceRequest::parse(std::string_view text) {
             return {Kind::Cuda, index};
         }
     }
-    fail<UsageError>("'{}' is not a device; use auto, cpu, cuda or cuda:N.", text);
+    fail<UsageError>("'{}' is not a device; use auto, cpu, cuda or cuda:N.", typed);
 }
 
 DeviceSurvey surveyDevices(const NvidiaDriver& driver, const CudaModules& modules) {

@@ -2,32 +2,23 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/typed_values.h"
 
-#include <charconv>
 #include <cmath>
 
 namespace ws {
-namespace {
-
-template <typename Number>
-bool parseWhole(std::string_view text, Number& number) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    return error == std::errc() && end == text.data() + text.size();
-}
-
-} // namespace
 
 Amount Amount::parse(std::string_view text) {
-    double fraction = 0;
-    int64_t count = 0;
-    // Moving the decimal point in the text gives "7%" the very double that "0.07" has.
-    const std::string decimal =
-        text.ends_with('%') ? std::string(text.substr(0, text.size() - 1)) + "e-2" : std::string(text);
-    if (parseWhole(text, count)) {
-        return {count};
+    std::string decimal(text.substr(0, text.find_last_not_of(' ') + 1));
+    if (decimal.ends_with('%')) {
+        decimal.pop_back();
+        // Moving the decimal point in the text gives "7%" the very double that "0.07" has.
+        decimal = decimal.substr(0, decimal.find_last_not_of(' ') + 1) + "e-2";
+    } else if (const std::optional<int64_t> count = parseCount(text, Kilo::Decimal); count && !contains(lowerCase(text), "e")) {
+        return {*count};
     }
-    if ((contains(text, ".") || text.ends_with('%')) && parseWhole(decimal, fraction)) {
-        return {fraction};
+    if (const std::optional<double> fraction = parseNumber(decimal); fraction && (contains(text, ".") || contains(text, "%"))) {
+        return {*fraction};
     }
     fail<UsageError>("'{}' is not an amount; write a fraction such as 0.5 or 50%, or a count such as 1000.", text);
 }

@@ -6,9 +6,9 @@
 #include "evaluate/prose_view.h"
 #include "evaluate/wording.h"
 #include "model/tokenizer_fit.h"
+#include "common/number_box.h"
 
 #include <QLineEdit>
-#include <QSpinBox>
 
 namespace ws {
 namespace {
@@ -47,7 +47,7 @@ ContinuationPane::ContinuationPane()
     : EvaluationPane({"continuation", "Continuations", "Generate", "What would each model write?",
                       "Both go on from the prompt, always taking the likeliest token, so any difference between them "
                       "comes from the edit."}),
-      prompt_(makeSearchBox("prompt", "The prompt", "A prompt to go on from")), length_(new QSpinBox),
+      prompt_(makeSearchBox("prompt", "The prompt", "A prompt to go on from")), length_(new NumberBox),
       parting_(makeLabel({}, "heading")), sides_{makeSide("originalContinuation", "The original's continuation"),
                                                  makeSide("editedContinuation", "The other side's continuation")} {
     prompt_->setText("Once upon a time");

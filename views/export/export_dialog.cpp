@@ -8,6 +8,7 @@
 #include "compute/loader.h"
 #include "export/export_job.h"
 #include "model/translation/translation.h"
+#include "common/number_box.h"
 
 #include <spdlog/spdlog.h>
 
@@ -17,7 +18,6 @@
 #include <QFormLayout>
 #include <QGuiApplication>
 #include <QLineEdit>
-#include <QSpinBox>
 #include <QStandardItemModel>
 
 namespace ws {
@@ -81,7 +81,7 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
       exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
       planner_(document.workspace(), Priority::Interactive),
       format_(new Picker(choiceLabels(), "exportFormat", "Format")), path_(new QLineEdit),
-      device_(new Picker({}, "exportDevice", "Device")), shard_(new QSpinBox), form_(makeForm(suggestedPath(document))),
+      device_(new Picker({}, "exportDevice", "Device")), shard_(new NumberBox), form_(makeForm(suggestedPath(document))),
       size_(new Banner("muted", "exportSize")), losses_(new Banner("warning", "exportLosses")),
       refusal_(new Banner("error", "exportRefusal")), error_(new Banner("error", "exportError")),
       warning_(new Banner("warning", "exportWarning")), success_(new Banner("success", "exportSuccess")),
@@ -178,6 +178,7 @@ QWidget* ExportDialog::makeForm(const QString& suggestedPath) {
     shard_->setButtonSymbols(QAbstractSpinBox::NoButtons);
     shard_->setRange(1, 1'000'000);
     shard_->setSuffix(" MB");
+    shard_->setByteUnit(megabyte, Kilo::Decimal);
     shard_->setValue(defaultShardBytes / megabyte);
     rows->addRow(makeLabel("Largest shard", "muted"), shard_);
     const auto showShards = [this, rows] { rows->setRowVisible(shard_, formatAt(format_->currentIndex()).isFolder()); };

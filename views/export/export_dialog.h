@@ -6,9 +6,10 @@
 
 class QLineEdit;
 class QPushButton;
-class QSpinBox;
 
 namespace ws {
+
+class NumberBox;
 
 class Banner;
 class Picker;
@@ -44,7 +45,7 @@ private:
     Picker* format_;
     QLineEdit* path_;
     Picker* device_;
-    QSpinBox* shard_;
+    NumberBox* shard_;
     QWidget* form_;
     Banner* size_;
     Banner* losses_;

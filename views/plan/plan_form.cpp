@@ -1,10 +1,10 @@
 #include "plan/plan_form.h"
 
 #include "common/widgets.h"
+#include "common/number_box.h"
 
 #include <QLineEdit>
 #include <QSlider>
-#include <QSpinBox>
 
 #include <bit>
 
@@ -96,12 +96,13 @@ void PlanForm::makeControls() {
     pipelineHint_ = makeParagraph({}, "caption");
     gibibytes_ = makeNumberBox("planMemory", "The memory of another GPU", 0, mostSupposedGibibytes);
     gibibytes_->setSuffix(" GiB");
+    gibibytes_->setByteUnit(int64_t{1} << 30, Kilo::Binary);
     gibibytes_->setSpecialValueText("None");
     gibibytes_->setToolTip("Also judge a GPU that this machine does not have");
 }
 
-QSpinBox* PlanForm::makeNumberBox(const char* name, const QString& accessibleName, int least, int most) {
-    auto* box = new QSpinBox;
+NumberBox* PlanForm::makeNumberBox(const char* name, const QString& accessibleName, int least, int most) {
+    auto* box = new NumberBox;
     box->setObjectName(name);
     box->setAccessibleName(accessibleName);
     box->setRange(least, most);

@@ -8,9 +8,10 @@ class QLabel;
 class QLineEdit;
 class QPushButton;
 class QSlider;
-class QSpinBox;
 
 namespace ws {
+
+class NumberBox;
 
 class Picker;
 
@@ -30,7 +31,7 @@ Q_SIGNALS:
     void changed();
 
 private:
-    QSpinBox* makeNumberBox(const char* name, const QString& accessibleName, int least, int most);
+    NumberBox* makeNumberBox(const char* name, const QString& accessibleName, int least, int most);
     Picker* makePicker(const QStringList& choices, const char* name, const QString& accessibleName);
     void makeControls();
     void setContext(int64_t tokens);
@@ -40,19 +41,19 @@ private:
     std::optional<int64_t> chosenContext_;
     QPushButton* run_ = nullptr;
     QPushButton* lora_ = nullptr;
-    QSpinBox* context_ = nullptr;
+    NumberBox* context_ = nullptr;
     QSlider* contextSlider_ = nullptr;
-    QSpinBox* batch_ = nullptr;
+    NumberBox* batch_ = nullptr;
     Picker* cacheType_ = nullptr;
     Picker* optimizer_ = nullptr;
     Picker* precision_ = nullptr;
-    QSpinBox* rank_ = nullptr;
+    NumberBox* rank_ = nullptr;
     QLineEdit* targets_ = nullptr;
-    QSpinBox* tensorDegree_ = nullptr;
-    QSpinBox* pipelineDegree_ = nullptr;
+    NumberBox* tensorDegree_ = nullptr;
+    NumberBox* pipelineDegree_ = nullptr;
     QLabel* tensorHint_ = nullptr;
     QLabel* pipelineHint_ = nullptr;
-    QSpinBox* gibibytes_ = nullptr;
+    NumberBox* gibibytes_ = nullptr;
     QWidget* cacheGroup_ = nullptr;
     QWidget* trainingGroup_ = nullptr;
     QWidget* loraGroup_ = nullptr;

@@ -2,10 +2,10 @@
 
 #include "base/limits.h"
 #include "common/widgets.h"
+#include "common/number_box.h"
 
 #include <QCheckBox>
 #include <QLineEdit>
-#include <QSpinBox>
 
 namespace ws {
 namespace {
@@ -68,11 +68,10 @@ private:
 
     void takeValue() {
         if (value_->isModified()) {
-            bool isNumber = false;
-            const double value = value_->text().toDouble(&isNumber);
+            const std::optional<double> value = parseNumber(value_->text().toStdString());
             // What is no number leaves the step as it is, and the box shows its value again.
             edit([&](PadStep& step) {
-                step.value = isNumber ? value : step.constant();
+                step.value = value.value_or(step.constant());
                 showValue(step.constant());
             });
         }
@@ -108,15 +107,15 @@ private:
     }
 
     Picker* subject_ = new Picker({"The vocabulary", "Dimension"}, "padSubject", "What to pad");
-    QSpinBox* dimension_ = new QSpinBox;
+    QSpinBox* dimension_ = new NumberBox;
     Picker* goal_ = new Picker({}, "padGoal", "How far to pad");
-    QSpinBox* size_ = new QSpinBox;
+    QSpinBox* size_ = new NumberBox;
     Picker* fill_ = new Picker({"With the value", "With mean rows"}, "padFill", "What to pad with");
     QLineEdit* value_ = new QLineEdit;
     QCheckBox* first_ = new QCheckBox("Before the data");
     QCheckBox* dense_ = new QCheckBox;
-    QSpinBox* block_ = new QSpinBox;
-    QSpinBox* parallel_ = new QSpinBox;
+    QSpinBox* block_ = new NumberBox;
+    QSpinBox* parallel_ = new NumberBox;
     QWidget* selection_ = makeSelectionRow();
 };
 

@@ -1,6 +1,7 @@
 #include "recipe/step_form.h"
 
 #include "common/widgets.h"
+#include "base/typed_values.h"
 #include "recipe/amount_row.h"
 
 #include <QCheckBox>
@@ -91,26 +92,22 @@ private:
         return text.contains(':');
     });
     QLineEdit* dimension_ = makeSetting("pruneDimension", "Dim", [](PruneStep& step, const QString& text) {
-        bool isNumber = false;
-        const qint64 number = text.toLongLong(&isNumber);
-        step.dimension = isNumber ? std::optional<int64_t>(number) : std::nullopt;
-        return isNumber || text.isEmpty();
+        step.dimension = parseCount(text.toStdString());
+        return step.dimension || text.isEmpty();
     });
     QLineEdit* norm_ = makeSetting("pruneNorm", "Norm", [](PruneStep& step, const QString& text) {
-        bool isNumber = false;
-        step.norm = text.toDouble(&isNumber);
-        return isNumber;
+        const std::optional<double> norm = parseNorm(text.toStdString());
+        step.norm = norm.value_or(0);
+        return norm.has_value();
     });
     QLineEdit* seed_ = makeSetting("pruneSeed", "Seed", [](PruneStep& step, const QString& text) {
-        bool isNumber = false;
-        step.seed = text.toLongLong(&isNumber);
-        return isNumber;
+        const std::optional<int64_t> seed = parseCount(text.toStdString());
+        step.seed = seed.value_or(0);
+        return seed.has_value();
     });
     QLineEdit* context_ = makeSetting("pruneContext", "Context", [](PruneStep& step, const QString& text) {
-        bool isNumber = false;
-        const qint64 number = text.toLongLong(&isNumber);
-        step.context = isNumber ? std::optional<int64_t>(number) : std::nullopt;
-        return isNumber || text.isEmpty();
+        step.context = parseCount(text.toStdString());
+        return step.context || text.isEmpty();
     });
     QLineEdit* text_ = makeCalibrationBox(
         "pruneText", [this](const std::string& path) { edit([&](PruneStep& step) { step.text = path; }); });

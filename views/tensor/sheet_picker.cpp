@@ -1,8 +1,8 @@
 #include "tensor/sheet_picker.h"
 
 #include "common/widgets.h"
+#include "common/number_box.h"
 
-#include <QSpinBox>
 
 namespace ws {
 namespace {
@@ -38,7 +38,7 @@ void SheetPicker::setShape(const Shape& shape, bool isConvolution) {
         for (Picker* axis : {down_, across_}) {
             axis->addItem(QString("dim %1 (%2)").arg(dimension).arg(shape[dimension]));
         }
-        auto* index = indices_.emplace_back(new QSpinBox);
+        auto* index = indices_.emplace_back(new NumberBox);
         index->setObjectName(QString("sliceIndex%1").arg(dimension));
         index->setAccessibleName(QString("Index in dimension %1").arg(dimension));
         index->setPrefix(QString("dim %1 = ").arg(dimension));

@@ -5,6 +5,7 @@
 #include "edit/fields.h"
 #include "edit/steps.h"
 #include "model/config.h"
+#include "base/typed_values.h"
 
 namespace ws {
 namespace {
@@ -36,9 +37,8 @@ void setTypeInConfig(Json& config, DType dtype) {
 } // namespace
 
 DType CastStep::parseType(std::string_view text) {
-    const std::string name = lowerCase(text);
     for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
-        if (name == elementType(dtype).name || name == lowerCase(elementType(dtype).safetensors)) {
+        if (isSameName(text, elementType(dtype).name)) {
             return dtype;
         }
     }

@@ -3,6 +3,7 @@
 #include "edit/fields.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/unpacked.h"
+#include "base/typed_values.h"
 
 #include <fmt/ranges.h>
 
@@ -23,6 +24,18 @@ void validateTensorTypes(const QuantizeStep& step, const QuantizationType& type)
     }
 }
 
+/// The spelling that the runtimes' tables have.
+std::string usualTypeName(std::string_view typed) {
+    for (const Runtime* runtime : runtimes()) {
+        for (const QuantizationType& type : runtime->types) {
+            if (isSameName(typed, type.name)) {
+                return std::string(type.name);
+            }
+        }
+    }
+    return isSameName(typed, "f32") ? "f32" : lowerCase(typed);
+}
+
 } // namespace
 
 QuantizeStep::TensorType QuantizeStep::TensorType::parse(std::string_view text) {
@@ -30,16 +43,12 @@ QuantizeStep::TensorType QuantizeStep::TensorType::parse(std::string_view text) 
     if (equals == std::string_view::npos || equals == 0 || equals + 1 == text.size()) {
         fail<UsageError>("'{}' does not give tensors a type; write GLOB=TYPE, such as '*.down_proj=q8_0'.", text);
     }
-    return {std::string(text.substr(0, equals)), lowerCase(std::string(text.substr(equals + 1)))};
+    return {std::string(text.substr(0, equals)), usualTypeName(text.substr(equals + 1))};
 }
 
 DType QuantizeStep::parseStorage(std::string_view text) {
-    const std::string name = lowerCase(std::string(text));
-    for (const auto& [dtype, brief, other] : {std::tuple{DType::U8, "u8", "u8"},
-                                              {DType::F16, "f16", "fp16"},
-                                              {DType::BF16, "bf16", "bf16"},
-                                              {DType::F32, "f32", "fp32"}}) {
-        if (isOneOf(name, {elementType(dtype).name, brief, other})) {
+    for (const DType dtype : {DType::U8, DType::F16, DType::BF16, DType::F32}) {
+        if (isSameName(text, elementType(dtype).name)) {
             return dtype;
         }
     }
