@@ -105,7 +105,7 @@ std::string decodeText(std::string_view bytes, const std::filesystem::path& path
     ucnv_toUnicode(converter.getAlias(), &end, units.data() + units.size(), &next, bytes.data() + bytes.size(), nullptr,
                    1, &status);
     units.resize(static_cast<size_t>(end - units.data()));
-    if (units.find(u'\0') != std::u16string::npos) {
+    if (marked != nullptr ? units.find(u'\0') != std::u16string::npos : bytes.find('\0') != std::string_view::npos) {
         failAt(path, "it holds zero bytes, so it is not plain text, or is UTF-16 without a byte-order mark; save the "
                      "text as UTF-8.");
     }

@@ -120,19 +120,19 @@ DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, co
 
 } // namespace
 
-DeviceRequest DeviceRequest::parse(std::string_view typed) {
-    const std::string text = lowerCase(typed);
-    if (text == "auto" || text == "cpu" || text == "cuda") {
-        return {text == "auto" ? Kind::Auto : text == "cpu" ? Kind::Cpu : Kind::Cuda};
+DeviceRequest DeviceRequest::parse(std::string_view text) {
+    const std::string name = lowerCase(text);
+    if (name == "auto" || name == "cpu" || name == "cuda") {
+        return {name == "auto" ? Kind::Auto : name == "cpu" ? Kind::Cpu : Kind::Cuda};
     }
-    if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
+    if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
         int index = 0;
-        const auto [end, error] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), index);
-        if (error == std::errc() && index >= 0 && end == text.data() + text.size()) {
+        const auto [end, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), index);
+        if (error == std::errc() && index >= 0 && end == name.data() + name.size()) {
             return {Kind::Cuda, index};
         }
     }
-    fail<UsageError>("'{}' is not a device; use auto, cpu, cuda or cuda:N.", typed);
+    fail<UsageError>("'{}' is not a device; use auto, cpu, cuda or cuda:N.", text);
 }
 
 DeviceSurvey surveyDevices(const NvidiaDriver& driver, const CudaModules& modules) {

@@ -5,6 +5,7 @@
 #include "edit/devices.h"
 #include "export/change_report.h"
 #include "export/writer.h"
+#include "model/translation/folder_tokenizer.h"
 #include "hardware/gpu_memory.h"
 
 #include <spdlog/spdlog.h>
@@ -14,7 +15,12 @@ namespace ws {
 ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, const BackendPtr& backend,
                    int64_t shardBytes) {
     recipe.target = target;
-    return planExport(applyRecipe(job, source, recipe, backend), target, shardBytes);
+    EditedModel edited = applyRecipe(job, source, recipe, backend);
+    // Only an export needs it, so a tokenizer that cannot be translated stops no preview.
+    if (source.translation && recipe.targetFor(source) == Target::Folder) {
+        std::ranges::move(addFolderTokenizer(job, edited.model, source.container), std::back_inserter(edited.losses));
+    }
+    return planExport(std::move(edited), target, shardBytes);
 }
 
 Written exportModel(Job& job, const Model& source, const Recipe& recipe, const std::string& device,

@@ -33,6 +33,7 @@ constexpr std::array quirksTable{
     LoadingQuirks{"mt5", {}, "*.wo"},
     LoadingQuirks{"umt5", {}, "*.wo"},
     LoadingQuirks{"wavlm", {}, "*.attention.*_proj"},
+    LoadingQuirks{.modelType = "qwen2", .forcedSplitting = "qwen2"},
 };
 
 } // namespace

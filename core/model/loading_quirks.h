@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// What transformers does on loading a model type that a quantized export must allow for. Unlike an
+/// What transformers does on loading a model type that an export must allow for. Unlike an
 /// `Architecture`, a row claims nothing else about its type.
 struct LoadingQuirks {
     std::string_view modelType;
@@ -15,6 +15,8 @@ struct LoadingQuirks {
     /// A glob for the linear modules that it never quantizes, or whose weights it reads without calling them.
     std::string_view unquantized{};
     bool loadsCompressedTensors = true;
+    /// The way of splitting text, by llama.cpp's name, that it uses whatever the tokenizer's files say.
+    std::string_view forcedSplitting{};
 
     bool renamesAny() const { return !renamed.front().empty(); }
     bool renames(const std::string& module) const;

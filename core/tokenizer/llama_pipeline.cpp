@@ -1,32 +1,12 @@
-// llama.cpp has its ways of splitting text built in, and a GGUF names one. Each is told here by the steps of
-// tokenizer.json that it stands for.
+// Recognises the steps of a tokenizer.json as one of the ways in which llama.cpp prepares text.
 
 #include "tokenizer/json_steps.h"
 #include "tokenizer/llama_vocabulary.h"
 #include "tokenizer/word_patterns.h"
+#include "tokenizer/llama_splitting.h"
 
 namespace ws {
 namespace {
-
-struct PreTokenizer {
-    std::string_view name;
-    std::array<std::string_view, 2> patterns; ///< Applied in turn
-    bool ignoresMerges = false;               ///< A word that is a token is taken whole
-    std::string_view difference{};
-};
-
-constexpr std::array preTokenizers{
-    PreTokenizer{"gpt-2", {gpt2Words}},
-    PreTokenizer{"smollm", {singleDigits, gpt2Words}},
-    PreTokenizer{"qwen2", {qwen2Words}},
-    PreTokenizer{"llama-bpe", {llama3Words}, true},
-    PreTokenizer{"smaug-bpe", {llama3Words}},
-    PreTokenizer{"tekken",
-                 {tekkenWords},
-                 true,
-                 "llama.cpp only approximates this tokenizer's splitting, so words with combining marks or with "
-                 "capitals outside ASCII may get other ids."},
-};
 
 [[noreturn]] void refuseStage(const LlamaVocabulary& vocabulary, std::string_view stage, const Json& steps) {
     refuseTokenizer(vocabulary.source, "its {} is not one that llama.cpp is known to have ({})", stage,
@@ -62,18 +42,19 @@ std::vector<std::string> patternsOf(const std::vector<Json>& steps) {
 
 void recogniseByteLevel(const Json& pipeline, LlamaVocabulary& vocabulary) {
     const Json stage = at(pipeline, "pre_tokenizer");
-    std::vector<std::string> patterns = patternsOf(stepsOf(stage, "pretokenizers"));
-    patterns.resize(std::max<size_t>(patterns.size(), 2));
+    const std::vector<std::string> patterns = patternsOf(stepsOf(stage, "pretokenizers"));
     const bool ignoresMerges = isTrue(member(at(pipeline, "model"), "ignore_merges"));
-    const auto* known = std::ranges::find_if(preTokenizers, [&](const PreTokenizer& row) {
-        return std::ranges::equal(row.patterns, patterns) && row.ignoresMerges == ignoresMerges;
+    const auto known = std::ranges::find_if(llamaSplittings(), [&](const LlamaSplitting& row) {
+        return row.ignoresMerges == ignoresMerges &&
+               (std::ranges::equal(row.patterns, patterns) || (patterns.size() == 1 && patterns[0] == row.approximated));
     });
-    if (known == preTokenizers.end()) {
+    if (known == llamaSplittings().end()) {
         refuseStage(vocabulary, ignoresMerges ? "pre-tokenizer, with ignore_merges," : "pre-tokenizer", stage);
     }
-    vocabulary.preTokenizer = known->name;
-    if (!known->difference.empty()) {
-        vocabulary.differences.emplace_back(known->difference);
+    vocabulary.preTokenizer = known->names.front();
+    if (patterns.front() == known->approximated) {
+        vocabulary.differences.emplace_back("llama.cpp only approximates this tokenizer's splitting, so words with "
+                                            "combining marks or with capitals outside ASCII may get other ids.");
     }
     for (const Json& step : stepsOf(at(pipeline, "normalizer"), "normalizers")) {
         if (typeOf(step) != "NFC") {

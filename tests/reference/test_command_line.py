@@ -135,3 +135,25 @@ def test_an_error_calls_a_downloaded_model_by_its_name(download):
     download("distilbert/distilgpt2")
     errors = run("dump", "distilbert/distilgpt2", "absent", "-o", "a.npy", status=1).stderr
     assert errors.startswith("error: distilbert/distilgpt2: it has no tensor")
+
+
+@pytest.mark.parametrize(
+    ("command", "typed", "plain"),
+    [
+        ("plan", "--memory 24GB --context 8k --dtype FP16", "--memory 24 --context 8192 --dtype f16"),
+        ("plan", "--cache-type float16 --batch 1,024", "--cache-type f16 --batch 1024"),
+        ("plan", "--optimizer AdamW_8bit --precision fp32", "--optimizer adamw-8bit --precision f32"),
+        ("convert --dry-run", "--dtype torch.bfloat16 --shard-mb 2GB", "--dtype bf16 --shard-mb 2000"),
+        ("prune --dry-run", "--method L1 --amount 1k --device CPU", "--method l1 --amount 1000 --device cpu"),
+        ("prune --dry-run", "--method Ln --norm L1", "--method ln --norm 1"),
+        ("quantize --dry-run", "--type Q4-K-M --tensor-type *up*=FP16", "--type q4_k_m --tensor-type *up*=f16"),
+    ],
+)
+def test_values_as_people_type_them(command, typed, plain):
+    def result(options):
+        name, *flags = command.split()
+        found = report(name, SAMPLE, *flags, *options.split())
+        # The system's free memory changes from run to run.
+        return found | {"devices": found.get("devices", [])[: int("--memory" in options)], "seconds": 0}
+
+    assert result(typed) == result(plain)

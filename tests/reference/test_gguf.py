@@ -150,8 +150,7 @@ def test_all_metadata(order, tmp_path):
 )
 def test_a_folder_from_gguf_has_the_logits_of_the_original(make, tmp_path):
     model = make()
-    done = run("convert", write_decoder(tmp_path / "a.gguf", model), "-o", tmp_path / "folder")
-    assert "tokenizer" in done.stderr
+    run("convert", write_decoder(tmp_path / "a.gguf", model), "-o", tmp_path / "folder")
     assert_same(logits_of(load_whole(tmp_path / "folder")), logits_of(model))
 
 

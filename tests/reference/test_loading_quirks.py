@@ -81,6 +81,7 @@ def assert_runs_after_its_line(original, folder, *options):
 
 def test_every_row_is_tested():
     rows = re.findall(r'LoadingQuirks\{[^"}]*"(.*?)"', (ROOT / "core/model/loading_quirks.cpp").read_text())
+    rows.remove("qwen2")  # Its row is about its tokenizer, which test_folder_tokenizers.py loads.
     assert set(rows) == set(RENAMED | LEFT_WHOLE)
 
 

@@ -137,16 +137,28 @@ def test_older_and_edited_files(tmp_path):
     assert tokenized(tmp_path, STORY)["ids"] == whole
 
 
-def test_what_is_not_implemented_is_refused_by_name(tmp_path):
-    def split(pattern):
-        return {"pre_tokenizer": pre_tokenizers.Split(Regex(pattern), "isolated")}
+@pytest.mark.parametrize(
+    "pattern", [r"\h", "a{1,3}+", "[a[b]]", "[a-z&&[^e]]", r"\s+$", "a*", "(?i:ss)", r"\b", r"\p{Han}|\w+", "(?=e)"]
+)
+def test_any_pattern_of_the_library(pattern, tmp_path):
+    spell = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    for behaviour in ("isolated", "merged_with_next", "contiguous"):
+        splitter = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), behaviour), spell])
+        assert_like_tokenizers(small(pre_tokenizer=splitter), tmp_path, TEXTS[:1])
 
+
+def test_an_invalid_pattern_is_refused(tmp_path):
+    text = small(pre_tokenizer=pre_tokenizers.Split(Regex("xyz"), "isolated")).to_str()
+    (embedding_only(tmp_path) / "tokenizer.json").write_text(text.replace('"Regex":"xyz"', '"Regex":"(x"'))
+    assert "no valid regular expression" in refusal(tmp_path)
+
+
+def test_what_is_not_implemented_is_refused_by_name(tmp_path):
     cases = [("Lowercase", {"normalizer": normalizers.Lowercase()}), ("dropout", {"dropout": 0.5})]
     cases += [("Whitespace", {"pre_tokenizer": pre_tokenizers.Whitespace()}), ("suffix", {"end_of_word_suffix": "."})]
     cases += [("'first'", {"normalizer": MARK_SPACES, "pre_tokenizer": pre_tokenizers.Metaspace("▁", "first")})]
     cases += [("normalizer makes", {"normalizer": normalizers.Sequence([normalizers.Replace("a", "a" * 9)] * 16)})]
     cases += [("two of its", {"post_processor": processors.Sequence([template("<s> $A")] * 2)})]
-    cases += [("pattern", split(pattern)) for pattern in (r"\h", "a{1,3}+", "[a[b]]", "[a&&b]", "a$", "a*", "(?i:ss)")]
     for name, stages in cases:
         (embedding_only(tmp_path) / "tokenizer.json").write_text(small(**stages).to_str())
         assert name in refusal(tmp_path), stages
@@ -286,6 +298,18 @@ def test_ggufs_own(pre, flags, llama, tmp_path):
     assert_encodes_as(path, lambda text: ids_by_llama(llama, path, text), [TEXTS[0] + "<a>b<c'<a>b<c", "<s> a"])
 
 
+@pytest.mark.parametrize(
+    "pre",
+    (
+        "phi-2 olmo mpt jais trillion mellum exaone4 starcoder refact command-r codeshell exaone minerva-7b stablelm2 "
+        "deepseek-r1-qwen hunyuan megrez llama3 llama-v3 falcon3 falcon-h1 pixtral lfm2 dbrx"
+    ).split(),
+)
+def test_other_names_of_pre_tokenizers(pre, llama, tmp_path):
+    path = write_gguf(tmp_path / "a.gguf", pre)
+    assert_encodes_as(path, lambda text: ids_by_llama(llama, path, text), [TEXTS[0][:5000]])
+
+
 def test_an_unknown_pre_tokenizer_is_refused_by_name(tmp_path):
     assert "'falcon'" in refusal(write_gguf(tmp_path / "a.gguf", "falcon"))
     assert "does not say" in refusal(write_gguf(tmp_path / "b.gguf", "default"))
@@ -381,8 +405,9 @@ def test_the_kind_is_told_by_content_and_damage_is_named(tmp_path):
     assert "not checked" in tokenizer_findings(tmp_path)[0][1]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize(
+    ("encoding", "mark"), [("utf-8", ""), *((name, "\ufeff") for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le"))]
+)
 def test_texts_as_people_save_them(encoding, mark, tmp_path):
     (tmp_path / "text").write_bytes((mark + ODD_TEXT + "\rold").encode(encoding))
     expected = tokenized(SAMPLE, ODD_TEXT.replace("\r\n", "\n") + "\nold")
@@ -396,6 +421,8 @@ def test_what_is_no_text(tmp_path):
     for content, cause in [
         ("one\r\ncafé au lait".encode("cp1252"), "line 2 is not UTF-8"),
         ("a text".encode("utf-16")[:-1], "is not UTF-16"),
+        ("a text".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        ("one\ncafé".encode()[:-1], "line 2 is not UTF-8"),
         (b"\xef\xbb\xbf", "empty"),
     ]:
         (tmp_path / "text").write_bytes(content)

@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import random
+import unicodedata
 
 import numpy as np
 import sentencepiece
@@ -14,8 +15,8 @@ from safetensors.numpy import save_file
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
 SPACES = " \t\n\r\v\f\x1c\x85\xa0\u1680\u180e\u2003\u200b\u2028\u202f\u3000\ufeff"
-# Letters, marks and digits of Unicode 15 to 17, letters that fold or compose oddly, and marks newer than Unicode 9.
-RARE = "\U00011f04\U00031350\U0002ebf0\u1c89\U00010d4a\U00010940\U00011f50\U00010d40\U00011de0\u0cf3\U0001fae8"
+# Letters, marks and digits of Unicode 13 and 14, letters that fold or compose oddly, and marks newer than Unicode 9.
+RARE = "\U00010f70\U00030000\u2c2f\U00016ac1\U0001fbf1\u0c3c\U0001fae0"
 RARE += "\u017f\u212a\u01c5\u02b0\ufb01\u00b2\u2167\u0663\u0301\u0323\u0345\u1df6\u1100\u1161\u11a7\u11a8\u24b6\u32ff"
 FRAGMENTS = [*SPACES, *RARE, *"aeZÉ_/.!?-'\"1é中й🙂▁", "  ", "\r\n", "'s", "'LL", "'Re", "123456", " the", "Hello", "ﾊﾟ"]
 FRAGMENTS += [
@@ -38,7 +39,10 @@ def random_text(count, seed=0):
     chooser = random.Random(seed)
 
     def any_character():
-        return chr(chooser.choice([chooser.randrange(1, 0xD800), chooser.randrange(0xE000, 0x20000)]))
+        character = chr(chooser.choice([chooser.randrange(1, 0xD800), chooser.randrange(0xE000, 0x20000)]))
+        # Every build of Oniguruma and of llama.cpp agrees on the characters of Unicode 14.
+        is_known = unicodedata.category(character) != "Cn" and unicodedata.unidata_version.startswith("14.")
+        return character if is_known or unicodedata.ucd_3_2_0.category(character) != "Cn" else "\U0010fff0"
 
     return "".join(chooser.choice(FRAGMENTS) if chooser.random() < 0.9 else any_character() for _ in range(count))
 
@@ -133,6 +137,7 @@ SPLITTERS = {
     "gpt-2": (byte_level(True), False, "$A"),
     "smollm": (pre_tokenizers.Sequence([pre_tokenizers.Digits(True), byte_level(True)]), False, "$A"),
     "qwen2": (split_by(WORDS % r"\p{N}"), False, "$A"),
+    "qwen35": (split_by(WORDS.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}") % r"\p{N}"), False, "$A"),
     "llama-bpe": (split_by(WORDS % r"\p{N}{1,3}"), True, "<s> $A"),
     "smaug-bpe": (split_by(WORDS % r"\p{N}{1,3}"), False, "<s> $A </s>"),
     "tekken": (split_by(TEKKEN), True, "<s> $A"),

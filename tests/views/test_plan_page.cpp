@@ -44,6 +44,11 @@ private Q_SLOTS:
         QCOMPARE(use().cache, 3 * ofTen / 2);
         QVERIFY(!find("planWarnings")->isVisible());
 
+        type("planMemory", "24GB\r");
+        QCOMPARE(find<QSpinBox>("planMemory")->value(), 24);
+        type("planContext", "8k\r");
+        QCOMPARE(find<QSpinBox>("planContext")->value(), 8192);
+        type("planContext", "10\r");
         type("planMemory", "1\r");
         QCOMPARE(bars("planDevices").front().verdict, "Fits");
         type("planContext", "50000000\r");

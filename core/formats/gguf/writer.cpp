@@ -163,6 +163,10 @@ void GgufKeys::setSize(std::string key, int64_t size) {
     set(scalar(std::move(key), gguf::U32, static_cast<uint32_t>(size)));
 }
 
+void GgufKeys::setInteger(std::string key, int32_t number) {
+    set(scalar(std::move(key), gguf::I32, number));
+}
+
 void GgufKeys::setFloat(std::string key, double number) {
     set(scalar(std::move(key), gguf::F32, static_cast<float>(number)));
 }

@@ -17,6 +17,7 @@ public:
     void setText(std::string key, std::string_view text);
     /// As uint32, which llama.cpp demands of sizes and token ids.
     void setSize(std::string key, int64_t size);
+    void setInteger(std::string key, int32_t number);
     void setFloat(std::string key, double number);
     void setFlag(std::string key, bool flag);
     void setArray(std::string key, std::span<const std::string> items);

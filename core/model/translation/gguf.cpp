@@ -104,7 +104,7 @@ void readTokenIds(const Model& model, Decoder& decoder) {
 
 } // namespace
 
-Decoder describeGguf(Job& job, const Model& model, Translation& translation) {
+Decoder describeGguf(Job& job, const Model& model, Translation& /*translation*/) {
     const std::string& type = model.modelType;
     if (!isOneOf(type, {"llama", "qwen2", "qwen3", "gpt2"})) {
         refuse("its architecture is '{}', and only llama, qwen2, qwen3 and gpt2 are translated", type);
@@ -135,8 +135,6 @@ Decoder describeGguf(Job& job, const Model& model, Translation& translation) {
         decoder.settings["mlp_bias"] = model.find("blk.0.ffn_up.bias") != nullptr;
     }
     readTokenIds(model, decoder);
-    translation.losses.emplace_back("The GGUF's tokenizer, chat template and descriptive metadata are left out. "
-                                    "transformers reads that tokenizer with from_pretrained(folder, gguf_file=name).");
     return decoder;
 }
 

@@ -106,8 +106,6 @@ Decoder describeMeta(const Model& model, Translation& translation) {
         translation.notes.push_back(
             fmt::format("params.json gives no context length, so the config says {}.", decoder.context));
     }
-    translation.losses.emplace_back("The tokenizer is not translated: its files are only copied. Load transformers' "
-                                    "tokenizer from the same model's page on the hub.");
     return decoder;
 }
 

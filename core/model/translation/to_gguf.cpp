@@ -7,6 +7,7 @@
 #include "tensor/layout.h"
 #include "tensor/numbers.h"
 #include "tokenizer/gguf_tokenizer.h"
+#include "model/translation/gguf_general.h"
 
 namespace ws {
 namespace {
@@ -173,6 +174,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
                                  "choose them; rule them out with its --logit-bias.");
     }
     container.properties = ggufKeysFor(settings);
+    setGeneralKeys(container, generation);
     container.properties.insert(container.properties.end(), tokenizer->keys.begin(), tokenizer->keys.end());
     container.format = &ggufFormat;
     container.sideFiles.clear();

@@ -20,6 +20,7 @@ public:
     using Visit = std::function<void(std::string_view, int32_t id)>;
 
     void add(AddedToken token);
+    const std::vector<AddedToken>& all() const { return tokens_; }
 
     /// As tokenizers does: of two that overlap, the one that starts first counts.
     void splitLeftmost(const Job& job, std::string_view text, const Visit& visit) const;

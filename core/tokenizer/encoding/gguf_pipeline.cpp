@@ -3,45 +3,11 @@
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
 #include "tokenizer/spaces.h"
-#include "tokenizer/word_patterns.h"
 
 #include <cmath>
 
 namespace ws {
 namespace {
-
-/// llama.cpp's likeness of Tekken's pattern: it tells capitals only in ASCII, and counts no mark as a letter.
-constexpr std::string_view asciiTekkenWords =
-    R"([^\r\n\p{L}\p{N}]?[^\P{L}a-z]*[^\P{L}A-Z]+|[^\r\n\p{L}\p{N}]?[^\P{L}a-z]+[^\P{L}A-Z]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
-struct Splitting {
-    std::vector<std::string_view> names; ///< Values of tokenizer.ggml.pre
-    std::vector<std::string_view> patterns;
-    bool ignoresMerges = false; ///< Those that do also start a text with a token by default
-};
-
-const Splitting& splittingOf(const Container& container) {
-    static const std::vector<Splitting> table{
-        {{"gpt-2", "phi-2"}, {gpt2Words}},
-        {{"smollm"}, {singleDigits, gpt2Words}},
-        {{"qwen2", "deepseek-r1-qwen"}, {qwen2Words}},
-        {{"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral"}, {llama3Words}, true},
-        {{"smaug-bpe", "dbrx"}, {llama3Words}},
-        {{"tekken"}, {asciiTekkenWords}, true},
-    };
-    const Json stated = wholeGgufValue(container, "tokenizer.ggml.pre");
-    const std::string name = asText(&stated);
-    const auto found =
-        std::ranges::find_if(table, [&](const Splitting& row) { return std::ranges::count(row.names, name) > 0; });
-    if (found == table.end() && isOneOf(name, {"", "default"})) {
-        refuseToEncode(container.path, "tokenizer.ggml.pre does not say how text is split; convert the model again");
-    }
-    if (found == table.end()) {
-        refuseToEncode(container.path, "its pre-tokenizer '{}' is not implemented", asUtf8(name));
-    }
-    return *found;
-}
 
 /// llama.cpp takes these for special tokens whatever their type, and ends a generation at them.
 bool endsGeneration(std::string_view piece) {
@@ -172,7 +138,7 @@ private:
     void readByteLevel() {
         constexpr TokenId defaultEnd = 11;
         pipeline_.name = "byte-level BPE (GGUF)";
-        const Splitting& splitting = splittingOf(container_);
+        const LlamaSplitting& splitting = ggufSplitting(container_);
         MergeList list{.ids = readTokens(), .ignoresMerges = splitting.ignoresMerges, .followsLlamaCpp = true};
         const Json merges = value("merges");
         if (!merges.is_array()) {
@@ -203,6 +169,21 @@ private:
 };
 
 } // namespace
+
+const LlamaSplitting& ggufSplitting(const Container& container) {
+    const std::span<const LlamaSplitting> table = llamaSplittings();
+    const Json stated = wholeGgufValue(container, "tokenizer.ggml.pre");
+    const std::string name = asText(&stated);
+    const auto found =
+        std::ranges::find_if(table, [&](const LlamaSplitting& row) { return std::ranges::count(row.names, name) > 0; });
+    if (found == table.end() && isOneOf(name, {"", "default"})) {
+        refuseToEncode(container.path, "tokenizer.ggml.pre does not say how text is split; convert the model again");
+    }
+    if (found == table.end()) {
+        refuseToEncode(container.path, "its pre-tokenizer '{}' is not implemented", asUtf8(name));
+    }
+    return *found;
+}
 
 Pipeline ggufPipeline(const Container& container) {
     return GgufReader(container).read();

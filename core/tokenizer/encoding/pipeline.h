@@ -7,6 +7,7 @@
 #include "tokenizer/encoding/word_model.h"
 #include "tokenizer/pieces.h"
 #include "tokenizer/tokenizer.h"
+#include "tokenizer/llama_splitting.h"
 
 namespace ws {
 
@@ -69,5 +70,8 @@ Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Cont
 Pipeline sentencePiecePipeline(std::string_view bytes, const fs::path& path, const Container& container);
 Pipeline tiktokenPipeline(std::string_view text, const fs::path& path, const Container& container);
 Pipeline ggufPipeline(const Container& container);
+
+/// In gguf_pipeline.cpp. How a byte-level GGUF splits text. Fails if that is not known.
+const LlamaSplitting& ggufSplitting(const Container& container);
 
 } // namespace ws
