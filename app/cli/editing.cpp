@@ -158,13 +158,14 @@ Options editingOptions(const Options& own) {
     Options options{pathOption,
                     {"-o,--output", "OUT", "A .safetensors, .pt, .pth, .bin, .ckpt or .gguf file, or a model folder"}};
     options.insert(options.end(), own.begin(), own.end());
-    options.insert(options.end(), {{"--dry-run", "", "Report the size and error, and write no model"},
-                                   {"--save-recipe", "FILE", "Save these edits for `apply`"},
-                                   {"--shard-mb", "N", "The largest shard of a folder, in megabytes or such as 2GB (default: 5000)"},
-                                   deviceOption,
-                                   forceOption,
-                                   jsonOption,
-                                   threadsOption});
+    options.insert(options.end(),
+                   {{"--dry-run", "", "Report the size and error, and write no model"},
+                    {"--save-recipe", "FILE", "Save these edits for `apply`"},
+                    {"--shard-mb", "N", "The largest shard of a folder, in megabytes or such as 2GB (default: 5000)"},
+                    deviceOption,
+                    forceOption,
+                    jsonOption,
+                    threadsOption});
     return options;
 }
 

@@ -1,12 +1,12 @@
 #include "output.h"
 #include "running.h"
 
+#include "base/unicode.h"
 #include "edit/evaluated.h"
 #include "edit/recipe_file.h"
 #include "inference/evaluation/sensitivity.h"
 #include "study/sweep.h"
 #include "tokenizer/texts.h"
-#include "base/unicode.h"
 
 #include <spdlog/spdlog.h>
 

@@ -72,7 +72,8 @@ void run(const Command& command, const CLI::App& parser) {
     for (const Option& option : command.options) {
         if (const CLI::Option& given = *parser.get_option(option.lastName()); given.count() > 0) {
             std::vector<std::string> values = given.results();
-            std::ranges::transform(values, values.begin(), [&](const std::string& typed) { return option.choiceFor(typed); });
+            std::ranges::transform(values, values.begin(),
+                                   [&](const std::string& typed) { return option.choiceFor(typed); });
             arguments.set(option.lastName(), std::move(values));
             if (arguments.text(option.lastName()).empty() && !option.valueName.empty()) {
                 fail<UsageError>("{} is empty; give it a value.", option.lastName());

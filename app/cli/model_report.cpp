@@ -2,9 +2,9 @@
 
 #include "output.h"
 
+#include "base/unicode.h"
 #include "formats/pytorch/saved_values.h"
 #include "model/counts.h"
-#include "base/unicode.h"
 
 #include <fmt/ranges.h>
 

@@ -3,8 +3,8 @@
 #include "progress.h"
 
 #include "base/text.h"
-#include "formats/hub_names.h"
 #include "base/unicode.h"
+#include "formats/hub_names.h"
 
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>

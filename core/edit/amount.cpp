@@ -14,10 +14,12 @@ Amount Amount::parse(std::string_view text) {
         decimal.pop_back();
         // Moving the decimal point in the text gives "7%" the very double that "0.07" has.
         decimal = decimal.substr(0, decimal.find_last_not_of(' ') + 1) + "e-2";
-    } else if (const std::optional<int64_t> count = parseCount(text, Kilo::Decimal); count && !contains(lowerCase(text), "e")) {
+    } else if (const std::optional<int64_t> count = parseCount(text, Kilo::Decimal);
+               count && !contains(lowerCase(text), "e")) {
         return {*count};
     }
-    if (const std::optional<double> fraction = parseNumber(decimal); fraction && (contains(text, ".") || contains(text, "%"))) {
+    if (const std::optional<double> fraction = parseNumber(decimal);
+        fraction && (contains(text, ".") || contains(text, "%"))) {
         return {*fraction};
     }
     fail<UsageError>("'{}' is not an amount; write a fraction such as 0.5 or 50%, or a count such as 1000.", text);

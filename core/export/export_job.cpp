@@ -5,8 +5,8 @@
 #include "edit/devices.h"
 #include "export/change_report.h"
 #include "export/writer.h"
-#include "model/translation/folder_tokenizer.h"
 #include "hardware/gpu_memory.h"
+#include "model/translation/folder_tokenizer.h"
 
 #include <spdlog/spdlog.h>
 

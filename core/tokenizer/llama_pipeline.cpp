@@ -1,9 +1,9 @@
 // Recognises the steps of a tokenizer.json as one of the ways in which llama.cpp prepares text.
 
 #include "tokenizer/json_steps.h"
+#include "tokenizer/llama_splitting.h"
 #include "tokenizer/llama_vocabulary.h"
 #include "tokenizer/word_patterns.h"
-#include "tokenizer/llama_splitting.h"
 
 namespace ws {
 namespace {
@@ -45,8 +45,8 @@ void recogniseByteLevel(const Json& pipeline, LlamaVocabulary& vocabulary) {
     const std::vector<std::string> patterns = patternsOf(stepsOf(stage, "pretokenizers"));
     const bool ignoresMerges = isTrue(member(at(pipeline, "model"), "ignore_merges"));
     const auto known = std::ranges::find_if(llamaSplittings(), [&](const LlamaSplitting& row) {
-        return row.ignoresMerges == ignoresMerges &&
-               (std::ranges::equal(row.patterns, patterns) || (patterns.size() == 1 && patterns[0] == row.approximated));
+        return row.ignoresMerges == ignoresMerges && (std::ranges::equal(row.patterns, patterns) ||
+                                                      (patterns.size() == 1 && patterns[0] == row.approximated));
     });
     if (known == llamaSplittings().end()) {
         refuseStage(vocabulary, ignoresMerges ? "pre-tokenizer, with ignore_merges," : "pre-tokenizer", stage);

@@ -11,7 +11,8 @@ std::span<const LlamaSplitting> llamaSplittings() {
         R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
     static const std::vector<LlamaSplitting> table{
         {{"gpt-2", "phi-2", "olmo", "mpt", "jais", "trillion", "mellum", "exaone4"}, {gpt2Words}},
-        {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"}, {singleDigits, gpt2Words}},
+        {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"},
+         {singleDigits, gpt2Words}},
         {{"qwen2", "deepseek-r1-qwen", "stablelm2", "hunyuan", "megrez"}, {qwen2Words}},
         {{"qwen35"}, {qwen35Words}},
         {{"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "pixtral", "lfm2"}, {llama3Words}, true},

@@ -1,7 +1,7 @@
 #include "base/error.h"
+#include "base/unicode.h"
 #include "tokenizer/sentencepiece.h"
 #include "tokenizer/sources.h"
-#include "base/unicode.h"
 
 namespace ws {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "tokenizer/sources.h"
-#include "tokenizer/tokenizer_file.h"
 #include "tokenizer/spaces.h"
+#include "tokenizer/tokenizer_file.h"
 
 namespace ws {
 namespace {

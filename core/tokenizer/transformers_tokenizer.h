@@ -9,7 +9,7 @@ struct TransformersTokenizer {
     std::string tokenizerJson;
     Json config;                    ///< tokenizer_config.json, without a chat template
     std::vector<int32_t> endTokens; ///< The tokens that stop a generation
-    std::string_view splitting{}; ///< llama.cpp's usual name for how a byte-level GGUF splits text
+    std::string_view splitting{};   ///< llama.cpp's usual name for how a byte-level GGUF splits text
 
     size_t heapBytes() const { return tokenizerJson.size(); }
 };

@@ -15,7 +15,8 @@ private slots:
         QVERIFY(parseCount("1.5M", Kilo::Decimal) == 1'500'000);
         QVERIFY(parseCount("-1") == -1);
         QVERIFY(parseCount("9223372036854775807") == INT64_MAX);
-        for (const char* text : {"", "k", "8.000", "0,500", "8,19", "1.1k", "8kB", "nan", "inf", "9223372036854775808"}) {
+        for (const char* text :
+             {"", "k", "8.000", "0,500", "8,19", "1.1k", "8kB", "nan", "inf", "9223372036854775808"}) {
             QVERIFY2(!parseCount(text), text);
         }
     }

@@ -69,7 +69,11 @@ def assert_same_ids(tokenizer, judge, texts):
 @pytest.mark.parametrize(
     ("pre", "kind", "flags"),
     [(name, "llama", {}) for name in (None, *SPLITTERS)]
-    + [(None, "llama", {"add_space_prefix": False, "add_eos_token": True}), ("llama-bpe", "qwen3", {}), ("qwen2", "qwen2", {})],
+    + [
+        (None, "llama", {"add_space_prefix": False, "add_eos_token": True}),
+        ("llama-bpe", "qwen3", {}),
+        ("qwen2", "qwen2", {}),
+    ],
 )
 def test_a_folder_from_a_gguf_gives_llama_cpps_tokens(pre, kind, flags, llama, tmp_path):
     def set_flags(writer):
@@ -100,7 +104,8 @@ def test_named_chat_templates_and_what_has_no_place(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("pre", "cause"), [("falcon", "'falcon'"), ("default", "does not say"), (None, "scores"), ("llama-bpe", "every qwen2")]
+    ("pre", "cause"),
+    [("falcon", "'falcon'"), ("default", "does not say"), (None, "scores"), ("llama-bpe", "every qwen2")],
 )
 def test_a_tokenizer_that_cannot_be_right_is_refused(pre, cause, tmp_path):
     source = gguf_with(tmp_path / "a.gguf", pre, "qwen2", has_scores=False)

@@ -300,10 +300,32 @@ def test_ggufs_own(pre, flags, llama, tmp_path):
 
 @pytest.mark.parametrize(
     "pre",
-    (
-        "phi-2 olmo mpt jais trillion mellum exaone4 starcoder refact command-r codeshell exaone minerva-7b stablelm2 "
-        "deepseek-r1-qwen hunyuan megrez llama3 llama-v3 falcon3 falcon-h1 pixtral lfm2 dbrx"
-    ).split(),
+    [
+        "phi-2",
+        "olmo",
+        "mpt",
+        "jais",
+        "trillion",
+        "mellum",
+        "exaone4",
+        "starcoder",
+        "refact",
+        "command-r",
+        "codeshell",
+        "exaone",
+        "minerva-7b",
+        "stablelm2",
+        "deepseek-r1-qwen",
+        "hunyuan",
+        "megrez",
+        "llama3",
+        "llama-v3",
+        "falcon3",
+        "falcon-h1",
+        "pixtral",
+        "lfm2",
+        "dbrx",
+    ],
 )
 def test_other_names_of_pre_tokenizers(pre, llama, tmp_path):
     path = write_gguf(tmp_path / "a.gguf", pre)
@@ -406,7 +428,8 @@ def test_the_kind_is_told_by_content_and_damage_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "mark"), [("utf-8", ""), *((name, "\ufeff") for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le"))]
+    ("encoding", "mark"),
+    [("utf-8", ""), *((name, "\ufeff") for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le"))],
 )
 def test_texts_as_people_save_them(encoding, mark, tmp_path):
     (tmp_path / "text").write_bytes((mark + ODD_TEXT + "\rold").encode(encoding))

@@ -137,7 +137,11 @@ SPLITTERS = {
     "gpt-2": (byte_level(True), False, "$A"),
     "smollm": (pre_tokenizers.Sequence([pre_tokenizers.Digits(True), byte_level(True)]), False, "$A"),
     "qwen2": (split_by(WORDS % r"\p{N}"), False, "$A"),
-    "qwen35": (split_by(WORDS.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}") % r"\p{N}"), False, "$A"),
+    "qwen35": (
+        split_by(WORDS.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}") % r"\p{N}"),
+        False,
+        "$A",
+    ),
     "llama-bpe": (split_by(WORDS % r"\p{N}{1,3}"), True, "<s> $A"),
     "smaug-bpe": (split_by(WORDS % r"\p{N}{1,3}"), False, "<s> $A </s>"),
     "tekken": (split_by(TEKKEN), True, "<s> $A"),

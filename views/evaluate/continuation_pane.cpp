@@ -1,12 +1,12 @@
 #include "evaluate/continuation_pane.h"
 
 #include "base/text.h"
+#include "common/number_box.h"
 #include "common/theme.h"
 #include "common/widgets.h"
 #include "evaluate/prose_view.h"
 #include "evaluate/wording.h"
 #include "model/tokenizer_fit.h"
-#include "common/number_box.h"
 
 #include <QLineEdit>
 

@@ -1,11 +1,11 @@
 #include "evaluate/evaluate_form.h"
 
 #include "base/text.h"
+#include "base/typed_values.h"
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
 #include "evaluate/text_source.h"
 #include "tokenizer/texts.h"
-#include "base/typed_values.h"
 
 #include <QLineEdit>
 #include <QRegularExpressionValidator>
@@ -85,7 +85,8 @@ QLayout* EvaluateForm::makeSettings() {
     context_->setAccessibleName("Context, in tokens");
     context_->setPlaceholderText(QString("Up to %1 tokens").arg(usualContext));
     context_->setToolTip("The text is cut into windows of this many tokens");
-    context_->setValidator(new QRegularExpressionValidator(QRegularExpression("[0-9]{1,6} ?[kK]|[1-9][0-9]{0,2}(,[0-9]{3}){1,2}|[0-9]{0,9}"), context_));
+    context_->setValidator(new QRegularExpressionValidator(
+        QRegularExpression("[0-9]{1,6} ?[kK]|[1-9][0-9]{0,2}(,[0-9]{3}){1,2}|[0-9]{0,9}"), context_));
     device_ = new Picker({}, "evaluateDevice", "Device");
     device_->addItem("Automatic", "auto");
     device_->addItem("CPU", "cpu");

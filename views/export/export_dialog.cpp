@@ -2,13 +2,13 @@
 
 #include "base/text.h"
 #include "common/file_dialogs.h"
+#include "common/number_box.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
 #include "compute/backend.h"
 #include "compute/loader.h"
 #include "export/export_job.h"
 #include "model/translation/translation.h"
-#include "common/number_box.h"
 
 #include <spdlog/spdlog.h>
 
@@ -81,13 +81,13 @@ ExportDialog::ExportDialog(const Document& document, QWidget* parent)
       exporter_(document.workspace(), Priority::Background), deviceLister_(document.workspace(), Priority::Interactive),
       planner_(document.workspace(), Priority::Interactive),
       format_(new Picker(choiceLabels(), "exportFormat", "Format")), path_(new QLineEdit),
-      device_(new Picker({}, "exportDevice", "Device")), shard_(new NumberBox), form_(makeForm(suggestedPath(document))),
-      size_(new Banner("muted", "exportSize")), losses_(new Banner("warning", "exportLosses")),
-      refusal_(new Banner("error", "exportRefusal")), error_(new Banner("error", "exportError")),
-      warning_(new Banner("warning", "exportWarning")), success_(new Banner("success", "exportSuccess")),
-      loading_(new Banner("code", "exportLoading")), copy_(makeButton("Copy the line", "copyLoading")),
-      replace_(makeButton("Replace", "replaceExport")), close_(makeButton("Close", "closeExport")),
-      start_(makeButton("Export", "startExport", "primary")) {
+      device_(new Picker({}, "exportDevice", "Device")), shard_(new NumberBox),
+      form_(makeForm(suggestedPath(document))), size_(new Banner("muted", "exportSize")),
+      losses_(new Banner("warning", "exportLosses")), refusal_(new Banner("error", "exportRefusal")),
+      error_(new Banner("error", "exportError")), warning_(new Banner("warning", "exportWarning")),
+      success_(new Banner("success", "exportSuccess")), loading_(new Banner("code", "exportLoading")),
+      copy_(makeButton("Copy the line", "copyLoading")), replace_(makeButton("Replace", "replaceExport")),
+      close_(makeButton("Close", "closeExport")), start_(makeButton("Export", "startExport", "primary")) {
     setWindowTitle("Export");
     setAttribute(Qt::WA_DeleteOnClose);
     const std::vector<std::string> steps = recipe_.summaries();

@@ -1,7 +1,7 @@
 #include "plan/plan_form.h"
 
-#include "common/widgets.h"
 #include "common/number_box.h"
+#include "common/widgets.h"
 
 #include <QLineEdit>
 #include <QSlider>

@@ -1,18 +1,12 @@
 #pragma once
 
+#include "analysis/pictures/tensor_content.h"
 #include "common/colour_map.h"
 #include "plots/plot.h"
 
 class QCPColorScale;
 
 namespace ws {
-
-/// A heatmap with what the core found to say about it.
-struct HeatmapPicture {
-    std::shared_ptr<const Heatmap> map;
-    std::vector<size_t> landmarks{};
-    std::vector<std::string> texts{}; ///< For each cell, where they are single entries and few
-};
 
 /// The wheel zooms, dragging pans, a click or the arrow keys set the cursor, and a double click shows the whole.
 class HeatmapPlot : public Plot {

@@ -1,8 +1,8 @@
 #include "recipe/step_form.h"
 
 #include "base/limits.h"
-#include "common/widgets.h"
 #include "common/number_box.h"
+#include "common/widgets.h"
 
 #include <QCheckBox>
 #include <QLineEdit>

@@ -1,7 +1,7 @@
 #include "recipe/step_form.h"
 
-#include "common/widgets.h"
 #include "base/typed_values.h"
+#include "common/widgets.h"
 #include "recipe/amount_row.h"
 
 #include <QCheckBox>

@@ -1,8 +1,7 @@
 #include "tensor/sheet_picker.h"
 
-#include "common/widgets.h"
 #include "common/number_box.h"
-
+#include "common/widgets.h"
 
 namespace ws {
 namespace {

@@ -5,6 +5,7 @@
 #include "common/splitter.h"
 #include "common/widgets.h"
 #include "edit/prune/estimate.h"
+#include "edit/prune/pruned_content.h"
 #include "plots/histogram_plot.h"
 #include "plots/line_plot.h"
 #include "tensor/profile_pane.h"
@@ -220,13 +221,14 @@ void TensorView::compute() {
                                  side() == Side::After && subject_.before ? subject_.before : tensor,
                                  sheet_,
                                  heatmap_->visibleRegion(),
-                                 heatmap_->resolution(),
+                                 heatmap_->resolution().width(),
+                                 heatmap_->resolution().height(),
                                  subject_.rmse,
                                  side() != Side::Difference || countsValues ? subject_.levels : nullptr,
                                  countsValues ? subject_.before : nullptr};
     refine_.stop();
     if (std::exchange(wantsEstimate_, false) && content_ && !wantsSketch_ && isOnlyPruned(*tensor, *request.scale)) {
-        painter_.run([request](Job& job) { return estimateOf(job, request); },
+        painter_.run([request](Job& job) { return estimatePrunedContent(job, request); },
                      [this](const TensorContent& estimate) { presentEstimate(estimate); },
                      std::exchange(isRefining_, false) ? Worker::Running::Cancel : Worker::Running::Finish);
         return;
@@ -244,7 +246,7 @@ void TensorView::compute() {
                      });
         return;
     }
-    painter_.run([request](Job& job) { return contentOf(job, request); },
+    painter_.run([request](Job& job) { return contentWithThreshold(job, request); },
                  [this](const TensorContent& content) { present(content); }, Worker::Running::Finish);
 }
 

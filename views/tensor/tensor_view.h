@@ -2,7 +2,7 @@
 
 #include "common/offers.h"
 #include "common/worker.h"
-#include "tensor/content.h"
+#include "plots/heatmap_plot.h"
 
 #include <QTimer>
 

@@ -2,10 +2,10 @@
 
 #include "analysis/statistics/change.h"
 #include "base/text.h"
+#include "base/typed_values.h"
 #include "edit/fields.h"
 #include "edit/steps.h"
 #include "model/config.h"
-#include "base/typed_values.h"
 
 namespace ws {
 namespace {

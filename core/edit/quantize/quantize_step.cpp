@@ -1,9 +1,9 @@
 #include "edit/quantize/quantize_step.h"
 
+#include "base/typed_values.h"
 #include "edit/fields.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/unpacked.h"
-#include "base/typed_values.h"
 
 #include <fmt/ranges.h>
 

@@ -1,7 +1,7 @@
 #include "formats/pytorch/numpy_values.h"
 
-#include "formats/npy.h"
 #include "base/unicode.h"
+#include "formats/npy.h"
 
 namespace ws {
 

@@ -4,9 +4,9 @@
 #include "formats/pytorch/import_risk.h"
 #include "formats/pytorch/numpy_values.h"
 
+#include "base/unicode.h"
 #include "formats/decimal.h"
 #include "formats/npy.h"
-#include "base/unicode.h"
 #include <bit>
 #include <cmath>
 
@@ -96,9 +96,8 @@ std::string firstBytesOf(const PickleValue& value) {
 std::string describeEncodedBytes(const PickleValue& value) {
     const std::string_view text = value.arguments->items[0]->text;
     // Counting characters is bounded too, since any number of paths may lead to one string.
-    return text.size() > longestArgument * 4
-               ? fmt::format("<bytes, pickled in {}>", formatBytes(std::ssize(text)))
-               : describeBytes(static_cast<int64_t>(characterCount(text)));
+    return text.size() > longestArgument * 4 ? fmt::format("<bytes, pickled in {}>", formatBytes(std::ssize(text)))
+                                             : describeBytes(static_cast<int64_t>(characterCount(text)));
 }
 
 Json numpyScalarOf(const PickleValue& dtype, const PickleValue& data) {

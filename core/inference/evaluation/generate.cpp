@@ -1,7 +1,7 @@
 #include "inference/evaluation/generate.h"
 
-#include "inference/evaluation/scoring.h"
 #include "base/unicode.h"
+#include "inference/evaluation/scoring.h"
 
 namespace ws {
 

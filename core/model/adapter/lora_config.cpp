@@ -1,8 +1,8 @@
 #include "model/adapter/lora_config.h"
 
+#include "base/regex.h"
 #include "base/text.h"
 #include "model/config.h"
-#include "base/regex.h"
 
 #include <cmath>
 

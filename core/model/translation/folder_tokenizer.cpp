@@ -2,11 +2,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/gguf/reader.h"
 #include "model/config.h"
+#include "model/loading_quirks.h"
 #include "model/translation/gguf_general.h"
 #include "tokenizer/transformers_tokenizer.h"
-#include "formats/gguf/reader.h"
-#include "model/loading_quirks.h"
 
 namespace ws {
 namespace {

@@ -1,13 +1,13 @@
 #include "model/translation/to_gguf.h"
 
 #include "model/config.h"
+#include "model/translation/gguf_general.h"
 #include "model/translation/gguf_settings.h"
 #include "model/translation/tensor_table.h"
 #include "tensor/cast.h"
 #include "tensor/layout.h"
 #include "tensor/numbers.h"
 #include "tokenizer/gguf_tokenizer.h"
-#include "model/translation/gguf_general.h"
 
 namespace ws {
 namespace {

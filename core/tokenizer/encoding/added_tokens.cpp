@@ -1,7 +1,7 @@
 #include "tokenizer/encoding/added_tokens.h"
 
-#include "tokenizer/encoding/text_pattern.h"
 #include "base/unicode.h"
+#include "tokenizer/encoding/text_pattern.h"
 
 #include <set>
 
@@ -10,8 +10,7 @@ namespace {
 
 /// Unicode's \w, which Oniguruma's own is not.
 bool isWordCharacter(std::string_view character) {
-    static const TextPattern word =
-        TextPattern::ofKnownRegex(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
+    static const TextPattern word = TextPattern::ofKnownRegex(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
     bool isWord = false;
     word.forEachStretch(character, [&](std::string_view /*stretch*/, bool isMatch) { isWord = isMatch; });
     return isWord;

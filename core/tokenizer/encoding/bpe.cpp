@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "base/text.h"
-#include "tokenizer/encoding/word_model.h"
 #include "base/unicode.h"
+#include "tokenizer/encoding/word_model.h"
 
 #include <optional>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "tokenizer/encoding/word_model.h"
 #include "base/unicode.h"
+#include "tokenizer/encoding/word_model.h"
 
 namespace ws {
 

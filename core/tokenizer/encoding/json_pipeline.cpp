@@ -1,11 +1,11 @@
 // tokenizer.json, as the tokenizers library runs it.
 
+#include "base/unicode.h"
+#include "tokenizer/encoding/normal_form.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/json_steps.h"
-#include "base/unicode.h"
 #include "tokenizer/spaces.h"
 #include "tokenizer/word_patterns.h"
-#include "tokenizer/encoding/normal_form.h"
 
 namespace ws {
 namespace {

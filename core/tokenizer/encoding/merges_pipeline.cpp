@@ -1,11 +1,11 @@
 // vocab.json with merges.txt. They do not say how text is split, so the tokenizer's class has to.
 
+#include "base/unicode.h"
 #include "formats/folder_names.h"
+#include "tokenizer/encoding/normal_form.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
 #include "tokenizer/word_patterns.h"
-#include "tokenizer/encoding/normal_form.h"
-#include "base/unicode.h"
 
 namespace ws {
 namespace {

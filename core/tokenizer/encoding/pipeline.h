@@ -5,9 +5,9 @@
 #include "tokenizer/encoding/added_tokens.h"
 #include "tokenizer/encoding/splitters.h"
 #include "tokenizer/encoding/word_model.h"
+#include "tokenizer/llama_splitting.h"
 #include "tokenizer/pieces.h"
 #include "tokenizer/tokenizer.h"
-#include "tokenizer/llama_splitting.h"
 
 namespace ws {
 

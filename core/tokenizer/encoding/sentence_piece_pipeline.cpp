@@ -1,10 +1,10 @@
 // SentencePiece's tokenizer.model, as its own library runs it.
 
+#include "base/unicode.h"
 #include "formats/folder_names.h"
 #include "tokenizer/encoding/character_map.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sentencepiece.h"
-#include "base/unicode.h"
 #include "tokenizer/spaces.h"
 
 #include <cmath>

@@ -1,5 +1,5 @@
-#include "tokenizer/encoding/word_model.h"
 #include "base/unicode.h"
+#include "tokenizer/encoding/word_model.h"
 
 #include <cmath>
 #include <utility>
