@@ -5,7 +5,9 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(libdeflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.7)
 pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
@@ -42,7 +44,7 @@ add_library(ws_core ALIAS ws_doctor)
 
 target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::icu PkgConfig::oniguruma PkgConfig::xxhash
     ${CMAKE_DL_LIBS})
-target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB)
+target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB PkgConfig::libdeflate OpenSSL::Crypto)
 target_link_libraries(ws_tokenizer PRIVATE PkgConfig::icu)
 set_source_files_properties(doctor/machine_text.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")

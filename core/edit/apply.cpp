@@ -6,6 +6,7 @@
 #include "edit/quantize/llama_target.h"
 #include "formats/local_paths.h"
 #include "model/counts.h"
+#include "model/packed/comfy.h"
 #include "model/packed/quantization_config.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
@@ -24,8 +25,13 @@ void requireWhole(const Model& source, const TargetFormat& target) {
     if (source.isPartial()) {
         failAt(source.container.path, "it is only partly readable, so it cannot be edited or exported; mend it first.");
     }
+    if (!source.container.exportRefusal.empty()) {
+        failAt(source.container.path, "{}.", source.container.exportRefusal);
+    }
     for (const Weight& weight : source.weights) {
-        if (!weight.values->whyUnreadable().empty() && (!target.hasGgufLayout() || !isCopiedUndecoded(weight))) {
+        const bool isCopied = (weight.packing && !source.foreignQuantization.empty()) ||
+                              (target.hasGgufLayout() && isCopiedUndecoded(weight));
+        if (!weight.values->whyUnreadable().empty() && !isCopied) {
             fail("Nothing can be exported from {}", weight.values->whyUnreadable());
         }
     }
@@ -174,6 +180,7 @@ Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, c
         return step.enabled ? describeStep(draft, step, target, unpadded) : std::vector<size_t>();
     });
     decodeWhatCannotStay(draft, source);
+    updateComfyTable(draft.model);
     if (!draft.decoded.empty() || recipe.quantizes()) {
         updateQuantizationConfig(draft.model);
     }

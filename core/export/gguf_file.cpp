@@ -1,6 +1,7 @@
 #include "export/gguf_file.h"
 
 #include "compute/ggml_types.h"
+#include "formats/gguf/original_shapes.h"
 #include "formats/gguf/reader.h"
 #include "formats/gguf/writer.h"
 
@@ -44,15 +45,44 @@ std::vector<size_t> weightsInOrder(const Model& model) {
     return order;
 }
 
+/// The shape that ggml can hold: blocks keep the rows that they were made for, and there are at most four dimensions.
+Shape headerShapeOf(const Weight& weight) {
+    constexpr size_t mostDimensions = 4;
+    const GgmlType* type = weight.packing && !weight.packing->encoder ? findGgmlType(weight.packing->type) : nullptr;
+    Shape shape = type != nullptr ? weight.packing->parts.front().values->shape() : weight.values->shape();
+    if (type != nullptr) {
+        shape.back() = shape.back() / type->codec.bytes * type->codec.elements;
+    }
+    return shape.size() > mostDimensions ? Shape{elementCount({shape.begin(), shape.end() - 1}), shape.back()} : shape;
+}
+
+/// Keeps the keys of real shapes in step with the tensors' names and shapes.
+void recordOriginalShapes(Model& model) {
+    std::vector<Property>& properties = model.container.properties;
+    std::map<std::string, std::vector<int32_t>> wanted;
+    for (const Weight& weight : model.weights) {
+        if (const Shape& shape = weight.values->shape(); !weight.isDropped && shape != headerShapeOf(weight)) {
+            wanted[originalShapeKey(weight.name)].assign(shape.begin(), shape.end());
+        }
+    }
+    std::erase_if(properties, [&, prefix = originalShapeKey("")](const Property& property) {
+        return property.key.starts_with(prefix) && !wanted.contains(property.key);
+    });
+    for (const auto& [key, shape] : wanted) {
+        GgufKeys(properties).setArray(key, shape);
+    }
+}
+
 } // namespace
 
 void layOutGgufFile(ExportPlan& plan) {
+    recordOriginalShapes(plan.edited.model);
     const Model& model = plan.edited.model;
     const std::vector<size_t> order = weightsInOrder(model);
     std::vector<GgufTensor> tensors;
     for (const size_t index : order) {
         const Weight& weight = model.weights[index];
-        tensors.push_back({weight.name, weight.values->shape(), typeIdOf(weight), weight.writtenBytes()});
+        tensors.push_back({weight.name, headerShapeOf(weight), typeIdOf(weight), weight.writtenBytes()});
     }
     GgufLayout layout = layOutGguf(model.container, tensors);
     for (size_t position = 0; position < order.size(); ++position) {

@@ -1,5 +1,6 @@
 #include "export/safetensors_files.h"
 
+#include "formats/stages.h"
 #include "model/config.h"
 #include "model/packed/settings.h"
 #include "model/ties.h"
@@ -70,6 +71,26 @@ std::vector<std::vector<size_t>> cutIntoShards(const Model& model, const std::ve
     return shards;
 }
 
+/// Returns the file's entries, whose names lack the first `prefixLength` characters of the weights'.
+std::vector<TensorEntry> addFile(ExportPlan& plan, std::string name, const std::vector<size_t>& weights,
+                                 const std::map<std::string, std::string>& metadata, size_t prefixLength = 0) {
+    std::vector<TensorEntry> entries;
+    for (const size_t index : weights) {
+        std::vector<TensorEntry> stored = plan.edited.model.weights[index].writtenEntries();
+        plan.placements[index] = {plan.files.size(), std::vector<int64_t>(stored.size())};
+        for (TensorEntry& entry : stored) {
+            entries.emplace_back(std::move(entry)).name.erase(0, prefixLength);
+        }
+    }
+    SafetensorsLayout layout = layOutSafetensors(entries, metadata);
+    auto offset = layout.offsets.begin();
+    for (const size_t index : weights) {
+        std::ranges::generate(plan.placements[index].offsets, [&] { return *offset++; });
+    }
+    plan.files.push_back({std::move(name), std::move(layout.header), layout.fileBytes});
+    return entries;
+}
+
 } // namespace
 
 std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
@@ -101,30 +122,27 @@ std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
 
 void layOutSafetensorsFiles(ExportPlan& plan, std::string_view stem, int64_t shardBytes) {
     const Model& model = plan.edited.model;
-    const std::vector<std::vector<size_t>> shards = cutIntoShards(model, weightsToWrite(plan), shardBytes);
+    // In a folder, each stage of sentence-transformers has a file of its own.
+    std::map<std::string_view, std::vector<size_t>> byStage;
+    for (const size_t index : weightsToWrite(plan)) {
+        byStage[plan.format().isFolder() ? stageOf(model.container, model.weights[index].name) : ""].push_back(index);
+    }
+    const std::vector<std::vector<size_t>> shards = cutIntoShards(model, byStage[""], shardBytes);
+    byStage.erase("");
     const auto metadata = metadataFor(plan);
     SortedJson weightMap;
     int64_t dataBytes = 0;
     for (const std::vector<size_t>& shard : shards) {
-        std::vector<TensorEntry> entries;
-        for (const size_t index : shard) {
-            const std::vector<TensorEntry> stored = model.weights[index].writtenEntries();
-            entries.insert(entries.end(), stored.begin(), stored.end());
-            plan.placements[index] = {plan.files.size(), std::vector<int64_t>(stored.size())};
-        }
-        SafetensorsLayout layout = layOutSafetensors(entries, metadata);
-        auto offset = layout.offsets.begin();
-        for (const size_t index : shard) {
-            std::ranges::generate(plan.placements[index].offsets, [&] { return *offset++; });
-        }
         const std::string name = shards.size() == 1 ? fmt::format("{}.safetensors", stem)
                                                     : fmt::format("{}-{:05}-of-{:05}.safetensors", stem,
                                                                   plan.files.size() + 1, shards.size());
-        for (const TensorEntry& entry : entries) {
+        for (const TensorEntry& entry : addFile(plan, name, shard, metadata)) {
             weightMap[entry.name] = name;
             dataBytes = checkedAdd(dataBytes, entry.bytes());
         }
-        plan.files.push_back({name, std::move(layout.header), layout.fileBytes});
+    }
+    for (const auto& [stage, weights] : byStage) {
+        addFile(plan, fmt::format("{}/model.safetensors", stage), weights, {{"format", "pt"}}, stage.size() + 1);
     }
     if (shards.size() > 1) {
         plan.sideFiles[fmt::format("{}.safetensors.index.json", stem)].text =

@@ -91,7 +91,13 @@ void verifyWeight(Job& job, const Weight& weight, const Found& found) {
 void verify(Job& job, const ExportPlan& plan, const std::vector<fs::path>& files) {
     Checkpoint checkpoint;
     for (size_t file = 0; file < files.size(); ++file) {
+        const size_t before = checkpoint.tensors.size();
         readWeightFile(job, files[file], checkpoint);
+        // A stage's file is in a subfolder, whose name starts those of its weights.
+        const std::string stage = fs::path(plan.files[file].name).parent_path().string();
+        for (size_t index = before; !stage.empty() && index < checkpoint.tensors.size(); ++index) {
+            checkpoint.tensors[index].name.insert(0, stage + ".");
+        }
         if (const int64_t bytes = checkpoint.container.weightFiles.back()->size(); bytes != plan.files[file].bytes) {
             fail("a file has {} bytes in place of {}", bytes, plan.files[file].bytes);
         }

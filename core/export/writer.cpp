@@ -8,6 +8,7 @@
 #include "export/pytorch_file.h"
 #include "export/verify.h"
 #include "formats/npy.h"
+#include "formats/zip/checksum.h"
 #include "tensor/cast.h"
 
 #include <numeric>
@@ -37,6 +38,10 @@ Outcome writeWeights(Job& job, const Model& source, const ExportPlan& plan, cons
     }
     const std::vector<Change> measured =
         plan.pyTorch ? writePyTorchFile(job, plan, kept, files.front()) : writePlaced(job, plan, kept, files);
+    verifyEntriesRead(job, source.container);
+    for (const Container& other : plan.edited.otherSources) {
+        verifyEntriesRead(job, other);
+    }
     // Headers go last, so that a file left by a killed export is never mistaken for a model.
     job.beginStage("Syncing", std::ssize(files));
     for (size_t file = 0; file < files.size(); ++file) {
@@ -78,6 +83,7 @@ Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const
     std::vector<fs::path> paths;
     files.reserve(plan.files.size());
     for (const ExportPlan::File& file : plan.files) {
+        fs::create_directories((folder.path() / file.name).parent_path());
         files.emplace_back(paths.emplace_back(folder.path() / file.name), folder.destination() / file.name);
     }
     Outcome outcome = writeWeights(job, source, plan, files);
@@ -145,6 +151,7 @@ void dumpWeight(Job& job, const Model& model, const Weight& weight, const fs::pa
         reader.values(range, elements.data());
         file.write(std::ssize(header) + range.first * size, elements.data(), range.count * size);
     });
+    verifyEntriesRead(job, model.container);
     file.write(0, header);
     staging.commit(replace);
 }

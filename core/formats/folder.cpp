@@ -16,7 +16,8 @@ namespace {
 /// What a trainer or a converter leaves beside the weights.
 bool isAccessory(const std::string& name) {
     return std::ranges::any_of(std::array{"training_args.bin", "optimizer*", "scheduler*", "scaler.pt", "rng_state*",
-                                          "random_states*", "mmproj*", "*imatrix*", "*optim_states.pt"},
+                                          "random_states*", "mmproj*", "*imatrix*", "*optim_states.pt",
+                                          "optim_world_size_*", "extra_state_world_size_*"},
                                [&](const char* glob) { return matchesGlob(glob, name); });
 }
 
@@ -98,6 +99,16 @@ std::vector<std::string> setsIn(const fs::path& folder) {
     return sets;
 }
 
+/// Whether the first set is known to be the whole model: a library loads it by its name, or the others are variants of
+/// it. Sets such as encoder.pt and decoder.pt may be parts of one model.
+bool standsForOthers(const std::vector<std::string>& sets) {
+    const std::string& first = sets.front();
+    const auto stemOf = [](const std::string& name) { return name.substr(0, name.find('.')); };
+    return isStandardWeightsName(first) || isAdapterWeightsName(first) || first == distributedMetadataName ||
+           first.starts_with("consolidated") || first.ends_with(".gguf") ||
+           std::ranges::all_of(sets, [&](const std::string& name) { return stemOf(name) == stemOf(first); });
+}
+
 [[noreturn]] void failWithoutWeights(const fs::path& folder) {
     std::vector<std::string> inner;
     for (const std::string& name : namesIn(folder)) {
@@ -121,7 +132,13 @@ fs::path chooseWeights(const fs::path& folder, std::string_view openedBy, Contai
         failWithoutWeights(folder);
     }
     std::ranges::stable_sort(sets, {}, [&](const std::string& name) { return preferenceOf(name, openedBy); });
+    if (isIndexName(sets[0]) && isSupersededIndex(folder / sets[0])) {
+        const std::string index = std::exchange(sets[0], wholeSetBeside(folder / sets[0]));
+        container.warnings.push_back(
+            fmt::format("{} is stale: none of its shards is there, so the set of {} is opened.", index, sets[0]));
+    }
     if (sets.size() > 1) {
+        container.countsAreUncertain = !standsForOthers(sets);
         container.warnings.push_back(
             fmt::format("The folder has {} sets of weights; {} is the one counted, and not {}.", sets.size(), sets[0],
                         listSome({sets.begin() + 1, sets.end()})));

@@ -19,14 +19,18 @@ void readZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     const std::unique_ptr<ZipArchive> archive = ZipArchive::open(whole);
     if (!archive) {
         salvagePyTorchZip(job, file, checkpoint);
-    } else if (const std::string_view kind = unsupportedZipKind(*archive); !kind.empty()) {
+        return;
+    }
+    if (const std::string_view kind = unsupportedZipKind(*archive); !kind.empty()) {
         failAt(file->path(), "{}.", kind);
-    } else if (isNpz(*archive)) {
+    }
+    if (isNpz(*archive)) {
         checkpoint.container.format = &numPyFormat;
         readNpz(*archive, checkpoint);
     } else {
         readPyTorchZip(job, *archive, checkpoint);
     }
+    archive->listChecksums(checkpoint.container);
 }
 
 bool isZip(std::string_view firstBytes) {

@@ -159,7 +159,7 @@ std::vector<std::string> otherNamesInFolder(const Container& container, const Si
     const fs::path folder = isFolder(container.path) ? container.path : folderOf(container.path);
     std::set<std::string> known{container.shardIndex.filename().string(), ".git", ".cache"};
     for (const InputFilePtr& file : container.weightFiles) {
-        known.insert(file->path().filename().string());
+        known.insert(file->path().lexically_relative(folder).string());
     }
     std::set<std::string> subfolders{""};
     for (const auto& entry : written) {

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/refusals.h"
 #include "tensor/layout.h"
 
 #include <fmt/ranges.h>
@@ -46,7 +47,7 @@ std::optional<Shape> parseShape(std::string_view text) {
         const std::string_view digits = trimmed(item);
         // Python 2 wrote an L after long integers.
         const auto length = parseSize(digits.substr(0, digits.size() - (digits.ends_with('L') ? 1 : 0)));
-        if (!length || shape.size() == limits::rank) {
+        if (!length) {
             return std::nullopt;
         }
         shape.push_back(*length);
@@ -55,7 +56,7 @@ std::optional<Shape> parseShape(std::string_view text) {
 }
 
 /// `readStart(bytes)` gives at most that many bytes from the start of the array's file.
-Header readHeader(const fs::path& path, const std::function<std::string(int64_t)>& readStart) {
+Header readHeader(const fs::path& path, std::string_view name, const std::function<std::string(int64_t)>& readStart) {
     std::string start = readStart(usualHeaderBytes);
     const size_t lengthAt = magic.size() + 2;
     const size_t lengthBytes = start.size() > lengthAt && start[magic.size()] == 1 ? 2 : 4;
@@ -64,8 +65,11 @@ Header readHeader(const fs::path& path, const std::function<std::string(int64_t)
         std::memcpy(&length, start.data() + lengthAt, lengthBytes);
     }
     const int64_t dataStart = static_cast<int64_t>(lengthAt + lengthBytes) + length;
-    if (!isNpy(start) || length > headerLimit) {
-        failDamaged(path, "an array's header is not NumPy's, or passes the limit of {} bytes", headerLimit);
+    if (!isNpy(start)) {
+        failDamaged(path, "an array's header is not NumPy's");
+    }
+    if (length > headerLimit) {
+        failNotUnderstood(path, "an array's header passes the limit of {} bytes", headerLimit);
     }
     start = dataStart > std::ssize(start) ? readStart(dataStart) : start;
     if (dataStart > std::ssize(start)) {
@@ -81,6 +85,9 @@ Header readHeader(const fs::path& path, const std::function<std::string(int64_t)
     const std::optional<Shape> shape = parseShape(valueOf(text, "shape"));
     if (type.size() < 2 || !shape || (!order.starts_with("True") && !order.starts_with("False"))) {
         failDamaged(path, "an array's header lacks a valid descr, fortran_order or shape");
+    }
+    if (shape->size() > limits::rank) {
+        failPastRankLimit(path, name, shape->size());
     }
     return {{std::string(type.substr(1, type.find(type[0], 1) - 1)), *shape, order.starts_with("True")}, dataStart};
 }
@@ -110,8 +117,9 @@ bool isNpy(std::string_view firstBytes) {
 }
 
 void readNpy(Job& /*job*/, const InputFilePtr& file, Checkpoint& checkpoint) {
-    const auto [array, dataStart] =
-        readHeader(file->path(), [&](int64_t bytes) { return file->readString(0, std::min(bytes, file->size())); });
+    const std::string name = asUtf8(file->path().stem().string());
+    const auto [array, dataStart] = readHeader(
+        file->path(), name, [&](int64_t bytes) { return file->readString(0, std::min(bytes, file->size())); });
     if (array.elementType() == nullptr) {
         failAt(file->path(), "its array has the type {}, which is not plain numbers; save each array of numbers alone.",
                array.type);
@@ -121,7 +129,6 @@ void readNpy(Job& /*job*/, const InputFilePtr& file, Checkpoint& checkpoint) {
     if (file->size() > end) {
         checkpoint.container.warnings.push_back(trailingBytesWarning(*file, end));
     }
-    const std::string name = asUtf8(file->path().stem().string());
     checkpoint.tensors.push_back({name, array.over(fileTensor(file, 0, DType::U8, {end}), dataStart)});
 }
 
@@ -142,7 +149,7 @@ void readNpz(const ZipArchive& archive, Checkpoint& checkpoint) {
         }
         const std::string name = asUtf8(named.first.substr(0, named.first.size() - entrySuffix.size()));
         const auto [array, dataStart] =
-            readHeader(archive.path(), [&](int64_t bytes) { return archive.read(entry, bytes); });
+            readHeader(archive.path(), name, [&](int64_t bytes) { return archive.read(entry, bytes); });
         if (array.type == "|O") {
             checkpoint.container.doubt(fmt::format("'{}' holds pickled objects, which are not looked into.", name));
         }

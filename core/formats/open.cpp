@@ -10,6 +10,7 @@
 #include "formats/meta.h"
 #include "formats/pytorch/distributed.h"
 #include "formats/shards.h"
+#include "formats/stages.h"
 
 #include <unordered_set>
 
@@ -88,11 +89,6 @@ Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage) {
     } catch (const SizeOverflow&) {
         failDamaged(head, "a size in it does not fit in 64 bits");
     }
-    if (!container.damage.empty() && (onDamage == OnDamage::Fail || checkpoint.tensors.empty())) {
-        throw Error(container.damage.front());
-    }
-    requireDistinctNames(checkpoint);
-
     if (!container.format->isSelfContained && isTaken(folder / metaParamsFileName) && hasMetaNames(checkpoint)) {
         container.format = &metaFormat;
     }
@@ -100,7 +96,12 @@ Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage) {
                          (standsForFolder || container.format->hasMetaNames() || ownsItsFolder(head));
     if (container.isFolder) {
         findSideFiles(folder, head, container);
+        readStages(job, folder, checkpoint);
     }
+    if (!container.damage.empty() && (onDamage == OnDamage::Fail || checkpoint.tensors.empty())) {
+        throw Error(container.damage.front());
+    }
+    requireDistinctNames(checkpoint);
     return checkpoint;
 }
 

@@ -3,6 +3,7 @@
 #include "base/fast_json.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/refusals.h"
 #include "tensor/layout.h"
 #include "tensor/quantized.h"
 
@@ -24,7 +25,7 @@ struct Placed {
 
 std::optional<Shape> sizesIn(const simdjson::dom::element& description, std::string_view key) {
     simdjson::dom::array array;
-    if (description[key].get(array) != simdjson::SUCCESS || array.size() > limits::rank) {
+    if (description[key].get(array) != simdjson::SUCCESS) {
         return std::nullopt;
     }
     Shape sizes;
@@ -52,6 +53,9 @@ Placed parseEntry(const fs::path& path, std::string_view name, const simdjson::d
     if (description["dtype"].get(typeName) != simdjson::SUCCESS || !shape || !offsets || offsets->size() != 2 ||
         offsets->back() < offsets->front()) {
         failDamaged(path, "tensor '{}' lacks a valid dtype, shape or data_offsets", name);
+    }
+    if (shape->size() > limits::rank) {
+        failPastRankLimit(path, name, shape->size());
     }
     const int64_t bytes = offsets->back() - offsets->front();
     if (const auto bits = bitsOf(typeName); bits && checkedMul(elementCount(*shape), *bits) != checkedMul(bytes, 8)) {
@@ -116,6 +120,10 @@ void readSafetensors(Job& /*job*/, const InputFilePtr& file, Checkpoint& checkpo
     const fs::path& path = file->path();
     int64_t headerBytes = 0;
     file->read(0, lengthBytes, &headerBytes);
+    if (headerBytes > limits::safetensorsHeaderBytes && headerBytes <= file->size() - lengthBytes) {
+        failAt(path, "its header of {} bytes passes the limit of {}; save the model in several shards.", headerBytes,
+               limits::safetensorsHeaderBytes);
+    }
     if (headerBytes < 0 || headerBytes > limits::safetensorsHeaderBytes) {
         failDamaged(path, "its header claims {} bytes, and the limit is {}", headerBytes,
                     limits::safetensorsHeaderBytes);

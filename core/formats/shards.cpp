@@ -18,7 +18,8 @@ public:
     explicit ShardIndex(const fs::path& path) : document_(readTextFile(path), path) {
         simdjson::dom::object weightMap;
         if (document_.root()["weight_map"].get(weightMap) != simdjson::SUCCESS) {
-            failDamaged(path, "it has no weight_map");
+            failAt(path,
+                   "it has no weight_map, so it is no index of shards; open a weight file, or download it again.");
         }
         if (static_cast<int64_t>(weightMap.size()) > limits::tensors) {
             failAt(path, "it passes the limit of {} tensors; open a part of the model.", formatCount(limits::tensors));
@@ -26,7 +27,10 @@ public:
         for (const auto [tensor, value] : weightMap) {
             std::string_view shard;
             if (value.get(shard) != simdjson::SUCCESS || !staysInFolder(shard)) {
-                failDamaged(path, "it puts '{}' in '{}', which is no file of this folder", tensor, shard);
+                failAt(path,
+                       "it puts '{}' in '{}', which is no file of this folder; keep the shards beside their index, and "
+                       "list them by name.",
+                       tensor, shard);
             }
             shards_[shard].push_back(tensor);
         }
@@ -53,6 +57,34 @@ void noteMissingShards(Container& container, const fs::path& namedBy, const std:
                                 fmt::format("{}: the {} {} {} missing; download {} into the same folder.",
                                             namedBy.string(), isOne ? "shard" : "shards", listSome(names),
                                             isOne ? "is" : "are", isOne ? "it" : "them"));
+    }
+}
+
+std::string wholeSetBeside(const fs::path& indexPath) {
+    const fs::path folder = folderOf(indexPath);
+    const std::string indexName = indexPath.filename().string();
+    const std::map<std::string, std::string> listed = indexesByShard(folder);
+    std::map<std::string, int64_t> present;
+    for (const std::string& name : namesIn(folder)) {
+        const std::optional<NumberedName> numbered = NumberedName::parse(name);
+        if (numbered && !listed.contains(name) && contains(indexName, fmt::format(".{}.index.", lastPart(name))) &&
+            indexName.starts_with(name.substr(0, name.find_first_of(".-"))) &&
+            ++present[numbered->nameOf(1)] == numbered->count) {
+            return numbered->nameOf(1);
+        }
+    }
+    return "";
+}
+
+bool isSupersededIndex(const fs::path& indexPath) {
+    try {
+        const ShardIndex index(indexPath);
+        const auto isAbsent = [&](const auto& shard) { return isMissing(indexPath.parent_path() / shard.first); };
+        return std::ranges::all_of(index.shards(), isAbsent) && !wholeSetBeside(indexPath).empty();
+    } catch (const ReadFailure&) {
+        throw;
+    } catch (const Error&) {
+        return false; // It is reported if it is the one opened.
     }
 }
 
@@ -87,6 +119,9 @@ void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoi
         }
     }
     noteMissingShards(container, indexPath, missing);
+    if (const std::string other = missing.empty() ? "" : wholeSetBeside(indexPath); !other.empty()) {
+        container.damage.front() += fmt::format(" If the index is stale, open {}, whose set is whole.", other);
+    }
     if (!unlisted.empty()) {
         container.warnings.push_back(fmt::format(
             "The shards hold tensors that the index does not put there, which are left out: {}.", listSome(unlisted)));

@@ -1,11 +1,11 @@
 #include "formats/open.h"
 
 #include "formats/meta.h"
-#include "formats/shards.h"
 #include "model/adapter/adapter.h"
 #include "model/classify.h"
 #include "model/config.h"
 #include "model/packed/schemes.h"
+#include "model/rank_share.h"
 #include "model/ties.h"
 #include "model/translation/translation.h"
 
@@ -38,42 +38,6 @@ void sortByName(std::vector<Weight>& weights) {
         sorted.push_back(std::move(weights[entry.second]));
     }
     weights = std::move(sorted);
-}
-
-/// DeepSpeed and Megatron number their ranks in the name of a file or its folder.
-bool isOneOfSeveralRanks(const fs::path& file) {
-    constexpr std::string_view mark = "mp_rank_0";
-    std::string path = fs::absolute(file).lexically_normal().string();
-    const size_t at = path.rfind(mark);
-    if (at == std::string::npos || std::count(path.begin() + static_cast<ptrdiff_t>(at), path.end(), '/') > 1 ||
-        at + mark.size() == path.size()) {
-        return false;
-    }
-    const bool isFirst = std::exchange(path[at + mark.size()], '1') == '0';
-    return !isFirst || !isMissing(path) || contains(file.filename().string(), "zero_pp_rank_");
-}
-
-/// Under ZeRO-3 each rank holds its slices elsewhere, and leaves the parameters themselves empty.
-void warnOfOneRank(Model& model) {
-    std::vector<std::string> emptied;
-    bool isFlattened = false;
-    for (const Weight& weight : model.weights) {
-        if (weight.values->shape() == Shape{0} && isParameter(weight.role) && weight.role != Role::Other) {
-            emptied.push_back(weight.name);
-        }
-        isFlattened = isFlattened || contains(weight.name, "flat_param");
-    }
-    if (!emptied.empty()) {
-        model.container.doubt(
-            fmt::format("This looks like one rank's share of a model, saved under ZeRO-3 or FSDP without gathering it: "
-                        "{} empty ({}). "
-                        "The counts cover only what is here.",
-                        emptied.size() == 1 ? "a weight is" : formatCount(std::ssize(emptied)) + " weights are",
-                        listSome(emptied)));
-    } else if (isFlattened || model.container.metadata.contains("DCP_SHARDING_INFO") ||
-               isOneOfSeveralRanks(model.container.weightFiles.front()->path())) {
-        model.container.doubt("This is one rank's share of a model, so the counts cover only what is here.");
-    }
 }
 
 void warnOfUndecoded(Model& model) {
@@ -116,7 +80,7 @@ Model modelOf(Job& job, Checkpoint checkpoint) {
     markTies(job, model);
     identifyAdapter(job, model);
     prepareTranslation(job, model);
-    warnOfOneRank(model);
+    noteShareOfRank(model);
     warnOfUndecoded(model);
     requireSummable(model);
     return model;

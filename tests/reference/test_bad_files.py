@@ -156,3 +156,11 @@ def test_counts_by_role_type_and_module(tmp_path):
         "by_type": {"float32": 201, "float16": 201},
         "by_module": {"blocks.*.*": 402},
     }
+
+
+@pytest.mark.parametrize("save", [save_file, torch.save])
+def test_a_tensor_past_the_limit_on_dimensions_is_not_called_damaged(save, tmp_path):
+    save({"deep": torch.ones([1] * 65)}, tmp_path / "a")
+    said = run("inspect", tmp_path / "a", status=1).stderr
+    assert "'deep' has 65 dimensions, which passes the limit of 64" in said
+    assert "is damaged" not in said

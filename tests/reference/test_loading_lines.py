@@ -7,7 +7,7 @@ import sentence_transformers
 import timm
 import torch
 import transformers
-from harness import SAMPLE, assert_same, edit_json, logits_of, report, run
+from harness import SAMPLE, assert_same, edit_json, logits_of, report, run, total_of
 from lora_harness import ATTENTION, saved_decoder, small_model, trained
 from sentence_transformers.sentence_transformer import modules
 
@@ -41,6 +41,18 @@ def test_sentence_transformers(kind, sentence_model, tmp_path):
     found = loaded("quantize", source, "-o", tmp_path / "out", "--type", kind)
     texts = ["The ferry leaves at seven.", "An island"]
     torch.testing.assert_close(found.encode(texts), model.encode(texts), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("safe", [True, False])
+def test_the_stages_of_sentence_transformers_are_counted_and_edited(safe, sentence_model, tmp_path):
+    model = sentence_model[0]
+    model.save(str(tmp_path / "in"), create_model_card=False, safe_serialization=safe)
+    assert report("inspect", tmp_path / "in")["parameters"]["total"] == total_of(model)
+    options = ["-o", tmp_path / "out", "--method", "l1", "--amount", "0.5", "--only", "2_Dense.linear.weight"]
+    assert "Not copied" not in run("prune", tmp_path / "in", *options).stderr
+    found = sentence_transformers.SentenceTransformer(str(tmp_path / "out"), device="cpu")
+    assert (found[2].linear.weight == 0).float().mean() == 0.5
+    assert_same(found[0].state_dict(), model[0].state_dict())
 
 
 def test_sentence_transformers_takes_one_packed_type(sentence_model, tmp_path):

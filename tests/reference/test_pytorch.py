@@ -66,6 +66,30 @@ def test_a_file_from_python_2(tmp_path):
     assert_reads(tmp_path / "old.pth", expected, tmp_path)
 
 
+def test_a_file_from_the_first_releases(tmp_path):
+    def plain(*values):
+        return b"".join(pickle.dumps(value, 2)[2:-1] for value in values)
+
+    def tensor(module, *view):
+        storage = b"(" + plain("storage") + b"ctorch\nFloatStorage\n" + plain("7", "cpu", 6, None) + b"tQ"
+        return b"c" + module + b"\nFloatTensor\n)R(" + storage + plain(*view) + b"tb"
+
+    parameter = b"ctorch.nn.parameter\nParameter\n)R(" + tensor(b"torch", 0, (3, 2), (1, 3))
+    entries = plain("weight") + parameter + plain(None, None, True, False) + b"tb"
+    entries += plain("bias") + tensor(b"torch", 3, (3,), (1,))
+    head = [torch.serialization.MAGIC_NUMBER, torch.serialization.PROTOCOL_VERSION, {"little_endian": True}]
+    (tmp_path / "old.pth").write_bytes(
+        b"".join(pickle.dumps(part, 2) for part in head)
+        + (b"\x80\x02ccollections\nOrderedDict\n)R(" + entries + b"u.")
+        + (pickle.dumps(["7"], 2) + struct.pack("<q6f", 6, *range(6)))
+    )
+    expected = torch.load(tmp_path / "old.pth", weights_only=False)
+    assert_reads(tmp_path / "old.pth", expected, tmp_path)
+    assert not run("inspect", tmp_path / "old.pth").stderr
+    run("convert", tmp_path / "old.pth", "-o", tmp_path / "new.pt")
+    assert_same(torch.load(tmp_path / "new.pt"), expected)
+
+
 def test_deflated_zip64(tmp_path, monkeypatch):
     tensors = views()
     torch.save(tensors, tmp_path / "a.pt")

@@ -39,6 +39,9 @@ Findings findTokenizerMisfit(Job& job, const HealthContext& context);
 Findings findUntrainedAdapter(Job& job, const HealthContext& context);
 Findings findDuplicates(Job& job, const HealthContext& context);
 
+/// Of zip entries, and of downloads that are named by their SHA-256.
+Findings findWrongChecksums(Job& job, const Container& container);
+
 /// One of LoRA's two matrices that starts as zeros.
 bool startsAsZeros(const std::string& name);
 

@@ -26,10 +26,10 @@ std::vector<fs::path> picklesBeside(const Container& container) {
     }
     std::set<fs::path> own;
     for (const InputFilePtr& file : container.weightFiles) {
-        own.insert(file->path().filename());
+        own.insert(folderOf(file->path()) / file->path().filename());
     }
     std::vector<fs::path> paths = picklesIn(folderOf(container.weightFiles.front()->path()));
-    std::erase_if(paths, [&](const fs::path& path) { return own.contains(path.filename()); });
+    std::erase_if(paths, [&](const fs::path& path) { return own.contains(path); });
     return paths;
 }
 
@@ -88,6 +88,16 @@ void checkPickle(Job& job, const fs::path& path, Findings& findings) {
     reportImports(imports, findings);
 }
 
+Findings checkOptimizerState(Job& job, const Weight& weight) {
+    try {
+        return findNonFinite(job, {weight, statisticsOf(job, *weight.values)});
+    } catch (const FileChanged&) {
+        throw;
+    } catch (const Error& error) {
+        return {{.severity = Severity::Error, .message = error.what(), .check = "file"}};
+    }
+}
+
 } // namespace
 
 Findings findCode(Job& job, const HealthContext& context) {
@@ -99,8 +109,8 @@ Findings findCode(Job& job, const HealthContext& context) {
     return findings;
 }
 
-Findings findFaultsOfFiles(Job& /*job*/, const HealthContext& context) {
-    Findings findings;
+Findings findFaultsOfFiles(Job& job, const HealthContext& context) {
+    Findings findings = findWrongChecksums(job, context.model.container);
     for (const std::string& damage : context.model.container.damage) {
         findings.push_back({Severity::Error, damage});
     }
@@ -128,7 +138,7 @@ Findings findBrokenOptimizer(Job& job, const HealthContext& context) {
                 continue;
             }
             const Weight weight{tensor.name, tensor.name, Role::Optimizer, tensor.values, tensor.values};
-            for (Finding& finding : findNonFinite(job, {weight, statisticsOf(job, *tensor.values)})) {
+            for (Finding& finding : checkOptimizerState(job, weight)) {
                 finding.tensor = file + ":" + tensor.name;
                 findings.push_back(std::move(finding));
             }

@@ -3,6 +3,7 @@
 #include "analysis/statistics/reading.h"
 
 #include <numeric>
+#include <set>
 
 namespace ws {
 namespace {
@@ -32,7 +33,7 @@ constexpr std::array checks{
 
 void append(Findings found, const Check& check, Findings& all) {
     for (Finding& finding : found) {
-        finding.check = check.name;
+        finding.check = finding.check.empty() ? check.name : finding.check;
         all.push_back(std::move(finding));
     }
 }
@@ -99,6 +100,11 @@ std::vector<Finding> checkHealth(Job& job, const Model& model) {
     for (const Check& check : checks) {
         append(check.ofModel != nullptr ? check.ofModel(job, {model, statistics}) : Findings(), check, findings);
     }
+    // An entry with a wrong checksum is reported once: under its tensor, if reading that found it.
+    std::set<std::string> faults;
+    std::erase_if(findings, [&](const Finding& finding) {
+        return finding.check == "file" && !faults.insert(finding.message).second;
+    });
     std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
         return std::pair(finding.severity, std::ranges::find(checks, finding.check, &Check::name));
     });

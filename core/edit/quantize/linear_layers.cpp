@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "edit/quantize/unpacked.h"
+#include "formats/stages.h"
 #include "model/loading_quirks.h"
 
 namespace ws {
@@ -40,6 +41,7 @@ std::string doubtAboutLoading(const Model& model) {
 bool isSwappable(const Model& model, const Weight& weight) {
     const std::string module = moduleOf(weight.name);
     const bool keptWhole = quirksOf(model.modelType).neverQuantizes(module) ||
+                           !stageOf(model.container, weight.name).empty() ||
                            (model.hasConfig() && isInMultiheadAttention(model, weight));
     const bool isRouter = model.hasConfig() && (module.ends_with(".gate") || module.ends_with(".router"));
     return (weight.role == Role::Linear || weight.role == Role::Head) && weight.values->shape().size() == 2 &&

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/gguf/value_type.h"
+#include "formats/refusals.h"
 
 #include "formats/decimal.h"
 
@@ -18,7 +19,7 @@ constexpr std::array<int64_t, 13> valueBytes{1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8
 
 void GgufCursor::require(int64_t bytes) const {
     if (bytes > limits::ggufHeaderBytes - position_) {
-        failDamaged(file_->path(), "its header would pass the limit of {} bytes", limits::ggufHeaderBytes);
+        failNotUnderstood(file_->path(), "its header would pass the limit of {} bytes", limits::ggufHeaderBytes);
     }
     file_->requireSize(position_ + bytes);
 }
@@ -53,7 +54,7 @@ std::string GgufCursor::text() {
 
 int64_t GgufCursor::sizeOfType(uint32_t type) const {
     if (type >= valueBytes.size()) {
-        failDamaged(file_->path(), "its metadata has the unknown value type {}", type);
+        failNotUnderstood(file_->path(), "its metadata has the unknown value type {}", type);
     }
     return valueBytes[type];
 }
@@ -97,7 +98,7 @@ Json GgufCursor::value(uint32_t type) {
 
 void GgufCursor::skipValues(uint32_t type, int64_t count, int depth) {
     if (depth > limits::ggufDepth) {
-        failDamaged(file_->path(), "its metadata nests deeper than the limit of {} levels", limits::ggufDepth);
+        failNotUnderstood(file_->path(), "its metadata nests deeper than the limit of {} levels", limits::ggufDepth);
     }
     if (type != Text && type != Array) {
         skip(count * sizeOfType(type));

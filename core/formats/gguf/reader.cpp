@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "compute/ggml_types.h"
 #include "formats/gguf/cursor.h"
+#include "formats/gguf/original_shapes.h"
 #include "formats/gguf/value_type.h"
+#include "formats/refusals.h"
 #include "tensor/layout.h"
 
 namespace ws {
@@ -35,7 +37,7 @@ GgufCursor cursorAfterVersion(const InputFilePtr& file) {
 int64_t limitedCount(GgufCursor& cursor, const fs::path& path, int64_t limit, const char* things) {
     const auto count = cursor.number<uint64_t>();
     if (count > static_cast<uint64_t>(limit)) {
-        failDamaged(path, "it claims {} {}, and the limit is {}", count, things, limit);
+        failNotUnderstood(path, "it claims {} {}, and the limit is {}", count, things, limit);
     }
     return static_cast<int64_t>(count);
 }
@@ -49,7 +51,7 @@ TensorInfo readTensorInfo(GgufCursor& cursor, const fs::path& path) {
     TensorInfo info{cursor.text(), {}};
     const auto rank = cursor.number<uint32_t>();
     if (rank > limits::rank) {
-        failDamaged(path, "tensor '{}' claims {} dimensions, and the limit is {}", info.name, rank, limits::rank);
+        failPastRankLimit(path, info.name, rank);
     }
     // ggml puts the innermost dimension first.
     info.shape.resize(rank);
@@ -75,6 +77,12 @@ public:
             info.room =
                 info.isLast ? std::max<int64_t>(file_->size() - start, 1) : infos[index + 1].offset - info.offset;
             const int64_t bytes = bytesOf(info);
+            // Forks of llama.cpp have given some ids other layouts.
+            if (const GgmlType* type = findGgmlType(info.type);
+                type != nullptr && !type->plain && bytes > info.room && info.room > 0 && !info.isLast) {
+                failNotUnderstood(file_->path(), "tensor '{}' has {} bytes, and llama.cpp's {} takes {}", info.name,
+                                  info.room, type->name, bytes);
+            }
             if (info.offset % alignment_ != 0 || (bytes > info.room && !info.isLast)) {
                 failDamaged(file_->path(), "tensor '{}' is not aligned, or overlaps the next", info.name);
             }
@@ -97,7 +105,7 @@ private:
             return info.room;
         }
         if ((info.shape.empty() ? 1 : info.shape.back()) % type->codec.elements != 0) {
-            failDamaged(file_->path(), "the rows of '{}' are not whole blocks of {}", info.name, type->name);
+            failNotUnderstood(file_->path(), "the rows of '{}' are not whole blocks of {}", info.name, type->name);
         }
         return checkedMul(elementCount(info.shape) / type->codec.elements, type->codec.bytes);
     }
@@ -192,6 +200,7 @@ void readGguf(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     TensorPlacer(file, cursor.isBigEndian(), ceilDiv(cursor.position(), alignment) * alignment, alignment)
         .addAll(std::move(infos), checkpoint);
     checkpoint.container.properties = std::move(properties);
+    restoreOriginalShapes(checkpoint);
 }
 
 std::vector<std::string> ggufTensorOrder(const Container& container) {

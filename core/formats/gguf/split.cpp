@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
+#include "formats/gguf/original_shapes.h"
 #include "formats/gguf/reader.h"
 #include "formats/shards.h"
 
@@ -42,6 +43,7 @@ void completeGgufSet(Job& job, Checkpoint& checkpoint) {
     }
     set.container.format = container.format;
     set.container.properties = std::move(first);
+    restoreOriginalShapes(set);
     noteMissingShards(set.container, given, missing);
     if (set.container.damage.empty() && promised && *promised != std::ssize(set.tensors)) {
         set.container.damage.push_back(fmt::format("{}: its parts hold {} tensors and promise {}; download them again.",

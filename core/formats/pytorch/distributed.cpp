@@ -6,6 +6,7 @@
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
 #include "formats/pytorch/saved_values.h"
+#include "formats/refusals.h"
 #include "formats/safetensors.h"
 #include "formats/shards.h"
 #include "formats/unsupported.h"
@@ -32,7 +33,7 @@ TensorPtr chunkTensor(const FileRegion& region, DType dtype, const Shape& shape,
         region.file->requireUnchanged();
         const TensorPtr chunk = openChunk(job, region, name);
         if (!chunk || chunk->dtype() != dtype || chunk->shape() != shape) {
-            failDamaged(region.file->path(), "a chunk of '{}' is not what the metadata says", name);
+            failNotUnderstood(region.file->path(), "a chunk of '{}' is not what the metadata says", name);
         }
         return chunk->prepare(job);
     });
@@ -68,7 +69,8 @@ public:
         }
         for (const auto& [key, description] : field(metadata, "state_dict_metadata").entries) {
             if (key->text.size() > UINT16_MAX || std::ssize(checkpoint_.tensors) > limits::tensors) {
-                failDamaged(path_, "it passes the limit of {} tensors, or has an absurd name", limits::tensors);
+                failAt(path_, "it passes the limit of {} tensors, or of {} bytes in a name; save a part of the model.",
+                       formatCount(limits::tensors), formatCount(UINT16_MAX));
             }
             if (description->attribute("chunks") != nullptr) {
                 addTensor(key->text, *description);
@@ -94,7 +96,9 @@ private:
         int64_t needed = 0;
     };
 
-    [[noreturn]] void failMalformed(std::string_view what) const { failDamaged(path_, "it lacks a valid {}", what); }
+    [[noreturn]] void failMalformed(std::string_view what) const {
+        failNotUnderstood(path_, "it lacks a valid {}", what);
+    }
 
     const PickleValue& field(const PickleValue& object, std::string_view name) const {
         const PickleValue* value = object.attribute(name);
@@ -118,7 +122,8 @@ private:
             return entry->second;
         }
         if (!staysInFolder(name)) {
-            failDamaged(path_, "it names '{}', which is no file of this folder", asUtf8(name));
+            failAt(path_, "it names '{}', which is no file of this folder; save the checkpoint into one folder.",
+                   asUtf8(name));
         }
         if (const fs::path path = path_.parent_path() / name; isMissing(path)) {
             missing_.push_back(asUtf8(name));
@@ -168,7 +173,11 @@ private:
 
     void addTensor(std::string_view key, const PickleValue& description) {
         const std::string name = asUtf8(key);
-        const Shape shape = required(field(description, "size").sizes(), "size");
+        const PickleValue& size = field(description, "size");
+        if (size.sizeCount() > limits::rank) {
+            failPastRankLimit(path_, name, size.sizeCount());
+        }
+        const Shape shape = required(size.sizes(), "size");
         const PickleValue& properties = field(description, "properties");
         // The type leads a tuple, or in old releases is one of a table of attributes.
         const bool isTuple = properties.state != nullptr && !properties.state->items.empty();
@@ -185,8 +194,10 @@ private:
             const Shape offsets = required(field(*chunk, "offsets").sizes(), "offsets");
             const Shape sizes = required(field(*chunk, "sizes").sizes(), "sizes");
             const auto place = places_.find({key, offsets});
-            if (++chunks_ > limits::distributedInstructions / 10 ||
-                (place == places_.end() && elementCount(sizes) > 0)) {
+            if (constexpr int64_t mostChunks = limits::distributedInstructions / 10; ++chunks_ > mostChunks) {
+                failAt(path_, "it passes the limit of {} chunks; save it from fewer ranks.", formatCount(mostChunks));
+            }
+            if (place == places_.end() && elementCount(sizes) > 0) {
                 failDamaged(path_, "it does not say where a chunk of '{}' is", name);
             }
             if (elementCount(sizes) == 0) {

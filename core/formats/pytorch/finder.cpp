@@ -149,9 +149,11 @@ private:
             }
         }
         // A quantized layer keeps its weights in neither table.
-        for (const char* packed : {"_packed_params", "_packed_weight", "param"}) {
-            if (const PickleValue* holder = attributes.entry(packed); holder != nullptr && holder->state != nullptr) {
-                under(packed, [&] { visit(*holder, use); });
+        spend(attributes.entries.size());
+        for (const auto& [key, holder] : attributes.entries) {
+            if (holder->state != nullptr &&
+                (key->text.starts_with("_packed_") || lastPart(holder->calledName()) == "ScriptObject")) {
+                visitEntry(*key, 0, *holder, use);
             }
         }
         visit(*attributes.entry("_modules"), use);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/pytorch/import_risk.h"
+#include "formats/pytorch/storages.h"
 
 #include <set>
 
@@ -25,6 +26,7 @@ bool isOrdinary(const std::string& name) {
         "torch.serialization._get_layout",
         "torch.nn.modules.*.[A-Z]*",
         "torch.nn.parameter.Parameter",
+        "torch.autograd.variable.Variable",
         "torch.jit._pickle.*",
         "torch.distributed.checkpoint.metadata.[A-Z_]*",
         "torch.distributed.checkpoint.filesystem._StorageInfo",
@@ -47,7 +49,8 @@ bool isOrdinary(const std::string& name) {
         return isOneOf(lastPart(name), {"set", "frozenset", "dict", "list", "tuple", "int", "long", "float", "complex",
                                         "bytes", "bytearray", "slice"});
     }
-    return (module == "torch" && findElementType(&ElementType::name, lastPart(name)) != nullptr) ||
+    return isTypedTensorClass(name) ||
+           (module == "torch" && findElementType(&ElementType::name, lastPart(name)) != nullptr) ||
            std::ranges::any_of(globs, [&](const std::string& glob) { return matchesGlob(glob, name); });
 }
 

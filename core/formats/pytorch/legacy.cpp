@@ -3,6 +3,7 @@
 #include "formats/pytorch/globals.h"
 #include "formats/pytorch/reader.h"
 #include "formats/pytorch/saved_values.h"
+#include "formats/refusals.h"
 #include "tensor/layout.h"
 
 namespace ws {
@@ -34,7 +35,7 @@ void readLegacyPyTorch(Job& job, const InputFilePtr& file, Checkpoint& checkpoin
     for (const PickleValue* key : keys.root().items) {
         const auto reference = references.find(key->text);
         if (reference == references.end()) {
-            failDamaged(path, "it lists a storage that no tensor uses");
+            failNotUnderstood(path, "it lists a storage that no tensor uses");
         }
         int64_t length = reference->second.length;
         const int64_t start = checkedAdd(position, sizeof length);

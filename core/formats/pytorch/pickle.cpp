@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/pytorch/instructions.h"
+#include "formats/refusals.h"
 
 #include <algorithm>
 #include <array>
@@ -25,6 +26,11 @@ template <typename Number>
 std::optional<Number> decimal(std::string_view text) {
     Number number{};
     return std::from_chars(text.begin(), text.end(), number).ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+const PickleValue& sequenceOfSizes(const PickleValue& value) {
+    const bool isSize = value.calledName() == "torch.Size" && value.arguments->items.size() == 1;
+    return isSize ? *value.arguments->items[0] : value;
 }
 
 PickleValue::Form formMadeBy(uint8_t opcode) {
@@ -249,7 +255,9 @@ private:
 
     void pushGlobal(std::string_view module, std::string_view name) {
         constexpr size_t longestName = 512;
-        require(module.size() + name.size() <= longestName, "names a function of absurd length");
+        if (module.size() + name.size() > longestName) {
+            failNotUnderstood(path_, "its pickle names a function past the limit of {} bytes", longestName);
+        }
         const std::string& whole = pickle_.names_.emplace_back(fmt::format("{}.{}", module, name));
         push({.kind = Kind::Global, .isIndirect = contains(name, "."), .text = whole});
     }
@@ -260,10 +268,13 @@ private:
               .callable = callable,
               .arguments = arguments});
         // Python 2 pickles an OrderedDict as a call with a list of pairs.
-        if (callable->globalName() == "collections.OrderedDict" && arguments->items.size() == 1) {
+        if (callable->globalName() == "collections.OrderedDict" && arguments->items.size() == 1 &&
+            arguments->items[0]->kind == Kind::Sequence) {
             const Values& pairs = arguments->items[0]->items;
             copiedPairs_ += pairs.size();
-            require(copiedPairs_ <= pickle_.bytes_.size(), "repeats one list beyond reason");
+            if (copiedPairs_ > pickle_.bytes_.size()) {
+                failNotUnderstood(path_, "its pickle makes more dictionary entries than it has bytes");
+            }
             for (const PickleValue* pair : pairs) {
                 require(pair->items.size() == 2, "has a key without a value");
                 setItems(pair->items);
@@ -366,8 +377,7 @@ std::optional<int64_t> PickleValue::size() const {
 }
 
 std::optional<std::vector<int64_t>> PickleValue::sizes() const {
-    const bool isSize = calledName() == "torch.Size" && arguments->items.size() == 1;
-    const PickleValue& sequence = isSize ? *arguments->items[0] : *this;
+    const PickleValue& sequence = sequenceOfSizes(*this);
     if (sequence.kind != Kind::Sequence || sequence.items.size() > limits::rank) {
         return std::nullopt;
     }
@@ -379,6 +389,10 @@ std::optional<std::vector<int64_t>> PickleValue::sizes() const {
         all.push_back(item->integer);
     }
     return all;
+}
+
+size_t PickleValue::sizeCount() const {
+    return sequenceOfSizes(*this).items.size();
 }
 
 std::string keyLabel(const PickleValue& key, size_t index, size_t longest) {

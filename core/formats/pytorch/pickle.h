@@ -67,8 +67,10 @@ struct PickleValue {
     bool isModuleState() const { return entry("_modules") != nullptr && entry("_parameters") != nullptr; }
     std::optional<double> number() const;
     std::optional<int64_t> size() const;
-    /// Of a tuple, a list or a torch.Size.
+    /// Of a tuple, a list or a torch.Size. Empty past the limit on dimensions.
     std::optional<std::vector<int64_t>> sizes() const;
+    /// How many items that tuple, list or torch.Size has.
+    size_t sizeCount() const;
 };
 
 /// What a dictionary's key adds to the path that names a tensor. Opening and writing again must agree on it.

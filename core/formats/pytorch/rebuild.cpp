@@ -1,6 +1,7 @@
 #include "formats/pytorch/rebuild.h"
 
 #include "base/text.h"
+#include "formats/refusals.h"
 #include "tensor/layout.h"
 #include "tensor/quantized.h"
 
@@ -29,7 +30,8 @@ const PickleValue* optionalItem(const PickleValue& sequence, size_t index) {
 bool TensorRebuilder::isTensor(const PickleValue& value) {
     const std::string_view function = value.calledName();
     return (function.starts_with("torch.") && contains(function, rebuildMark)) || function == parameterClass ||
-           function == "torch.autograd.variable.Variable" || StorageReference::in(value).has_value();
+           function == "torch.autograd.variable.Variable" || isTypedTensorClass(function) ||
+           StorageReference::in(value).has_value();
 }
 
 std::optional<Rebuilt> TensorRebuilder::rebuild(const PickleValue& value, const std::string& name) {
@@ -57,6 +59,10 @@ Rebuilt TensorRebuilder::nested(const PickleValue& value) {
         rebuilt.tensor = {"", storages_.bigEndian ? byteSwapped(values) : values, {}, StoredTensor::Use::Buffer};
     } else if (contains(value.calledName(), rebuildMark)) {
         rebuilt = call(value.calledName(), *value.arguments);
+    } else if (isTypedTensorClass(value.calledName())) {
+        // PyTorch 0.1 pickled a tensor as its class, with the state (storage, offset, shape, strides).
+        require(value.state != nullptr);
+        rebuilt = {plain(*value.state, false)};
     } else if (value.state != nullptr && !value.state->items.empty()) {
         // Before PyTorch 0.4, a variable's state was (data, gradient, hooks, requires_grad, volatile).
         rebuilt = parameter(item(*value.state, 0), optionalItem(*value.state, 3), nullptr);
@@ -92,10 +98,10 @@ Rebuilt TensorRebuilder::call(std::string_view function, Arguments arguments) {
         return nested(item(arguments, 0));
     }
     if (kind == "meta_tensor_no_storage") {
-        return withoutValues(required(item(arguments, 1).sizes()), "it was saved from the meta device, without any");
+        return withoutValues(shapeIn(item(arguments, 1)), "it was saved from the meta device, without any");
     }
     if (kind == "wrapper_subclass") {
-        return unknown(item(arguments, 0).text, required(item(arguments, 2).sizes()));
+        return unknown(item(arguments, 0).text, shapeIn(item(arguments, 2)));
     }
     Rebuilt rebuilt = unknown(function, {0});
     rebuilt.attributes = &arguments;
@@ -103,6 +109,11 @@ Rebuilt TensorRebuilder::call(std::string_view function, Arguments arguments) {
 }
 
 Rebuilt TensorRebuilder::parameter(const PickleValue& data, const PickleValue* requiresGrad, const PickleValue* state) {
+    if (data.kind == Kind::Object && !isTensor(data)) {
+        Rebuilt wrapped = unknown(data.calledName(), {0});
+        wrapped.attributes = &data;
+        return wrapped;
+    }
     Rebuilt rebuilt = nested(data);
     // bitsandbytes pickles a packed parameter as a plain one, with its scales as attributes.
     const PickleValue* fourBit = state != nullptr ? state->entry("quant_state") : nullptr;
@@ -150,11 +161,22 @@ Rebuilt TensorRebuilder::unknown(std::string_view kind, const Shape& shape) {
 
 // After the view come requires_grad and the hooks, then the type in version 3, then optional flags.
 StoredTensor TensorRebuilder::plain(Arguments arguments, bool namesType) {
+    if (item(arguments, 0).kind == Kind::Object) {
+        return withoutValues(shapeIn(item(arguments, 2)), "its storage is pickled within the file's pickle").tensor;
+    }
+    // Before PyTorch 0.4 an empty tensor had no dimensions, and an empty storage or none.
+    const bool hasNoDimensions = item(arguments, 2).sizeCount() == 0;
+    if (hasNoDimensions && item(arguments, 0).kind == Kind::None) {
+        return {"", memoryTensor(DType::F32, {0}, "")};
+    }
     const StorageReference storage = storageIn(item(arguments, 0));
     const std::string_view typeName = namesType ? lastPart(item(arguments, 6).globalName()) : storage.className;
     const ElementType* type = findElementType(namesType ? &ElementType::name : &ElementType::torchStorage, typeName);
     if (type == nullptr) {
         return ofUnusualType(arguments, typeName);
+    }
+    if (hasNoDimensions && storage.length == 0 && arguments.items.size() == 4) {
+        return {"", memoryTensor(type->id, {0}, "")};
     }
     const TensorPtr values = view(arguments, type->id);
     const PickleValue* flags = optionalItem(arguments, namesType ? 7 : 6);
@@ -165,7 +187,7 @@ StoredTensor TensorRebuilder::plain(Arguments arguments, bool namesType) {
 }
 
 StoredTensor TensorRebuilder::ofUnusualType(Arguments arguments, std::string_view typeName) {
-    Shape shape = required(item(arguments, 2).sizes());
+    Shape shape = shapeIn(item(arguments, 2));
     if (typeName != "float4_e2m1fn_x2" || shape.empty()) {
         return withoutValues(shape, fmt::format("Weightscope has no decoder for {}", asUtf8(typeName))).tensor;
     }
@@ -195,7 +217,7 @@ TensorPtr TensorRebuilder::bytesOf(const StorageReference& storage) {
 TensorPtr TensorRebuilder::view(Arguments arguments, DType dtype) {
     const StorageReference storage = storageIn(item(arguments, 0));
     const int64_t offset = checkedAdd(storage.viewOffset, required(item(arguments, 1).size()));
-    Shape shape = required(item(arguments, 2).sizes());
+    Shape shape = shapeIn(item(arguments, 2));
     Shape strides = required(item(arguments, 3).sizes());
     require(shape.size() == strides.size());
     const TensorPtr bytes = bytesOf(storage);
@@ -210,6 +232,13 @@ TensorPtr TensorRebuilder::view(Arguments arguments, DType dtype) {
     return contiguous ? values : stridedView(values, std::move(shape), std::move(strides));
 }
 
+Shape TensorRebuilder::shapeIn(const PickleValue& value) const {
+    if (value.sizeCount() > limits::rank) {
+        failPastRankLimit(path_, name_, value.sizeCount());
+    }
+    return required(value.sizes());
+}
+
 const PickleValue& TensorRebuilder::item(const PickleValue& sequence, size_t index) const {
     require(index < sequence.items.size());
     return *sequence.items[index];
@@ -217,7 +246,7 @@ const PickleValue& TensorRebuilder::item(const PickleValue& sequence, size_t ind
 
 void TensorRebuilder::require(bool holds) const {
     if (!holds) {
-        failDamaged(path_, "tensor '{}' lacks a valid storage, shape or layout", name_);
+        failNotUnderstood(path_, "tensor '{}' lacks a valid storage, shape or layout", name_);
     }
 }
 

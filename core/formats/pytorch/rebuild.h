@@ -54,6 +54,7 @@ private:
     StoredTensor jaggedNested(const PickleValue& keywords);
     std::vector<int64_t> smallIntegers(const Tensor& tensor);
 
+    Shape shapeIn(const PickleValue& value) const;
     const PickleValue& item(const PickleValue& sequence, size_t index) const;
     TensorPtr tensorAt(const PickleValue& sequence, size_t index) {
         return nested(item(sequence, index)).tensor.values;

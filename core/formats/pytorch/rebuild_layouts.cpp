@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/pytorch/jagged.h"
 #include "formats/pytorch/rebuild.h"
+#include "formats/refusals.h"
 #include "tensor/assembled.h"
 #include "tensor/cast.h"
 #include "tensor/layout.h"
@@ -53,9 +54,12 @@ StoredTensor TensorRebuilder::sparse(Arguments arguments) {
     require(isCompressed || type == "sparse_coo");
     const PickleValue& data = item(arguments, 1);
     const size_t first = isCompressed ? 1 : 0;
-    const SparseParts parts{
-        required(item(data, first + 2).sizes()),    tensorAt(data, first + 1), tensorAt(data, first),
-        isCompressed ? tensorAt(data, 0) : nullptr, type.ends_with('c'),       type.starts_with("sparse_b")};
+    const SparseParts parts{shapeIn(item(data, first + 2)),
+                            tensorAt(data, first + 1),
+                            tensorAt(data, first),
+                            isCompressed ? tensorAt(data, 0) : nullptr,
+                            type.ends_with('c'),
+                            type.starts_with("sparse_b")};
     // Strides of zero could make a few bytes stand for more entries than can ever be read.
     constexpr int64_t mostRepeats = 1024;
     const int64_t mostElements = checkedMul(largestStorage_ + 1, mostRepeats);
@@ -77,7 +81,7 @@ StoredTensor TensorRebuilder::sparse(Arguments arguments) {
 StoredTensor TensorRebuilder::quantized(Arguments arguments) {
     const StorageReference storage = storageIn(item(arguments, 0));
     const std::string type = lowerCase(storage.className.substr(0, storage.className.rfind("Storage")));
-    const Shape shape = required(item(arguments, 2).sizes());
+    const Shape shape = shapeIn(item(arguments, 2));
     if (!isOneOf(type, {"qint8", "quint8", "qint32"}) || storage.type() == nullptr) {
         StoredTensor tensor =
             withoutValues(shape, fmt::format("Weightscope has no decoder for {}", asUtf8(type))).tensor;
@@ -135,8 +139,10 @@ StoredTensor TensorRebuilder::stridedNested(Arguments arguments) {
     const Shape& table = parts[1].values->shape();
     const int64_t count = table.size() == 2 ? table[0] : 0;
     const int64_t rank = table.size() == 2 ? table[1] : 0;
-    require(parts[2].values->shape() == table && (count == 0 || parts[3].values->elements() == count) &&
-            rank <= static_cast<int64_t>(limits::rank));
+    if (rank > static_cast<int64_t>(limits::rank)) {
+        failPastRankLimit(path_, name_, static_cast<size_t>(rank));
+    }
+    require(parts[2].values->shape() == table && (count == 0 || parts[3].values->elements() == count));
     const std::vector<int64_t> sizes = smallIntegers(*parts[1].values);
     const std::vector<int64_t> strides = smallIntegers(*parts[2].values);
     const std::vector<int64_t> offsets = smallIntegers(*parts[3].values);

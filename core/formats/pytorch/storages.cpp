@@ -42,6 +42,12 @@ int64_t StorageReference::unitBytes(const fs::path& path) const {
     return type()->bytes;
 }
 
+bool isTypedTensorClass(std::string_view name) {
+    return isOneOf(name.substr(0, name.rfind('.')), {"torch", "torch.cuda"}) &&
+           isOneOf(lastPart(name), {"FloatTensor", "DoubleTensor", "HalfTensor", "LongTensor", "IntTensor",
+                                    "ShortTensor", "CharTensor", "ByteTensor"});
+}
+
 std::map<std::string_view, StorageReference> storageReferences(const Pickle& pickle) {
     std::map<std::string_view, StorageReference> references;
     for (const PickleValue& value : pickle.values()) {

@@ -32,6 +32,9 @@ struct StorageReference {
     int64_t unitBytes(const fs::path& path) const;
 };
 
+/// "torch.FloatTensor", "torch.cuda.HalfTensor" and the like, which the first releases pickled.
+bool isTypedTensorClass(std::string_view name);
+
 /// By key. Formats that do not record a storage's size are laid out from these.
 std::map<std::string_view, StorageReference> storageReferences(const Pickle& pickle);
 

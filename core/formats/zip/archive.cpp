@@ -128,8 +128,12 @@ void ZipArchive::addEntry(std::string_view& directory) {
     Entry entry{fieldOf(directory, 24, 4), fieldOf(directory, 20, 4), fieldOf(directory, 42, 4),
                 static_cast<uint32_t>(fieldOf(directory, 16, 4)), method == Z_DEFLATED};
     widen(entry, directory.substr(directoryRecordBytes + nameBytes, extraBytes));
-    check(std::min({entry.bytes, entry.storedBytes, entry.headerOffset}) >= 0 &&
-          entries_.emplace(directory.substr(directoryRecordBytes, nameBytes), entry).second);
+    check(std::min({entry.bytes, entry.storedBytes, entry.headerOffset}) >= 0);
+    const auto [added, isNew] = entries_.emplace(directory.substr(directoryRecordBytes, nameBytes), std::move(entry));
+    if (!isNew) {
+        failAt(path(), "two of its zip entries are both named '{}'; load it and save it again.", asUtf8(added->first));
+    }
+    added->second.name = added->first;
     directory.remove_prefix(recordBytes);
 }
 
@@ -147,10 +151,29 @@ FileRegion ZipArchive::dataOf(const Entry& entry) const {
     return {region_.file, region_.start + start, entry.storedBytes};
 }
 
+const std::shared_ptr<const ChecksummedRegion>& ZipArchive::checksummed(const Entry& entry) const {
+    if (!entry.checksummed && !entry.deflated && entry.checksum != 0) {
+        entry.checksummed =
+            std::make_shared<const ChecksummedRegion>(dataOf(entry), std::string(entry.name), entry.checksum);
+    }
+    return entry.checksummed;
+}
+
 TensorPtr ZipArchive::bytesOf(const Entry& entry) const {
+    if (const auto& region = checksummed(entry)) {
+        return checksummedTensor(region);
+    }
     const FileRegion data = dataOf(entry);
     return entry.deflated ? inflatedTensor(inflater_, data, entry.bytes, entry.checksum)
                           : fileTensor(data.file, data.start, DType::U8, {data.bytes});
+}
+
+void ZipArchive::listChecksums(Container& container) const {
+    for (const auto& [name, entry] : entries_) {
+        if (const auto& region = checksummed(entry)) {
+            container.checksummed.push_back(region);
+        }
+    }
 }
 
 std::string ZipArchive::read(const Entry& entry, int64_t limit) const {
@@ -163,7 +186,6 @@ std::string ZipArchive::read(const Entry& entry, int64_t limit) const {
     } else {
         bytes = data.file->readString(data.start, wanted);
     }
-    // PyTorch can be told to skip checksums, and then writes zero.
     check(wanted < entry.bytes || entry.checksum == 0 || entry.checksum == checksumAfter(0, bytes));
     return bytes;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/zip/checksum.h"
 #include "formats/zip/inflate.h"
 
 #include <unordered_map>
@@ -14,8 +15,10 @@ public:
         int64_t bytes;
         int64_t storedBytes;
         int64_t headerOffset;
-        uint32_t checksum;
+        uint32_t checksum; ///< Zero if PyTorch was told to skip checksums
         bool deflated;
+        std::string_view name{};
+        mutable std::shared_ptr<const ChecksummedRegion> checksummed{}; ///< Made on first use
     };
 
     /// Null if the directory is missing, as in a truncated file.
@@ -25,8 +28,11 @@ public:
     const std::unordered_map<std::string, Entry>& entries() const { return entries_; }
     const Entry* find(const std::string& name) const;
 
-    /// An entry as a tensor of bytes. A compressed one is unpacked when it is first prepared.
+    /// An entry as a tensor of bytes, which verifies its checksum. A compressed one is unpacked when it is first
+    /// prepared.
     TensorPtr bytesOf(const Entry& entry) const;
+    /// Adds every uncompressed entry that has a checksum to the container's.
+    void listChecksums(Container& container) const;
 
     /// At most `limit` bytes from the start of an entry. If that is all of it, its checksum is verified.
     std::string read(const Entry& entry, int64_t limit) const;
@@ -38,6 +44,8 @@ private:
     /// Takes one record off the front of the directory.
     void addEntry(std::string_view& directory);
     FileRegion dataOf(const Entry& entry) const;
+    /// Null for a compressed entry, and for one without a checksum.
+    const std::shared_ptr<const ChecksummedRegion>& checksummed(const Entry& entry) const;
     std::string bytesAt(int64_t offset, int64_t bytes) const;
     void check(bool holds) const;
 

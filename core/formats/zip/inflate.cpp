@@ -1,5 +1,7 @@
 #include "formats/zip/inflate.h"
 
+#include "formats/zip/checksum.h"
+
 #include <zlib.h>
 
 #include <optional>
@@ -38,7 +40,7 @@ private:
             spill.write(offset, piece.data(), std::ssize(piece));
             offset += std::ssize(piece);
         });
-        if (checksum != checksum_) {
+        if (checksum_ != 0 && checksum != checksum_) {
             failDamaged(stream_.file->path(), "the checksum of a compressed entry is wrong");
         }
     }
@@ -52,10 +54,6 @@ private:
 };
 
 } // namespace
-
-uint32_t checksumAfter(uint32_t checksum, std::string_view bytes) {
-    return static_cast<uint32_t>(crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
 
 void inflateStream(const FileRegion& stream, int64_t bytes, const std::function<void(std::string_view)>& take) {
     z_stream zlib{};

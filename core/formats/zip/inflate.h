@@ -16,9 +16,6 @@ private:
     std::unique_ptr<SpillFile> spill_;
 };
 
-/// Continues a CRC-32, which starts at zero.
-uint32_t checksumAfter(uint32_t checksum, std::string_view bytes);
-
 /// Hands the first `bytes` bytes that a deflate stream unpacks to, a piece at a time, to `take`.
 void inflateStream(const FileRegion& stream, int64_t bytes, const std::function<void(std::string_view)>& take);
 

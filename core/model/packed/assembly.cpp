@@ -25,9 +25,15 @@ void Assembly::require(bool holds, std::string_view cause) const {
     }
 }
 
+void Assembly::requireKnown(bool holds, std::string_view variant) const {
+    if (!holds) {
+        throw UnknownVariant(std::string(variant));
+    }
+}
+
 TensorPtr Assembly::scales(std::string_view part) {
     TensorPtr found = this->part(part);
-    require(isFloat(found->dtype()), "its scales are not floats");
+    requireKnown(isFloat(found->dtype()), "scales that are not floats");
     packing_.unpackedType = settings_.modelType.value_or(isWideFloat(found->dtype()) ? found->dtype() : DType::F32);
     return found;
 }

@@ -22,12 +22,18 @@ extern const Scheme llmInt8Scheme;
 extern const Scheme gptqOrAwqScheme;
 extern const Scheme packedIntegerScheme;
 extern const Scheme scaledScheme;
+extern const Scheme mxfp4Scheme;
 
 /// One packed weight while its scheme checks and joins its parts.
 class Assembly {
 public:
     /// Why the weight has no values. It follows "since".
     struct Flaw : std::runtime_error {
+        using std::runtime_error::runtime_error;
+    };
+
+    /// What makes an intact weight a variant that is not decoded. It follows the scheme's name and "with".
+    struct UnknownVariant : std::runtime_error {
         using std::runtime_error::runtime_error;
     };
 
@@ -49,6 +55,7 @@ public:
     TensorPtr optionalPart(std::string_view part) const;
     TensorPtr part(std::string_view part) const;
     void require(bool holds, std::string_view cause) const;
+    void requireKnown(bool holds, std::string_view variant) const;
 
     /// A part that must hold floats. Where the config names no type, the weight is unpacked to theirs.
     TensorPtr scales(std::string_view part);

@@ -23,8 +23,8 @@ TensorPtr decodeInt8(Assembly& assembly) {
                      "its scales do not fit its shape");
     // Old releases could save the codes in the tiled order of a GPU's kernels.
     const TensorPtr order = assembly.optionalPart("weight_format");
-    assembly.require(!order || (order->elements() == 1 && readAllIntegers(assembly.job(), *order).front() == 0),
-                     "its codes are tiled for a GPU");
+    assembly.requireKnown(!order || (order->elements() == 1 && readAllIntegers(assembly.job(), *order).front() == 0),
+                          "codes that are tiled for a GPU");
     Scaling scaling = assembly.scalingBy(maxima);
     scaling.factor = llmInt8Step;
     const TensorPtr fast = linearTensor(LinearType::LlmInt8, codes, codes->shape(), scaling);

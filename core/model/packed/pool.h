@@ -28,6 +28,22 @@ public:
         return found != nullptr ? found->values.get() : nullptr;
     }
 
+    /// The first of those that are not taken, by name. A weight has few parts, so a longer list would only cost time.
+    std::vector<const StoredTensor*> startingWith(const std::string& start) const {
+        constexpr size_t most = 64;
+        for (size_t index = sorted_.size(); index < tensors_.size(); ++index) {
+            sorted_.emplace(tensors_[index].name, &tensors_[index]);
+        }
+        std::vector<const StoredTensor*> found;
+        auto next = sorted_.lower_bound(start);
+        for (size_t seen = 0; seen < most && next != sorted_.end() && next->first.starts_with(start); ++seen, ++next) {
+            if (next->second->values) {
+                found.push_back(next->second);
+            }
+        }
+        return found;
+    }
+
     /// Whether any tensor's name ends so, taken or not.
     bool hasEnding(std::string_view end) const {
         const auto [known, isNew] = endings_.try_emplace(end);
@@ -46,6 +62,7 @@ public:
 private:
     std::vector<StoredTensor>& tensors_;
     mutable std::unordered_map<std::string_view, StoredTensor*> byName_;
+    mutable std::multimap<std::string_view, const StoredTensor*> sorted_;
     mutable std::map<std::string_view, bool> endings_;
 };
 

@@ -3,6 +3,7 @@
 // shifted to be unsigned, and `weight_shape` has the real shape.
 
 #include "model/packed/assembly.h"
+#include "model/packed/convrot.h"
 #include "model/packed/linear_tensor.h"
 #include "tensor/layout.h"
 
@@ -34,9 +35,10 @@ std::string scaledWeightOf(const StoredTensor& tensor, const TensorPool& pool, c
         return "";
     }
     // Fused experts are not named "weight". An int8 tensor of another name is more likely an index.
-    const bool needsScale = (lastPart(name) == "weight" || isFloat(tensor.values->dtype())) &&
-                            (!settings.method.empty() || pool.hasEnding("weight_scale") ||
-                             pool.hasEnding("scale_weight") || pool.hasEnding("_scale_inv"));
+    const bool needsScale =
+        (lastPart(name) == "weight" || isFloat(tensor.values->dtype())) &&
+        (!settings.method.empty() || settings.comfyLayers.contains(name) || pool.hasEnding("weight_scale") ||
+         pool.hasEnding("scale_weight") || pool.hasEnding("_scale_inv"));
     const auto has = [&](std::string_view part) {
         return (part[0] == '_' || lastPart(name) == "weight") && pool.find(partName(name, part)) != nullptr;
     };
@@ -76,9 +78,23 @@ Scaling scalingOf(Assembly& assembly, std::string_view scalePart) {
     assembly.addColumnGroups(scaling, "_g_idx");
     assembly.require(scaling.groupOfColumn || !allWeightsHave(assembly.settings(), "actorder", "group"),
                      "its weight_g_idx is missing");
-    assembly.require(!assembly.optionalPart("_global_scale") && !assembly.optionalPart("_scale_2"),
-                     "it has a second level of scales");
+    assembly.requireKnown(!assembly.optionalPart("_global_scale") && !assembly.optionalPart("_scale_2"),
+                          "a second level of scales");
     return scaling;
+}
+
+TensorPtr withoutRotation(Assembly& assembly, TensorPtr values) {
+    const auto& layers = assembly.settings().comfyLayers;
+    const auto layer = layers.find(assembly.name());
+    const int64_t group = layer != layers.end() ? layer->second.rotationGroup : 0;
+    if (group == 0) {
+        return values;
+    }
+    assembly.packing().type = "int8_convrot";
+    assembly.requireKnown(
+        isConvrotGroup(group) && values->shape().size() == 2 && values->shape()[1] % group == 0,
+        fmt::format("a rotation of {} values in a weight of {}", group, formatShape(values->shape())));
+    return convrotTensor(std::move(values), group);
 }
 
 TensorPtr decodeScaled(Assembly& assembly) {
@@ -87,7 +103,7 @@ TensorPtr decodeScaled(Assembly& assembly) {
     assembly.packing().type =
         codes->dtype() == DType::I8 ? "int8_scaled" : fmt::format("fp8_{}", type.substr(type.find('_') + 1));
     // Some keep two 4-bit floats in each int8, beside a scale of this name.
-    assembly.require(codes->dtype() != DType::I8 || !assembly.optionalPart("scale"), "its codes may be of any width");
+    assembly.requireKnown(codes->dtype() != DType::I8 || !assembly.optionalPart("scale"), "codes of unknown width");
     assembly.setShape(codes->shape());
     const std::string_view scalePart =
         scalePartOf([&](std::string_view part) { return assembly.optionalPart(part) != nullptr; });
@@ -98,7 +114,7 @@ TensorPtr decodeScaled(Assembly& assembly) {
                      "its zero points do not fit its scales");
     const TensorPtr fast =
         codes->dtype() == DType::F8E4M3 ? linearTensor(LinearType::Fp8, codes, codes->shape(), scaling) : nullptr;
-    return fast ? fast : scaledTensor(codes, scaling);
+    return withoutRotation(assembly, fast ? fast : scaledTensor(codes, scaling));
 }
 
 int widthOf(const Assembly& assembly, int64_t columns, int64_t words) {
@@ -161,7 +177,7 @@ std::vector<std::string_view> partsOf(std::string_view codes, std::span<const st
     parts.insert(parts.end(), scales.begin(), scales.end());
     parts.insert(parts.end(), {"_zero_point", "_g_idx", "_shape", "_global_scale", "_scale_2", "input_scale",
                                "input_zero_point", "input_scale_ub", "output_scale", "output_zero_point",
-                               "activation_scale", "qscale_act", "scale_input"});
+                               "activation_scale", "qscale_act", "scale_input", "comfy_quant"});
     return parts;
 }
 

@@ -2,32 +2,15 @@
 
 #include "model/classify.h"
 #include "model/packed/assembly.h"
+#include "model/packed/leftovers.h"
 #include "model/packed/torch_layouts.h"
 
 namespace ws {
 namespace {
 
 /// The first that claims a tensor has it.
-constexpr std::array schemes{&bnb4Scheme, &llmInt8Scheme, &gptqOrAwqScheme, &packedIntegerScheme, &scaledScheme};
-
-/// Side data that is left over, and so belongs to a scheme that is not known or to a weight that is not there.
-std::string_view telltaleOf(const TensorPool& pool, const std::string& name) {
-    const std::string_view leaf = lastPart(name);
-    if (isOneOf(leaf, {"weight_scale", "weight_scale_inv"})) {
-        // A model may be saved with its scales worked out and its weights not yet rounded.
-        const Tensor* weight = pool.find(siblingOf(name, "weight"));
-        return weight != nullptr && isWideFloat(weight->dtype()) ? "" : leaf;
-    }
-    if (leaf == "scales") {
-        const Tensor* weight = pool.find(siblingOf(name, "weight"));
-        return weight != nullptr && !isFloat(weight->dtype()) ? leaf : "";
-    }
-    return leaf.ends_with("_qdata") || name.ends_with("weight._data") ||
-                   isOneOf(leaf, {"scales_and_zeros", "absmax", "SCB", "qweight", "qzeros", "weight_packed", "W_q",
-                                  "q_weight", "trellis", "weight_scale_2", "gate_up_proj_blocks"})
-               ? leaf
-               : "";
-}
+constexpr std::array schemes{&bnb4Scheme,          &llmInt8Scheme, &gptqOrAwqScheme,
+                             &packedIntegerScheme, &scaledScheme,  &mxfp4Scheme};
 
 class Assembler {
 public:
@@ -36,8 +19,32 @@ public:
 
     void foldPackedWeights() {
         model_.foreignQuantization = settings_.foreignMethod();
+        if (model_.foreignQuantization.empty()) {
+            settings_.comfyLayers = readComfyLayers(job_, pool_, model_.container);
+            for (const auto& [name, layer] : settings_.comfyLayers) {
+                if (!layer.foreign.empty()) {
+                    noteForeign(layer.foreign);
+                    addUndecoded(*pool_.entry(name), layer.foreign);
+                }
+            }
+            foldKnownSchemes();
+        }
+        // In a damaged model, side data is left over because its weight was cut off.
+        if (model_.container.damage.empty()) {
+            findUnknownSchemes();
+        }
+        setAsideCodes();
+        warn();
+    }
+
+private:
+    void noteForeign(const std::string& name) {
+        model_.foreignQuantization = model_.foreignQuantization.empty() ? name : model_.foreignQuantization;
+    }
+
+    void foldKnownSchemes() {
         for (const StoredTensor& tensor : pool_.tensors()) {
-            if (!tensor.values || tensor.encoding || !model_.foreignQuantization.empty()) {
+            if (!tensor.values || tensor.encoding) {
                 continue;
             }
             for (const Scheme* scheme : schemes) {
@@ -47,17 +54,61 @@ public:
                 }
             }
         }
-        for (const StoredTensor& tensor : pool_.tensors()) {
-            if (tensor.values && model_.foreignQuantization.empty()) {
-                const std::string_view telltale = telltaleOf(pool_, tensor.name);
-                model_.foreignQuantization =
-                    telltale.empty() ? "" : fmt::format("a scheme with '{}' tensors", telltale);
-            }
-        }
-        warn();
     }
 
-private:
+    void findUnknownSchemes() {
+        for (const StoredTensor& tensor : pool_.tensors()) {
+            if (tensor.values && model_.foreignQuantization.empty()) {
+                const std::string_view sign = signOfUnknownScheme(pool_, tensor);
+                noteForeign(sign.empty() ? "" : fmt::format("a scheme with '{}' tensors", sign));
+            }
+        }
+    }
+
+    /// In a scheme that is not known, codes have no values. Without any sign of one, they only put the count in doubt.
+    void setAsideCodes() {
+        for (const StoredTensor& tensor : pool_.tensors()) {
+            if (!tensor.values || !mayHoldCodes(tensor)) {
+                continue;
+            }
+            if (!model_.foreignQuantization.empty()) {
+                addUndecoded(*pool_.entry(tensor.name), model_.foreignQuantization);
+            } else if (mayBePacked(tensor) && !model_.container.format->hasGgmlNames()) { // A ggml type is a layout.
+                perhapsPacked_.push_back(tensor.name);
+            }
+        }
+    }
+
+    TensorPtr foreignTensor(const std::string& name, const Shape& shape, const std::string& scheme) const {
+        return undecodedTensor(model_.container.path, name, shape, "it is quantized as " + scheme);
+    }
+
+    /// Lists the tensor as it is stored, without values. An export copies its bytes.
+    void addUndecoded(StoredTensor& tensor, const std::string& scheme) {
+        const Role role = roleOf(tensor);
+        const TensorPtr stored = std::move(tensor.values);
+        const TensorPtr values = foreignTensor(tensor.name, stored->shape(), scheme);
+        const Packing packing{
+            std::string(elementType(stored->dtype()).name), stored->dtype(), DType::F32, {{"", stored}}};
+        model_.weights.push_back(
+            {tensor.name, tensor.name, role, values, values, std::make_shared<const Packing>(packing)});
+    }
+
+    TensorPtr decode(const Scheme& scheme, Assembly& assembly) const {
+        const auto requireNoOtherPart = [&] {
+            const std::string_view part = unknownPartOf(pool_, assembly.name());
+            assembly.requireKnown(part.empty(), fmt::format("'{}' tensors", part));
+        };
+        try {
+            TensorPtr values = scheme.decode(assembly);
+            requireNoOtherPart();
+            return values;
+        } catch (const Assembly::Flaw&) {
+            requireNoOtherPart(); // What seems to be missing may be there under another name.
+            throw;
+        }
+    }
+
     void fold(const Scheme& scheme, std::string name) {
         job_.throwIfCancelled();
         std::vector<StoredTensor> parts;
@@ -74,7 +125,11 @@ private:
                           {"", storage, DType::F32, std::move(parts)});
         TensorPtr values;
         try {
-            values = scheme.decode(assembly);
+            values = decode(scheme, assembly);
+        } catch (const Assembly::UnknownVariant& variant) {
+            const std::string foreign = fmt::format("{} with {}", assembly.packing().type, variant.what());
+            values = foreignTensor(assembly.name(), assembly.shape(), foreign);
+            noteForeign(foreign);
         } catch (const Assembly::Flaw& flaw) {
             values = unreadableTensor(
                 DType::F32, assembly.shape(),
@@ -97,11 +152,14 @@ private:
                                                      shapesAreKnown_ ? "" : " or a certain shape", listSome(flawed_)));
             container.countsAreUncertain = container.countsAreUncertain || !shapesAreKnown_;
         }
-        // In a damaged model, side data is left over because its weight was cut off.
-        model_.foreignQuantization = container.damage.empty() ? model_.foreignQuantization : settings_.foreignMethod();
+        if (!perhapsPacked_.empty()) {
+            container.doubt(fmt::format("The counts are uncertain, since these tensors of integers may be packed "
+                                        "weights, and nothing says how: {}.",
+                                        listSome(perhapsPacked_)));
+        }
         if (!model_.foreignQuantization.empty()) {
             container.doubt(fmt::format("The model is quantized as {}, which Weightscope does not decode: "
-                                        "shapes, values and counts are those stored.",
+                                        "its codes have no values, and shapes and counts are those stored.",
                                         model_.foreignQuantization));
         }
     }
@@ -111,6 +169,7 @@ private:
     QuantizationSettings settings_;
     TensorPool pool_;
     std::vector<std::string> flawed_;
+    std::vector<std::string> perhapsPacked_;
     bool shapesAreKnown_ = true;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/model.h"
+#include "model/packed/comfy.h"
 
 #include <set>
 
@@ -16,6 +16,8 @@ struct QuantizationSettings {
     std::set<int64_t> rowGroups{};
     std::set<int64_t> columnGroups{};
     std::set<int64_t> bitWidths{};
+    /// Filled in only while weights are assembled, since it takes the tensors.
+    std::map<std::string, ComfyLayer> comfyLayers{};
 
     static QuantizationSettings of(const Model& model);
 
