@@ -19,7 +19,7 @@ add_precompiled_headers(core ws_libraries)
 
 # Each folder is a library that sees only its own headers and those of the folders listed before it, so an
 # include in the wrong direction does not compile.
-set(layers base tensor hardware compute formats tokenizer architecture model analysis inference memory edit export study
+set(layers base tensor hardware compute formats architecture tokenizer model analysis inference memory edit export study
     doctor)
 # These never loop over a tensor's values.
 set(lightly_optimized hardware architecture memory study doctor)
@@ -46,6 +46,7 @@ target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::icu PkgConf
     ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB PkgConfig::libdeflate OpenSSL::Crypto)
 target_link_libraries(ws_tokenizer PRIVATE PkgConfig::icu)
+include("${PROJECT_SOURCE_DIR}/cmake/Descriptions.cmake")
 set_source_files_properties(doctor/machine_text.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 

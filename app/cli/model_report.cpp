@@ -11,8 +11,8 @@
 namespace ws::cli {
 namespace {
 
-constexpr std::array groupings{std::pair{Grouping::Role, "role"}, std::pair{Grouping::Type, "type"},
-                               std::pair{Grouping::Module, "module"}};
+constexpr std::array groupings{std::pair{Grouping::Role, "role"}, std::pair{Grouping::Part, "part"},
+                               std::pair{Grouping::Type, "type"}, std::pair{Grouping::Module, "module"}};
 
 std::array<double, 4> momentsOf(const Statistics& statistics) {
     return {statistics.min, statistics.max, statistics.mean, statistics.deviation};
@@ -41,9 +41,11 @@ std::string jsonString(const std::string& text) {
 /// Written directly, since a document of a hundred thousand objects takes longer to build than the model to open.
 void appendJson(fmt::memory_buffer& out, const Weight& weight, const std::optional<Statistics>* statistics) {
     fmt::format_to(fmt::appender(out),
-                   R"({{"name": {}, "shape": [{}], "dtype": {}, "bytes": {}, "bits": {}, "role": "{}", "nested": {})",
+                   R"({{"name": {}, "shape": [{}], "dtype": {}, "bytes": {}, "bits": {}, "role": "{}", "nested": {})"
+                   R"(, "part": "{}", "part_inferred": {})",
                    jsonString(weight.name), fmt::join(weight.values->shape(), ", "), jsonString(weight.typeName()),
-                   weight.storedBytes(), storedBitsOf(weight), roleName(weight.role), weight.isNested());
+                   weight.storedBytes(), storedBitsOf(weight), roleName(weight.role), weight.isNested(),
+                   nameOfPart(weight.part), !weight.part.isKnown);
     const auto add = [&](const char* key, const Json& value) {
         fmt::format_to(fmt::appender(out), R"(, "{}": {})", key, compactJson(value));
     };
@@ -68,6 +70,7 @@ void appendJson(fmt::memory_buffer& out, const Weight& weight, const std::option
 Json countsJson(const Model& model) {
     const ParameterCounts counts = countParameters(model);
     Json json{{"total", counts.total},
+              {"active", counts.active ? Json(*counts.active) : Json()},
               {"trainable", counts.trainable},
               {"trainable_percent", counts.trainablePercent()},
               {"trainable_basis", counts.trainableBasis},
@@ -182,15 +185,18 @@ std::string ModelReport::json() const {
 }
 
 std::string ModelReport::text() const {
-    std::vector<std::string> titles{"Tensor", "Shape", "Type", "Role", "Size"};
+    std::vector<std::string> titles{"Tensor", "Shape", "Type", "Role", "Part", "Size"};
     if (!statistics.empty()) {
         titles.insert(titles.end(), {"Min", "Max", "Mean", "Std", "Zeros", "NaN", "Inf"});
     }
-    Table table("llllrrrrrrrr", titles);
+    Table table("lllllrrrrrrrr", titles);
     for (size_t index = 0; index < listed->weights.size(); ++index) {
         const Weight& weight = listed->weights[index];
-        std::vector<std::string> row{weight.name, formatShape(weight.values->shape()), weight.typeName(),
+        std::vector<std::string> row{weight.name,
+                                     formatShape(weight.values->shape()),
+                                     weight.typeName(),
                                      std::string(roleName(weight.role)) + remarkOn(weight),
+                                     nameOfPart(weight.part),
                                      formatBytes(weight.storedBytes())};
         if (const std::optional<Statistics> found = statistics.empty() ? std::nullopt : statistics[index]) {
             for (const double moment : momentsOf(*found)) {
@@ -206,17 +212,21 @@ std::string ModelReport::text() const {
                               : counts.trainableBasis == "adapter"
                                   ? fmt::format("{:.4f}%, the adapter", counts.trainablePercent())
                                   : "assumed: the file does not say";
+    const std::string active = counts.active == counts.total ? ""
+                               : counts.active ? fmt::format("Active      {} (with the experts that a token uses)\n",
+                                                             formatCount(*counts.active))
+                                               : "Active      unknown (nothing states how many experts a token uses)\n";
     return (withMetadata ? metadataText(counted->container) : "") + table.text() +
-           fmt::format("\n{}\n{} in {} of {}\nParameters  {}{}\nTrainable   {} ({})\n",
+           fmt::format("\n{}\n{} in {} of {}\nParameters  {}{}\n{}Trainable   {} ({})\n",
                        sharesText(*counted, counts.total), countOf(std::ssize(listed->weights), "tensor"),
                        formatBytes(weightFileBytes(*counted)), counted->container.format->name,
                        formatCount(counts.total), counted->countsAreExact() ? "" : " (not exact: see the warning)",
-                       formatCount(counts.trainable), basis);
+                       active, formatCount(counts.trainable), basis);
 }
 
 std::string ModelReport::csv() const {
     std::string out = "name,shape,dtype,role,parameters,bytes,bits";
-    out += statistics.empty() ? "\r\n" : ",min,max,mean,std,zeros,nans,infs\r\n";
+    out += statistics.empty() ? ",part\r\n" : ",min,max,mean,std,zeros,nans,infs,part\r\n";
     for (size_t index = 0; index < listed->weights.size(); ++index) {
         const Weight& weight = listed->weights[index];
         out += fmt::format(R"({},"[{}]",{},{},{},{},{})", csvCell(weight.name), fmt::join(weight.values->shape(), ", "),
@@ -228,7 +238,7 @@ std::string ModelReport::csv() const {
         } else if (!statistics.empty()) {
             out += ",,,,,,,";
         }
-        out += "\r\n";
+        out += fmt::format(",{}\r\n", nameOfPart(weight.part));
     }
     return out;
 }

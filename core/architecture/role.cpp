@@ -107,6 +107,19 @@ std::string siblingOf(const std::string& name, std::string_view leaf) {
     return name.substr(0, name.rfind('.') + 1).append(leaf);
 }
 
+std::string withoutNumbers(std::string_view name) {
+    std::string pattern;
+    pattern.reserve(name.size());
+    for (size_t start = 0; start <= name.size();) {
+        const size_t end = std::min(name.find('.', start), name.size());
+        const std::string_view word = name.substr(start, end - start);
+        const bool isNumber = !word.empty() && std::ranges::all_of(word, [](char c) { return c >= '0' && c <= '9'; });
+        pattern.append(start > 0 ? "." : "").append(isNumber ? "*" : word);
+        start = end + 1;
+    }
+    return pattern;
+}
+
 bool isWrapperKey(std::string_view key) {
     return isOneOf(key, {"state_dict", "model_state_dict", "model", "module", "_orig_mod", "app"});
 }

@@ -38,6 +38,9 @@ std::string moduleOf(const std::string& name);
 /// "a.b.bias" for "a.b.weight" and "bias".
 std::string siblingOf(const std::string& name, std::string_view leaf);
 
+/// "layers.*.fc1" for "layers.3.fc1".
+std::string withoutNumbers(std::string_view name);
+
 /// A key under which training scripts keep the model, such as "state_dict".
 bool isWrapperKey(std::string_view key);
 

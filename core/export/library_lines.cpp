@@ -33,8 +33,7 @@ bool isTransformersClass(const std::string& name, std::string modelType) {
 /// The automatic class under which the folder's own code offers the model. Empty if transformers has the model itself.
 std::string classFromOwnCode(const Model& model, const Json& config) {
     const Json* offered = member(config, "auto_map");
-    if (offered == nullptr || !offered->is_object() ||
-        (model.architecture != nullptr && isCausalLanguageModel(config))) {
+    if (offered == nullptr || !offered->is_object() || (model.family != nullptr && isCausalLanguageModel(config))) {
         return "";
     }
     for (const auto& [automatic, type] : offered->items()) {

@@ -14,7 +14,7 @@ using Array = TensorPickler::Array;
 constexpr std::string_view rootFolder = "archive/";
 
 /// One tensor of the pickle: a stored entry of a weight, or all of a nested weight.
-struct Slot {
+struct StorageSlot {
     size_t weight;
     size_t entry;
 };
@@ -111,7 +111,7 @@ Model withNestedParts(Model model) {
 
 void layOutPyTorchFile(ExportPlan& plan, std::map<std::string, std::string> metadata) {
     const Model& model = plan.edited.model;
-    std::vector<Slot> slots;
+    std::vector<StorageSlot> slots;
     std::vector<TensorToPlace> tensors;
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];

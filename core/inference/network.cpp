@@ -2,22 +2,12 @@
 
 #include "formats/gguf/reader.h"
 #include "model/config.h"
+#include "model/parts.h"
 #include "model/translation/tensor_table.h"
 #include "model/wrappers.h"
 
 namespace ws {
 namespace {
-
-enum class Naming : uint8_t { Transformers, Ggml, Meta };
-
-Naming namingOf(const Model& model) {
-    const SourceFormat& format = *model.container.format;
-    const bool isTranslated = model.hasConfig() && !model.translation;
-    return isTranslated            ? Naming::Transformers
-           : format.hasGgmlNames() ? Naming::Ggml
-           : format.hasMetaNames() ? Naming::Meta
-                                   : Naming::Transformers;
-}
 
 void requireWhole(const Model& model) {
     if (model.isAdapter) {
@@ -89,10 +79,11 @@ void placeWeights(const Model& model, const Json& config, Naming naming, Network
     std::vector<std::pair<size_t, DecoderTensor>> placed;
     for (const DecoderTensor& tensor : decoderTensors(config, true)) {
         const std::string& name = isTransformers           ? tensor.transformers
-                                  : naming == Naming::Ggml ? tensor.ggml
+                                  : naming == Naming::Gguf ? tensor.ggml
                                                            : tensor.meta;
         const auto found = unplaced.extract(withoutBase(name));
-        if (const bool isShared = sharesHead && tensor.outputs == DecoderSize::Vocabulary; found.empty() && !isShared) {
+        if (const bool isShared = sharesHead && (tensor.part.slot == Slot::Tokens || tensor.part.slot == Slot::Logits);
+            found.empty() && !isShared) {
             refuse("it has no {}", name);
         }
         if (found.empty()) {
@@ -170,7 +161,7 @@ std::vector<const NetworkPart*> Network::parts() const {
 Network networkOf(Job& job, const Model& model) {
     try {
         return describe(job, model);
-    } catch (const Untranslatable& reason) {
+    } catch (const Refusal& reason) {
         failAt(model.container.path, "Weightscope's engine cannot run it, since {}.", reason.what());
     }
 }

@@ -7,16 +7,16 @@
 namespace ws {
 namespace {
 
-using Sliding = DecoderVariant::Sliding;
-
 bool flagIn(const Json& object, const char* key, bool fallback) {
     requireUsual(object, key, {true, false});
     return setting(object, key) != nullptr ? isTrue(member(object, key)) : fallback;
 }
 
-WsActivation activationIn(const Json& config, const char* key, const char* fallback) {
-    requireUsual(config, key, {"silu", "swish", "gelu", "gelu_new", "gelu_pytorch_tanh", "gelu_fast", "relu"});
-    const std::string name = setting(config, key) != nullptr ? asText(member(config, key)) : fallback;
+WsActivation activationOf(const Architecture& architecture) {
+    requireUsual(architecture.config(), architecture.keyOf("activation").c_str(),
+                 {"silu", "swish", "gelu", "gelu_new", "gelu_pytorch_tanh", "gelu_fast", "relu"});
+    const Json stated = architecture.value("activation");
+    const std::string name = asText(&stated);
     return name == "gelu" ? WsGelu : name.starts_with("gelu") ? WsGeluTanh : name == "relu" ? WsRelu : WsSilu;
 }
 
@@ -61,44 +61,6 @@ void readRotation(const Json& config, Network& network) {
     network.runsBeyondContext = rope.kind != "dynamic";
 }
 
-/// Null if the config has no such list.
-const Json* entryFor(const Json& config, const char* key, size_t layer) {
-    const Json* list = setting(config, key);
-    if (list != nullptr && (!list->is_array() || list->size() <= layer)) {
-        refuse("its config's {} does not cover every layer", key);
-    }
-    return list != nullptr ? &(*list)[layer] : nullptr;
-}
-
-bool rotatesIn(const Json& config, size_t layer) {
-    // Despite the name, 1 marks a layer that does rotate.
-    const Json* stated = entryFor(config, "no_rope_layers", layer);
-    return stated != nullptr ? isTrue(stated) || asNumber(stated).value_or(0) != 0
-                             : static_cast<int64_t>(layer + 1) % sizeIn(config, "no_rope_layer_interval", 4) != 0;
-}
-
-int64_t windowIn(const Json& config, Sliding sliding, size_t layer, bool rotates) {
-    if (sliding == Sliding::Never) {
-        return 0;
-    }
-    const bool isSwitchedOn = sliding == Sliding::All || flagIn(config, "use_sliding_window", false);
-    const bool hasSize =
-        config.contains("sliding_window") ? !config["sliding_window"].is_null() : sliding != Sliding::Unrotated;
-    const int64_t window = isSwitchedOn && hasSize ? sizeIn(config, "sliding_window", 4096) : 0;
-    if (const Json* kind = entryFor(config, "layer_types", layer)) {
-        const std::string name = asText(kind);
-        if (name != "full_attention" && (name != "sliding_attention" || window == 0)) {
-            refuse("its config's layer_types has {}{}", kind->dump(),
-                   name == "sliding_attention" ? " without a sliding window" : ", which is not implemented");
-        }
-        return name == "full_attention" ? 0 : window;
-    }
-    const bool slides = sliding == Sliding::Later
-                            ? static_cast<int64_t>(layer) >= asSize(member(config, "max_window_layers")).value_or(28)
-                            : sliding == Sliding::All || !rotates;
-    return slides ? window : 0;
-}
-
 /// Whether a scheme of compressed-tensors rounds activations. Eight bits change little, and fewer much.
 bool roundsActivations(const Json& groups) {
     bool rounds = false;
@@ -136,31 +98,26 @@ void readQuantization(const Json& config, Network& network) {
 
 void readNetworkSettings(const Model& model, const Json& config, Network& network) {
     const std::string type = asText(member(config, "model_type"));
-    const Architecture* architecture = findArchitecture(type);
-    if (architecture == nullptr || architecture->decoder.family == DecoderVariant::Family::None) {
-        refuse("its architecture is '{}', and only Llama, Mistral, Qwen2, Qwen3, SmolLM and GPT-2 are implemented",
-               type);
+    const std::optional<Architecture> architecture = Architecture::of(config);
+    if (!architecture || !isTrue(&familyOf(type).fact("/engine"))) {
+        refuse("its architecture is '{}', and only {} are implemented", type, familiesWith("/engine"));
     }
-    const DecoderVariant& variant = architecture->decoder;
-    const bool isGpt2 = variant.family == DecoderVariant::Family::Gpt2;
-    network.sizes = readDecoder(config, *architecture);
+    network.sizes = readDecoder(*architecture);
     requireSoundSizes(model, network.sizes);
     readQuantization(config, network);
-    network.norm = {network.sizes.normEpsilon, isGpt2};
-    network.activation =
-        isGpt2 ? activationIn(config, "activation_function", "gelu_new") : activationIn(config, "hidden_act", "silu");
-    if (!isGpt2) {
+    network.norm = {network.sizes.normEpsilon, architecture->holds("centers_norm")};
+    network.activation = activationOf(*architecture);
+    if (network.sizes.isRotary()) {
         readRotation(config, network);
     }
-    network.layers.resize(static_cast<size_t>(network.sizes.layers));
-    for (size_t index = 0; index < network.layers.size(); ++index) {
-        NetworkLayer& layer = network.layers[index];
-        layer.rotates = !isGpt2 && (!variant.skipsRotation || rotatesIn(config, index));
-        layer.window = windowIn(config, variant.sliding, index, layer.rotates);
-        if (!isGpt2 || flagIn(config, "scale_attn_weights", true)) {
+    for (int64_t index = 0; index < network.sizes.layers; ++index) {
+        NetworkLayer& layer = network.layers.emplace_back();
+        layer.rotates = architecture->holds("rotates", index);
+        layer.window = architecture->windowOf(index);
+        if (!architecture->holds("leaves_scores_unscaled")) {
             layer.attentionScale = 1 / std::sqrt(static_cast<double>(network.sizes.headSize));
         }
-        if (isGpt2 && flagIn(config, "scale_attn_by_inverse_layer_idx", false)) {
+        if (architecture->holds("divides_scores_by_layer")) {
             layer.attentionScale /= static_cast<double>(index + 1);
         }
     }

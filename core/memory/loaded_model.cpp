@@ -59,7 +59,7 @@ void findLanguageHead(const Model& model, std::vector<LoadedParameter>& paramete
         return;
     }
     LoadedParameter head = *embedding;
-    head.name = fmt::format("{}.weight", model.architecture != nullptr ? model.architecture->headModule : "lm_head");
+    head.name = fmt::format("{}.weight", model.family != nullptr ? model.family->headModule : "lm_head");
     head.role = Role::Head;
     head.isLanguageHead = true;
     // transformers makes a new head where the config unties it and the file has none.

@@ -22,7 +22,7 @@ LoadedModel loadedWithSplits(const Model& model, bool isExported) {
 ModelPtr joinedWithConfig(const Model& adapter, const Model& base) {
     Model joined = *withBase(adapter, base);
     joined.container.sideFiles = base.container.sideFiles;
-    joined.architecture = base.architecture;
+    joined.family = base.family;
     joined.foreignQuantization = base.foreignQuantization;
     return std::make_shared<const Model>(std::move(joined));
 }

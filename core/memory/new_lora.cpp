@@ -1,7 +1,5 @@
 #include "memory/new_lora.h"
 
-#include "model/loading_quirks.h"
-
 #include <set>
 
 namespace ws {
@@ -10,22 +8,8 @@ namespace {
 using Targets = std::vector<std::string>;
 
 Targets defaultTargets(const std::string& type) {
-    if (isOneOf(type, {"llama", "llama4", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
-                       "stablelm", "opt", "gptj", "gpt_neo", "bart"})) {
-        return {"q_proj", "v_proj"};
-    }
-    if (isOneOf(type, {"bert", "roberta", "xlm-roberta", "electra", "layoutlm"})) {
-        return {"query", "value"};
-    }
-    if (isOneOf(type, {"bloom", "gpt_neox", "falcon", "chatglm"})) {
-        return {"query_key_value"};
-    }
-    static const std::map<std::string, Targets> others{
-        {"t5", {"q", "v"}},          {"mt5", {"q", "v"}},       {"gpt2", {"c_attn"}},
-        {"gpt_bigcode", {"c_attn"}}, {"deberta", {"in_proj"}},  {"deberta-v2", {"query_proj", "value_proj"}},
-        {"mpt", {"Wqkv"}},           {"codegen", {"qkv_proj"}}, {"phi", {"q_proj", "v_proj", "fc1", "fc2"}}};
-    const auto found = others.find(type);
-    return found != others.end() ? found->second : Targets();
+    const Json& targets = familyOf(type).fact("/lora_targets");
+    return targets.is_null() ? Targets() : targets.get<Targets>();
 }
 
 bool names(const std::string& target, std::string_view module) {
@@ -132,7 +116,7 @@ std::vector<std::string> doubtsAbout(const Model& model, const LoadedModel& load
     if (adaptsConvolutions) {
         doubts.emplace_back("The LoRA count takes convolutions to have no groups, which their shapes cannot tell.");
     }
-    if (quirksOf(model.modelType).renamesAny()) {
+    if (familyOf(model.modelType).loading.renamesAny()) {
         doubts.emplace_back("Targets are matched with the file's names, which transformers changes on loading.");
     }
     if (!model.hasConfig() && !model.translation) {

@@ -1,5 +1,6 @@
 #include "model/classify.h"
 
+#include "architecture/architecture.h"
 #include "base/text.h"
 #include "model/config.h"
 #include "model/copies.h"
@@ -18,13 +19,6 @@ void findHeadByShape(Model& model, const Json& config) {
     }
 }
 
-void findStrays(Model& model) {
-    const std::string_view stray = model.architecture != nullptr ? model.architecture->strayTensor : "";
-    for (Weight& weight : model.weights) {
-        weight.role = !stray.empty() && weight.name.ends_with(stray) ? Role::Buffer : weight.role;
-    }
-}
-
 /// The first of GPT-2's fused attention matrices, if it is `rows` by `columns` times the hidden size.
 bool hasFusedAttention(const Model& model, bool packed, int64_t rows, int64_t columns) {
     return std::ranges::any_of(model.weights, [&](const Weight& weight) {
@@ -36,13 +30,11 @@ bool hasFusedAttention(const Model& model, bool packed, int64_t rows, int64_t co
 }
 
 bool hasConv1dLayers(const Model& model) {
-    if (model.architecture != nullptr) {
-        return model.architecture->conv1dLayers;
+    if (isTrue(&familyOf(model.modelType).fact("/conv1d"))) {
+        return true;
     }
-    const bool embedsGpt2Blocks =
-        model.modelType == "imagegpt" || model.modelType == "clvp" || model.modelType == "decision_transformer";
-    return embedsGpt2Blocks || model.container.metadata.contains(conv1dMetadataKey) ||
-           hasFusedAttention(model, false, 1, 3);
+    return model.family == nullptr &&
+           (model.container.metadata.contains(conv1dMetadataKey) || hasFusedAttention(model, false, 1, 3));
 }
 
 } // namespace
@@ -60,14 +52,13 @@ Role roleOf(const StoredTensor& tensor) {
 }
 
 void refineRoles(Model& model, const Json& config) {
-    findStrays(model);
     markCopiesOfModel(model);
     findHeadByShape(model, config);
 }
 
 void identifyArchitecture(Model& model, const Json& config) {
     model.modelType = asText(member(config, "model_type"));
-    model.architecture = findArchitecture(model.modelType);
+    model.family = Architecture::of(config) ? &familyOf(model.modelType) : nullptr;
     const bool conv1d = hasConv1dLayers(model);
     for (Weight& weight : model.weights) {
         const std::string module = conv1d ? moduleOf(weight.name) : "";

@@ -17,7 +17,7 @@ std::optional<bool> configTiesHead(const Model& model) {
     if (const Json* ties = member(config, "tie_word_embeddings"); ties != nullptr && ties->is_boolean()) {
         return ties->get<bool>();
     }
-    return model.architecture != nullptr ? std::optional(model.architecture->tiesHeadByDefault) : std::nullopt;
+    return model.family != nullptr ? std::optional(model.family->tiesHeadByDefault) : std::nullopt;
 }
 
 std::optional<int64_t> distinctiveVocabularySize(const Json& config) {

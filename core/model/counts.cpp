@@ -1,24 +1,33 @@
 #include "model/counts.h"
 
+#include "model/dimensions.h"
+
 #include <unordered_map>
 
 namespace ws {
 namespace {
 
-std::string withoutNumbers(std::string_view module) {
-    std::string pattern;
-    for (size_t start = 0; start <= module.size();) {
-        const size_t end = std::min(module.find('.', start), module.size());
-        const std::string_view part = module.substr(start, end - start);
-        pattern.append(start > 0 ? "." : "").append(!part.empty() && parseSize(part) ? "*" : part);
-        start = end + 1;
+/// Whatever the experts' layout, a token passes through the same share of their parameters.
+std::optional<int64_t> activeParameters(const Model& model, int64_t total, int64_t routed) {
+    if (routed == 0) {
+        return total;
     }
-    return pattern;
+    std::map<Dimension, int64_t> stated = statedDimensions(model);
+    const int64_t experts = stated[Dimension::Experts];
+    const int64_t chosen = stated[Dimension::ActiveExperts];
+    if (chosen < 1 || chosen > experts) {
+        return std::nullopt;
+    }
+    return total - routed / experts * (experts - chosen);
 }
 
 std::string groupOf(const Weight& weight, Grouping grouping) {
     if (grouping == Grouping::Module) {
         return withoutNumbers(std::string_view(weight.name).substr(0, weight.name.rfind('.')));
+    }
+    if (grouping == Grouping::Part) {
+        const std::string name = nameOfPart(weight.part);
+        return name.empty() ? "other" : name;
     }
     return grouping == Grouping::Role ? std::string(roleName(weight.role)) : weight.typeName();
 }
@@ -46,12 +55,15 @@ bool trainsAsSaved(const Weight& weight) {
 ParameterCounts countParameters(const Model& model) {
     ParameterCounts counts;
     bool allFlagged = true;
+    int64_t routed = 0;
     for (const Weight& weight : model.weights) {
         const int64_t parameters = parametersIn(weight);
         counts.total = checkedAdd(counts.total, parameters);
         counts.trainable += trainsAsSaved(weight) ? parameters : 0;
+        routed += weight.part.block == Block::Experts && weight.part.slot != Slot::Norm ? parameters : 0;
         allFlagged = allFlagged && (parameters == 0 || weight.requiresGrad.has_value());
     }
+    counts.active = activeParameters(model, counts.total, routed);
     counts.trainableBasis = model.isAdapter ? "adapter" : allFlagged && counts.total > 0 ? "flags" : "assumed";
     return counts;
 }

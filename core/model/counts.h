@@ -9,6 +9,8 @@ struct ParameterCounts {
     int64_t trainable = 0;
     /// "adapter", "flags" if the file marks every parameter, or else "assumed".
     std::string_view trainableBasis;
+    /// Without the routed experts that a token does not use. Empty if nothing states how many it does.
+    std::optional<int64_t> active{};
 
     double trainablePercent() const;
 };
@@ -25,7 +27,7 @@ ParameterCounts countParameters(const Model& model);
 /// With its scales and other side data. Zero for an empty tensor.
 double bitsPerWeight(int64_t bytes, int64_t elements);
 
-enum class Grouping : uint8_t { Role, Type, Module };
+enum class Grouping : uint8_t { Role, Type, Module, Part };
 
 struct Share {
     std::string name;

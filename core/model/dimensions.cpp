@@ -1,5 +1,6 @@
 #include "model/dimensions.h"
 
+#include "architecture/architecture.h"
 #include "formats/gguf/reader.h"
 #include "formats/meta.h"
 #include "model/config.h"
@@ -15,28 +16,53 @@ struct Row {
     const char* label;
     std::vector<const char*> keys; ///< The first that is present counts
     const char* ggufKey = "";
+    const char* axis = "";
 };
 
 const std::vector<Row>& table() {
     using enum Dimension;
     static const std::vector<Row> rows{
-        {Layers, "Layers", {"encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers"}, "block_count"},
+        {Layers,
+         "Layers",
+         {"encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers"},
+         "block_count",
+         "layers"},
         {DecoderLayers, "Decoder layers", {"decoder_layers", "num_decoder_layers"}},
-        {Hidden, "Hidden size", {"hidden_size", "n_embd", "d_model", "dim"}, "embedding_length"},
+        {Hidden, "Hidden size", {"hidden_size", "n_embd", "d_model", "dim"}, "embedding_length", "hidden"},
         {Heads,
          "Heads",
          {"num_attention_heads", "n_head", "n_heads", "num_heads", "encoder_attention_heads"},
-         "attention.head_count"},
-        {KeyValueHeads, "Key-value heads", {"num_key_value_heads", "n_kv_heads"}, "attention.head_count_kv"},
-        {HeadSize, "Head size", {"head_dim", "d_kv"}, "attention.key_length"},
+         "attention.head_count",
+         "heads"},
+        {KeyValueHeads,
+         "Key-value heads",
+         {"num_key_value_heads", "n_kv_heads"},
+         "attention.head_count_kv",
+         "kv_heads"},
+        {HeadSize, "Head size", {"head_dim", "d_kv"}, "attention.key_length", "head_size"},
         {Mlp,
          "MLP size",
          {"intermediate_size", "n_inner", "d_ff", "ffn_dim", "encoder_ffn_dim", "hidden_dim"},
-         "feed_forward_length"},
-        {Experts, "Experts", {"num_local_experts", "num_experts", "n_routed_experts"}, "expert_count"},
-        {ActiveExperts, "Active experts", {"num_experts_per_tok"}, "expert_used_count"},
-        {Vocabulary, "Vocabulary", {"vocab_size"}, "vocab_size"},
-        {Context, "Context", {"max_position_embeddings", "n_positions", "max_target_positions"}, "context_length"},
+         "feed_forward_length",
+         "mlp"},
+        {ExpertMlp, "Expert size", {"moe_intermediate_size"}, "expert_feed_forward_length", "expert_mlp"},
+        {Experts,
+         "Experts",
+         {"num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts", "num_routed_experts"},
+         "expert_count",
+         "experts"},
+        {ActiveExperts,
+         "Active experts",
+         {"num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_top_k", "moe_topk", "moe_k",
+          "num_selected_experts"},
+         "expert_used_count",
+         "active_experts"},
+        {Vocabulary, "Vocabulary", {"vocab_size"}, "vocab_size", "vocabulary"},
+        {Context,
+         "Context",
+         {"max_position_embeddings", "n_positions", "max_target_positions"},
+         "context_length",
+         "context"},
         {ImageSize, "Image size", {"image_size"}},
         {PatchSize, "Patch size", {"patch_size"}},
         {MelBins, "Mel bins", {"num_mel_bins"}},
@@ -51,6 +77,13 @@ Json settingsOf(const Model& model) {
         return metaParams(model.container);
     }
     return readConfig(model, model.isAdapter && !model.hasConfig() ? adapterConfigFileName : configFileName);
+}
+
+/// What the description's key holds, or else the class's default for it.
+std::optional<int64_t> describedSize(const std::optional<Architecture>& architecture, const Row& row) {
+    const std::string key = architecture ? architecture->keyOf(row.axis) : "";
+    const Json size = architecture && !key.empty() ? architecture->setting(key) : Json();
+    return asSize(&size);
 }
 
 void addFromShapes(const Model& model, std::map<Dimension, int64_t>& dimensions) {
@@ -75,17 +108,30 @@ void addFromShapes(const Model& model, std::map<Dimension, int64_t>& dimensions)
 std::map<Dimension, int64_t> statedDimensions(const Model& model) {
     const Json settings = settingsOf(model);
     const std::string architecture = asText(ggufValue(model.container, "general.architecture"));
+    const std::optional<Architecture> described = Architecture::of(settings);
     std::map<Dimension, int64_t> dimensions;
     for (const Row& row : table()) {
         std::optional<int64_t> size = asSize(ggufValue(model.container, architecture + "." + row.ggufKey));
         for (const char* key : row.keys) {
             size = size ? size : asSize(member(textConfig(settings), key));
         }
+        size = size ? size : describedSize(described, row);
         if (size && *size > 0) {
             dimensions.emplace(row.id, *size);
         }
     }
     return dimensions;
+}
+
+std::vector<std::pair<std::string, Json>> statedAxes(const Model& model) {
+    const std::map<Dimension, int64_t> dimensions = statedDimensions(model);
+    std::vector<std::pair<std::string, Json>> axes;
+    for (const Row& row : table()) {
+        if (const auto found = dimensions.find(row.id); found != dimensions.end()) {
+            axes.emplace_back(row.axis, found->second);
+        }
+    }
+    return axes;
 }
 
 std::vector<Fact> describeArchitecture(const Model& model) {

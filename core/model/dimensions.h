@@ -12,6 +12,7 @@ enum class Dimension : uint8_t {
     KeyValueHeads,
     HeadSize,
     Mlp,
+    ExpertMlp,
     Experts,
     ActiveExperts,
     Vocabulary,
@@ -23,8 +24,12 @@ enum class Dimension : uint8_t {
     Alpha,
 };
 
-/// The sizes that a model's config, GGUF keys or params.json state, under whichever key its family uses.
+/// The sizes that a model's config, GGUF keys or params.json state: under the usual keys, or else as its
+/// description reads them.
 std::map<Dimension, int64_t> statedDimensions(const Model& model);
+
+/// Those that descriptions have an axis for, by its name.
+std::vector<std::pair<std::string, Json>> statedAxes(const Model& model);
 
 struct Fact {
     std::string label;

@@ -24,8 +24,8 @@ std::vector<TensorEntry> Weight::writtenEntries() const {
         return {{name, values->dtype(), values->shape()}};
     }
     std::vector<TensorEntry> entries = packing->encoder ? packing->encoder->parts() : std::vector<TensorEntry>();
-    for (const StoredTensor& part : packing->parts) {
-        entries.push_back({part.name, part.values->dtype(), part.values->shape()});
+    for (const StoredTensor& stored : packing->parts) {
+        entries.push_back({stored.name, stored.values->dtype(), stored.values->shape()});
     }
     for (TensorEntry& entry : entries) {
         entry.name = partName(name, entry.name);
@@ -38,8 +38,8 @@ int64_t Weight::storedBytes() const {
         return writtenBytes();
     }
     int64_t bytes = 0;
-    for (const StoredTensor& part : encoding->parts) {
-        bytes = checkedAdd(bytes, part.values->bytes());
+    for (const StoredTensor& stored : encoding->parts) {
+        bytes = checkedAdd(bytes, stored.values->bytes());
     }
     return bytes;
 }

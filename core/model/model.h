@@ -1,7 +1,6 @@
 #pragma once
 
-#include "architecture/architecture.h"
-#include "architecture/role.h"
+#include "architecture/family.h"
 #include "formats/open.h"
 #include "model/packed/packing.h"
 
@@ -31,6 +30,7 @@ struct Weight {
     bool sharesParameter = false;
     /// The type that quantization chose for it, where its rows do not divide into that type's blocks.
     std::string wantedType{};
+    Part part{};
 
     /// The same for all names of a tied weight.
     const std::string& ownerId() const { return tiedTo.empty() ? id : tiedTo; }
@@ -53,7 +53,7 @@ struct Model {
     Container container;
     std::vector<Weight> weights;
     std::string modelType;
-    const Architecture* architecture = nullptr;
+    const Family* family = nullptr; ///< Null unless its config names a family whose tensors are described
     /// A quantization that is not decoded, so that values and counts are those stored. Empty if none.
     std::string foreignQuantization;
     bool isAdapter = false;

@@ -5,6 +5,7 @@
 #include "model/classify.h"
 #include "model/config.h"
 #include "model/packed/schemes.h"
+#include "model/parts.h"
 #include "model/rank_share.h"
 #include "model/ties.h"
 #include "model/translation/translation.h"
@@ -81,6 +82,7 @@ Model modelOf(Job& job, Checkpoint checkpoint) {
     identifyAdapter(job, model);
     prepareTranslation(job, model);
     noteShareOfRank(model);
+    assignParts(model);
     warnOfUndecoded(model);
     requireSummable(model);
     return model;

@@ -12,7 +12,7 @@ using Kind = TokenizerSurvey::Kind;
 
 bool isDecoder(const Model& model) {
     return model.container.format->hasMetaNames() ||
-           (model.architecture != nullptr && model.architecture->decoder.family != DecoderVariant::Family::None);
+           (model.family != nullptr && isTrue(&model.family->fact("/engine")));
 }
 
 /// 0 if it is not known. In a model of another kind, a table of another size than the config's may be for anything.
@@ -33,20 +33,18 @@ int64_t embeddingRows(const Model& model) {
 }
 
 /// The name of a family whose published tokenizer is byte-level. Empty for any other.
-std::string_view byteLevelFamilyOf(const Model& model, int64_t rows) {
+std::string byteLevelFamilyOf(const Model& model, int64_t rows) {
     constexpr int64_t llama3Rows = 128'256;
     constexpr double llama3RopeBase = 500'000;
-    for (const auto& [type, name] :
-         {std::pair{"gpt2", "GPT-2"}, {"qwen2", "Qwen2"}, {"qwen3", "Qwen3"}, {"smollm3", "SmolLM3"}}) {
-        if (model.modelType == type) {
-            return name;
-        }
+    const Family& family = familyOf(model.modelType);
+    if (std::string name = asText(&family.fact("/tokenizer/byte_level")); !name.empty()) {
+        return name;
     }
     const bool isMetas = model.container.format->hasMetaNames();
     const Json settings = isMetas ? metaParams(model.container) : readConfig(model);
     const bool isLlama3 = rows == llama3Rows || asSize(member(settings, "bos_token_id")) == 128'000 ||
                           (isMetas && asNumber(member(settings, "rope_theta")) == llama3RopeBase);
-    return isLlama3 && (isMetas || model.modelType == "llama") ? "Llama 3" : "";
+    return isLlama3 && (isMetas || isTrue(&family.fact("/tokenizer/may_be_llama3"))) ? "Llama 3" : "";
 }
 
 /// Why a tokenizer that is small enough is still another model's. Empty if nothing says so.
@@ -60,7 +58,7 @@ std::string whyForeign(const Model& model, const TokenizerSurvey& tokenizer, int
     if (tokenizer.size == 0 || tokenizer.size >= rows - rows / 10) {
         return {};
     }
-    if (const std::string_view family = byteLevelFamilyOf(model, rows);
+    if (const std::string family = byteLevelFamilyOf(model, rows);
         tokenizer.kind == Kind::SentencePiece && !family.empty()) {
         return fmt::format("is a {}, which takes byte-level BPE", family);
     }

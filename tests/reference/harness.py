@@ -65,7 +65,7 @@ def assert_reads(path, expected, scratch, *options):
 
 def counts_of(*args):
     counts = report("inspect", *args)["parameters"]
-    for grouping in ("by_role", "by_type", "by_module"):
+    for grouping in ("by_role", "by_part", "by_type", "by_module"):
         assert sum(share["parameters"] for share in counts[grouping]) == counts["total"]
         assert sum(share["trainable"] for share in counts[grouping]) == counts["trainable"]
     return counts

@@ -1,14 +1,12 @@
-"""Each row of the architecture table, as a small random model, against transformers."""
+"""Ties, packing and padding of small random models, against transformers."""
 
 import json
-import re
 
 import pytest
 import torch
 import transformers
 from architecture_harness import MODELS, STRANGERS, logits, save_model
 from harness import (
-    ROOT,
     assert_same,
     assert_same_packing,
     load_whole,
@@ -18,10 +16,6 @@ from harness import (
     run,
 )
 from safetensors.torch import load_file, save_file
-
-
-def test_every_row_is_covered():
-    assert set(re.findall(r'modelType = "(.+?)"', (ROOT / "core/architecture/architecture.cpp").read_text())) == MODELS.keys()
 
 
 @pytest.mark.parametrize("name", MODELS)

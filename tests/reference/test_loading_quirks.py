@@ -1,12 +1,12 @@
 """Quantized exports of architectures that transformers loads in ways of their own."""
 
 import json
-import re
 
 import pytest
 import torch
 import transformers
-from harness import ROOT, report, run, tensors_of
+from families import descriptions
+from harness import report, run, tensors_of
 from safetensors.torch import save_file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -80,8 +80,7 @@ def assert_runs_after_its_line(original, folder, *options):
 
 
 def test_every_row_is_tested():
-    rows = re.findall(r'LoadingQuirks\{[^"}]*"(.*?)"', (ROOT / "core/model/loading_quirks.cpp").read_text())
-    rows.remove("qwen2")  # Its row is about its tokenizer, which test_folder_tokenizers.py loads.
+    rows = [name for name, facts in descriptions().items() if "loading" in facts]
     assert set(rows) == set(RENAMED | LEFT_WHOLE)
 
 

@@ -8,7 +8,9 @@ namespace {
 
 QString subtitleOf(const Weight& weight, const Weight& opened) {
     std::vector<std::string> facts{formatShape(weight.values->shape()), weight.typeName(),
-                                   std::string(roleName(weight.role)), formatBytes(weight.storedBytes())};
+                                   std::string(roleName(weight.role)), nameOfPart(weight.part),
+                                   formatBytes(weight.storedBytes())};
+    std::erase(facts, "");
     if (weight.isQuantized() && weight.storedBytes() > 0) {
         facts.push_back(fmt::format("{:.3g} bits", bitsPerWeight(weight.storedBytes(), weight.values->elements())));
     } else if (weight.isNested()) {

@@ -59,8 +59,9 @@ TensorBrowser::TensorBrowser(Document& document)
     setProperty("kind", "panel");
     setMinimumWidth(260);
     model_->setParent(this);
-    search_->setToolTip("Every word must match:\nmlp, or *.0.*weight – a part of the name, or a glob\n"
-                        "768x3072, shape:*x768 or shape:768 – the shape\ntype:bf16 and role:linear\n-bias – not this");
+    search_->setToolTip(
+        "Every word must match:\nmlp, or *.0.*weight – a part of the name, or a glob\n"
+        "768x3072, shape:*x768 or shape:768 – the shape\ntype:bf16, role:linear and part:experts\n-bias – not this");
     asStored_->setObjectName("asStored");
     asStored_->setToolTip("List the codes, scales and other tensors that the file holds");
     setLayout(makeColumn({makeRow({search_, asStored_}), matches_, tree_}, 6, {10, 10, 10, 0}));
@@ -98,7 +99,7 @@ void TensorBrowser::setUpTree() {
     header.setStretchLastSection(false);
     header.setSectionsClickable(true);
     header.setSortIndicator(Column::NameColumn, Qt::AscendingOrder);
-    constexpr std::array widths{200, 104, 54, 68, 50, 88, 74, 80, 80, 88};
+    constexpr std::array widths{200, 104, 54, 68, 50, 88, 150, 74, 80, 80, 88};
     for (int column = 0; column < header.count(); ++column) {
         header.resizeSection(column, column < std::ssize(widths) ? widths[static_cast<size_t>(column)] : 80);
     }
@@ -168,9 +169,10 @@ bool TensorBrowser::eventFilter(QObject* watched, QEvent* event) {
 
 void TensorBrowser::setWide(bool isWide) {
     isWide_ = isWide;
-    search_->setPlaceholderText(isWide ? "Filter by name, glob, shape, type or role:   mlp   *.0.*weight   768x3072   "
-                                         "type:bf16   role:linear   -bias"
-                                       : "Filter by name, glob, shape, type: or role:");
+    search_->setPlaceholderText(
+        isWide ? "Filter by name, glob, shape, type, role or part:   mlp   *.0.*weight   768x3072   "
+                 "type:bf16   role:linear   part:experts   -bias"
+               : "Filter by name, glob, shape, type: or role:");
     showColumns();
 }
 

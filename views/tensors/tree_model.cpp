@@ -24,7 +24,8 @@ const MeasureInfo& measureIn(int column) {
 
 Ordering TensorTreeModel::orderingBy(int column, Qt::SortOrder order) {
     using By = Ordering::By;
-    constexpr std::array byColumn{By::Name, By::Elements, By::Type, By::Parameters, By::Name, By::Role, By::Bytes};
+    constexpr std::array byColumn{By::Name, By::Elements, By::Type, By::Parameters,
+                                  By::Name, By::Role,     By::Part, By::Bytes};
     const bool isDescending = order == Qt::DescendingOrder;
     return column >= FirstMeasureColumn
                ? Ordering{By::Measure, measureIn(column).id, isDescending}
@@ -179,6 +180,8 @@ std::string TensorTreeModel::textAt(const QModelIndex& index) const {
                                                        : "tied";
     case RoleColumn:
         return weight != nullptr ? std::string(roleName(weight->role)) : "";
+    case PartColumn:
+        return weight != nullptr ? nameOfPart(weight->part) : "";
     case SizeColumn:
         return formatBytes(row.bytes);
     default:
@@ -266,7 +269,7 @@ QVariant TensorTreeModel::headerData(int section, Qt::Orientation orientation, i
     }
     if (role == Qt::DisplayRole) {
         return QStringList{"Name",   "Shape", "Type", listing_ && listing_->isStored ? "Elements" : "Params",
-                           "Trains", "Role",  "Size"}[section];
+                           "Trains", "Role",  "Part", "Size"}[section];
     }
     return role == Qt::TextAlignmentRole ? alignmentOf(section) : QVariant();
 }

@@ -20,6 +20,7 @@ public:
         ParametersColumn,
         TrainsColumn,
         RoleColumn,
+        PartColumn,
         SizeColumn,
         FirstMeasureColumn
     };

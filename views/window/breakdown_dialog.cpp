@@ -25,13 +25,13 @@ BreakdownDialog::BreakdownDialog(const Document& document, QWidget* parent)
         table_->headerItem()->setTextAlignment(column, Qt::AlignRight | Qt::AlignVCenter);
         table_->setColumnWidth(column, column == 2 || column == 4 ? 124 : 80);
     }
-    const std::array<QPushButton*, 3> tabs{makeButton("By role", "byRole", "quiet"),
-                                           makeButton("By type", "byType", "quiet"),
-                                           makeButton("By module", "byModule", "quiet")};
+    const std::array<QPushButton*, 4> tabs{
+        makeButton("By role", "byRole", "quiet"), makeButton("By type", "byType", "quiet"),
+        makeButton("By module", "byModule", "quiet"), makeButton("By part", "byPart", "quiet")};
     QPushButton* close = makeButton("Close", "closeBreakdown");
     setLayout(makeColumn(
         {makeRow({makeLabel(shown(formatCount(counted_->counts.total)) + " parameters", "title"), nullptr,
-                  makeSwitch({tabs[0], tabs[1], tabs[2]})}),
+                  makeSwitch({tabs[0], tabs[1], tabs[2], tabs[3]})}),
          table_,
          makeRow({makeLabel("Tied weights count once. Buffers, optimizer state and EMA copies do not count.", "muted"),
                   nullptr, close})},

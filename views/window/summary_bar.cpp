@@ -24,18 +24,19 @@ QWidget* makeNotice(QLabel* text, std::initializer_list<QWidget*> buttons) {
 
 SummaryBar::SummaryBar(Document& document)
     : document_(document), title_(new ElidedLabel("title")), subtitle_(new ElidedLabel("muted")),
-      total_(new Figure("Parameters", "totalParameters")), trainable_(new Figure("Trainable", "trainableParameters")),
-      tensors_(new Figure("Tensors", "tensorCount")), size_(new Figure("On disk", "sizeOnDisk")),
-      bits_(new Figure("Bits a weight", "bitsPerWeight")),
+      total_(new Figure("Parameters", "totalParameters")), active_(new Figure("Active", "activeParameters")),
+      trainable_(new Figure("Trainable", "trainableParameters")), tensors_(new Figure("Tensors", "tensorCount")),
+      size_(new Figure("On disk", "sizeOnDisk")), bits_(new Figure("Bits a weight", "bitsPerWeight")),
       resetTraining_(makeButton("Reset", "resetTraining", "quiet")), damage_(new Banner("error", "modelDamage")),
       warnings_(new Banner("warning", "modelWarnings")), adapterText_(makeParagraph({}, "")),
       attachNamed_(makeButton("Attach it", "attachNamedBase")), detach_(makeButton("Detach", "detachBase")),
       adapterRow_(makeAdapterRow()) {
     setProperty("kind", "panel");
     QPushButton* breakdown = makeButton("Breakdown…", "showBreakdown");
+    active_->setToolTip("With only the routed experts that a token uses");
     resetTraining_->setToolTip("Freeze and unfreeze as the model was saved");
-    QHBoxLayout* row = makeRow({makeColumn({title_, subtitle_}, 1), total_, makeRow({trainable_, resetTraining_}, 4),
-                                tensors_, size_, bits_, breakdown},
+    QHBoxLayout* row = makeRow({makeColumn({title_, subtitle_}, 1), total_, active_,
+                                makeRow({trainable_, resetTraining_}, 4), tensors_, size_, bits_, breakdown},
                                28);
     row->setStretch(0, 1);
     setLayout(makeColumn({row, makeReloadRow(), adapterRow_, damage_, warnings_}, 8, {16, 8, 14, 4}));
@@ -90,6 +91,9 @@ void SummaryBar::showModel() {
                        : model.countsAreExact() ? "Parameters"
                                                 : "Parameters (not exact)");
     total_->setValue(shown(formatCount(counted.counts.total)));
+    const std::optional<int64_t> active = counted.counts.active;
+    active_->setVisible(active != counted.counts.total);
+    active_->setValue(active ? shown(formatCount(*active)) : "unknown");
     tensors_->setValue(shown(formatCount(std::ssize(document_.listed()->model->weights))));
     size_->setValue(shown(formatBytes(weightFileBytes(model))));
     bits_->setValue(QString::number(counted.bitsPerParameter, 'g', 4));

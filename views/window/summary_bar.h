@@ -31,6 +31,7 @@ private:
     ElidedLabel* title_;
     ElidedLabel* subtitle_;
     Figure* total_;
+    Figure* active_;
     Figure* trainable_;
     Figure* tensors_;
     Figure* size_;

@@ -20,6 +20,8 @@ SortKey keyOf(const Survey& survey, size_t index, size_t node, const Arrangement
         return {0, weight.typeName(), node};
     case Ordering::By::Role:
         return {0, std::string(roleName(weight.role)), node};
+    case Ordering::By::Part:
+        return {0, nameOfPart(weight.part), node};
     case Ordering::By::Measure:
         return {survey.valueOf(ordering.measure, index), {}, node};
     default:
@@ -72,7 +74,7 @@ void appendCsv(std::string& out, const Survey& survey, size_t index) {
         const std::optional<double> value = survey.valueOf(measure.id, index);
         out += value ? fmt::format(",{}", *value) : ",";
     }
-    out += "\r\n";
+    out += fmt::format(",{}\r\n", nameOfPart(weight.part));
 }
 
 } // namespace
@@ -109,7 +111,7 @@ std::string arrangementCsv(const Arrangement& arrangement, const ModuleTree& tre
     for (const MeasureInfo& measure : measures()) {
         out.append(",").append(measure.key);
     }
-    out += "\r\n";
+    out += ",part\r\n";
     for (std::vector<size_t> waiting{0}; !waiting.empty();) {
         const size_t node = waiting.back();
         waiting.pop_back();

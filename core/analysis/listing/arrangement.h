@@ -29,7 +29,7 @@ struct Arrangement {
 };
 
 struct Ordering {
-    enum class By : uint8_t { Name, Elements, Type, Role, Parameters, Bytes, Measure };
+    enum class By : uint8_t { Name, Elements, Type, Role, Part, Parameters, Bytes, Measure };
 
     By by = By::Name;
     Measure measure = Measure::Min;

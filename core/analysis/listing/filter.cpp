@@ -43,8 +43,10 @@ WeightFilter::WeightFilter(std::string_view text) {
         word.erase(0, isNegated ? 1 : 0);
         const bool looksLikeShape = contains(word, "x") && word.find_first_not_of("0123456789x*") == std::string::npos;
         Field field = looksLikeShape ? Field::NameOrShape : Field::Name;
-        for (const auto& [prefix, named] :
-             {std::pair{"shape:", Field::Dimensions}, {"type:", Field::Type}, {"role:", Field::Role}}) {
+        for (const auto& [prefix, named] : {std::pair{"shape:", Field::Dimensions},
+                                            {"type:", Field::Type},
+                                            {"role:", Field::Role},
+                                            {"part:", Field::Part}}) {
             if (word.starts_with(prefix)) {
                 field = named;
                 word.erase(0, word.find(':') + 1);
@@ -73,6 +75,8 @@ bool WeightFilter::matches(const Term& term, const Weight& weight) {
                matchesGlob(term.pattern + "*", shortTypeName(weight));
     case Field::Role:
         return roleName(weight.role).starts_with(term.pattern);
+    case Field::Part:
+        return contains("." + nameOfPart(weight.part), "." + term.pattern);
     default:
         return matchesAnywhere(term.pattern, lowerCase(weight.name));
     }

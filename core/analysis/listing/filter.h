@@ -15,7 +15,7 @@ public:
     bool matches(const Weight& weight) const;
 
 private:
-    enum class Field : uint8_t { Name, NameOrShape, Dimensions, Type, Role };
+    enum class Field : uint8_t { Name, NameOrShape, Dimensions, Type, Role, Part };
 
     struct Term {
         Field field;

@@ -9,7 +9,7 @@ namespace {
 
 /// The statistics of some of the values. Merging goes by the gap between two means, and where the mean dwarfs the
 /// spread, that gap lies in the digits which a double drops.
-struct Part : Statistics {
+struct PartialStatistics : Statistics {
     double residue = 0; ///< What `mean` is short of
 
     void setMean(double base, long double offset) {
@@ -17,7 +17,7 @@ struct Part : Statistics {
         residue = static_cast<double>(static_cast<long double>(base) - mean + offset);
     }
 
-    void add(const Part& other) {
+    void add(const PartialStatistics& other) {
         if (finite == 0) {
             std::tie(min, max, mean, deviation, residue) =
                 std::tie(other.min, other.max, other.mean, other.deviation, other.residue);
@@ -40,8 +40,8 @@ struct Part : Statistics {
 
 /// `forEach(visit)` calls `visit(value, count)` for all the values, and is run twice.
 template <typename ForEach>
-Part inTwoPasses(const ForEach& forEach) {
-    Part found{{.min = HUGE_VAL, .max = -HUGE_VAL}};
+PartialStatistics inTwoPasses(const ForEach& forEach) {
+    PartialStatistics found{{.min = HUGE_VAL, .max = -HUGE_VAL}};
     // With its wider exponent, no sum or square of doubles overflows.
     long double sum = 0;
     forEach([&](double value, int64_t count) {
@@ -74,24 +74,24 @@ Part inTwoPasses(const ForEach& forEach) {
 }
 
 template <typename Number>
-Part ofAny(const Number* values, int64_t count) {
+PartialStatistics ofAny(const Number* values, int64_t count) {
     return inTwoPasses(
         [&](const auto& visit) { std::for_each(values, values + count, [&](Number value) { visit(value, 1); }); });
 }
 
-Part ofFloats(const float* values, int64_t count) {
+PartialStatistics ofFloats(const float* values, int64_t count) {
     const cpu::ShiftedSums sums = cpu::shiftedSums(values, count);
     if (!std::isfinite(sums.squares)) {
         return ofAny(values, count);
     }
     const double offset = sums.sum / static_cast<double>(count);
     const double variance = sums.squares / static_cast<double>(count) - offset * offset;
-    Part found{{count, sums.min, sums.max, 0, std::sqrt(std::max(variance, 0.0)), sums.zeros}};
+    PartialStatistics found{{count, sums.min, sums.max, 0, std::sqrt(std::max(variance, 0.0)), sums.zeros}};
     found.setMean(values[0], offset);
     return found;
 }
 
-Part ofChunk(const Reader& reader, DType dtype, Range range) {
+PartialStatistics ofChunk(const Reader& reader, DType dtype, Range range) {
     const Scratch elements(range.count * (fitsFloat(dtype) ? bytesOf(dtype) : int64_t{sizeof(double)}));
     if (!fitsFloat(dtype)) {
         readDoubles(reader, dtype, range, elements.data<double>());
@@ -99,7 +99,7 @@ Part ofChunk(const Reader& reader, DType dtype, Range range) {
     }
     reader.values(range, elements.data());
     const Scratch floats(pieceElements * int64_t{sizeof(float)});
-    Part total;
+    PartialStatistics total;
     for (int64_t first = 0; first < range.count; first += pieceElements) {
         const int64_t count = std::min(pieceElements, range.count - first);
         if (dtype != DType::F32) {
@@ -112,12 +112,12 @@ Part ofChunk(const Reader& reader, DType dtype, Range range) {
 
 Statistics scan(Job& job, const Tensor& tensor) {
     const Reader reader = tensor.prepare(job);
-    std::vector<Part> chunks(static_cast<size_t>(chunkCount(tensor.elements())));
+    std::vector<PartialStatistics> chunks(static_cast<size_t>(chunkCount(tensor.elements())));
     job.forEach(std::ssize(chunks), [&](int64_t chunk) {
         chunks[static_cast<size_t>(chunk)] = ofChunk(reader, tensor.dtype(), chunkRange(tensor.elements(), chunk));
     });
-    Part total;
-    for (const Part& chunk : chunks) {
+    PartialStatistics total;
+    for (const PartialStatistics& chunk : chunks) {
         total.add(chunk);
     }
     return total;
@@ -130,7 +130,7 @@ double Statistics::rootMeanSquare() const {
 }
 
 void Statistics::merge(const Statistics& other) {
-    Part both{*this};
+    PartialStatistics both{*this};
     both.add({other});
     *this = static_cast<const Statistics&>(both);
 }

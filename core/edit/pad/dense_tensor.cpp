@@ -12,7 +12,7 @@ namespace ws {
 namespace {
 
 /// LibTorch pads only the rows that a range touches, so memory does not grow with the tensor.
-struct Stack {
+struct DenseStack {
     Engine engine;
     DType dtype;
     double value;
@@ -67,7 +67,8 @@ TensorPtr paddedComponents(const TensorPtr& values, const std::vector<Shape>& co
     if (components.front().empty()) {
         return reshaped(values, shape);
     }
-    const auto stack = std::make_shared<Stack>(Stack{Engine(moduleFolder()), values->dtype(), value, components});
+    const auto stack =
+        std::make_shared<DenseStack>(DenseStack{Engine(moduleFolder()), values->dtype(), value, components});
     stack->padded = components.front();
     int64_t start = 0;
     for (const Shape& component : components) {

@@ -59,7 +59,7 @@ TokenTensors findVocabulary(const Model& model) {
         const bool isHeadBias = owner != nullptr && owner->role == Role::Head;
         if ((isPerToken || isHeadBias) && shape.size() > dimension && shape[dimension] == vocabulary.size) {
             vocabulary.members.push_back({index, dimension});
-        } else if (model.architecture == nullptr && std::ranges::count(shape, vocabulary.size) > 0) {
+        } else if (model.family == nullptr && std::ranges::count(shape, vocabulary.size) > 0) {
             vocabulary.doubtful.push_back(weight.name);
         }
     }

@@ -2,7 +2,6 @@
 #include "edit/quantize/linear_layers.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/vllm.h"
-#include "model/loading_quirks.h"
 #include "model/packed/compressed_tensors_config.h"
 #include "model/packed/linear_write.h"
 #include "model/packed/settings.h"
@@ -150,7 +149,7 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
         failAt(model.container.path,
                "its layers are Conv1D, which compressed-tensors cannot load packed; use nf4, fp4 or int8.");
     }
-    if (!quirksOf(model.modelType).loadsCompressedTensors) {
+    if (!familyOf(model.modelType).loading.loadsCompressedTensors) {
         failAt(model.container.path, "transformers cannot load '{}' from compressed-tensors; use nf4, fp4 or int8.",
                model.modelType);
     }

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "edit/quantize/unpacked.h"
 #include "formats/stages.h"
-#include "model/loading_quirks.h"
 
 namespace ws {
 namespace {
@@ -22,7 +21,7 @@ std::string doubtAboutLoading(const Model& model) {
         return "Its config has no model_type, and only transformers and vLLM load packed layers; a library such as "
                "timm cannot load this export.";
     }
-    const LoadingQuirks& quirks = quirksOf(model.modelType);
+    const LoadingQuirks& quirks = familyOf(model.modelType).loading;
     const bool namesLayers = std::ranges::any_of(model.weights, [&](const Weight& weight) {
         return weight.role == Role::Linear && !weight.packing && isInNumberedBlock(weight.name) &&
                isSwappable(model, weight);
@@ -40,7 +39,7 @@ std::string doubtAboutLoading(const Model& model) {
 
 bool isSwappable(const Model& model, const Weight& weight) {
     const std::string module = moduleOf(weight.name);
-    const bool keptWhole = quirksOf(model.modelType).neverQuantizes(module) ||
+    const bool keptWhole = familyOf(model.modelType).loading.neverQuantizes(module) ||
                            !stageOf(model.container, weight.name).empty() ||
                            (model.hasConfig() && isInMultiheadAttention(model, weight));
     const bool isRouter = model.hasConfig() && (module.ends_with(".gate") || module.ends_with(".router"));
@@ -82,7 +81,7 @@ void finishPacking(Draft& draft, const QuantizeStep& step) {
             requireFiniteValues(draft, weight);
         }
     }
-    if (model.hasConfig() && model.architecture == nullptr) {
+    if (model.hasConfig() && model.family == nullptr) {
         draft.warnings.push_back(doubtAboutLoading(model));
     }
 }

@@ -33,7 +33,7 @@ constexpr std::array<std::string_view, 30> keptWhole{
     // Vision towers
     ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"};
 
-enum class Part : uint8_t { Output, Values, Keys, AttentionOutput, Down, Other };
+enum class MixPart : uint8_t { Output, Values, Keys, AttentionOutput, Down, Other };
 
 /// What the rules ask about a model.
 struct Traits {
@@ -77,27 +77,27 @@ Traits traitsOf(const Model& model) {
     return traits;
 }
 
-Part partOf(std::string_view name, const Traits& traits) {
+MixPart partOf(std::string_view name, const Traits& traits) {
     if (name == "output.weight" ||
         (!traits.hasOutput && isOneOf(name, {"token_embd.weight", "per_layer_token_embd.weight"}))) {
-        return Part::Output;
+        return MixPart::Output;
     }
-    for (const auto& [mark, part] : {std::pair{"attn_v.weight", Part::Values},
-                                     {"attn_qkv.weight", Part::Values},
-                                     {"attn_kv_b.weight", Part::Values},
-                                     {"attn_k.weight", Part::Keys},
-                                     {"attn_output.weight", Part::AttentionOutput},
-                                     {"ffn_down", Part::Down}}) {
+    for (const auto& [mark, part] : {std::pair{"attn_v.weight", MixPart::Values},
+                                     {"attn_qkv.weight", MixPart::Values},
+                                     {"attn_kv_b.weight", MixPart::Values},
+                                     {"attn_k.weight", MixPart::Keys},
+                                     {"attn_output.weight", MixPart::AttentionOutput},
+                                     {"ffn_down", MixPart::Down}}) {
         if (contains(name, mark)) {
             return part;
         }
     }
-    return Part::Other;
+    return MixPart::Other;
 }
 
 /// A mix gives `type` to a part of the model where the condition holds. The first such rule counts.
 struct Rule {
-    Part part;
+    MixPart part;
     std::string_view mixes; ///< Patterns, with spaces between them
     std::string_view type;  ///< Empty for the mix's own
     bool (*holds)(const Traits&, const Place&) = [](const Traits&, const Place&) { return true; };
@@ -139,7 +139,7 @@ bool unless(const Traits& traits, const Place& place) {
     return !Condition(traits, place);
 }
 
-using enum Part;
+using enum MixPart;
 
 const std::array rules{
     Rule{Output, "q8_0", "q8_0"},
@@ -215,11 +215,11 @@ std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix
     std::ranges::sort(order, {}, [&](size_t index) { return ggufRankOf(model.weights[index].name); });
     const int64_t valueMatrices =
         std::ranges::count(order, Values, [&](size_t index) { return partOf(model.weights[index].name, traits); });
-    std::map<Part, int64_t> seen;
+    std::map<MixPart, int64_t> seen;
     std::vector<std::string_view> types(model.weights.size());
     for (const size_t index : order) {
         const std::string& name = model.weights[index].name;
-        const Part part = partOf(name, traits);
+        const MixPart part = partOf(name, traits);
         Place place{seen[part]++, part == Values ? valueMatrices : traits.layers};
         // A layer with experts may have several.
         if (part == Down && traits.experts > 1) {

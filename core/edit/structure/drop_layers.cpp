@@ -1,7 +1,7 @@
 #include "edit/fields.h"
 #include "edit/steps.h"
 #include "edit/structure/layer_config.h"
-#include "model/config.h"
+#include "edit/structure/narrowed_tensor.h"
 #include "tensor/cast.h"
 
 namespace ws {
@@ -86,17 +86,16 @@ TensorPtr withFirstPartScaled(const TensorPtr& source, int64_t parts, double fac
     return castTensor(makeTensor(DType::F64, source->shape(), key, prepare), source->dtype());
 }
 
-/// GPT-2 can divide a layer's attention scores by its number plus one. The queries make up for a new number.
+/// Where a layer's attention scores are divided by its number plus one, the queries make up for a new number.
 void scaleQueries(Draft& draft, const LayerStack::Layer& layer, double factor) {
     for (const auto& [name, index] : layer) {
-        const std::string module = moduleOf(name);
-        if (!isOneOf(module, {"attn.c_attn", "crossattention.q_attn"}) ||
-            !isOneOf(lastPart(name), {"weight", "bias"})) {
+        Weight& weight = draft.model.weights[index];
+        if (!isParameter(weight.role) || !weight.part.isKnown ||
+            (weight.part.slot != Slot::Query && weight.part.slot != Slot::QueryKeyValue)) {
             continue;
         }
-        Weight& weight = draft.model.weights[index];
         draft.unpack(weight);
-        const int64_t parts = module == "attn.c_attn" ? 3 : 1;
+        const int64_t parts = weight.part.slot == Slot::Query ? 1 : 3;
         const Shape& shape = weight.values->shape();
         if (!isWideFloat(weight.values->dtype()) || shape.empty() || shape.back() % parts != 0) {
             failAt(draft.model.container.path,
@@ -107,6 +106,92 @@ void scaleQueries(Draft& draft, const LayerStack::Layer& layer, double factor) {
     }
     draft.notes.emplace_back("This model scales attention by the layer's number, so the queries of the layers that "
                              "move are scaled to give the same scores.");
+}
+
+/// A layer that shares a cache reads that of the last layer of its type with one of its own.
+void requireSharedCachesStay(const Architecture& architecture, const Renumbering& numbers) {
+    std::map<Json, size_t> owners;
+    for (size_t layer = 0; layer < numbers.size(); ++layer) {
+        const Json type = architecture.value("layer_type", static_cast<int64_t>(layer));
+        if (!architecture.holds("shares_cache", static_cast<int64_t>(layer))) {
+            owners[type] = layer;
+        } else if (numbers[layer] && !numbers[owners[type]]) {
+            refuse("layer {} reads the keys and values of layer {}", layer, owners[type]);
+        }
+    }
+}
+
+/// Some tensors outside the layers have a slice for each.
+void keepLayersAxis(Draft& draft, const Architecture& architecture, const Renumbering& numbers) {
+    std::vector<int64_t> layers;
+    Key key = makeKey("kept layers");
+    for (size_t layer = 0; layer < numbers.size(); ++layer) {
+        if (numbers[layer]) {
+            layers.push_back(static_cast<int64_t>(layer));
+            key = makeKey("and layer", key, layer);
+        }
+    }
+    const auto kept = std::make_shared<const KeptIndices>(key, std::ssize(layers), [layers](Job&) { return layers; });
+    for (Weight& weight : draft.model.weights) {
+        const bool mayHaveAxis = !weight.isDropped && weight.part.isKnown && isParameter(weight.role);
+        const std::optional<TensorMatch> match = mayHaveAxis ? architecture.family().match(weight.name) : std::nullopt;
+        const std::vector<JoinedAxes> dimensions = match ? match->dimensions(true) : std::vector<JoinedAxes>();
+        const auto axes =
+            std::ranges::find_if(dimensions, [](const JoinedAxes& each) { return hasAxis(each, "layers"); });
+        if (axes == dimensions.end()) {
+            continue;
+        }
+        draft.unpack(weight);
+        if (axes->size() > 1 || axes->front().front() != "layers" ||
+            weight.values->shape() != architecture.shapeOf(dimensions, 0)) {
+            refuse("it is not known which values of '{}' belong to which layer", weight.name);
+        }
+        const AxisPlace place{static_cast<size_t>(axes - dimensions.begin()),
+                              architecture.lengthOf(*axes, 0) / std::ssize(numbers), true};
+        weight.values = narrowedTensor(weight.values, place, kept);
+        weight.reference = narrowedTensor(weight.reference, place, kept);
+    }
+}
+
+void moveLayer(Draft& draft, const LayerStack& stack, const LayerStack::Layer& layer, std::optional<int64_t> number) {
+    for (const auto& [name, index] : layer) {
+        if (number) {
+            draft.names.rename(draft.model, index, fmt::format("{}{}.{}", stack.prefix, *number, name));
+        } else {
+            draft.names.drop(draft.model, index);
+        }
+    }
+}
+
+void dropLayers(Draft& draft, const Architecture& architecture, const std::string& layers) {
+    if (const Json& reason = architecture.family().fact("/fixed_depth"); !reason.is_null()) {
+        refuse("{}", asText(&reason));
+    }
+    if (architecture.depthOf(Stack::Encoder) > 0) {
+        refuse("a {} model has two stacks of them", draft.model.modelType);
+    }
+    const LayerStack stack = findLayerStack(draft.model, architecture);
+    const Renumbering numbers = renumberingFor(draft.model, layers, std::ssize(stack.layers));
+    requireSharedCachesStay(architecture, numbers);
+    renumberConfigs(draft, architecture, stack, numbers);
+    keepLayersAxis(draft, architecture, numbers);
+    int64_t depth = 0;
+    for (size_t old = 0; old < numbers.size(); ++old) {
+        const std::optional<int64_t>& number = numbers[old];
+        moveLayer(draft, stack, stack.layers[old], number);
+        if (number && std::cmp_not_equal(*number, old) && architecture.holds("divides_scores_by_layer")) {
+            scaleQueries(draft, stack.layers[old], static_cast<double>(*number + 1) / static_cast<double>(old + 1));
+        }
+        depth += number ? 1 : 0;
+    }
+    for (size_t index = 0; index < stack.drafts.size(); ++index) {
+        moveLayer(draft, stack, stack.drafts[index], depth + static_cast<int64_t>(index));
+    }
+    dropTrainingState(draft);
+    draft.removals.parts.push_back(
+        fmt::format("{} of the {}", std::ssize(numbers) - depth, countOf(std::ssize(numbers), "layer")));
+    draft.notes.push_back(fmt::format("The model keeps {} of its {}, numbered again from 0.", depth,
+                                      countOf(std::ssize(numbers), "layer")));
 }
 
 } // namespace
@@ -128,32 +213,11 @@ void DropLayersStep::read(Fields& fields) {
 }
 
 void DropLayersStep::describe(Draft& draft) const {
-    Model& model = draft.model;
-    const LayerStack stack = findLayerStack(model, "drop layers");
-    const Renumbering numbers = renumberingFor(model, layers, std::ssize(stack.layers));
-    const bool scalesByNumber =
-        model.modelType == "gpt2" && isTrue(member(readConfig(model), "scale_attn_by_inverse_layer_idx"));
-    int64_t depth = 0;
-    for (size_t old = 0; old < numbers.size(); ++old) {
-        const std::optional<int64_t>& number = numbers[old];
-        for (const auto& [name, index] : stack.layers[old]) {
-            if (number) {
-                draft.names.rename(model, index, fmt::format("{}{}.{}", stack.prefix, *number, name));
-            } else {
-                draft.names.drop(model, index);
-            }
-        }
-        if (scalesByNumber && number && std::cmp_not_equal(*number, old)) {
-            scaleQueries(draft, stack.layers[old], static_cast<double>(*number + 1) / static_cast<double>(old + 1));
-        }
-        depth += number ? 1 : 0;
+    try {
+        dropLayers(draft, requireArchitecture(draft.model, "drop layers"), layers);
+    } catch (const Refusal& reason) {
+        failAt(draft.model.container.path, "Weightscope cannot drop these layers, since {}.", reason.what());
     }
-    renumberConfigs(draft, *stack.layout, numbers);
-    warnOfTrainingState(draft);
-    draft.removals.parts.push_back(
-        fmt::format("{} of the {}", std::ssize(numbers) - depth, countOf(std::ssize(numbers), "layer")));
-    draft.notes.push_back(fmt::format("The model keeps {} of its {}, numbered again from 0.", depth,
-                                      countOf(std::ssize(numbers), "layer")));
 }
 
 } // namespace ws

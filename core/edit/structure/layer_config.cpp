@@ -1,28 +1,26 @@
 #include "edit/structure/layer_config.h"
 
+#include "architecture/formula.h"
+#include "architecture/inferred_parts.h"
 #include "model/config.h"
 
 namespace ws {
 namespace {
 
-int64_t keptBefore(const Renumbering& numbers, int64_t end) {
-    return std::count_if(numbers.begin(), numbers.begin() + std::min(end, std::ssize(numbers)),
-                         [](const std::optional<int64_t>& number) { return number.has_value(); });
+/// Their old numbers, in order.
+std::vector<int64_t> keptLayers(const Renumbering& numbers) {
+    std::vector<int64_t> kept;
+    for (size_t layer = 0; layer < numbers.size(); ++layer) {
+        if (numbers[layer]) {
+            kept.push_back(static_cast<int64_t>(layer));
+        }
+    }
+    return kept;
 }
 
 std::optional<int64_t> newNumber(const Renumbering& numbers, std::string_view digits) {
     const int64_t old = parseSize(digits).value_or(INT64_MAX);
     return old < std::ssize(numbers) ? numbers[static_cast<size_t>(old)] : std::nullopt;
-}
-
-Json keptItems(const Json& list, const Renumbering& numbers) {
-    Json kept = Json::array();
-    for (size_t layer = 0; layer < numbers.size(); ++layer) {
-        if (numbers[layer]) {
-            kept.push_back(list[layer]);
-        }
-    }
-    return kept;
 }
 
 Json renumberedKeys(const Json& object, const Renumbering& numbers) {
@@ -35,26 +33,99 @@ Json renumberedKeys(const Json& object, const Renumbering& numbers) {
     return kept;
 }
 
-void renumberSettings(Draft& draft, Json& config, const Renumbering& numbers) {
+/// A key's value for the layers that stay, by its rule in the description.
+Json valueByRule(const Architecture& old, const std::string& key, const Json& rule, const Renumbering& numbers) {
+    const std::string kind = asText(&rule.front());
+    const std::string formula = asText(&rule.back());
+    if (kind == "keys") {
+        return old.setting(key).is_object() ? renumberedKeys(old.setting(key), numbers) : Json();
+    }
+    Json values = Json::array();
+    Json indices = Json::array();
+    for (const int64_t layer : keptLayers(numbers)) {
+        const Json value = old.value(formula, layer);
+        if (isTruthy(value)) {
+            indices.push_back(values.size());
+        }
+        values.push_back(value.is_boolean() ? Json(wholeNumberOf(value, key)) : value);
+    }
+    return kind == "list"      ? values
+           : kind == "indices" ? indices
+           : kind == "count"   ? Json(indices.size())
+                               : values.front();
+}
+
+/// All that decides what a layer holds and computes.
+Json layerSettings(const Architecture& architecture, int64_t layer) {
+    Json settings = Json::object();
+    for (const auto& [name, formula] : architecture.family().fact("/axes").items()) {
+        settings[name] = name == "layers" ? Json() : architecture.value(name, layer);
+    }
+    for (const char* name : {"layer_type", "rotates", "is_sparse", "shares_cache"}) {
+        const Json value = architecture.value(name, layer);
+        settings[name] = value.is_string() ? value : Json(isTruthy(value));
+    }
+    return settings;
+}
+
+/// The old number of the first layer that the new config describes otherwise.
+std::optional<int64_t> firstChangedLayer(const Architecture& old, const Architecture& renumbered,
+                                         const std::vector<int64_t>& kept) {
+    for (size_t layer = 0; layer < kept.size(); ++layer) {
+        if (layerSettings(old, kept[layer]) != layerSettings(renumbered, static_cast<int64_t>(layer))) {
+            return kept[layer];
+        }
+    }
+    return std::nullopt;
+}
+
+/// Lists that the description does not read still go with their layers, for the runtimes that do.
+Json withOtherListsRenumbered(Json config, const Family& family, const Renumbering& numbers) {
     for (const auto& item : config.items()) {
         const std::string& key = item.key();
         Json& value = item.value();
         if (!value.is_structured() || value.empty()) {
             continue;
         }
-        if (key.ends_with("layer_types")) {
-            if (!value.is_array() || value.size() != numbers.size()) {
-                failAt(draft.model.container.path, "its config's {} has no entry for each of {}; mend it first.", key,
-                       countOf(std::ssize(numbers), "layer"));
+        const bool listsTypes = key.ends_with("layer_types");
+        if (listsTypes && (!value.is_array() || value.size() != numbers.size())) {
+            refuse("its config's {} has no entry for each of {}", key, countOf(std::ssize(numbers), "layer"));
+        }
+        if (listsTypes) {
+            Json kept = Json::array();
+            for (const int64_t layer : keptLayers(numbers)) {
+                kept.push_back(value[static_cast<size_t>(layer)]);
             }
-            value = keptItems(value, numbers);
+            value = std::move(kept);
         } else if (key == "pruned_heads" && value.is_object()) {
             value = renumberedKeys(value, numbers);
-        } else if (contains(key, "layer") || contains(key, "sliding_window")) {
-            draft.warnings.push_back(
-                fmt::format("The config's {} may count layers, and is left as it is; check that it still fits.", key));
+        } else if ((contains(key, "layer") || contains(key, "sliding_window")) &&
+                   !family.fact("/per_layer").contains(key)) {
+            refuse("its config's {} may count layers, and is not known to its family", key);
         }
     }
+    return config;
+}
+
+/// Rewrites the keys that the config states, and adds the others only if a layer would change without them.
+Architecture withKeptLayers(const Architecture& old, const Renumbering& numbers) {
+    const std::vector<int64_t> kept = keptLayers(numbers);
+    Architecture renumbered = old.withConfig(withOtherListsRenumbered(old.config(), old.family(), numbers))
+                                  .with(old.keyOf("layers"), kept.size());
+    std::optional<int64_t> changed;
+    for (const bool addsKeys : {false, true}) {
+        for (const auto& [key, rule] : old.family().fact("/per_layer").items()) {
+            const Json value = valueByRule(old, key, rule, numbers);
+            if (!value.is_null() && (addsKeys || !old.config().value(key, Json()).is_null())) {
+                renumbered = renumbered.with(key, value);
+            }
+        }
+        changed = firstChangedLayer(old, renumbered, kept);
+        if (!changed) {
+            return renumbered;
+        }
+    }
+    refuse("no config of its family gives layer {} the same settings in its new place", changed.value_or(0));
 }
 
 /// "layers.3" and "layers\.[0-3]" have one, and "fc1" and "group_0" have none.
@@ -73,8 +144,14 @@ bool holdsNumber(std::string_view text) {
 /// Quantization settings list the modules that they skip or target, by name or by pattern.
 class ModuleLists {
 public:
-    ModuleLists(const Model& model, const LayerLayout& layout, const Renumbering& numbers)
-        : path_(model.container.path), list_(fmt::format(".{}.", layout.list)), numbers_(numbers) {}
+    ModuleLists(const Model& model, const LayerStack& stack, Renumbering numbers)
+        : path_(model.container.path), list_(fmt::format(".{}.", lastPart(moduleOf(stack.prefix)))),
+          numbers_(std::move(numbers)) {
+        const int64_t depth = std::ssize(keptLayers(numbers_));
+        for (int64_t draft = 0; draft < std::ssize(stack.drafts); ++draft) {
+            numbers_.emplace_back(depth + draft);
+        }
+    }
 
     void renumber(Json& settings) const {
         if (settings.is_object()) {
@@ -111,6 +188,9 @@ private:
 
     /// Empty for a module of a dropped layer.
     std::optional<std::string> renumbered(const std::string& entry) const {
+        if (inferComponent(entry) != Component::Main) {
+            return entry;
+        }
         const size_t at = ("." + entry).find(list_);
         const size_t first = at == std::string::npos ? entry.size() : at + list_.size() - 1;
         const size_t end = std::min(entry.find('.', first), entry.size());
@@ -127,7 +207,7 @@ private:
 
     const fs::path& path_;
     std::string list_;
-    const Renumbering& numbers_;
+    Renumbering numbers_;
 };
 
 void renumberQuantization(Model& model, Json& config, const ModuleLists& lists) {
@@ -147,23 +227,12 @@ void renumberQuantization(Model& model, Json& config, const ModuleLists& lists) 
 
 } // namespace
 
-void renumberConfigs(Draft& draft, const LayerLayout& layout, const Renumbering& numbers) {
+void renumberConfigs(Draft& draft, const Architecture& architecture, const LayerStack& stack,
+                     const Renumbering& numbers) {
     Model& model = draft.model;
-    Json config = readConfig(model);
-    const int64_t depth = keptBefore(numbers, std::ssize(numbers));
-    config[layout.depthKey] = depth;
-    // transformers takes this name for every architecture's own.
-    if (config.contains("num_hidden_layers")) {
-        config["num_hidden_layers"] = depth;
-    }
-    // The layers from this one on use a sliding window.
-    const std::optional<int64_t> firstWindowed = asSize(member(config, "max_window_layers"));
-    if (firstWindowed || (layout.fullAttentionLayers > 0 && isTrue(member(config, "use_sliding_window")))) {
-        config["max_window_layers"] = keptBefore(numbers, firstWindowed.value_or(layout.fullAttentionLayers));
-    }
-    renumberSettings(draft, config, numbers);
+    Json config = withKeptLayers(architecture, numbers).wholeConfig(readConfig(model));
     if (std::ranges::any_of(model.weights, [](const Weight& weight) { return weight.packing != nullptr; })) {
-        renumberQuantization(model, config, ModuleLists(model, layout, numbers));
+        renumberQuantization(model, config, ModuleLists(model, stack, numbers));
     }
     writeConfig(model, config);
 }

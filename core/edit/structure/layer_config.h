@@ -7,7 +7,8 @@ namespace ws {
 /// For each layer its new number, or nothing if it is dropped.
 using Renumbering = std::vector<std::optional<int64_t>>;
 
-/// Rewrites whatever the model's configs say by a layer's number. Fails for a setting that would come out wrong.
-void renumberConfigs(Draft& draft, const LayerLayout& layout, const Renumbering& numbers);
+/// Rewrites whatever the model's configs say by a layer's number. Refuses where a layer that stays would change.
+void renumberConfigs(Draft& draft, const Architecture& architecture, const LayerStack& stack,
+                     const Renumbering& numbers);
 
 } // namespace ws

@@ -5,65 +5,14 @@
 namespace ws {
 namespace {
 
-constexpr LayerLayout likeBert(std::string_view modelType) {
-    return {.modelType = modelType,
-            .list = "encoder.layer",
-            .expanding = {"intermediate.dense"},
-            .contracting = "output.dense"};
-}
-
-// tests/reference/test_structure.py checks each row against transformers.
-constexpr std::array table{
-    LayerLayout{.modelType = "llama"},
-    LayerLayout{.modelType = "mistral"},
-    LayerLayout{.modelType = "qwen2", .fullAttentionLayers = 28},
-    LayerLayout{.modelType = "qwen3", .fullAttentionLayers = 28},
-    LayerLayout{.modelType = "gpt2",
-                .list = "h",
-                .expanding = {"mlp.c_fc"},
-                .contracting = "mlp.c_proj",
-                .depthKey = "n_layer",
-                .widthKey = "n_inner"},
-    likeBert("bert"),
-    likeBert("roberta"),
-    likeBert("xlm-roberta"),
-    likeBert("vit"),
-    // The names that transformers gives a ViT in memory, and so those of its `state_dict()`.
-    LayerLayout{.modelType = "vit", .expanding = {"mlp.fc1"}, .contracting = "mlp.fc2"},
-};
-
-std::string knownTypes() {
-    std::vector<std::string> types;
-    for (const LayerLayout& layout : table) {
-        if (types.empty() || types.back() != layout.modelType) {
-            types.emplace_back(layout.modelType);
-        }
-    }
-    return join(types, ", ");
-}
-
-void requireKnownArchitecture(const Model& model, std::string_view action) {
-    const fs::path& path = model.container.path;
-    if (model.isAdapter) {
-        failAt(path, "Weightscope cannot {} of an adapter; merge it into its base first.", action);
-    }
-    if (!model.hasConfig()) {
-        failAt(path, "Weightscope cannot {} without a config.json to rewrite; {}.", action,
-               model.translation ? "export it as a transformers folder, which has one" : "open the model's folder");
-    }
-    if (std::ranges::find(table, model.modelType, &LayerLayout::modelType) == table.end()) {
-        failAt(path, "Weightscope cannot {} of the architecture '{}', only of {}; pruning takes any architecture.",
-               action, model.modelType, knownTypes());
-    }
-}
-
-std::set<std::string> prefixesOf(const Model& model, const LayerLayout& layout) {
-    const std::string list = fmt::format(".{}.", layout.list);
+std::set<std::string> prefixesOf(const Model& model, const Family& family, Stack stack) {
     std::set<std::string> prefixes;
     for (const Weight& weight : model.weights) {
-        const size_t at = ("." + weight.name).find(list);
-        if (at != std::string::npos && isParameter(weight.role) && !weight.isDropped) {
-            prefixes.insert(weight.name.substr(0, at + list.size() - 1));
+        if (!isParameter(weight.role) || weight.isDropped || weight.part.component != Component::Main) {
+            continue;
+        }
+        if (const std::optional<TensorMatch> match = family.match(weight.name); match && match->row->stack == stack) {
+            prefixes.insert(weight.name.substr(0, match->layerNumberAt));
         }
     }
     return prefixes;
@@ -92,45 +41,67 @@ std::vector<LayerStack::Layer> layersUnder(const Model& model, const std::string
     return layers;
 }
 
-void requireConfigAgrees(const Model& model, const LayerStack& stack) {
-    const Json config = readConfig(model);
-    if (const Json* depth = member(config, stack.layout->depthKey);
-        depth != nullptr && asSize(depth) != std::ssize(stack.layers)) {
-        failAt(model.container.path, "it has {}, and its config's {} is {}; mend the config first.",
-               countOf(std::ssize(stack.layers), "layer"), stack.layout->depthKey, depth->dump());
-    }
-    if (const Json* own = member(config, "per_layer_config"); own != nullptr && !own->empty()) {
-        failAt(model.container.path, "its layers have settings of their own in per_layer_config, which Weightscope "
-                                     "cannot rewrite; prune by magnitude instead.");
-    }
-}
-
 } // namespace
 
-LayerStack findLayerStack(const Model& model, std::string_view action) {
-    requireKnownArchitecture(model, action);
-    for (const LayerLayout& layout : table) {
-        const auto prefixes = layout.modelType == model.modelType ? prefixesOf(model, layout) : std::set<std::string>();
-        if (prefixes.size() > 1) {
-            failAt(model.container.path, "it has several stacks of layers ({}) and one config; drop all but one first.",
-                   listSome({prefixes.begin(), prefixes.end()}));
-        }
-        if (!prefixes.empty()) {
-            LayerStack stack{&layout, *prefixes.begin(), layersUnder(model, *prefixes.begin())};
-            requireConfigAgrees(model, stack);
-            return stack;
-        }
+Architecture requireArchitecture(const Model& model, std::string_view action) {
+    const fs::path& path = model.container.path;
+    if (model.isAdapter) {
+        failAt(path, "Weightscope cannot {} of an adapter; merge it into its base first.", action);
     }
-    failAt(model.container.path, "its layers lack the names that they have in a {} model; rename them first.",
-           model.modelType);
+    if (!model.hasConfig()) {
+        failAt(path, "Weightscope cannot {} without a config.json to rewrite; {}.", action,
+               model.translation ? "export it as a transformers folder, which has one" : "open the model's folder");
+    }
+    std::optional<Architecture> architecture = Architecture::of(readConfig(model));
+    if (!architecture || architecture->family().fact("/layer_list").is_null()) {
+        failAt(path,
+               "Weightscope cannot {} of the architecture '{}', which it has no description of the layers of; pruning "
+               "by magnitude takes any architecture.",
+               action, model.modelType);
+    }
+    if (const Json* own = member(architecture->config(), "per_layer_config");
+        own != nullptr && !own->empty() && !architecture->family().fact("/per_layer").contains("per_layer_config")) {
+        failAt(path, "its layers have settings of their own in per_layer_config, which Weightscope cannot rewrite; "
+                     "prune by magnitude instead.");
+    }
+    return std::move(*architecture);
 }
 
-void warnOfTrainingState(Draft& draft) {
-    if (std::ranges::any_of(draft.model.weights, [](const Weight& weight) {
-            return !weight.isDropped && (weight.role == Role::Optimizer || weight.role == Role::Ema);
-        })) {
-        draft.warnings.emplace_back("The optimizer's state and any averaged copy are left as they are, and no longer "
-                                    "fit the model; drop them first.");
+LayerStack findLayerStack(const Model& model, const Architecture& architecture, Stack stack) {
+    const fs::path& path = model.container.path;
+    const std::set<std::string> prefixes = prefixesOf(model, architecture.family(), stack);
+    if (prefixes.empty()) {
+        failAt(path, "its layers lack the names that they have in a {} model; rename them first.", model.modelType);
+    }
+    if (prefixes.size() > 1) {
+        failAt(path, "it has several stacks of layers ({}) and one config; drop all but one first.",
+               listSome({prefixes.begin(), prefixes.end()}));
+    }
+    LayerStack found{*prefixes.begin(), layersUnder(model, *prefixes.begin())};
+    while (model.weights[found.layers.back().begin()->second].part.component == Component::Draft) {
+        found.drafts.insert(found.drafts.begin(), std::move(found.layers.back()));
+        found.layers.pop_back();
+    }
+    const std::string axis = stack == Stack::Encoder ? "encoder_layers" : "layers";
+    if (const Json depth = architecture.value(axis); depth != found.layers.size()) {
+        failAt(path, "it has {}, and its config's {} is {}; mend the config first.",
+               countOf(std::ssize(found.layers), "layer"), architecture.keyOf(axis), depth.dump());
+    }
+    return found;
+}
+
+void dropTrainingState(Draft& draft) {
+    bool dropsAny = false;
+    for (size_t index = 0; index < draft.model.weights.size(); ++index) {
+        const Weight& weight = draft.model.weights[index];
+        if (!weight.isDropped && (weight.role == Role::Optimizer || weight.role == Role::Ema)) {
+            draft.names.drop(draft.model, index);
+            dropsAny = true;
+        }
+    }
+    if (dropsAny) {
+        draft.notes.emplace_back(
+            "The optimizer's state and any averaged copy no longer fit the model, and are left out.");
     }
 }
 

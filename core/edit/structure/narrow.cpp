@@ -59,12 +59,20 @@ Projection projectionOf(Draft& draft, const LayerStack& stack, size_t number, st
 
 std::vector<Projection> mlpOf(Draft& draft, const LayerStack& stack, size_t number) {
     std::vector<Projection> mlp;
-    for (const std::string_view module : stack.layout->expanding) {
-        if (!module.empty()) {
-            mlp.push_back(projectionOf(draft, stack, number, module, true));
+    for (const Slot slot : {Slot::Gate, Slot::Up, Slot::Down}) {
+        for (const auto& [name, index] : stack.layers[number]) {
+            const Part& part = draft.model.weights[index].part;
+            if (part.block == Block::Experts || part.slot == Slot::GateUp) {
+                failAt(draft.model.container.path, "it is not known how to narrow '{}'.", name);
+            }
+            if (part.is(Block::Mlp, slot) && part.isKnown && name.ends_with(".weight")) {
+                mlp.push_back(projectionOf(draft, stack, number, moduleOf(name), slot != Slot::Down));
+            }
         }
     }
-    mlp.push_back(projectionOf(draft, stack, number, stack.layout->contracting, false));
+    if (mlp.size() < 2) {
+        failAt(draft.model.container.path, "it has no whole MLP in '{}{}'.", stack.prefix, number);
+    }
     return mlp;
 }
 
@@ -133,14 +141,17 @@ void narrow(const std::vector<Projection>& mlp, const KeptIndicesPtr& kept) {
 
 void NarrowStep::describe(Draft& draft) const {
     Model& model = draft.model;
-    const LayerStack stack = findLayerStack(model, "narrow the MLPs");
+    const Architecture architecture = requireArchitecture(model, "narrow the MLPs");
+    if (architecture.keyOf("mlp").empty() || architecture.depthOf(Stack::Encoder) > 0) {
+        failAt(model.container.path, "Weightscope cannot narrow the MLPs of the architecture '{}'.", model.modelType);
+    }
+    const LayerStack stack = findLayerStack(model, architecture);
     std::vector<std::vector<Projection>> mlps;
     mlps.reserve(stack.layers.size());
     for (size_t number = 0; number < stack.layers.size(); ++number) {
         mlps.push_back(mlpOf(draft, stack, number));
     }
-    Json config = readConfig(model);
-    const int64_t width = asSize(member(config, stack.layout->widthKey)).value_or(mlps.front().front().width());
+    const int64_t width = architecture.size("mlp");
     for (const std::vector<Projection>& mlp : mlps) {
         for (const Projection& projection : mlp) {
             requireWidth(model, projection.weight, projection.dimension, width);
@@ -165,9 +176,8 @@ void NarrowStep::describe(Draft& draft) const {
     for (const std::vector<Projection>& mlp : mlps) {
         narrow(mlp, rank(tensorsOf(model, mlp), kept));
     }
-    config[stack.layout->widthKey] = kept;
-    writeConfig(model, config);
-    warnOfTrainingState(draft);
+    writeConfig(model, architecture.with(architecture.keyOf("mlp"), kept).wholeConfig(readConfig(model)));
+    dropTrainingState(draft);
     draft.removals.parts.push_back(fmt::format("{} of the {} in {}", formatCount(width - kept),
                                                countOf(width, "hidden channel"), countOf(std::ssize(mlps), "MLP")));
 }

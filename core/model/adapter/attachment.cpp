@@ -1,7 +1,6 @@
 #include "model/adapter/adapter.h"
 #include "model/adapter/adapter_names.h"
 #include "model/config.h"
-#include "model/loading_quirks.h"
 
 #include <set>
 
@@ -14,7 +13,7 @@ std::string originalName(const std::string& name) {
 }
 
 bool usesPooler(std::string_view task, const Model& base) {
-    return task == "SEQ_CLS" ? !contains(base.modelType, "roberta")
+    return task == "SEQ_CLS" ? familyOf(base.modelType).fact("/pooler") != "unused"
                              : !isOneOf(task, {"TOKEN_CLS", "QUESTION_ANS", "MASKED_LM", "IMAGE_CLS"});
 }
 
@@ -155,7 +154,7 @@ private:
     void warnOfDoubts() {
         Container& container = joined_.container;
         unmatched_.erase(std::unique(unmatched_.begin(), unmatched_.end()), unmatched_.end());
-        if (!unmatched_.empty() && !quirksOf(base_.modelType).renamesAny()) {
+        if (!unmatched_.empty() && !familyOf(base_.modelType).loading.renamesAny()) {
             container.doubt(fmt::format("The base has no {}, so it may not be this adapter's.", listSome(unmatched_)));
         }
         // Other methods hold parameters that they do not save, or save what is no parameter.
@@ -169,10 +168,10 @@ private:
                        contains(weight.name, "qa_outputs.");
             });
         const Json baseConfig = readConfig(base_);
-        const bool lacksPooler = contains(base_.modelType, "bert") && !contains(base_.modelType, "distilbert") &&
-                                 usesPooler(task_, base_) && !index_.find("pooler.dense.weight");
-        if (replacesLanguageHead(task_) && (base_.architecture == nullptr || lacksPooler || lacksHead ||
-                                            isTrue(member(baseConfig, "is_encoder_decoder")))) {
+        const bool lacksPooler = !familyOf(base_.modelType).fact("/pooler").is_null() && usesPooler(task_, base_) &&
+                                 !index_.find("pooler.dense.weight");
+        if (replacesLanguageHead(task_) &&
+            (base_.family == nullptr || lacksPooler || lacksHead || isTrue(member(baseConfig, "is_encoder_decoder")))) {
             container.doubt(
                 "The adapter's task takes another class than the base was saved from, which may have other layers.");
         }

@@ -153,8 +153,8 @@ private:
             return;
         }
         // The head keeps the old embedding, and so needs a name of its own.
-        if (base_.architecture != nullptr && isCausalLanguageModel(readConfig(base_))) {
-            addIfOmitted(fmt::format("{}.weight", base_.architecture->headModule));
+        if (base_.family != nullptr && isCausalLanguageModel(readConfig(base_))) {
+            addIfOmitted(fmt::format("{}.weight", base_.family->headModule));
         }
         if (!config_.isSet("ensure_weight_tying")) {
             merged_.container.warnOnce("The adapter has its own embedding, so the head is no longer tied to it.");
@@ -221,7 +221,7 @@ private:
             return module.isEmbedding || !weight.packing;
         }
         const Shape& shape = weight.values->shape();
-        if (!config_.isSet("fan_in_fan_out") || base_.architecture != nullptr || shape.size() != 2) {
+        if (!config_.isSet("fan_in_fan_out") || base_.family != nullptr || shape.size() != 2) {
             return false;
         }
         if (shape[0] != shape[1]) {

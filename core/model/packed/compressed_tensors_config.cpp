@@ -109,7 +109,7 @@ bool wantsDecodingOnLoad(const Model& model) {
     // DETR and its heirs load only without it, since the weights of their frozen batch norms are buffers.
     const bool isDetector = config.contains("num_queries");
     return model.hasConfig() && !isCausalLanguageModel(config) && !isDetector &&
-           (model.architecture == nullptr || isTrue(member(config, "is_encoder_decoder")));
+           (model.family == nullptr || isTrue(member(config, "is_encoder_decoder")));
 }
 
 Json compressedTensorsConfig(const Model& model) {

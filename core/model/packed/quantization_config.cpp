@@ -1,7 +1,6 @@
 #include "model/packed/quantization_config.h"
 
 #include "model/config.h"
-#include "model/loading_quirks.h"
 #include "model/packed/compressed_tensors_config.h"
 #include "model/packed/settings.h"
 
@@ -9,7 +8,7 @@ namespace ws {
 namespace {
 
 std::string headModule(const Model& model) {
-    return std::string(model.architecture != nullptr ? model.architecture->headModule : Architecture().headModule);
+    return familyOf(model.modelType).headModule;
 }
 
 bool isBitsAndBytes(const Packing& packing) {
@@ -68,7 +67,7 @@ std::vector<std::string> unpackedModules(const Model& model) {
     for (const Weight& weight : model.weights) {
         // An embedding of an unknown architecture may be a linear layer with a misleading name.
         const bool mayBeLinear = weight.role == Role::Linear || weight.role == Role::Head ||
-                                 (weight.role == Role::Embedding && model.architecture == nullptr);
+                                 (weight.role == Role::Embedding && model.family == nullptr);
         if (mayBeLinear && !weight.packing) {
             const std::string module = moduleOf(weight.name);
             modules.push_back(module);
@@ -83,7 +82,7 @@ std::vector<std::string> unpackedModules(const Model& model) {
 }
 
 void requireStableModuleNames(const Model& model, bool namesPacked) {
-    const LoadingQuirks& quirks = quirksOf(model.modelType);
+    const LoadingQuirks& quirks = familyOf(model.modelType).loading;
     for (const Weight& weight : model.weights) {
         if (weight.role == Role::Linear && (namesPacked || !weight.packing) && quirks.renames(moduleOf(weight.name))) {
             failAt(model.container.path,
@@ -96,7 +95,7 @@ void requireStableModuleNames(const Model& model, bool namesPacked) {
 
 std::vector<std::string> possibleHeads(const Model& model) {
     std::vector<std::string> ends;
-    if (model.architecture != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
+    if (model.family != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
         return ends;
     }
     for (const char* end : {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector"}) {

@@ -8,12 +8,11 @@ namespace ws {
 namespace {
 
 /// transformers' own classes ignore keys that they do not know, so only theirs can change what a model computes.
-void requireOwnClass(const Json& config, const Architecture& architecture) {
+void requireOwnClass(const Json& config, const Family& family) {
     const std::string name = modelClass(config);
     const std::string folded = lowerCase(name);
-    if (!name.empty() && folded != lowerCase(architecture.decoder.className) &&
-        folded != std::string(architecture.modelType) + "model") {
-        refuse("it is a {}, and not a {}", name, architecture.decoder.className);
+    if (!name.empty() && folded != lowerCase(family.className) && folded != family.modelType + "model") {
+        refuse("it is a {}, and not a {}", name, family.className);
     }
     const Json* classes = setting(config, "auto_map");
     if (classes != nullptr && (classes->contains("AutoModelForCausalLM") || classes->contains("AutoModel"))) {
@@ -23,9 +22,19 @@ void requireOwnClass(const Json& config, const Architecture& architecture) {
     requireUsual(config, "per_layer_config", {Json::object()});
 }
 
-/// A class has its own default for a key that is absent, while null means that the size follows from the others.
-int64_t sizeOr(const Json& config, const char* key, int64_t ifAbsent, int64_t derived) {
-    return sizeIn(config, key, ifAbsent > 0 && !config.contains(key) ? ifAbsent : derived);
+int64_t positiveSize(const Architecture& architecture, const std::string& axis) {
+    const int64_t size = architecture.size(axis);
+    if (size < 1) {
+        const std::string key = architecture.keyOf(axis);
+        refuse("its config has no usable size as {}", key.empty() ? axis : key);
+    }
+    return size;
+}
+
+double positiveNumber(const Architecture& architecture, const std::string& name) {
+    const std::string key = architecture.keyOf(name);
+    const Json usual = Architecture::withDefaults(architecture.family()).value(name);
+    return numberIn(architecture.config(), key.c_str(), asNumber(&usual).value_or(0));
 }
 
 } // namespace
@@ -54,35 +63,30 @@ double numberIn(const Json& object, const char* key, double fallback) {
     return number;
 }
 
-void requireUsual(const Json& object, const char* key, std::initializer_list<Json> usual) {
+void requireUsual(const Json& object, const char* key, const std::vector<Json>& usual) {
     if (const Json* value = setting(object, key); value != nullptr && std::ranges::count(usual, *value) == 0) {
         refuse("its config sets {} to {}, which is not supported there", key, value->dump());
     }
 }
 
-Decoder readDecoder(const Json& config, const Architecture& architecture) {
-    requireOwnClass(config, architecture);
-    const DecoderVariant& variant = architecture.decoder;
-    Decoder decoder{std::string(architecture.modelType)};
-    if (variant.family == DecoderVariant::Family::Gpt2) {
+Decoder readDecoder(const Architecture& architecture) {
+    const Json& config = architecture.config();
+    requireOwnClass(config, architecture.family());
+    if (architecture.hasBlock(Block::CrossAttention, 0)) {
         requireUsual(config, "add_cross_attention", {false});
-        decoder.hidden = sizeIn(config, "n_embd");
-        decoder.layers = sizeIn(config, "n_layer");
-        decoder.keyValueHeads = decoder.heads = sizeIn(config, "n_head");
-        decoder.headSize = decoder.hidden / decoder.heads;
-        decoder.context = sizeIn(config, "n_positions", variant.context);
-        decoder.normEpsilon = numberIn(config, "layer_norm_epsilon", 1e-5);
-        return decoder;
     }
-    requireUsual(config, "partial_rotary_factor", {1});
-    decoder.hidden = sizeIn(config, "hidden_size");
-    decoder.layers = sizeIn(config, "num_hidden_layers");
-    decoder.heads = sizeIn(config, "num_attention_heads");
-    decoder.keyValueHeads = sizeOr(config, "num_key_value_heads", variant.keyValueHeads, decoder.heads);
-    decoder.headSize = sizeOr(config, "head_dim", variant.headSize, decoder.hidden / decoder.heads);
-    decoder.context = sizeIn(config, "max_position_embeddings", variant.context);
-    decoder.normEpsilon = numberIn(config, "rms_norm_eps", 1e-6);
-    decoder.ropeBase = variant.ropeBase;
+    Decoder decoder{architecture.family().modelType};
+    decoder.hidden = positiveSize(architecture, "hidden");
+    decoder.layers = positiveSize(architecture, "layers");
+    decoder.heads = positiveSize(architecture, "heads");
+    decoder.keyValueHeads = positiveSize(architecture, "kv_heads");
+    decoder.headSize = positiveSize(architecture, "head_size");
+    decoder.context = positiveSize(architecture, "context");
+    decoder.normEpsilon = positiveNumber(architecture, "norm_epsilon");
+    if (decoder.isRotary()) {
+        requireUsual(config, "partial_rotary_factor", {1});
+        decoder.ropeBase = positiveNumber(architecture, "rope_base");
+    }
     return decoder;
 }
 
@@ -106,7 +110,7 @@ RopeSettings readRopeSettings(const Json& config, Decoder& decoder, std::initial
         }
     }
     requireUsual(rope, "partial_rotary_factor", {1});
-    decoder.ropeBase = numberIn(rope, "rope_theta", numberIn(config, "rope_theta", decoder.ropeBase));
+    decoder.ropeBase = numberIn(rope, "rope_theta", decoder.ropeBase);
     constexpr const char* originalKey = "original_max_position_embeddings";
     return {rope, kind, sizeIn(config, originalKey, sizeIn(rope, originalKey, decoder.context))};
 }

@@ -14,11 +14,10 @@ int64_t sizeIn(const Json& object, const char* key, int64_t fallback = 0);
 double numberIn(const Json& object, const char* key, double fallback = 0);
 
 /// The key must be absent or have one of these values.
-void requireUsual(const Json& object, const char* key, std::initializer_list<Json> usual);
+void requireUsual(const Json& object, const char* key, const std::vector<Json>& usual);
 
-/// Without the sizes that the tensors give. The architecture has a decoder. Refuses another class, and code of the
-/// model's own.
-Decoder readDecoder(const Json& config, const Architecture& architecture);
+/// Without the sizes that the tensors give. Refuses another class, and code of the model's own.
+Decoder readDecoder(const Architecture& architecture);
 
 struct RopeSettings {
     Json stated;

@@ -5,6 +5,16 @@
 
 namespace ws {
 
+std::vector<std::pair<std::string, Json>> Decoder::axes() const {
+    return {{"vocabulary", vocabulary}, {"hidden", hidden},  {"mlp", mlp},
+            {"layers", layers},         {"heads", heads},    {"kv_heads", keyValueHeads},
+            {"head_size", headSize},    {"context", context}};
+}
+
+bool Decoder::isRotary() const {
+    return familyOf(type).fact("/settings").contains("rope_base");
+}
+
 Json llama3RopeScaling(double factor) {
     return {{"rope_type", "llama3"},
             {"factor", factor},
@@ -28,12 +38,16 @@ double yarnAttentionFactor(double factor) {
     return 1 + 0.1 * std::log(factor);
 }
 
+const char* normEpsilonKeyOf(const Family& family) {
+    return isTrue(&family.fact("/settings/centers_norm")) ? "attention.layer_norm_epsilon"
+                                                          : "attention.layer_norm_rms_epsilon";
+}
+
 void requireSoundSizes(const Model& model, const Decoder& decoder) {
     constexpr int64_t largestHead = 8192;
-    // The others rotate pairs of a head's features.
     const bool headsFit =
         decoder.headSize <= largestHead &&
-        (decoder.type == "gpt2" ? decoder.heads * decoder.headSize == decoder.hidden : decoder.headSize % 2 == 0);
+        (decoder.isRotary() ? decoder.headSize % 2 == 0 : decoder.heads * decoder.headSize == decoder.hidden);
     if (std::min({decoder.hidden, decoder.layers, decoder.heads, decoder.keyValueHeads, decoder.headSize,
                   decoder.context}) < 1 ||
         decoder.layers > std::ssize(model.weights) || decoder.heads % decoder.keyValueHeads != 0 || !headsFit ||

@@ -2,19 +2,10 @@
 
 // What every direction has in common: a decoder's hyperparameters.
 
+#include "architecture/architecture.h"
 #include "model/translation/translation.h"
 
 namespace ws {
-
-/// Thrown with a translation's refusal.
-struct Untranslatable : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
-template <typename... Args>
-[[noreturn]] void refuse(fmt::format_string<Args...> reason, Args&&... args) {
-    throw Untranslatable(fmt::format(reason, std::forward<Args>(args)...));
-}
 
 struct Decoder {
     std::string type; ///< transformers' `model_type`
@@ -29,6 +20,11 @@ struct Decoder {
     Json settings = Json::object(); ///< Further keys of the config
     int64_t vocabulary = 0;
     int64_t mlp = 0;
+
+    /// The sizes, by their names in a description.
+    std::vector<std::pair<std::string, Json>> axes() const;
+    /// Whether its layers rotate queries and keys. The others learn their positions.
+    bool isRotary() const;
 };
 
 Decoder describeMeta(const Model& model, Translation& translation);
@@ -41,6 +37,9 @@ Json llama3RopeScaling(double factor);
 double llama3Divisor(const Json& scaling, double ropeBase, int64_t pair, int64_t pairs);
 /// YaRN's usual scale of attention, for a context that is stretched by `factor`.
 double yarnAttentionFactor(double factor);
+
+/// Under the prefix of a GGUF's architecture.
+const char* normEpsilonKeyOf(const Family& family);
 
 void requireSoundSizes(const Model& model, const Decoder& decoder);
 

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "formats/gguf/reader.h"
 #include "model/config.h"
-#include "model/loading_quirks.h"
 #include "model/translation/gguf_general.h"
 #include "tokenizer/transformers_tokenizer.h"
 
@@ -23,7 +22,7 @@ std::vector<std::string> addFolderTokenizer(Job& job, Model& model, const Contai
     std::shared_ptr<const TransformersTokenizer> tokenizer;
     try {
         tokenizer = transformersTokenizerOf(job, source);
-        const std::string_view forced = quirksOf(model.modelType).forcedSplitting;
+        const std::string forced = asText(&familyOf(model.modelType).fact("/tokenizer/forced_splitting"));
         if (tokenizer && !forced.empty() && tokenizer->splitting != forced) {
             failAt(source.path, "transformers splits the text of every {} model in one way, and this GGUF in another.",
                    model.modelType);

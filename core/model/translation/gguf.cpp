@@ -93,6 +93,16 @@ void readRope(Job& job, const Model& model, Keys& keys, Decoder& decoder) {
     }
 }
 
+/// A GGUF has no keys for its biases. It has the tensors or it does not.
+void readBiasSettings(const Model& model, const Family& family, Decoder& decoder) {
+    const Architecture architecture = Architecture::withDefaults(family);
+    for (const TensorRow& row : family.rows) {
+        if (const std::string key = architecture.keyOf(row.bias); !key.empty() && !decoder.settings.contains(key)) {
+            decoder.settings[key] = model.find(family.moduleName(row, 0, Naming::Gguf) + ".bias") != nullptr;
+        }
+    }
+}
+
 void readTokenIds(const Model& model, Decoder& decoder) {
     const Weight* embedding = model.find("token_embd.weight");
     const int64_t tokens = embedding != nullptr ? asMatrix(embedding->values->shape()).rows : 0;
@@ -106,16 +116,17 @@ void readTokenIds(const Model& model, Decoder& decoder) {
 
 Decoder describeGguf(Job& job, const Model& model, Translation& /*translation*/) {
     const std::string& type = model.modelType;
-    if (!isOneOf(type, {"llama", "qwen2", "qwen3", "gpt2"})) {
-        refuse("its architecture is '{}', and only llama, qwen2, qwen3 and gpt2 are translated", type);
+    const Family& family = familyOfGguf(type);
+    if (!isTrue(&family.fact("/gguf/translated"))) {
+        refuse("its architecture is '{}', and only {} are translated", type, familiesWith("/gguf/translated"));
     }
     Keys keys(model.container, type);
-    Decoder decoder{type, keys.size("embedding_length"), keys.size("block_count"), keys.size("attention.head_count")};
+    Decoder decoder{family.modelType, keys.size("embedding_length"), keys.size("block_count"),
+                    keys.size("attention.head_count")};
     decoder.keyValueHeads = keys.size("attention.head_count_kv", decoder.heads);
     decoder.headSize = keys.size("attention.key_length", decoder.hidden / std::max<int64_t>(decoder.heads, 1));
     decoder.context = keys.size("context_length");
-    decoder.normEpsilon =
-        keys.number(type == "gpt2" ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon");
+    decoder.normEpsilon = keys.number(normEpsilonKeyOf(family));
     if (keys.size("expert_count") > 0) {
         refuse("it is a mixture of experts");
     }
@@ -124,16 +135,11 @@ Decoder describeGguf(Job& job, const Model& model, Translation& /*translation*/)
          {"feed_forward_length", "vocab_size", "attention.value_length", "expert_used_count", "tensor_data_layout"}) {
         keys.take(key);
     }
-    if (type != "gpt2") {
+    if (decoder.isRotary()) {
         readRope(job, model, keys, decoder);
     }
     keys.requireAllRead();
-    if (type == "llama" || type == "qwen3") {
-        decoder.settings["attention_bias"] = model.find("blk.0.attn_q.bias") != nullptr;
-    }
-    if (type == "llama") {
-        decoder.settings["mlp_bias"] = model.find("blk.0.ffn_up.bias") != nullptr;
-    }
+    readBiasSettings(model, family, decoder);
     readTokenIds(model, decoder);
     return decoder;
 }

@@ -8,16 +8,9 @@ namespace ws {
 namespace {
 
 /// The engine runs more than this.
-void requireWhatLlamaCppHas(const Json& config, const std::string& type) {
-    if (type == "gpt2") {
-        requireUsual(config, "activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
-        requireUsual(config, "scale_attn_weights", {true});
-        requireUsual(config, "scale_attn_by_inverse_layer_idx", {false});
-    } else {
-        requireUsual(config, "hidden_act", {"silu", "swish"});
-    }
-    if (type == "qwen3") {
-        requireUsual(config, "attention_bias", {false});
+void requireWhatLlamaCppHas(const Json& config, const Family& family) {
+    for (const auto& [key, values] : family.fact("/gguf/requires").items()) {
+        requireUsual(config, key.c_str(), values.get<std::vector<Json>>());
     }
 }
 
@@ -40,23 +33,22 @@ void readRope(const Json& config, GgufSettings& settings) {
         settings.scaling = {{"rope_type", "linear"}, {"factor", numberIn(rope.stated, "factor")}};
     } else if (rope.kind == "yarn") {
         settings.scaling = yarnScaling(rope, settings.decoder);
-    } else if (rope.kind == "llama3" && settings.architecture != "llama") {
+    } else if (rope.kind == "llama3" && !isTrue(&familyOf(settings.decoder.type).fact("/gguf/llama3_rope"))) {
         refuse("llama.cpp has no llama3 RoPE scaling for {}", settings.architecture);
     } else if (rope.kind == "llama3") {
         settings.scaling = llama3ScalingOf(rope);
     }
 }
 
-int64_t slidingWindow(const Json& config, const Decoder& decoder) {
-    constexpr int64_t usualWindow = 4096;
-    const bool slides =
-        decoder.type == "mistral" || (decoder.type.starts_with("qwen") && isTrue(member(config, "use_sliding_window")));
-    const Json* stated = member(config, "sliding_window");
-    if (!slides || (stated != nullptr && stated->is_null())) {
-        return 0;
+/// The shortest of the layers' windows, if that is shorter than the context.
+int64_t slidingWindow(const Architecture& architecture, const Decoder& decoder) {
+    int64_t shortest = decoder.context;
+    constexpr int64_t mostLayers = 10'000;
+    for (int64_t layer = 0; layer < std::min(decoder.layers, mostLayers); ++layer) {
+        const int64_t window = architecture.windowOf(layer);
+        shortest = window > 0 ? std::min(shortest, window) : shortest;
     }
-    const int64_t window = sizeIn(config, "sliding_window", usualWindow);
-    return window < decoder.context ? window : 0;
+    return shortest < decoder.context ? shortest : 0;
 }
 
 void setRopeKeys(GgufKeys& keys, const std::string& prefix, const GgufSettings& settings) {
@@ -80,19 +72,21 @@ void setRopeKeys(GgufKeys& keys, const std::string& prefix, const GgufSettings& 
 
 GgufSettings readGgufSettings(const Json& config) {
     const std::string type = asText(member(config, "model_type"));
-    if (classOfDecoder(type).empty()) {
-        refuse("its architecture is '{}', and only llama, mistral, qwen2, qwen3 and gpt2 are translated", type);
+    const Family& family = familyOf(type);
+    const std::optional<Architecture> architecture = Architecture::of(config);
+    if (!architecture || !isTrue(&family.fact("/gguf/translated"))) {
+        refuse("its architecture is '{}', and only {} are translated", type, familiesWith("/gguf/translated"));
     }
-    requireWhatLlamaCppHas(config, type);
-    GgufSettings settings{readDecoder(config, *findArchitecture(type)), type == "mistral" ? "llama" : type};
+    requireWhatLlamaCppHas(config, family);
+    GgufSettings settings{readDecoder(*architecture), asText(&family.fact("/gguf/architecture"))};
     const Decoder& decoder = settings.decoder;
-    if (isOneOf(type, {"gpt2", "qwen2"}) && decoder.heads * decoder.headSize != decoder.hidden) {
+    if (isTrue(&family.fact("/gguf/heads_fill_hidden")) && decoder.heads * decoder.headSize != decoder.hidden) {
         refuse("its heads do not add up to its hidden size, as they must for llama.cpp's {}", type);
     }
-    if (type != "gpt2") {
+    if (decoder.isRotary()) {
         readRope(config, settings);
-        settings.window = slidingWindow(config, decoder);
     }
+    settings.window = slidingWindow(*architecture, decoder);
     return settings;
 }
 
@@ -109,14 +103,13 @@ std::vector<Property> ggufKeysFor(const GgufSettings& settings) {
     keys.setSize(prefix + "block_count", decoder.layers);
     keys.setSize(prefix + "feed_forward_length", decoder.mlp);
     keys.setSize(prefix + "attention.head_count", decoder.heads);
-    if (decoder.type == "gpt2") {
-        keys.setFloat(prefix + "attention.layer_norm_epsilon", decoder.normEpsilon);
+    keys.setFloat(prefix + normEpsilonKeyOf(familyOf(decoder.type)), decoder.normEpsilon);
+    if (!decoder.isRotary()) {
         return properties;
     }
     keys.setSize(prefix + "attention.head_count_kv", decoder.keyValueHeads);
     keys.setSize(prefix + "attention.key_length", decoder.headSize);
     keys.setSize(prefix + "attention.value_length", decoder.headSize);
-    keys.setFloat(prefix + "attention.layer_norm_rms_epsilon", decoder.normEpsilon);
     setRopeKeys(keys, prefix + "rope.", settings);
     return properties;
 }

@@ -58,7 +58,7 @@ int64_t usualContext(const Decoder& decoder, bool isLlama3) {
     if (decoder.settings.contains("rope_scaling")) {
         return 131'072;
     }
-    return isLlama3 ? 8192 : decoder.ropeBase > 10'000 || decoder.type == "mistral" ? 16'384 : 4096;
+    return isLlama3 ? 8192 : decoder.ropeBase > 10'000 || decoder.settings.contains("sliding_window") ? 16'384 : 4096;
 }
 
 } // namespace

@@ -6,24 +6,19 @@
 
 namespace ws {
 
-enum class DecoderSize : uint8_t { None, Hidden, Vocabulary, Queries, Keys, Fused, Mlp, Head, Context };
-
 struct DecoderTensor {
     std::string ggml;
     std::string meta;
     std::string transformers;
-    DecoderSize outputs;
-    DecoderSize inputs; ///< None for a vector
-    bool isConv1d;      ///< transformers holds it as inputs by outputs
+    Part part;
+    std::vector<JoinedAxes> dimensions; ///< Outputs by inputs
+    bool isConv1d;                      ///< transformers holds it as inputs by outputs
     /// Meta and llama.cpp rotate neighbouring pairs of its heads' rows, and transformers their two halves.
     bool pairsRows;
 
     /// Outputs by inputs.
     Shape shapeIn(const Decoder& decoder) const;
 };
-
-/// transformers' class with a language head, for a `model_type`. Empty for one that is not translated.
-std::string_view classOfDecoder(std::string_view type);
 
 /// A model saved without its head has no "model." or "transformer." before its names.
 std::string withoutBase(const std::string& name);
@@ -32,13 +27,13 @@ bool isLeftOver(const Weight& weight);
 /// Meta's or GGUF's, which transformers works out from the config.
 bool isRotaryTable(const Weight& weight);
 
-/// Refuses a weight of another shape than the table's, or that is no plain float.
+/// Refuses a weight of another shape than its description's, or that is no plain float.
 void requireFit(const Weight& weight, const DecoderTensor& tensor, const Decoder& decoder, bool isTransposed);
 
 /// Every tensor of a model with this config.
 std::vector<DecoderTensor> decoderTensors(const Json& config, bool hasHead);
 
-/// Empty if the table does not have it.
+/// Empty if the family is not translated, or has no such tensor.
 std::string transformersNameOf(std::string_view type, const std::string& ggmlName);
 
 TensorPtr withHalvesApart(const TensorPtr& tensor, int64_t headSize);

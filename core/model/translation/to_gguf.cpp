@@ -82,8 +82,8 @@ int64_t outputsOf(const Model& model, const Pairing& pairing, std::string_view g
 void translateWeight(Weight& weight, const DecoderTensor& tensor, const Decoder& decoder) {
     requireFit(weight, tensor, decoder, tensor.isConv1d);
     // llama.cpp adds and multiplies element by element only in float32.
-    const bool needsFloat32 = tensor.inputs == DecoderSize::None || tensor.outputs == DecoderSize::Context ||
-                              weight.values->dtype() == DType::F64;
+    const bool needsFloat32 =
+        tensor.dimensions.size() == 1 || tensor.part.slot == Slot::Positions || weight.values->dtype() == DType::F64;
     for (TensorPtr* values : {&weight.values, &weight.reference}) {
         if (tensor.isConv1d) {
             *values = transposed(*values);
@@ -156,7 +156,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
     GgufSettings settings;
     try {
         settings = translateWeights(model, opened, config);
-    } catch (const Untranslatable& reason) {
+    } catch (const Refusal& reason) {
         failAt(container.path, "it cannot be made a GGUF, since {}; export a folder, or try llama.cpp's own converter.",
                reason.what());
     }

@@ -66,31 +66,16 @@ Json configFor(const Model& model, Decoder decoder) {
     decoder.vocabulary = rowsOf(model, "token_embd.weight", "tok_embeddings.weight");
     decoder.mlp = rowsOf(model, "blk.0.ffn_up.weight", "layers.0.feed_forward.w3.weight");
     const Weight* head = model.find("output.weight");
-    Json config{{"architectures", Json::array({classOfDecoder(decoder.type)})},
+    const Family& family = familyOf(decoder.type);
+    Json config{{"architectures", Json::array({family.className})},
                 {"model_type", decoder.type},
-                {"vocab_size", decoder.vocabulary},
                 {"tie_word_embeddings", head == nullptr || !head->tiedTo.empty()},
                 {"torch_dtype", elementType(matrixType(model)).name}};
-    if (decoder.type == "gpt2") {
-        config.update({{"n_embd", decoder.hidden},
-                       {"n_inner", decoder.mlp},
-                       {"n_layer", decoder.layers},
-                       {"n_head", decoder.heads},
-                       {"n_positions", decoder.context},
-                       {"layer_norm_epsilon", decoder.normEpsilon},
-                       {"activation_function", "gelu_new"}});
-    } else {
-        config.update({{"hidden_size", decoder.hidden},
-                       {"intermediate_size", decoder.mlp},
-                       {"num_hidden_layers", decoder.layers},
-                       {"num_attention_heads", decoder.heads},
-                       {"num_key_value_heads", decoder.keyValueHeads},
-                       {"head_dim", decoder.headSize},
-                       {"max_position_embeddings", decoder.context},
-                       {"rms_norm_eps", decoder.normEpsilon},
-                       {"rope_theta", decoder.ropeBase},
-                       {"hidden_act", "silu"}});
-    }
+    std::vector<std::pair<std::string, Json>> stated = decoder.axes();
+    stated.emplace_back("norm_epsilon", decoder.normEpsilon);
+    stated.emplace_back("rope_base", decoder.ropeBase);
+    stated.emplace_back("activation", Architecture::withDefaults(family).value("activation"));
+    config.update(Architecture::withSizes(family, stated).config());
     config.update(decoder.settings);
     requireExactTensors(model, config, decoder);
     return config;
@@ -104,7 +89,7 @@ void prepareTranslation(Job& job, Model& model) {
         // Such names without their settings: a lone rank, or an earlier export. A class of its own may have them too.
         const bool isMetas = model.find("layers.0.attention.wq.weight") != nullptr;
         if ((isMetas || model.find("blk.0.attn_norm.weight") != nullptr) &&
-            (!model.hasConfig() || model.architecture != nullptr)) {
+            (!model.hasConfig() || model.family != nullptr)) {
             model.translation = std::make_shared<const Translation>(
                 Translation{isMetas ? "its tensors have Meta's names and no params.json is beside them"
                                     : "its tensors have GGUF's names without the GGUF's settings"});
@@ -117,7 +102,7 @@ void prepareTranslation(Job& job, Model& model) {
         const Decoder decoder = isGguf ? describeGguf(job, model, translation) : describeMeta(model, translation);
         translation.config = configFor(model, decoder);
         model.modelType = decoder.type;
-    } catch (const Untranslatable& reason) {
+    } catch (const Refusal& reason) {
         translation.refusal = reason.what();
     } catch (const SizeOverflow&) {
         translation.refusal = "its sizes do not fit in 64 bits";
@@ -152,7 +137,7 @@ void translate(Model& model) {
         weight.translatedKey = weight.values->key();
     }
     Container& container = model.container;
-    model.architecture = findArchitecture(model.modelType);
+    model.family = &familyOf(model.modelType);
     container.properties.clear();
     for (const char* name : {metaParamsFileName, "checklist.chk"}) {
         container.sideFiles.erase(name);

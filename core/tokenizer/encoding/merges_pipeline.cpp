@@ -13,12 +13,12 @@ namespace {
 /// Whether it is Qwen2's, and not GPT-2's.
 bool isQwens(const Container& container, const TokenizerConfigs& configs, const fs::path& path) {
     const std::string name = tokenizerClassOf(container, configs);
-    const std::string type = asText(member(jsonFile(container, configFileName), "model_type"));
-    if (name.empty() ? !isOneOf(type, {"gpt2", "qwen2", "qwen3"}) : !isOneOf(name, {"GPT2", "Qwen2"})) {
+    const std::string used = name.empty() ? usualTokenizerClass(container) : name;
+    if (!isOneOf(used, {"GPT2", "Qwen2"})) {
         refuseToEncode(path, "it does not say how text is split, and {}; put the model's tokenizer.json beside it",
                        name.empty() ? "no config names its class" : "the class " + name + " is not implemented");
     }
-    return name.empty() ? type != "gpt2" : name == "Qwen2";
+    return used == "Qwen2";
 }
 
 void readMerges(std::string_view text, const fs::path& path, MergeList& list) {

@@ -1,5 +1,6 @@
 #include "tokenizer/encoding/pipeline.h"
 
+#include "architecture/family.h"
 #include "formats/folder_names.h"
 
 namespace ws {
@@ -134,6 +135,11 @@ void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipelin
     if (isTrue(member(configs.config, "split_special_tokens"))) {
         refuseToEncode(pipeline.source, "its config sets split_special_tokens");
     }
+}
+
+std::string usualTokenizerClass(const Container& container) {
+    return asText(
+        &familyOf(asText(member(jsonFile(container, configFileName), "model_type"))).fact("/tokenizer/class"));
 }
 
 std::string tokenizerClassOf(const Container& container, const TokenizerConfigs& configs) {

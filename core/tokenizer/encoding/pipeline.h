@@ -64,6 +64,9 @@ void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipelin
 /// The config's `tokenizer_class`, or else the model's, without "Tokenizer" or "TokenizerFast". May be empty.
 std::string tokenizerClassOf(const Container& container, const TokenizerConfigs& configs);
 
+/// The class that transformers takes for the model's family where no config names one. May be empty.
+std::string usualTokenizerClass(const Container& container);
+
 // One for each kind, in the file of its name.
 Pipeline jsonPipeline(std::string text, const fs::path& path, const Container& container);
 Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Container& container);

@@ -188,8 +188,7 @@ Pipeline sentencePiecePipeline(std::string_view bytes, const fs::path& path, con
     pipeline.model = isBpe ? bpeOf(model, std::move(fallback), path) : unigramOf(model, std::move(fallback));
     pipeline.wordsAreIndependent = false; // Unknown tokens fuse.
     addConfiguredTokens(configs, ids, pipeline);
-    const bool isT5 =
-        name.empty() ? asText(member(jsonFile(container, configFileName), "model_type")) == "t5" : name == "T5";
+    const bool isT5 = (name.empty() ? usualTokenizerClass(container) : name) == "T5";
     addEnds(model, configs, isT5, ids, pipeline);
 
     const Prepend addsSpace = !statedFlag(configs, "add_prefix_space").value_or(model.addsSpace) ? Prepend::Never

@@ -1,3 +1,4 @@
+#include "architecture/family.h"
 // A tiktoken file only ranks tokens. The pattern and the special tokens are in the code that loads it, which is known
 // for Meta's Llama 3.
 
@@ -52,7 +53,8 @@ Pipeline tiktokenPipeline(std::string_view text, const fs::path& path, const Con
     const std::string type = asText(member(config, "model_type"));
     const SortedJson& settings = type.empty() ? params : config;
     const bool leavesRoomForSpecials = asSize(member(settings, "vocab_size")) == count + llama3Specials;
-    if (!isOneOf(type, {"", "llama"}) || count > llama3Ranks || (count != llama3Ranks && !leavesRoomForSpecials)) {
+    const bool mayBeLlama3 = type.empty() || isTrue(&familyOf(type).fact("/tokenizer/may_be_llama3"));
+    if (!mayBeLlama3 || count > llama3Ranks || (count != llama3Ranks && !leavesRoomForSpecials)) {
         refuseToEncode(path,
                        "a tiktoken list does not say how text is split, and this one of {} is not known to be "
                        "Llama 3's; put the model's tokenizer.json beside it",
