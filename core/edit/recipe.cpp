@@ -70,7 +70,7 @@ Target Recipe::targetFor(const Model& source) const {
             return Target::Gguf;
         }
     }
-    if (target == Target::Gguf && keepsMasks) {
+    if (target != Target::Source && formatOf(target).hasGgufLayout() && keepsMasks) {
         fail<UsageError>("llama.cpp has no use for pruning masks; export a .pt or .safetensors file to keep them.");
     }
     const bool isTranslatable = source.translation && source.translation->refusal.empty();

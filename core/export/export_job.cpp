@@ -17,7 +17,7 @@ ExportPlan planFor(Job& job, const Model& source, Recipe recipe, Target target, 
     recipe.target = target;
     EditedModel edited = applyRecipe(job, source, recipe, backend);
     // Only an export needs it, so a tokenizer that cannot be translated stops no preview.
-    if (source.translation && recipe.targetFor(source) == Target::Folder) {
+    if (source.translation && formatOf(recipe.targetFor(source)).isFolder()) {
         std::ranges::move(addFolderTokenizer(job, edited.model, source.container), std::back_inserter(edited.losses));
     }
     return planExport(std::move(edited), target, shardBytes);

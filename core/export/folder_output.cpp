@@ -78,7 +78,8 @@ std::set<std::string> FolderOutput::oldModelFiles() const {
         for (const std::string& name : namesIn(destination_ / subfolder)) {
             const fs::path relative = fs::path(subfolder) / name;
             if (!fs::is_directory(fs::symlink_status(destination_ / relative)) &&
-                (isLoadedFile(relative) || (isTaken(path() / relative) && !isDocumentName(name)))) {
+                (isLoadedFile(relative) || isWeightsVariantName(name) ||
+                 (isTaken(path() / relative) && !isDocumentName(name)))) {
                 names.insert(relative.string());
             }
         }

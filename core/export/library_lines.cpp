@@ -85,12 +85,11 @@ std::vector<LoadingLine> transformersLines(const Model& model, const fs::path& o
         quantization != nullptr && asText(member(*quantization, "quant_method")) == "compressed-tensors";
     std::string options(ownClass.empty() ? "" : trustsCode);
     if (isCompressed && wantsDecodingOnLoad(model)) {
-        // transformers decodes only one scheme while it loads, and an encoder-decoder cannot generate otherwise.
-        if (quantization->value("config_groups", Json()).size() == 1) {
-            options += ", quantization_config=transformers.CompressedTensorsConfig(dequantize=True)";
-        } else if (isTrue(member(config, "is_encoder_decoder"))) {
+        // transformers decodes only one scheme while it loads.
+        if (quantization->value("config_groups", Json()).size() != 1) {
             return {};
         }
+        options += ", quantization_config=transformers.CompressedTensorsConfig(dequantize=True)";
     }
     std::vector<LoadingLine> lines{{"transformers", fmt::format("transformers.{}.from_pretrained({}{})", loader,
                                                                 quotedForPython(output), options)}};

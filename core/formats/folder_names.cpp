@@ -82,6 +82,15 @@ bool isStandardWeightsName(std::string_view name) {
            isOf("diffusion_pytorch_model", ".safetensors") || isOf("diffusion_pytorch_model", ".bin");
 }
 
+bool isWeightsVariantName(std::string_view name) {
+    for (const std::string_view variant : {".fp16", ".bf16", ".fp32", ".non_ema"}) {
+        if (const size_t at = name.find(variant); at != std::string_view::npos) {
+            return isStandardWeightsName(std::string(name).erase(at, variant.size()));
+        }
+    }
+    return isOneOf(name, {"tf_model.h5", "flax_model.msgpack", "rust_model.ot"});
+}
+
 bool isTokenizerFileName(std::string_view name) {
     return isOneOf(name, {"tokenizer.json",
                           "tokenizer_config.json",

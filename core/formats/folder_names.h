@@ -49,6 +49,9 @@ bool isAdapterWeightsName(std::string_view name);
 /// A weight file or shard index that `from_pretrained` would load.
 bool isStandardWeightsName(std::string_view name);
 
+/// The same weights in another type or framework, which a loader takes on request.
+bool isWeightsVariantName(std::string_view name);
+
 bool isTokenizerFileName(std::string_view name);
 
 /// A config, tokenizer or processor file, which is wrong beside any model but its own.

@@ -116,7 +116,7 @@ def test_experts_are_packed_and_routers_are_not(family, kind, tmp_path):
     assert "float32" not in {types[name] for name in types if ".experts." in name}
     assert {types[name] for name in types if name.endswith("gate.weight")} == {"float32"}
     assert_loads_as_read(tmp_path / "out", tmp_path)
-    warnings = run(*command, "--force", "--skip", "*.experts.*").stderr
+    warnings = run(*command, "--force", "--skip", "*.experts.*", status=kind != "fp8").stderr
     assert ("will not load unquantized experts" in warnings) == (kind != "fp8")
     if kind == "fp8":
         assert_loads_as_read(tmp_path / "out", tmp_path)

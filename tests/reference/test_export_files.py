@@ -135,6 +135,7 @@ def test_replacing_a_folder_leaves_one_model_and_names_the_rest(tmp_path):
     shutil.copy(SAMPLE / "tokenizer.json", tmp_path / "base")
     copy = shutil.copytree(tmp_path / "adapter", tmp_path / "copy")
     stale = ["vocab.txt", "chat_template.jinja", "additional_chat_templates/a.jinja", "preprocessor_config.json"]
+    stale += ["model.fp16.safetensors", "tf_model.h5"]
     write(copy, dict.fromkeys([*stale, "notes.txt"], "old"))
     said = run("convert", tmp_path / "base", "--merge", tmp_path / "adapter", "-o", copy, "--force").stderr
     assert contents(copy).keys() == {*contents(tmp_path / "base"), "notes.txt", "README.md"}

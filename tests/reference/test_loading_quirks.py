@@ -134,7 +134,7 @@ def test_what_transformers_cannot_load_is_refused_or_warned_of(tmp_path):
 
     assert "use nf4, fp4 or int8" in said("dinov2", "fp8", status=1)
     assert "renames" in said("detr", "fp8", "--tensor-type", "*.q_proj=w8a16", status=1)
-    assert "several types" in said("bart", "fp8", "--tensor-type", "*.fc1=w8a16")
+    assert "several types" in said("bart", "fp8", "--tensor-type", "*.fc1=w8a16", status=1)
     assert "compute wrongly" in said("wav2vec2", "nf4", "--skip", "*.layers.0")
     assert "compute wrongly" not in said("wav2vec2", "nf4")
     assert "which it must leave" in said("t5", "nf4", "--only", "*.wo", status=1)

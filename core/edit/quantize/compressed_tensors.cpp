@@ -2,6 +2,7 @@
 #include "edit/quantize/linear_layers.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/vllm.h"
+#include "model/config.h"
 #include "model/packed/compressed_tensors_config.h"
 #include "model/packed/linear_write.h"
 #include "model/packed/settings.h"
@@ -130,8 +131,8 @@ void checkExperts(Draft& draft, bool hasIntegers) {
                                      "their rows, or skip them all.");
     }
     if (areLeft && hasIntegers) {
-        draft.warnings.emplace_back("transformers will not load unquantized experts beside packed integers; quantize "
-                                    "them too, or use fp8.");
+        failAt(model.container.path,
+               "transformers will not load unquantized experts beside packed integers; quantize them too, or use fp8.");
     }
 }
 
@@ -173,6 +174,10 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
     checkFusedLayers(draft);
     const auto isOther = [&](const auto& choice) { return choice.second != choices.begin()->second; };
     if (wantsDecodingOnLoad(model) && std::ranges::any_of(choices, isOther)) {
+        if (isTrue(member(readConfig(model), "is_encoder_decoder"))) {
+            failAt(model.container.path, "transformers cannot run an encoder-decoder of several types; give all layers "
+                                         "w8a16, w4a16 or fp8.");
+        }
         draft.warnings.emplace_back("transformers cannot decode several types while it loads, which this model may "
                                     "need; if it fails to load or to generate, give all layers one type.");
     }
