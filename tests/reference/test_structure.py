@@ -296,14 +296,14 @@ def test_models_that_are_refused(tmp_path):
         return run(command[0], folder, "--dry-run", *command[1:], status=1).stderr
 
     narrow, drop = ("prune", "--method", "mlp"), ("convert", "--drop-layers", "0")
-    assert "narrow the MLPs of the architecture 'gemma'" in refusal("a", *narrow, model_type="gemma")
+    assert "narrow the MLPs of the architecture 'olmoe'" in refusal("a", *narrow, model_type="olmoe")
     assert "drop layers of the architecture 'gemma'" in refusal("b", *drop, model_type="gemma")
     assert "num_hidden_layers is 6" in refusal("c", *drop, num_hidden_layers=6)
-    assert "should have 64 hidden channels" in refusal("d", *narrow, intermediate_size=64)
+    assert "where the config calls for" in refusal("d", *narrow, intermediate_size=64)
     assert "layer_types" in refusal("e", *drop, layer_types=["full_attention"])
     assert "per_layer_config" in refusal("f", *drop, per_layer_config={"1": {"intermediate_size": 50}})
     name = "model.layers.1.mlp.up_proj."
-    assert f"no '{name}weight'" in refusal("g", *narrow, tensors=lambda found: found.pop(name + "weight"))
+    assert "missing in 'model.layers.1'" in refusal("g", *narrow, tensors=lambda found: found.pop(name + "weight"))
     assert "how to narrow" in refusal("h", *narrow, tensors=lambda found: found.update({name + "g": torch.ones(50)}))
     shutil.copy(tmp_path / "in/model.safetensors", tmp_path / "lone.safetensors")
     assert "without a config" in run("prune", tmp_path / "lone.safetensors", "--dry-run", *narrow[1:], status=1).stderr

@@ -4,6 +4,7 @@
 #include "edit/pad/pad_step.h"
 #include "edit/pad/padded_tensor.h"
 #include "edit/pad/vocabulary.h"
+#include "edit/structure/layer_stack.h"
 #include "formats/pytorch/jagged.h"
 #include "tensor/cast.h"
 #include "tensor/layout.h"
@@ -90,12 +91,8 @@ void padVocabulary(const PadStep& step, Draft& draft) {
             fmt::format("The vocabulary has {} already, so it is left alone.", countOf(vocabulary.size, "token")));
         return;
     }
-    recordVocabularySize(model, length);
-    if (!vocabulary.doubtful.empty()) {
-        draft.warnings.push_back(fmt::format(
-            "These have a dimension of the vocabulary's size too, and are not padded; check that the export loads: {}.",
-            listSome(vocabulary.doubtful)));
-    }
+    recordVocabularySize(model, vocabulary.size, length);
+    dropTrainingState(draft);
     draft.notes.push_back(
         fmt::format("The vocabulary grows from {} to {}.", formatCount(vocabulary.size), countOf(length, "token")));
     if (!step.takesMean()) {
@@ -238,8 +235,16 @@ void padDimension(const PadStep& step, int64_t wanted, Draft& draft) {
 void PadStep::describe(Draft& draft) const {
     if (dimension) {
         padDimension(*this, *dimension, draft);
-    } else {
+        return;
+    }
+    try {
         padVocabulary(*this, draft);
+    } catch (const Refusal& reason) {
+        const std::string& type = draft.model.modelType;
+        failAt(
+            draft.model.container.path,
+            "Weightscope cannot pad the vocabulary of this {}model, since {}; pad a dimension of the tensors you mean.",
+            type.empty() ? "" : fmt::format("'{}' ", type), reason.what());
     }
 }
 

@@ -13,15 +13,13 @@ struct TokenTensors {
 
     int64_t size = 0;
     std::vector<Member> members;
-    /// Tensors of an unknown architecture that have a dimension of that size, perhaps by chance.
-    std::vector<std::string> doubtful;
 };
 
-/// Fails if the model has no token embedding that fits its config.
+/// Refuses a model without a token embedding that fits its config, or with a tensor that may or may not count tokens.
 TokenTensors findVocabulary(const Model& model);
 
 /// Puts a new size in the config.
-void recordVocabularySize(Model& model, int64_t size);
+void recordVocabularySize(Model& model, int64_t old, int64_t size);
 
 /// Tells `generate` never to choose the tokens in `ids`. False if the model does not generate.
 bool suppressTokens(Model& model, Range ids);

@@ -133,9 +133,34 @@ Choice choose(Job& job, const ChannelRule& rule) {
     return choice;
 }
 
+/// One expert's matrix within a stack, with its mask.
+TensorPtr expertOf(const TensorPtr& stack, int64_t expert) {
+    const Shape shape(stack->shape().begin() + 1, stack->shape().end());
+    const auto prepare = [stack, first = expert * elementCount(shape)](Job& job) {
+        const Reader whole = sharedReader(stack->prepare(job));
+        return Reader{[=](Range range, std::byte* out) { whole.values({first + range.first, range.count}, out); },
+                      [=](Range range, uint8_t* out) { whole.mask({first + range.first, range.count}, out); }};
+    };
+    return makeTensor(stack->dtype(), shape, makeKey("expert", stack->key(), expert), prepare);
+}
+
+/// The experts' choices one after the other.
+Choice chooseInEachExpert(Job& job, const ChannelRule& rule) {
+    Choice all;
+    for (int64_t expert = 0; expert < rule.experts; ++expert) {
+        const Choice own =
+            choose(job, {expertOf(rule.tensor, expert), rule.dimension - 1, rule.amount, rule.norm,
+                         rule.salt ? std::optional(lotOf(*rule.salt, expert)) : std::nullopt, rule.name});
+        all.kept.insert(all.kept.end(), own.kept.begin(), own.kept.end());
+        all.entryShare += own.entryShare / static_cast<double>(rule.experts);
+        all.squareShare += own.squareShare / static_cast<double>(rule.experts);
+    }
+    return all;
+}
+
 Key keyOf(const ChannelRule& rule) {
     return makeKey("channel choice", rule.tensor->key(), rule.dimension, rule.amount.key(), rule.norm,
-                   rule.salt.has_value(), rule.salt.value_or(0));
+                   rule.salt.has_value(), rule.salt.value_or(0), rule.experts);
 }
 
 class ChannelPruner final : public Pruner {
@@ -146,10 +171,17 @@ public:
     Reader apply(Job& job, const Reader& source, DType dtype) const override {
         Axis axis(rule_.tensor->shape(), rule_.dimension);
         axis.run = isForVector_ ? 1 : axis.run;
-        return maskedReader(source, dtype, [axis, chosen = choice(job)](Range range, uint8_t* kept) {
-            axis.forEachRun(range, [&](size_t channel, int64_t from, int64_t to) {
-                std::fill(kept + from, kept + to, chosen->kept[channel]);
-            });
+        const int64_t perExpert = isForVector_ ? axis.channels : rule_.tensor->elements() / rule_.experts;
+        return maskedReader(source, dtype, [axis, perExpert, chosen = choice(job)](Range range, uint8_t* kept) {
+            for (int64_t at = range.first; at < range.end();) {
+                const Range part{at, std::min(perExpert - at % perExpert, range.end() - at)};
+                const uint8_t* channels = chosen->kept.data() + at / perExpert * axis.channels;
+                uint8_t* out = kept + (at - range.first);
+                axis.forEachRun(part, [&](size_t channel, int64_t from, int64_t to) {
+                    std::fill(out + from, out + to, channels[channel]);
+                });
+                at = part.end();
+            }
         });
     }
 
@@ -165,7 +197,8 @@ public:
 
 private:
     std::shared_ptr<const Choice> choice(Job& job) const {
-        return job.cache().get(keyOf(rule_), [&] { return choose(job, rule_); });
+        return job.cache().get(keyOf(rule_),
+                               [&] { return rule_.experts > 1 ? chooseInEachExpert(job, rule_) : choose(job, rule_); });
     }
 
     ChannelRule rule_;

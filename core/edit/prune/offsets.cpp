@@ -25,7 +25,9 @@ std::vector<std::string> normNamesFor(const std::string& module) {
 OffsetFinder::OffsetFinder(const Model& model) : model_(model) {
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];
-        if (weight.values->shape().size() == 1 && isWideFloat(weight.values->dtype()) && !weight.isDropped) {
+        const bool isStackedBias = weight.role == Role::Bias && weight.part.block == Block::Experts;
+        if ((weight.values->shape().size() == 1 || isStackedBias) && isWideFloat(weight.values->dtype()) &&
+            !weight.isDropped) {
             vectors_.emplace(weight.name, index);
             ties_[weight.ownerId()].push_back(index);
         }
@@ -57,6 +59,8 @@ std::vector<std::string> OffsetFinder::offsetNamesOf(const Weight& weight, int64
     if (weight.name.ends_with("weight")) {
         // Also "in_proj_bias" for "in_proj_weight".
         names.push_back(weight.name.substr(0, weight.name.rfind("weight")) + "bias");
+    } else if (weight.part.block == Block::Experts) {
+        names.push_back(weight.name + "_bias");
     }
     // A batch norm subtracts its mean, so its scale must go as well as its offset.
     if (const auto norm = findNorm(weight, channels); norm && !normsComeFirst_) {

@@ -3,6 +3,7 @@
 #include "analysis/compare/difference.h"
 #include "analysis/statistics/distribution.h"
 #include "edit/prune/estimate.h"
+#include "edit/prune/matrix_layout.h"
 #include "edit/prune/offsets.h"
 #include "edit/prune/stack.h"
 #include "edit/prune/wanda.h"
@@ -17,7 +18,8 @@ bool canPrune(const Weight& weight) {
 }
 
 bool prunedByDefault(const Weight& weight) {
-    return canPrune(weight) && (weight.role == Role::Linear || weight.role == Role::Convolution);
+    return canPrune(weight) && (weight.role == Role::Linear || weight.role == Role::Convolution) &&
+           !weight.part.isLeftWhole();
 }
 
 void addMethod(Draft& draft, Weight& weight, const PrunerPtr& pruner) {
@@ -84,34 +86,34 @@ void prunePool(Draft& draft, const PruneStep& step, std::span<const TieGroup> gr
     }
 }
 
-size_t outputDimensionOf(const Weight& weight) {
-    return weight.conv1d ? 1 : 0;
-}
-
-/// Empty where the weight has none that suits the step.
-std::optional<size_t> dimensionOf(const PruneStep& step, const Weight& weight) {
-    // A packed Conv1D weight is turned back when it is decoded.
-    Shape shape = weight.values->shape();
-    if (weight.packing && weight.conv1d) {
-        std::ranges::reverse(shape);
+/// Empty where the weight has none that suits the step. The step's dimension is that of each expert's own matrix.
+std::optional<size_t> dimensionOf(const PruneStep& step, const MatrixLayouts& layouts, const Weight& weight) {
+    const MatrixLayout layout = layouts.of(weight);
+    const auto first = static_cast<int64_t>(layout.firstDimension);
+    const int64_t rank = std::ssize(layout.shape);
+    int64_t dimension = 0;
+    if (step.dimension) {
+        dimension = *step.dimension < 0 ? *step.dimension + rank : std::min(*step.dimension, rank) + first;
+    } else if (const std::optional<size_t> usual = step.takesChannels() ? layout.outputs : layout.inputs) {
+        dimension = static_cast<int64_t>(*usual);
+    } else {
+        fail("It is not known which dimension of the experts in '{}' holds their outputs; give the dimension to prune.",
+             weight.name);
     }
-    const auto outputs = static_cast<int64_t>(outputDimensionOf(weight));
-    const int64_t inputs = weight.role == Role::Convolution ? 1 : std::ssize(shape) - 1 - outputs;
-    int64_t dimension = step.dimension.value_or(step.takesChannels() ? outputs : inputs);
-    dimension += dimension < 0 ? std::ssize(shape) : 0;
-    if (dimension < 0 || dimension >= std::ssize(shape)) {
+    if (dimension < first || dimension >= rank) {
         return std::nullopt;
     }
     const auto found = static_cast<size_t>(dimension);
-    const bool suits = step.takesChannels() ? shape.size() > 1 : shape[found] % step.pattern.group == 0;
+    const bool suits = step.takesChannels() ? rank > 1 : layout.shape[found] % step.pattern.group == 0;
     return suits ? std::optional(found) : std::nullopt;
 }
 
 void leaveUnsuitable(Draft& draft, const PruneStep& step, std::vector<TieGroup>& groups) {
+    const MatrixLayouts layouts(draft.model);
     std::vector<std::string> left;
     std::erase_if(groups, [&](const TieGroup& group) {
         const Weight& weight = draft.model.weights[group.front()];
-        const bool suits = dimensionOf(step, weight).has_value();
+        const bool suits = dimensionOf(step, layouts, weight).has_value();
         if (!suits) {
             left.push_back(weight.name);
         }
@@ -131,20 +133,23 @@ void leaveUnsuitable(Draft& draft, const PruneStep& step, std::vector<TieGroup>&
 
 void pruneChannels(Draft& draft, const PruneStep& step, const std::vector<TieGroup>& groups) {
     const OffsetFinder finder(draft.model);
+    const MatrixLayouts layouts(draft.model);
     std::vector<std::string> offsetNames;
     for (const TieGroup& group : groups) {
         const Weight& weight = draft.model.weights[group.front()];
+        const MatrixLayout layout = layouts.of(weight);
         const ChannelRule rule{weight.values,
-                               dimensionOf(step, weight).value_or(0),
+                               dimensionOf(step, layouts, weight).value_or(0),
                                step.amount,
                                step.norm,
                                step.isRandom() ? std::optional(saltOf(step.seed, weight.id)) : std::nullopt,
-                               weight.name};
+                               weight.name,
+                               layout.firstDimension > 0 ? layout.shape.front() : 1};
         addMethod(draft, group, channelPruner(rule, false));
-        if (rule.dimension != outputDimensionOf(weight)) {
+        if (rule.dimension != layout.outputs) {
             continue;
         }
-        for (const size_t index : finder.offsetsOf(group, rule.tensor->shape()[rule.dimension])) {
+        for (const size_t index : finder.offsetsOf(group, rule.experts * layout.shape[rule.dimension])) {
             offsetNames.push_back(draft.model.weights[index].name);
             if (step.masksOffsets) {
                 draft.unpack(draft.model.weights[index]);
@@ -247,11 +252,12 @@ void PruneStep::describe(Draft& draft) const {
     } else if (isWanda()) {
         pruneByWanda(draft, *this, groups);
     } else if (method == Method::Pattern) {
+        const MatrixLayouts layouts(model);
         for (const TieGroup& group : groups) {
             const Weight& weight = model.weights[group.front()];
-            addMethod(
-                draft, group,
-                patternPruner(weight.values, dimensionOf(*this, weight).value_or(0), pattern.kept, pattern.group));
+            addMethod(draft, group,
+                      patternPruner(weight.values, dimensionOf(*this, layouts, weight).value_or(0), pattern.kept,
+                                    pattern.group));
         }
     } else {
         const size_t poolSize = global ? groups.size() : 1;

@@ -79,7 +79,8 @@ struct ChannelRule {
     Amount amount;
     double norm;
     std::optional<uint64_t> salt;
-    std::string name; ///< For errors
+    std::string name;    ///< For errors
+    int64_t experts = 1; ///< The first dimension of a stack, in which each expert's channels compete by themselves
 };
 /// With `isForVector` it applies to a vector with an entry for each channel, such as the bias.
 PrunerPtr channelPruner(const ChannelRule& rule, bool isForVector);

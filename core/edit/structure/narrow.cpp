@@ -1,103 +1,91 @@
 #include "base/text.h"
 #include "edit/steps.h"
 #include "edit/structure/layer_stack.h"
+#include "edit/structure/mlps.h"
 #include "edit/structure/narrow_ranking.h"
 #include "model/config.h"
 
 namespace ws {
 namespace {
 
-/// A linear module of an MLP.
-struct Projection {
-    Weight* weight;
-    Weight* bias;     ///< Null unless it has an entry for each hidden channel
-    size_t dimension; ///< The weight's that counts those channels
-
-    int64_t width() const { return weight->values->shape()[dimension]; }
-};
-
-/// Decodes the weight, and fails unless channels can be cut from it alone.
-void makeNarrowable(Draft& draft, Weight& weight, size_t rank) {
-    const Model& model = draft.model;
-    draft.unpack(weight);
-    const Tensor& values = *weight.values;
-    if (!isWideFloat(values.dtype()) || values.shape().size() != rank || values.elements() == 0 || weight.isNested()) {
-        failAt(model.container.path, "'{}' ({}, {}) is not what an MLP holds; narrow the original model.", weight.name,
-               weight.typeName(), formatShape(values.shape()));
-    }
-    if (!weight.tiedTo.empty() || std::ranges::find(model.weights, weight.id, &Weight::tiedTo) != model.weights.end()) {
-        failAt(model.container.path, "'{}' is tied, which narrowing would undo; prune by magnitude instead.",
-               weight.name);
-    }
-}
-
-Projection projectionOf(Draft& draft, const LayerStack& stack, size_t number, std::string_view module, bool expands) {
-    Model& model = draft.model;
-    const std::string prefix = fmt::format("{}.", module);
-    Projection projection{nullptr, nullptr, 0};
-    for (const auto& [name, index] : stack.layers[number]) {
-        if (name == prefix + "weight") {
-            projection.weight = &model.weights[index];
-        } else if (name == prefix + "bias") {
-            projection.bias = expands ? &model.weights[index] : nullptr;
-        } else if (name.starts_with(prefix) && !isQuantizationSideData(name)) {
-            failAt(model.container.path, "it is not known how to narrow '{}'; drop it first.",
-                   model.weights[index].name);
-        }
-    }
-    if (projection.weight == nullptr) {
-        failAt(model.container.path, "it has no '{}{}.{}weight'; start from the whole model.", stack.prefix, number,
-               prefix);
-    }
-    makeNarrowable(draft, *projection.weight, 2);
-    if (projection.bias != nullptr) {
-        makeNarrowable(draft, *projection.bias, 1);
-    }
-    projection.dimension = expands == projection.weight->conv1d ? 1 : 0;
-    return projection;
-}
-
-std::vector<Projection> mlpOf(Draft& draft, const LayerStack& stack, size_t number) {
-    std::vector<Projection> mlp;
-    for (const Slot slot : {Slot::Gate, Slot::Up, Slot::Down}) {
-        for (const auto& [name, index] : stack.layers[number]) {
-            const Part& part = draft.model.weights[index].part;
-            if (part.block == Block::Experts || part.slot == Slot::GateUp) {
-                failAt(draft.model.container.path, "it is not known how to narrow '{}'.", name);
-            }
-            if (part.is(Block::Mlp, slot) && part.isKnown && name.ends_with(".weight")) {
-                mlp.push_back(projectionOf(draft, stack, number, moduleOf(name), slot != Slot::Down));
+std::vector<Mlp::Member> membersOf(const Mlp& mlp) {
+    std::vector<Mlp::Member> members;
+    for (const auto& [slot, projection] : mlp.projections) {
+        for (const std::optional<Mlp::Member>& member : {projection.matrix, projection.bias}) {
+            if (member) {
+                members.push_back(*member);
             }
         }
     }
-    if (mlp.size() < 2) {
-        failAt(draft.model.container.path, "it has no whole MLP in '{}{}'.", stack.prefix, number);
-    }
-    return mlp;
+    return members;
 }
 
-void requireWidth(const Model& model, const Weight* weight, size_t dimension, int64_t width) {
-    if (weight != nullptr && weight->values->shape()[dimension] != width) {
-        failAt(model.container.path, "'{}' is {}, and its MLP should have {}; mend the config or the weight first.",
-               weight->name, formatShape(weight->values->shape()), countOf(width, "hidden channel"));
+/// Decodes the weights, and refuses one that channels cannot be cut from by itself.
+void makeNarrowable(Draft& draft, const std::vector<Mlp>& mlps) {
+    std::set<std::string> tied;
+    for (const Weight& weight : draft.model.weights) {
+        tied.insert(weight.isDropped ? "" : weight.tiedTo);
+    }
+    for (const Mlp& mlp : mlps) {
+        for (const Mlp::Member& member : membersOf(mlp)) {
+            Weight& weight = draft.model.weights[member.weight];
+            draft.unpack(weight);
+            if (!isWideFloat(weight.values->dtype()) || weight.values->elements() == 0 || weight.isNested()) {
+                refuse("'{}' ({}, {}) is not what an MLP holds", weight.name, weight.typeName(),
+                       formatShape(weight.values->shape()));
+            }
+            if (tied.contains(weight.ownerId())) {
+                refuse("'{}' is tied, which narrowing would undo", weight.name);
+            }
+        }
     }
 }
 
-MlpTensors tensorsOf(const Model& model, const std::vector<Projection>& mlp) {
-    MlpTensors tensors{mlp.back().weight->name, mlp.back().width()};
-    for (const auto& [weight, bias, dimension] : mlp) {
-        tensors.expanding.push_back({weight->values, {dimension}, bias != nullptr ? bias->values : nullptr});
+/// The config with `amount` taken from each key that sets a width. Several widths may follow from one key.
+Architecture narrowedConfig(const Architecture& architecture, const std::vector<Mlp>& mlps, const Amount& amount) {
+    std::map<std::string, int64_t> widths;
+    for (const Mlp& mlp : mlps) {
+        const std::string key = architecture.keyOf(mlp.axis);
+        if (key.empty()) {
+            refuse("its config has no key for their width");
+        }
+        if (!widths.contains(key)) {
+            const Json stated = architecture.setting(key);
+            widths[key] = asSize(&stated).value_or(architecture.size(mlp.axis, mlp.layer));
+        }
     }
-    tensors.contracting = tensors.expanding.back();
-    tensors.expanding.pop_back();
-    tensors.contractingPosition = static_cast<size_t>(mlp.back().weight - model.weights.data());
+    Architecture narrowed = architecture;
+    for (const auto& [key, width] : widths) {
+        if (amount.of(width) >= width) {
+            refuse("removing {} of {} would leave none", amount.text(), countOf(width, "channel"));
+        }
+        narrowed = narrowed.with(key, width - amount.of(width));
+    }
+    return narrowed;
+}
+
+MlpTensors tensorsOf(const Model& model, const Mlp& mlp, int64_t width) {
+    MlpTensors tensors{.width = width};
+    for (const auto& [slot, projection] : mlp.projections) {
+        const Mlp::Member member = projection.matrix.value_or(Mlp::Member());
+        const Weight& weight = model.weights[member.weight];
+        const MlpTensors::Matrix matrix{weight.values, member.place,
+                                        projection.bias ? model.weights[projection.bias->weight].values : nullptr};
+        if (slot == Slot::Down) {
+            tensors.name = weight.name;
+            tensors.contracting = matrix;
+            tensors.contractingPosition = member.weight;
+        } else {
+            tensors.expanding.push_back(matrix);
+        }
+    }
     return tensors;
 }
 
 using Ranking = std::function<KeptIndicesPtr(const MlpTensors&, int64_t kept)>;
 
 /// The weights alone are a poor guide: on SmolLM2, BERT and RoBERTa they choose far worse than chance does.
-Ranking rankingFor(const NarrowStep& step, Draft& draft, std::set<size_t> contracting) {
+Ranking rankingFor(const NarrowStep& step, Draft& draft, const std::vector<Mlp>& mlps) {
     if (step.byWeights) {
         draft.warnings.emplace_back("The channels are ranked by their weights alone, which usually ruins a model until "
                                     "it is trained again.");
@@ -119,67 +107,64 @@ Ranking rankingFor(const NarrowStep& step, Draft& draft, std::set<size_t> contra
     }
     draft.notes.push_back(fmt::format("The channels are ranked by what they add to the output on {}.",
                                       step.text.empty() ? "the built-in text" : step.text));
+    std::set<size_t> contracting;
+    for (const Mlp& mlp : mlps) {
+        contracting.insert(mlp.projections.at(Slot::Down).matrix.value_or(Mlp::Member()).weight);
+    }
     const auto calibration = std::make_shared<const Calibration>(
         std::move(network), draft.model, std::move(text), step.context, std::move(contracting), Calibration::Edit());
     return [calibration](const MlpTensors& mlp, int64_t kept) { return rankByActivations(mlp, kept, calibration); };
 }
 
-void narrow(const std::vector<Projection>& mlp, const KeptIndicesPtr& kept) {
-    const auto cut = [&](Weight& weight, size_t dimension) {
-        weight.values = narrowedTensor(weight.values, {dimension}, kept);
-        weight.reference = narrowedTensor(weight.reference, {dimension}, kept);
-    };
-    for (const auto& [weight, bias, dimension] : mlp) {
-        cut(*weight, dimension);
-        if (bias != nullptr) {
-            cut(*bias, 0);
+void narrowMlps(const NarrowStep& step, Draft& draft, const Architecture& architecture) {
+    Model& model = draft.model;
+    // This fails unless the config's depth is that of the weights.
+    findLayerStack(model, architecture);
+    std::vector<Mlp> mlps = findMlps(model, architecture);
+    if (mlps.empty()) {
+        refuse("it has none");
+    }
+    const Architecture narrowed = narrowedConfig(architecture, mlps, step.amount);
+    std::erase_if(mlps, [&](const Mlp& mlp) {
+        return narrowed.size(mlp.axis, mlp.layer) == architecture.size(mlp.axis, mlp.layer);
+    });
+    if (mlps.empty()) {
+        draft.notes.push_back(
+            fmt::format("{} of the channels is none, so the MLPs keep their width.", step.amount.text()));
+        return;
+    }
+    makeNarrowable(draft, mlps);
+    const Ranking rank = rankingFor(step, draft, mlps);
+    std::map<std::tuple<Block, int64_t, int64_t>, int64_t> counts;
+    for (const Mlp& mlp : mlps) {
+        const MlpTensors tensors = tensorsOf(model, mlp, architecture.size(mlp.axis, mlp.layer));
+        const KeptIndicesPtr kept = rank(tensors, narrowed.size(mlp.axis, mlp.layer));
+        for (const auto& [index, place] : membersOf(mlp)) {
+            Weight& weight = model.weights[index];
+            weight.values = narrowedTensor(weight.values, place, kept);
+            weight.reference = narrowedTensor(weight.reference, place, kept);
         }
+        counts[{mlp.block, tensors.width, kept->count}] += tensors.contracting.place.experts;
+    }
+    writeConfig(model, narrowed.wholeConfig(readConfig(model)));
+    dropTrainingState(draft);
+    for (const auto& [kind, count] : counts) {
+        const auto [block, width, kept] = kind;
+        const char* noun = block == Block::Mlp ? "MLP" : block == Block::Experts ? "expert" : "shared expert";
+        draft.removals.parts.push_back(fmt::format("{} of the {} in {}", formatCount(width - kept),
+                                                   countOf(width, "hidden channel"), countOf(count, noun)));
     }
 }
 
 } // namespace
 
 void NarrowStep::describe(Draft& draft) const {
-    Model& model = draft.model;
-    const Architecture architecture = requireArchitecture(model, "narrow the MLPs");
-    if (architecture.keyOf("mlp").empty() || architecture.depthOf(Stack::Encoder) > 0) {
-        failAt(model.container.path, "Weightscope cannot narrow the MLPs of the architecture '{}'.", model.modelType);
+    try {
+        narrowMlps(*this, draft, requireArchitecture(draft.model, "narrow the MLPs"));
+    } catch (const Refusal& reason) {
+        failAt(draft.model.container.path, "Weightscope cannot narrow the MLPs of this '{}' model, since {}.",
+               draft.model.modelType, reason.what());
     }
-    const LayerStack stack = findLayerStack(model, architecture);
-    std::vector<std::vector<Projection>> mlps;
-    mlps.reserve(stack.layers.size());
-    for (size_t number = 0; number < stack.layers.size(); ++number) {
-        mlps.push_back(mlpOf(draft, stack, number));
-    }
-    const int64_t width = architecture.size("mlp");
-    for (const std::vector<Projection>& mlp : mlps) {
-        for (const Projection& projection : mlp) {
-            requireWidth(model, projection.weight, projection.dimension, width);
-            requireWidth(model, projection.bias, 0, width);
-        }
-    }
-    const int64_t kept = width - amount.of(width);
-    if (kept < 1) {
-        failAt(model.container.path, "removing {} of an MLP's {} would leave none; remove fewer.", amount.text(),
-               countOf(width, "channel"));
-    }
-    if (kept == width) {
-        draft.notes.push_back(
-            fmt::format("{} of {} is none, so the MLPs keep their width.", amount.text(), countOf(width, "channel")));
-        return;
-    }
-    std::set<size_t> contracting;
-    for (const std::vector<Projection>& mlp : mlps) {
-        contracting.insert(tensorsOf(model, mlp).contractingPosition);
-    }
-    const Ranking rank = rankingFor(*this, draft, std::move(contracting));
-    for (const std::vector<Projection>& mlp : mlps) {
-        narrow(mlp, rank(tensorsOf(model, mlp), kept));
-    }
-    writeConfig(model, architecture.with(architecture.keyOf("mlp"), kept).wholeConfig(readConfig(model)));
-    dropTrainingState(draft);
-    draft.removals.parts.push_back(fmt::format("{} of the {} in {}", formatCount(width - kept),
-                                               countOf(width, "hidden channel"), countOf(std::ssize(mlps), "MLP")));
 }
 
 } // namespace ws

@@ -15,7 +15,7 @@ struct MlpTensors {
         TensorPtr bias{}; ///< Null unless it has an entry for each channel
     };
 
-    std::string name; ///< For errors
+    std::string name{}; ///< For errors
     int64_t width = 0;
     std::vector<Matrix> expanding{};
     Matrix contracting{};

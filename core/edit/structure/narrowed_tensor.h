@@ -1,23 +1,8 @@
 #pragma once
 
-#include "tensor/tensor.h"
+#include "edit/structure/axis_place.h"
 
 namespace ws {
-
-/// Where the indices of one axis of a model lie in a tensor.
-struct AxisPlace {
-    size_t dimension = 0;
-    /// How often the dimension holds the axis, as a fused gate and up projection holds the MLP's twice.
-    int64_t copies = 1;
-    bool isInterleaved = false; ///< The copies alternate, and do not follow each other
-    /// Of the first dimension, if that counts experts which each keep indices of their own. Otherwise 1.
-    int64_t experts = 1;
-
-    /// The position along the dimension of one copy of an index, in an axis of that `length`.
-    int64_t positionOf(int64_t index, int64_t copy, int64_t length) const {
-        return isInterleaved ? index * copies + copy : copy * length + index;
-    }
-};
 
 /// The indices that an axis keeps, which are chosen when they are first needed.
 struct KeptIndices {

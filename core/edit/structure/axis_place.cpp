@@ -1,0 +1,44 @@
+#include "edit/structure/axis_place.h"
+
+namespace ws {
+namespace {
+
+void requireDescribedShape(const Architecture& architecture, const TensorMatch& match, const Weight& weight) {
+    const Shape expected = architecture.shapeOf(match.dimensions(true), match.layer);
+    Shape shape = weight.values->shape();
+    if (weight.packing && weight.conv1d) {
+        std::ranges::reverse(shape);
+    }
+    if (shape != expected) {
+        refuse("'{}' is {}, where the config calls for {}", weight.name, formatShape(shape), formatShape(expected));
+    }
+}
+
+} // namespace
+
+std::optional<PlacedAxis> findAxis(const Architecture& architecture, const TensorMatch& match, const Weight& weight,
+                                   std::string_view kind) {
+    const std::vector<JoinedAxes> dimensions = match.dimensions(true);
+    const auto isOfKind = [&](const std::string& axis) { return axis.ends_with(kind); };
+    for (size_t dimension = 0; dimension < dimensions.size(); ++dimension) {
+        for (const AxisProduct& product : dimensions[dimension]) {
+            const auto axis = std::ranges::find_if(product, isOfKind);
+            if (axis == product.end()) {
+                continue;
+            }
+            if (dimensions[dimension].size() > 1 || (axis != product.begin() && axis + 1 != product.end())) {
+                refuse("'{}' joins the axis {} with others", weight.name, *axis);
+            }
+            requireDescribedShape(architecture, match, weight);
+            AxisProduct others = product;
+            std::erase(others, *axis);
+            const bool isStack = dimension > 0 && hasAxis(dimensions.front(), "experts");
+            return PlacedAxis{*axis,
+                              {dimension, architecture.lengthOf({others}, match.layer), axis + 1 != product.end(),
+                               isStack ? weight.values->shape().front() : 1}};
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace ws
