@@ -166,6 +166,10 @@ TransformersTokenizer asTransformersFiles(const Job& job, DescribedTokenizer des
     files.config = {{"tokenizer_class", "PreTrainedTokenizerFast"},
                     {"clean_up_tokenization_spaces", false},
                     {"model_input_names", Json::array({"input_ids", "attention_mask"})}};
+    // Where transformers imposes a class, a role that is left out would get that class's token, with a new id.
+    for (const char* key : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
+        files.config[key] = nullptr;
+    }
     for (const auto& [role, id] : described.roles) {
         // transformers takes a named token out of every text, which would change the ids if it is an ordinary one.
         if (role == "eos" || std::ranges::count(bpe.added, id, &AddedToken::id) > 0) {

@@ -233,7 +233,7 @@ def test_sample_vocabulary():
         ("vocab.json", b'{"a": -1}', "no valid id"),
         ("vocab.txt", b"", "is empty"),
         ("vocab.json", b"{}", "no tokens"),
-        ("vocab.txt", b"\xff\xfea\x00", "not UTF-8"),
+        ("vocab.txt", b"caf\xe9\n", "not UTF-8"),
         ("tokenizer.model", b"\x0a\x7fabc", "SentencePiece"),
         ("tokenizer.model", b"IQ== 0\n?? 1\n", "line 2"),
         ("spiece.model", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
