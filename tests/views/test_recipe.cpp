@@ -275,7 +275,7 @@ private Q_SLOTS:
         type("padValue", "-inf\r");
         find<QCheckBox>("stepEnabled")->click();
         const Recipe saved = document().recipe();
-        QVERIFY(!saved.steps[0].enabled && std::isinf(std::get<PadStep>(saved.steps[1].edit).value));
+        QVERIFY(!saved.steps[0].enabled && std::isinf(std::get<PadStep>(saved.steps[1].edit).constant()));
         document().saveRecipe(pathOf("recipe.json"));
         QTRY_VERIFY(fs::exists(bench().path("recipe.json")));
         click("removeStep");
