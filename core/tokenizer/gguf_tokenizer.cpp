@@ -254,6 +254,7 @@ GgufTokenizer convert(const Container& container, const Json& modelConfig, int64
     setSpecialTokens(keys, special, vocabulary);
     setChatTemplates(keys, chatTemplates(container, config));
     tokenizer.differences = std::move(vocabulary.differences);
+    tokenizer.notes = std::move(vocabulary.notes);
     for (const Property& key : tokenizer.keys) {
         tokenizer.encodedBytes += key.encoded().size();
     }

@@ -7,7 +7,9 @@ namespace ws {
 /// A folder's tokenizer and chat templates, as the keys of a GGUF.
 struct GgufTokenizer {
     std::vector<Property> keys;
-    std::vector<std::string> differences; ///< Where llama.cpp will not give the same ids
+    std::vector<std::string> differences; ///< What the source's files say and the GGUF does not
+    /// Where llama.cpp gives other ids for any GGUF of this tokenizer, whichever converter made it.
+    std::vector<std::string> notes;
     size_t encodedBytes = 0;
 
     size_t heapBytes() const { return encodedBytes; }

@@ -53,15 +53,15 @@ void recogniseByteLevel(const Json& pipeline, LlamaVocabulary& vocabulary) {
     }
     vocabulary.preTokenizer = known->names.front();
     if (patterns.front() == known->approximated) {
-        vocabulary.differences.emplace_back("llama.cpp only approximates this tokenizer's splitting, so words with "
-                                            "combining marks or with capitals outside ASCII may get other ids.");
+        vocabulary.notes.emplace_back("llama.cpp only approximates this tokenizer's splitting, so words with "
+                                      "combining marks or with capitals outside ASCII may get other ids.");
     }
     for (const Json& step : stepsOf(at(pipeline, "normalizer"), "normalizers")) {
         if (typeOf(step) != "NFC") {
             refuseStage(vocabulary, "normalizer", step);
         }
-        vocabulary.differences.emplace_back("llama.cpp does not normalize text to NFC as this tokenizer does, so "
-                                            "letters with separate accents get other ids.");
+        vocabulary.notes.emplace_back("llama.cpp does not normalize text to NFC as this tokenizer does, so "
+                                      "letters with separate accents get other ids.");
     }
 }
 
@@ -90,7 +90,7 @@ void recogniseSentencePiece(const Json& pipeline, LlamaVocabulary& vocabulary) {
     }
     vocabulary.addsSpace = at(step, "prepend_scheme") != "never" && at(step, "add_prefix_space") != false;
     if (vocabulary.addsSpace) {
-        vocabulary.differences.push_back(
+        vocabulary.notes.push_back(
             fmt::format("llama.cpp puts a space before every text, as SentencePiece does, and this tokenizer.json "
                         "not before one that starts with a space{}.",
                         at(step, "prepend_scheme") == "first" ? " or follows a special token" : ""));

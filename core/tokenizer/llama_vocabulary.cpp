@@ -106,8 +106,8 @@ void noteStrippingTokens(const std::vector<std::string>& pieces, LlamaVocabulary
     const std::string note = fmt::format(
         "llama.cpp matches added tokens as they are written, so it treats the spaces beside these otherwise: {}.",
         listSome(pieces));
-    if (!pieces.empty() && std::ranges::count(vocabulary.differences, note) == 0) {
-        vocabulary.differences.push_back(note);
+    if (!pieces.empty() && std::ranges::count(vocabulary.notes, note) == 0) {
+        vocabulary.notes.push_back(note);
     }
 }
 

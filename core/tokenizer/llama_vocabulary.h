@@ -26,7 +26,8 @@ struct LlamaVocabulary {
     /// The tokens that are put around every text.
     std::optional<int64_t> first{};
     std::optional<int64_t> last{};
-    std::vector<std::string> differences{};
+    std::vector<std::string> differences{}; ///< As in `GgufTokenizer`, like `notes`
+    std::vector<std::string> notes{};
 
     bool isByteLevel() const { return !preTokenizer.empty(); }
 };

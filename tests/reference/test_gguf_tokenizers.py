@@ -50,7 +50,8 @@ def byte_level_tokenizer(splitter, ignores_merges=False, template="$A"):
 def test_byte_level_tokenizers(name, llama, tmp_path):
     tokenizer = byte_level_tokenizer(*SPLITTERS[name])
     tokenizer.normalizer = normalizers.NFC() if name == "qwen2" else None
-    assert ("NFC" in export_with(tokenizer, tmp_path)) == (name == "qwen2")
+    remarks = export_with(tokenizer, tmp_path)
+    assert ("note: llama.cpp does not normalize" in remarks) == (name == "qwen2")
     text = ODD_TEXT + "</s>a <my é> b" + STORY
     assert ids_by_llama(llama, tmp_path / "out.gguf", text) == tokenizer.encode(text).ids
     keys = keys_of(tmp_path / "out.gguf")

@@ -200,7 +200,7 @@ private Q_SLOTS:
         trigger("Narrow");
         type("narrowAmount", "20\r");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("20 of the 320 hidden channels in 4 MLPs"), patience);
-        QCOMPARE(text("resultEdited"), "30.7 k");
+        QCOMPARE(text("resultEdited"), "30.7 K");
         QVERIFY(find("narrowText")->isVisible());
         click("narrowByWeights");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("do not measure the model's output"), patience);

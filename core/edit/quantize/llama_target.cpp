@@ -19,7 +19,7 @@ void translateFromTransformers(Draft& draft, const Model& source, std::vector<st
         }
     }
     widenFloat8(draft);
-    std::ranges::move(translateToGguf(draft.job, model, source), std::back_inserter(losses));
+    std::ranges::move(translateToGguf(draft.job, model, source, draft.notes), std::back_inserter(losses));
     std::vector<std::string> dropped;
     for (const Weight& weight : model.weights) {
         if (weight.isDropped && weight.tiedTo.empty() && weight.role != Role::Buffer) {

@@ -150,7 +150,7 @@ GgufSettings translateWeights(Model& model, const Model& opened, const Json& con
 
 } // namespace
 
-std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened) {
+std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened, std::vector<std::string>& notes) {
     Container& container = model.container;
     const Json config = readConfig(model);
     GgufSettings settings;
@@ -163,6 +163,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
     const Json generation = readConfig(model, generationConfigFileName);
     const auto tokenizer =
         ggufTokenizerOf(job, container, withAllEndTokens(config, generation), settings.decoder.vocabulary);
+    std::ranges::copy(tokenizer->notes, std::back_inserter(notes));
     std::vector<std::string> differences = tokenizer->differences;
     if (settings.window > 0) {
         differences.push_back(fmt::format("llama.cpp has no sliding window for {}, so the GGUF's context length is the "

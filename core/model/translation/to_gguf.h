@@ -7,7 +7,7 @@
 namespace ws {
 
 /// Gives an unpacked model with a config GGUF's names, layout and keys, in place of its side files. Weights keep their
-/// positions. Returns what llama.cpp will do otherwise than transformers.
-std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened);
+/// positions. Returns what the GGUF loses, and adds to `notes` where llama.cpp always tokenizes otherwise.
+std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened, std::vector<std::string>& notes);
 
 } // namespace ws
