@@ -1,3 +1,4 @@
+#include "architecture/job_table.h"
 #include "command.h"
 #include "completion.h"
 #include "man_page.h"
@@ -124,6 +125,13 @@ int dispatch(int count, char** words) {
             throw CLI::Success();
         },
         "Print the man page and exit");
+    app.add_flag_callback(
+        "--print-families",
+        [] {
+            print(familyJobTable());
+            throw CLI::Success();
+        },
+        "Print which job works for which model family and exit");
     app.add_option_function<std::string>(
            "--print-completion",
            [&](const std::string& shell) {

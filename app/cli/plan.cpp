@@ -52,10 +52,13 @@ Json cacheJson(const MemoryPlan& plan) {
         return {{"bytes", attention.cache == AttentionShape::Cache::None ? Json(0) : Json()},
                 {"reason", attention.reason}};
     }
-    return {{"bytes", plan.wholeCacheBytes},      {"context", plan.context},
-            {"batch", plan.request.batch},        {"type", plan.cacheType.name},
-            {"layers", attention.windows.size()}, {"key_value_heads", attention.keyValueHeads},
-            {"head_size", attention.keySize}};
+    return {{"bytes", plan.wholeCacheBytes},
+            {"context", plan.context},
+            {"batch", plan.request.batch},
+            {"type", plan.cacheType.name},
+            {"layers", attention.layers.size()},
+            {"key_value_heads", attention.keyValueHeads},
+            {"head_size", std::ranges::max(attention.layers, {}, &LayerCache::keySize).keySize}};
 }
 
 Json reportJson(const MemoryPlan& plan, const std::vector<DeviceFit>& fits) {

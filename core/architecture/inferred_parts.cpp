@@ -182,6 +182,12 @@ Part inferPart(const std::string& name, const Shape& shape, Role role, int64_t e
     if (role == Role::Head || isLanguageHeadName(name)) {
         return {Block::Head, isLanguageHeadName(name) ? Slot::Logits : Slot::Other};
     }
+    if (part.slot == Slot::Other && isOneOf(last, {"dense", "proj"})) {
+        part.slot = part.block == Block::Attention || part.block == Block::CrossAttention ? Slot::Output
+                    : module.ends_with("intermediate.dense")                              ? Slot::Up
+                    : module.ends_with("output.dense")                                    ? Slot::Down
+                                                                                          : Slot::Other;
+    }
     settleBlockBySlot(part);
     const bool hasRowForEachExpert = experts > 1 && !shape.empty() && shape.front() == experts;
     const bool isLoose = part.block == Block::Mlp || (part.block == Block::None && isInNumberedBlock(name));

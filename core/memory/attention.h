@@ -1,11 +1,21 @@
 #pragma once
 
-// What a model keeps for each token while it generates. Only families whose cache is known are derived.
+// What a model keeps while it generates, as its family's description has it.
 
 #include "memory/loaded_model.h"
 #include "memory/request.h"
 
 namespace ws {
+
+/// In values, for one sequence.
+struct LayerCache {
+    int64_t heads = 0; ///< 0 in a layer that does not attend, or that reads another's cache
+    int64_t keySize = 0;
+    int64_t valueSize = 0;
+    int64_t window = 0; ///< The most tokens that it keeps. 0 for all.
+    int64_t convolutionState = 0;
+    int64_t recurrentState = 0;
+};
 
 struct AttentionShape {
     enum class Cache : uint8_t { Known, None, Unknown };
@@ -19,9 +29,8 @@ struct AttentionShape {
     int64_t ownContext = 0;
 
     // The rest describe a known cache.
-    int64_t keySize = 0;
-    int64_t valueSize = 0;
-    std::vector<int64_t> windows{}; ///< For each layer, the most tokens that it keeps. 0 for all.
+    std::vector<LayerCache> layers{};
+    DType computeType = DType::F32; ///< Of a convolution's state
     bool attendsToEncoder = false;
     int64_t encoderTokens = 0; ///< 0 where the input has any length
     std::vector<std::string> notes{};
@@ -33,7 +42,7 @@ AttentionShape attentionOf(const Model& model, const LoadedModel& loaded);
 struct CacheShare {
     CacheType type;
     int64_t batch = 1;
-    int64_t keyValueHeads = 0;
+    int64_t tensorDegree = 1;
     int64_t firstLayer = 0;
     int64_t layers = 0;
 };

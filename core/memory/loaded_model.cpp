@@ -45,7 +45,8 @@ bool hasLanguageHead(const Model& model) {
 /// Marks the language head, and adds it where the file leaves it to its tie.
 void findLanguageHead(const Model& model, std::vector<LoadedParameter>& parameters) {
     const auto embedding = std::ranges::find_if(parameters, [](const LoadedParameter& parameter) {
-        return parameter.shape.size() == 2 && isTokenEmbeddingName(parameter.name);
+        return parameter.shape.size() == 2 && parameter.part.is(Block::Embedding, Slot::Tokens) &&
+               parameter.part.component == Component::Main;
     });
     const bool hasEmbedding = embedding != parameters.end();
     bool isStored = false;
@@ -61,6 +62,7 @@ void findLanguageHead(const Model& model, std::vector<LoadedParameter>& paramete
     LoadedParameter head = *embedding;
     head.name = fmt::format("{}.weight", model.family != nullptr ? model.family->headModule : "lm_head");
     head.role = Role::Head;
+    head.part = {Block::Head, Slot::Logits};
     head.isLanguageHead = true;
     // transformers makes a new head where the config unties it and the file has none.
     if (ggufArchitectureOf(model).empty() && !configTiesHead(model).value_or(true)) {
@@ -69,18 +71,13 @@ void findLanguageHead(const Model& model, std::vector<LoadedParameter>& paramete
     parameters.push_back(std::move(head));
 }
 
-bool isTower(std::string_view stack) {
-    return contains(stack, "vision") || contains(stack, "visual") || contains(stack, "audio") ||
-           contains(stack, "projector");
-}
-
 void findLayers(LoadedModel& loaded) {
     std::map<std::string, std::set<int64_t>> numbers;
     for (LoadedParameter& parameter : loaded.parameters) {
         const std::vector<std::string> parts = split(parameter.name, '.');
         const auto number =
             std::ranges::find_if(parts, [](const std::string& part) { return parseSize(part).has_value(); });
-        if (number != parts.end()) {
+        if (number != parts.end() && parameter.part.component == Component::Main) {
             parameter.stack = join({parts.begin(), number}, ".");
             parameter.layer = parseSize(*number);
             numbers[parameter.stack].insert(parameter.layer.value_or(0));
@@ -88,10 +85,6 @@ void findLayers(LoadedModel& loaded) {
     }
     // A lone numbered module, such as "classifier.1", is no stack beside a real one.
     const auto isLone = [](const auto& stack) { return stack.second.size() == 1 && !contains(stack.first, "coder."); };
-    const auto isOfTower = [](const auto& stack) { return isTower(stack.first); };
-    if (!std::ranges::all_of(numbers, isOfTower)) {
-        std::erase_if(numbers, isOfTower);
-    }
     if (!std::ranges::all_of(numbers, isLone)) {
         std::erase_if(numbers, isLone);
     }
@@ -107,6 +100,7 @@ void findLayers(LoadedModel& loaded) {
 
 LoadedParameter parameterOf(const Model& model, const Weight& weight, int64_t bytes) {
     LoadedParameter parameter{weight.name, weight.role, weight.values->shape(), bytes};
+    parameter.part = weight.part;
     if (weight.conv1d && !weight.packing) {
         std::ranges::reverse(parameter.shape);
     }
@@ -125,10 +119,6 @@ LoadedParameter parameterOf(const Model& model, const Weight& weight, int64_t by
 }
 
 } // namespace
-
-bool LoadedParameter::isExpert() const {
-    return contains(name, ".experts.") || contains(name, "_exps.");
-}
 
 DType LoadedModel::mainType() const {
     // Beside quantized matrices, norms are often float32 whatever the model computes in, but they are few.

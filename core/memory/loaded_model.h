@@ -31,9 +31,10 @@ struct LoadedParameter {
     std::optional<int64_t> layer{}; ///< Empty outside the stacks of layers
     std::string stack{};
     Split split = Split::Replicated;
+    Part part{};
 
     int64_t elements() const { return elementCount(shape); }
-    bool isExpert() const;
+    bool isExpert() const { return part.block == Block::Experts; }
 };
 
 struct LoadedModel {

@@ -65,12 +65,15 @@ void chooseCache(const Model& model, const LoadedModel& loaded, MemoryPlan& plan
     if (attention.cache != AttentionShape::Cache::Known) {
         return;
     }
-    if (attention.keySize % plan.cacheType.blockValues != 0 || attention.valueSize % plan.cacheType.blockValues != 0) {
-        failAt(model.container.path, "its heads of {} do not divide into {}'s blocks of {}; choose another cache type.",
-               attention.keySize, plan.cacheType.name, plan.cacheType.blockValues);
+    plan.attention.computeType = computed;
+    for (const LayerCache& layer : attention.layers) {
+        if (layer.keySize % plan.cacheType.blockValues != 0 || layer.valueSize % plan.cacheType.blockValues != 0) {
+            failAt(model.container.path,
+                   "its heads of {} do not divide into {}'s blocks of {}; choose another cache type.", layer.keySize,
+                   plan.cacheType.name, plan.cacheType.blockValues);
+        }
     }
-    const CacheShare whole{plan.cacheType, plan.request.batch, attention.keyValueHeads, 0,
-                           std::ssize(attention.windows)};
+    const CacheShare whole{plan.cacheType, plan.request.batch, 1, 0, std::ssize(attention.layers)};
     plan.wholeCacheBytes = cacheBytes(attention, whole, plan.context);
 }
 
@@ -168,7 +171,8 @@ void addNotes(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
     };
     if (plan.countsCache()) {
         addAll(plan.attention.notes);
-        const std::vector<int64_t>& windows = plan.attention.windows;
+        std::vector<int64_t> windows(plan.attention.layers.size());
+        std::ranges::transform(plan.attention.layers, windows.begin(), &LayerCache::window);
         const int64_t capped =
             std::ranges::count_if(windows, [&](int64_t window) { return window > 0 && window < plan.context; });
         if (capped > 0) {
@@ -246,8 +250,8 @@ int64_t MemoryPlan::cacheBytesAt(const PipelineStage& stage, int64_t tokens) con
     if (!countsCache()) {
         return 0;
     }
-    const CacheShare share{cacheType, request.batch, keyValueHeadsOfRank(attention, request.tensorDegree),
-                           stage.firstLayer, std::ssize(attention.windows) / request.pipelineDegree};
+    const CacheShare share{cacheType, request.batch, request.tensorDegree, stage.firstLayer,
+                           std::ssize(attention.layers) / request.pipelineDegree};
     return cacheBytes(attention, share, tokens);
 }
 

@@ -5,44 +5,44 @@
 namespace ws {
 namespace {
 
-Split splitOfModule(std::string_view module) {
-    const std::string_view last = lastPart(module);
-    if (isOneOf(last,
-                {"k_proj", "v_proj", "k", "v", "key", "value", "k_lin", "v_lin", "attn_k", "attn_v", "wk", "wv"})) {
+Split splitInLayer(const LoadedParameter& parameter) {
+    const Part& part = parameter.part;
+    if (part.block == Block::Router) {
+        return Split::Replicated;
+    }
+    if (part.block == Block::Recurrent || part.block == Block::LayerInput) {
+        return Split::Unknown;
+    }
+    switch (part.slot) {
+    case Slot::Key:
+    case Slot::Value:
         return Split::KeyValueHeads;
-    }
-    if (isOneOf(last, {"qkv_proj", "c_attn", "query_key_value", "attn_qkv", "Wqkv"})) {
+    case Slot::QueryKeyValue:
         return Split::FusedHeads;
-    }
-    if (module.ends_with("intermediate.dense") ||
-        isOneOf(last, {"q_proj",        "q",          "query",        "q_lin",
-                       "attn_q",        "wq",         "q_b_proj",     "kv_b_proj",
-                       "gate_proj",     "up_proj",    "gate_up_proj", "gate_up_proj_bias",
-                       "c_fc",          "fc1",        "fc_in",        "dense_h_to_4h",
-                       "lin1",          "w1",         "w3",           "wi",
-                       "wi_0",          "wi_1",       "ffn_gate",     "ffn_up",
-                       "ffn_gate_exps", "ffn_up_exps"})) {
+    case Slot::Query:
+    case Slot::Gate:
+    case Slot::Up:
+    case Slot::GateUp:
         return Split::Outputs;
-    }
-    if (isOneOf(last, {"o_proj", "out_proj", "o", "out_lin", "attn_output", "wo", "dense", "down_proj", "c_proj", "fc2",
-                       "fc_out", "dense_4h_to_h", "lin2", "w2", "ffn_down", "ffn_down_exps"})) {
+    case Slot::Output:
+    case Slot::Down:
         return Split::Inputs;
+    case Slot::Latent:
+        // Every rank makes the latent, and expands it to its own heads.
+        return parameter.shape.front() > parameter.shape.back() ? Split::Outputs : Split::Replicated;
+    default:
+        return Split::Unknown;
     }
-    const bool isRouter = isOneOf(last, {"gate", "router", "ffn_gate_inp", "shared_expert_gate", "down_proj_bias"});
-    return isRouter ? Split::Replicated : Split::Unknown;
 }
 
 Split splitOf(const LoadedParameter& parameter) {
     if (parameter.isAdapter || parameter.shape.empty() || parameter.role == Role::Norm) {
         return Split::Replicated;
     }
-    if (parameter.isLanguageHead || isTokenEmbeddingName(parameter.name)) {
+    if (parameter.isLanguageHead || parameter.part.is(Block::Embedding, Slot::Tokens)) {
         return Split::Vocabulary;
     }
-    // Fused experts are bare parameters, with no ".weight".
-    std::string module = parameter.role == Role::Other ? parameter.name : moduleOf(parameter.name);
-    module = lastPart(module) == "base_layer" ? moduleOf(module) : module;
-    const Split split = parameter.layer ? splitOfModule(module) : Split::Unknown;
+    const Split split = parameter.layer ? splitInLayer(parameter) : Split::Unknown;
     // The bias of a layer that is split by inputs is added once, after the sum over the ranks.
     const bool isVector = parameter.shape.size() == 1 || parameter.role == Role::Bias;
     const bool isWhole =
@@ -52,11 +52,8 @@ Split splitOf(const LoadedParameter& parameter) {
 
 size_t dividedDimension(const LoadedParameter& parameter) {
     const size_t last = parameter.shape.size() - 1;
-    if (parameter.role == Role::Other && parameter.shape.size() == 3) {
-        // Families store fused experts either way round, and the share is the same along either side.
-        return parameter.split == Split::Inputs ? last : 1;
-    }
-    const bool isMatrix = last > 0 && parameter.role != Role::Other;
+    // Families stack experts either way round, and the share is the same along either side.
+    const bool isMatrix = last > 0 && parameter.role != Role::Other && parameter.role != Role::Bias;
     return parameter.split == Split::Inputs || !isMatrix ? last : last - 1;
 }
 

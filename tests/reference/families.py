@@ -101,6 +101,7 @@ FAMILIES = {
     "mixtral": decoder(),
     "olmo": decoder(),
     "olmo2": decoder(),
+    "olmo3": decoder(),
     "openai-gpt": decoder(),
     "opt": decoder(word_embed_proj_dim=32),
     "phi": decoder(),

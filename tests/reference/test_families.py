@@ -7,11 +7,11 @@ import re
 import pytest
 import torch
 from families import FAMILIES, UNDESCRIBED, descriptions, load_exactly, outputs, tiny_model
-from harness import counts_of, report, run, tensors_of, total_of
+from harness import ROOT, counts_of, report, run, tensors_of, total_of
 from safetensors.torch import load_file, save_file
 from transformers import CONFIG_MAPPING
 
-TOWER = re.compile(r"vision|visual|projector")
+TOWER = re.compile(r"vision|visual|modal_projector")
 ROUTER = re.compile(r"\.(gate|router|shared_expert_gate)\.")
 DESCRIBED = {name: facts for name, facts in descriptions().items() if "axes" in facts or "language_model" in facts}
 
@@ -32,6 +32,10 @@ def edit_config(folder, change):
 def test_every_description_has_a_model():
     assert DESCRIBED.keys() - FAMILIES.keys() == {"qwen3_vl_text"}
     assert not UNDESCRIBED.keys() & descriptions().keys()
+
+
+def test_the_manuals_table_is_current():
+    assert run("--print-families").stdout in (ROOT / "docs/families.md").read_text()
 
 
 @pytest.mark.parametrize("name", DESCRIBED)

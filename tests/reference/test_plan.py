@@ -9,6 +9,7 @@ import bitsandbytes
 import pytest
 import torch
 import transformers
+from families import FAMILIES, tiny_model
 from harness import BUILD, SAMPLE, edit_json, edit_safetensors, quantized_by_bitsandbytes, report, run, small_decoder
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
@@ -64,7 +65,9 @@ def cache_bytes(cache):
         return cache_bytes(cache.self_attention_cache) + cache_bytes(cache.cross_attention_cache)
     total = 0
     for layer in cache.layers:
-        if layer.keys is not None:
+        for states in (getattr(layer, kind, {}) for kind in ("conv_states", "recurrent_states")):
+            total += bytes_of(state for state in states.values() if state is not None)
+        if getattr(layer, "keys", None) is not None:
             kept = layer.keys.shape[-2]
             total += bytes_of([layer.keys, layer.values]) // kept * (kept + (kept < layer.get_seq_length()))
     return total
@@ -72,7 +75,8 @@ def cache_bytes(cache):
 
 def cache_after(model, **inputs):
     with torch.no_grad():
-        return cache_bytes(model(**inputs, use_cache=True).past_key_values)
+        result = model(**inputs, use_cache=True)
+    return cache_bytes(result.get("past_key_values", result.get("cache_params")))
 
 
 def assert_counts_as_peft(folder, model, targets, capsys, rank=4):
@@ -110,6 +114,14 @@ def test_a_decoder_takes_what_transformers_allocates(tmp_path, capsys, kind, set
             assert "no default LoRA targets" in run("plan", tmp_path, "--lora-rank", 4, status=1).stderr
         else:
             assert_counts_as_peft(tmp_path, model, None, capsys)
+
+
+@pytest.mark.parametrize("name", [name for name, row in FAMILIES.items() if row[0] in ("CausalLM", "ImageTextToText")])
+def test_sliding_latent_shared_and_recurrent_caches(tmp_path, name):
+    model = tiny_model(name).to(torch.bfloat16)
+    model.save_pretrained(tmp_path)
+    expected = 0 if name == "openai-gpt" else cache_after(model, input_ids=TOKENS)
+    assert report("plan", tmp_path, "--context", 20, "--batch", 3)["cache"]["bytes"] == expected
 
 
 @pytest.mark.parametrize(("kind", "settings"), [("t5", T5), ("bart", BART)])
@@ -150,15 +162,13 @@ def test_distilgpt2(download, capsys):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"kv_lora_rank": 16}, "latent attention"),
-        ({"model_type": "mamba", "state_size": 16}, "state-space"),
-        ({"model_type": "novel"}, "'novel'"),
-        ({"layer_types": ["full_attention"] * 3 + ["linear_attention"]}, "'linear_attention' layers"),
-        ({"num_hidden_layers": 2**62}, "its tensors are not those of"),
+        ({"model_type": "mamba", "state_size": 16}, "'mamba'"),
+        ({"model_type": "mistral", "layer_types": ["linear_attention"] * 9}, '"linear_attention"'),
+        ({"num_hidden_layers": 2**30}, "its tensors are not those of"),
         ({"num_key_value_heads": 1}, "outputs where its config calls for"),
-        ({"num_key_value_heads": [1, 2]}, "not one whole number"),
-        ({"head_dim": 2**62}, "64 bits"),
-        ({"num_attention_heads": 0}, "does not state"),
+        ({"num_key_value_heads": [1, 2]}, "no usable size as num_key_value_heads"),
+        ({"head_dim": 2**62}, "no usable size as head_dim"),
+        ({"num_attention_heads": 0, "head_dim": None}, "does not state"),
         (None, "no config"),
     ],
 )
