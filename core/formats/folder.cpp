@@ -132,10 +132,13 @@ fs::path chooseWeights(const fs::path& folder, std::string_view openedBy, Contai
         failWithoutWeights(folder);
     }
     std::ranges::stable_sort(sets, {}, [&](const std::string& name) { return preferenceOf(name, openedBy); });
-    if (isIndexName(sets[0]) && isSupersededIndex(folder / sets[0])) {
-        const std::string index = std::exchange(sets[0], wholeSetBeside(folder / sets[0]));
-        container.warnings.push_back(
-            fmt::format("{} is stale: none of its shards is there, so the set of {} is opened.", index, sets[0]));
+    // Repositories often hold one model for several libraries, and it is clear which of those transformers loads.
+    if (isStandardWeightsName(sets[0])) {
+        const auto isForOtherLibrary = [](const std::string& name) {
+            return isStandardWeightsName(name) || name.starts_with("consolidated") ||
+                   !isOneOf(lastPart(name), {"safetensors", "bin", "pt", "pth", "ckpt", "gguf", "tar"});
+        };
+        sets.erase(std::remove_if(sets.begin() + 1, sets.end(), isForOtherLibrary), sets.end());
     }
     if (sets.size() > 1) {
         container.countsAreUncertain = !standsForOthers(sets);

@@ -138,6 +138,9 @@ void joinRanks(const fs::path& folder, std::vector<std::vector<StoredTensor>> ra
     if (!guessed.empty()) {
         checkpoint.container.doubt(fmt::format(
             "Llama has no such matrices, so joining their ranks by rows is a guess: {}.", listSome(guessed)));
+        checkpoint.container.exportRefusal =
+            fmt::format("nothing says how the ranks of {} join; convert it with the code that came with the model",
+                        listSome(guessed));
     }
 }
 

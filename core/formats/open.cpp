@@ -51,6 +51,19 @@ void readSet(Job& job, const fs::path& head, Checkpoint& checkpoint) {
     }
 }
 
+/// A model that was saved over another may keep the other's index.
+void passOverStaleIndex(Job& job, Checkpoint& checkpoint) {
+    Container& container = checkpoint.container;
+    const bool holdsNoShard = !container.shardIndex.empty() && container.weightFiles.empty();
+    if (const std::string first = holdsNoShard ? wholeSetBeside(container.shardIndex) : ""; !first.empty()) {
+        const fs::path index = std::exchange(container.shardIndex, {});
+        container.damage.clear();
+        container.warnings.push_back(fmt::format(
+            "{} is stale: none of its shards is there, so the set of {} is opened.", index.filename().string(), first));
+        readSet(job, folderOf(index) / first, checkpoint);
+    }
+}
+
 void requireDistinctNames(const Checkpoint& checkpoint) {
     std::unordered_set<std::string_view> names(checkpoint.tensors.size());
     for (const StoredTensor& tensor : checkpoint.tensors) {
@@ -86,6 +99,7 @@ Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage) {
         standsForFolder ? chooseWeights(folder, isFolder ? "" : path.filename().string(), container) : headOfSet(path);
     try {
         readSet(job, head, checkpoint);
+        passOverStaleIndex(job, checkpoint);
     } catch (const SizeOverflow&) {
         failDamaged(head, "a size in it does not fit in 64 bits");
     }

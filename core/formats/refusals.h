@@ -18,6 +18,14 @@ template <typename... Args>
            fmt::format(cause, std::forward<Args>(args)...));
 }
 
+/// For a tokenizer that its own library may accept. The cause follows "since".
+template <typename... Args>
+[[noreturn]] void failUnusableTokenizer(const std::filesystem::path& path, fmt::format_string<Args...> cause,
+                                        Args&&... args) {
+    failAt(path, "Weightscope cannot use its tokenizer, since {}; use the model's own tokenizer.json.",
+           fmt::format(cause, std::forward<Args>(args)...));
+}
+
 [[noreturn]] inline void failPastRankLimit(const std::filesystem::path& path, std::string_view tensor, size_t rank) {
     failAt(path, "tensor '{}' has {} dimensions, which passes the limit of {}; reshape it and save it again.", tensor,
            rank, limits::rank);

@@ -43,6 +43,27 @@ private:
     std::map<std::string_view, std::vector<std::string_view>> shards_;
 };
 
+/// transformers loads all that the shards hold, whatever the index says of it. So the index only decides between two
+/// tensors of one name.
+void removeRepeatedTensors(Checkpoint& checkpoint, const std::vector<bool>& isListed) {
+    std::vector<StoredTensor>& tensors = checkpoint.tensors;
+    std::unordered_set<std::string_view> names(tensors.size());
+    std::vector<std::string> repeated;
+    for (const bool listed : {true, false}) {
+        for (size_t index = 0; index < tensors.size(); ++index) {
+            if (isListed[index] == listed && !names.insert(tensors[index].name).second && !listed) {
+                repeated.push_back(tensors[index].name);
+                tensors[index].values = nullptr;
+            }
+        }
+    }
+    std::erase_if(tensors, [](const StoredTensor& tensor) { return !tensor.values; });
+    if (!repeated.empty()) {
+        checkpoint.container.warnings.push_back(
+            fmt::format("More than one shard holds {}, so the index decides which is read.", listSome(repeated)));
+    }
+}
+
 } // namespace
 
 bool isMissing(const fs::path& path) {
@@ -76,55 +97,43 @@ std::string wholeSetBeside(const fs::path& indexPath) {
     return "";
 }
 
-bool isSupersededIndex(const fs::path& indexPath) {
-    try {
-        const ShardIndex index(indexPath);
-        const auto isAbsent = [&](const auto& shard) { return isMissing(indexPath.parent_path() / shard.first); };
-        return std::ranges::all_of(index.shards(), isAbsent) && !wholeSetBeside(indexPath).empty();
-    } catch (const ReadFailure&) {
-        throw;
-    } catch (const Error&) {
-        return false; // It is reported if it is the one opened.
-    }
-}
-
 void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoint) {
     Container& container = checkpoint.container;
     container.shardIndex = indexPath;
     const ShardIndex index(indexPath);
     std::vector<std::string> missing;
-    std::vector<std::string> unlisted;
+    std::vector<bool> isListed;
+    std::map<std::string_view, std::string_view> absent; // The shard that should hold each
     for (const auto& [shard, names] : index.shards()) {
         const fs::path path = indexPath.parent_path() / shard;
         if (isMissing(path)) {
             missing.emplace_back(shard);
             continue;
         }
-        const auto first = std::ssize(checkpoint.tensors);
         const bool isWhole = readFileOfSet(job, path, checkpoint);
         std::unordered_set<std::string_view> expected(names.begin(), names.end());
-        const auto strays = std::remove_if(checkpoint.tensors.begin() + std::min(first, std::ssize(checkpoint.tensors)),
-                                           checkpoint.tensors.end(), [&](const StoredTensor& tensor) {
-                                               const bool isStray = expected.erase(tensor.name) == 0;
-                                               if (isStray) {
-                                                   unlisted.push_back(tensor.name);
-                                               }
-                                               return isStray;
-                                           });
-        checkpoint.tensors.erase(strays, checkpoint.tensors.end());
-        if (isWhole && !expected.empty()) {
-            container.damage.push_back(
-                fmt::format("{}: the index is stale, since {} does not hold '{}'; download the model again.",
-                            indexPath.string(), shard, *std::ranges::min_element(expected)));
+        isListed.resize(std::min(isListed.size(), checkpoint.tensors.size()));
+        while (isListed.size() < checkpoint.tensors.size()) {
+            isListed.push_back(expected.erase(checkpoint.tensors[isListed.size()].name) > 0);
         }
+        for (const std::string_view name : isWhole ? expected : decltype(expected)()) {
+            absent.emplace(name, shard);
+        }
+    }
+    if (std::ranges::count(isListed, false) > 0) {
+        removeRepeatedTensors(checkpoint, isListed);
+        for (const StoredTensor& tensor : checkpoint.tensors) {
+            absent.erase(tensor.name);
+        }
+    }
+    if (!absent.empty()) {
+        container.damage.push_back(
+            fmt::format("{}: the index is stale, since {} does not hold '{}'; download the model again.",
+                        indexPath.string(), absent.begin()->second, absent.begin()->first));
     }
     noteMissingShards(container, indexPath, missing);
     if (const std::string other = missing.empty() ? "" : wholeSetBeside(indexPath); !other.empty()) {
         container.damage.front() += fmt::format(" If the index is stale, open {}, whose set is whole.", other);
-    }
-    if (!unlisted.empty()) {
-        container.warnings.push_back(fmt::format(
-            "The shards hold tensors that the index does not put there, which are left out: {}.", listSome(unlisted)));
     }
 }
 

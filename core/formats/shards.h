@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// Reads the tensors that the index lists, from the shards where it puts them.
+/// Reads the shards that the index names.
 void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoint);
 
 /// The name of the index that lists each shard of a folder.
@@ -15,9 +15,6 @@ std::map<std::string, std::string> indexesByShard(const fs::path& folder);
 /// The first file of a whole numbered set beside the index, of its format, that it does not list. Empty if there is
 /// none.
 std::string wholeSetBeside(const fs::path& indexPath);
-
-/// Whether such a set is there and none of the shards that the index lists is, as after a model was saved over another.
-bool isSupersededIndex(const fs::path& indexPath);
 
 /// If `checkpoint` holds one shard that no index lists, adds the others by their numbers, or else warns.
 void completeNumberedSet(Job& job, Checkpoint& checkpoint);

@@ -21,21 +21,25 @@ bool isWordForModel(const std::string& word) {
                           "network", "checkpoint", "ckpt", "val", "valid", "dev"});
 }
 
-/// Whether a key suggests a copy. `isSibling` says whether these words, joined, are another key beside it.
-bool namesCopy(std::string_view key, const std::function<bool(const std::string&)>& isSibling) {
-    std::vector<std::string> rest = wordsOf(key);
+/// How a key suggests a copy. Layers have the weaker words too, as "avg_branch" and "last_block" do.
+enum class CopyHint : uint8_t { None, Clear, IfBesideOriginal };
+
+/// `rest` gets the key's other words, joined.
+CopyHint copyHintIn(std::string_view key, std::string& rest) {
+    std::vector<std::string> words = wordsOf(key);
     const auto take = [&](std::initializer_list<std::string_view> marks) {
-        return std::erase_if(rest, [&](const std::string& word) { return isOneOf(word, marks); }) > 0;
+        return std::erase_if(words, [&](const std::string& word) { return isOneOf(word, marks); }) > 0;
     };
     if (take({"ema", "swa"}) || contains(key, "EMA") || isOneOf(key, {"shadow_params", "current_model_state"})) {
-        return true;
+        return CopyHint::Clear;
     }
-    // Layers have such words too, as "avg_branch" and "last_block" do, so the rest of the key must name a model.
     if (take({"best", "avg", "average", "averaged", "polyak", "backup"})) {
-        return std::ranges::all_of(rest, isWordForModel) || isSibling(join(rest, "_"));
+        rest = join(words, "_");
+        return std::ranges::all_of(words, isWordForModel) ? CopyHint::Clear : CopyHint::IfBesideOriginal;
     }
-    return take({"last", "latest", "final", "prev", "previous", "old", "init", "initial"}) && !rest.empty() &&
-           std::ranges::all_of(rest, isWordForModel);
+    const bool isOfOtherTime = take({"last", "latest", "final", "prev", "previous", "old", "init", "initial"});
+    return isOfOtherTime && !words.empty() && std::ranges::all_of(words, isWordForModel) ? CopyHint::Clear
+                                                                                         : CopyHint::None;
 }
 
 /// Calls `visit(parent, key)` for the keys that lead to a tensor, up to the first number: within a numbered block,
@@ -55,22 +59,36 @@ void forEachKey(std::string_view name, const Visit& visit) {
 /// The starts of names, each with its last dot, under which a copy may be.
 std::set<std::string_view> possibleCopies(const Model& model) {
     std::set<std::string_view> found;
-    std::set<std::pair<std::string_view, std::string_view>> keys;
+    // Names are in order, so those that share a key follow one another.
+    std::vector<std::pair<std::string_view, std::string_view>> keys;
+    std::string_view previous;
     for (const Weight& weight : model.weights) {
-        forEachKey(weight.name, [&](std::string_view parent, std::string_view key) { keys.emplace(parent, key); });
+        const std::string_view name = weight.name;
+        forEachKey(name, [&](std::string_view parent, std::string_view key) {
+            if (!previous.starts_with(name.substr(0, parent.size() + key.size() + 1))) {
+                keys.emplace_back(parent, key);
+            }
+        });
         // The counter of PyTorch's AveragedModel, whatever key it is saved under.
-        if (weight.name.ends_with(".n_averaged")) {
-            found.insert(std::string_view(weight.name).substr(0, weight.name.rfind('.') + 1));
+        if (name.ends_with(".n_averaged")) {
+            found.insert(name.substr(0, name.rfind('.') + 1));
+        }
+        previous = name;
+    }
+    std::multimap<std::string, std::string_view> byOriginal;
+    for (const auto& [parent, key] : keys) {
+        const std::string_view prefix(parent.data(), parent.size() + key.size() + 1);
+        std::string rest;
+        if (const CopyHint hint = copyHintIn(key, rest); hint == CopyHint::Clear) {
+            found.insert(prefix);
+        } else if (hint == CopyHint::IfBesideOriginal) {
+            byOriginal.emplace(std::string(parent) + rest, prefix);
         }
     }
-    std::set<std::string> spelledAlike;
-    for (const auto& [parent, key] : keys) {
-        spelledAlike.insert(std::string(parent) + join(wordsOf(key), "_"));
-    }
-    for (const auto& [parent, key] : keys) {
-        const std::string start(parent);
-        if (namesCopy(key, [&](const std::string& words) { return spelledAlike.contains(start + words); })) {
-            found.emplace(parent.data(), parent.size() + key.size() + 1);
+    for (size_t index = 0; index < keys.size() && !byOriginal.empty(); ++index) {
+        const std::string original = std::string(keys[index].first) + join(wordsOf(keys[index].second), "_");
+        for (auto copy = byOriginal.find(original); copy != byOriginal.end(); copy = byOriginal.find(original)) {
+            found.insert(byOriginal.extract(copy).mapped());
         }
     }
     return found;

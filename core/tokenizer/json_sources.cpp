@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/fast_json.h"
+#include "formats/refusals.h"
 #include "tokenizer/sources.h"
 
 #include <set>
@@ -120,7 +121,7 @@ std::vector<Token> readTokenizerJson(std::string text, const fs::path& path) {
     } else if (simdjson::dom::array pairs; model["vocab"].get(pairs) == simdjson::SUCCESS) {
         tokens = tokensByPosition(pairs, spelling, path);
     } else {
-        failDamaged(path, "it has no model.vocab");
+        failUnusableTokenizer(path, "it has no model.vocab");
     }
     if (simdjson::dom::array added; root["added_tokens"].get(added) == simdjson::SUCCESS) {
         for (const Element token : added) {

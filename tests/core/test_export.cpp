@@ -169,14 +169,14 @@ private Q_SLOTS:
 
     void replacingAFolderReplacesTheStagesOfItsModel() {
         Bench bench;
-        writeFile(bench.path("source/2_Dense/model.safetensors"), "new");
+        writeSafetensors(bench.job, bench.path("source/2_Dense/model.safetensors"), {{"new", normalTensor({2}, 1)}});
         writeFile(bench.path("source/modules.json"), R"([{"path": ""}, {"path": "2_Dense"}])");
         const ModelPtr source = openGpt2(bench, DType::BF16);
         for (const char* name : {"model.safetensors", "2_Dense/model.safetensors", "2_Dense/notes.txt"}) {
             writeFile(bench.path("out") / name, "old");
         }
         QVERIFY(writeExport(bench.job, *source, planOf(*source, {}), bench.path("out"), true).warnings.empty());
-        QCOMPARE(readTextFile(bench.path("out/2_Dense/model.safetensors")), "new");
+        QCOMPARE(openModel(bench.job, bench.path("out/2_Dense/model.safetensors"))->weights.at(0).name, "new");
         QCOMPARE(readTextFile(bench.path("out/2_Dense/notes.txt")), "old");
     }
 

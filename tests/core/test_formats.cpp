@@ -70,13 +70,13 @@ private Q_SLOTS:
         VERIFY_CONTAINS(message, "; ");
     }
 
-    void theIndexDecidesWhatBelongs() {
+    void allThatTheListedShardsHoldBelongs() {
         Bench bench;
         writeShards(bench, R"("b": "model-00002-of-00002.safetensors")");
         for (const char* path : {"m", "m/model-00002-of-00002.safetensors", "m/model.safetensors.index.json"}) {
             const Checkpoint checkpoint = openCheckpoint(bench.job, bench.path(path));
-            QCOMPARE(checkpoint.tensors.size(), 2U);
-            VERIFY_CONTAINS(checkpoint.container.warnings.at(0).c_str(), "stray");
+            QCOMPARE(checkpoint.tensors.size(), 3U);
+            QVERIFY(checkpoint.container.warnings.empty());
         }
     }
 

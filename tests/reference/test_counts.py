@@ -8,7 +8,18 @@ import sys
 
 import pytest
 import torch
-from harness import counts_of, edit_safetensors, run, small_decoder, small_network, total_of
+from harness import (
+    assert_reads,
+    assert_same,
+    counts_of,
+    edit_json,
+    edit_safetensors,
+    load_whole,
+    run,
+    small_decoder,
+    small_network,
+    total_of,
+)
 from safetensors.torch import save_file
 from torch import nn
 
@@ -52,6 +63,12 @@ def test_dynamically_quantized_recurrent_layers(dtype, whole, tmp_path):
     model = nn.ModuleList([*layers, nn.LSTMCell(12, 20), nn.GRUCell(20, 6), nn.RNNCell(6, 7)])
     quantized = torch.ao.quantization.quantize_dynamic(model, dtype=dtype)
     torch.save(quantized if whole else quantized.state_dict(), tmp_path / "a.pt")
+    assert_counts(tmp_path / "a.pt", model)
+
+
+def test_a_head_beside_quantized_layers_is_counted(tmp_path):
+    model = small_decoder()
+    torch.save(torch.ao.quantization.quantize_dynamic(model, {"model.layers"}).state_dict(), tmp_path / "a.pt")
     assert_counts(tmp_path / "a.pt", model)
 
 
@@ -111,6 +128,32 @@ def test_a_whole_set_under_a_stale_index(tmp_path):
     )
     assert "open model-00001-of-00002.safetensors" in run("inspect", tmp_path / "m", status=1).stderr
     assert_counts(tmp_path / "m/model-00001-of-00002.safetensors", model)
+
+
+def test_shards_are_read_as_transformers_reads_them(tmp_path):
+    model, index = small_decoder(), tmp_path / "m/model.safetensors.index.json"
+    model.save_pretrained(tmp_path / "m", max_shard_size="1MB")
+    places = json.loads(index.read_text())["weight_map"]
+    first, second = sorted(set(places.values()))
+    del places["model.norm.weight"]
+    edit_json(index, weight_map={name: first if shard == second else second for name, shard in places.items()})
+    assert_counts(tmp_path / "m", load_whole(tmp_path / "m"))
+    run("convert", tmp_path / "m", "-o", tmp_path / "out")
+    assert_same(load_whole(tmp_path / "out").state_dict(), model.state_dict())
+
+
+def test_the_index_decides_between_two_tensors_of_one_name(tmp_path, tmp_path_factory):
+    save_file({"a": torch.ones(2), "b": torch.zeros(3)}, tmp_path / "first")
+    save_file({"b": torch.ones(3)}, tmp_path / "second")
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": "first", "b": "second"}}))
+    assert_reads(tmp_path, {"a": torch.ones(2), "b": torch.ones(3)}, tmp_path_factory.mktemp("dumps"))
+
+
+def test_one_model_for_several_libraries_gets_no_warning(tmp_path):
+    save_file(small_network().state_dict(), tmp_path / "model.safetensors")
+    torch.save(small_network().state_dict(), tmp_path / "pytorch_model.bin")
+    (tmp_path / "tf_model.h5").touch()
+    assert not run("inspect", tmp_path).stderr
 
 
 def environment_with(home, variables):

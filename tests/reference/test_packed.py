@@ -151,6 +151,14 @@ def test_the_two_gptq_formats(tmp_path):
         assert_reads(tmp_path / f"{name}.safetensors", expected, tmp_path)
 
 
+@pytest.mark.parametrize("word", [0x77777777, 0x88888888])
+def test_symmetric_gptq_tells_its_format_without_a_config(word, tmp_path):
+    tensors = {"fc.qweight": torch.full((1, 8), 0x76543210, dtype=torch.int32), "fc.scales": torch.ones(1, 8).half()}
+    save_file(tensors | {"fc.qzeros": torch.tensor([[word]]).int()}, tmp_path / "a")
+    assert_reads(tmp_path / "a", {"fc.weight": torch.arange(-8.0, 0).expand(8, 8)}, tmp_path)
+    assert not run("inspect", tmp_path / "a").stderr
+
+
 def test_awq(tmp_path, monkeypatch):
     library = module_of("awq", "modules.linear.gemm", monkeypatch)
     layer, scales, zeros = rounded_layer(4, 512, 352, torch.arange(512) // 64)

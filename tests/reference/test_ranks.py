@@ -151,3 +151,10 @@ def test_a_distributed_checkpoint_from_four_ranks(tmp_path, monkeypatch):
     (saved / "__2_0.distcp").rename(tmp_path / "alone.pt")
     assert "__2_0.distcp is missing" in run("inspect", saved, status=1).stderr
     assert "several zip files" in run("inspect", tmp_path / "alone.pt", status=1).stderr
+
+
+def test_ranks_whose_join_is_a_guess_are_not_exported(tmp_path):
+    tensors = meta_tensors(small_decoder()) | {"vision.patches.weight": torch.randn(8, 8)}
+    folder = save_ranks(tmp_path / "meta", tensors, 2)
+    assert not counts_of(folder)["exact"]
+    assert "vision.patches.weight join" in run("convert", folder, "-o", tmp_path / "a.safetensors", status=1).stderr

@@ -104,6 +104,7 @@ private:
     void under(std::string_view label, const Visit& visitThere) {
         const size_t length = name_.size();
         name_.append(length > 0 ? "." : "").append(label.substr(0, nameLimit + 1));
+        topKeyLength_ = ancestors_.size() == 1 ? name_.size() : topKeyLength_;
         visitThere();
         name_.resize(length);
     }
@@ -213,7 +214,9 @@ private:
             topLevelScalars_.push_back(checkpoint_.tensors.size());
         }
         anyFloatTensor_ = anyFloatTensor_ || isFloat(tensor.values->dtype());
-        anyUnderModelKey_ = anyUnderModelKey_ || (isNested && isUnderModelKey());
+        // In a flat state dict, a name that only starts with "model." may lead to a tuple or a subclass's parts.
+        const bool isInModel = isNested && isUnderModelKey() && name_.find('.') == topKeyLength_;
+        anyUnderModelKey_ = anyUnderModelKey_ || isInModel;
         const bool isBare = std::ranges::all_of(
             ancestors_, [&](const PickleValue* each) { return each == root_ || each->kind == Kind::Sequence; });
         if (isBare && !isUnderModelKey() && !tensor.requiresGrad.has_value()) {
@@ -248,6 +251,7 @@ private:
     int64_t visits_ = 0;
     int64_t found_ = 0;
     size_t nameBytes_ = 0;
+    size_t topKeyLength_ = 0;
     const PickleValue* root_ = nullptr;
     bool anyNested_ = false;
     bool anyUnderModelKey_ = false;

@@ -49,6 +49,25 @@ std::pair<bool, int64_t> schemeAndBits(const Assembly& assembly) {
     return {isAwq, isAwq ? 4 : zeroWords > 0 && packed > 0 ? checkedMul(zeroWords, wordBits) / packed : stated};
 }
 
+/// Without a config, symmetric codes tell: the second format stores the middle code as every zero point.
+bool isSecondFormat(const Assembly& assembly, const Tensor& zeros, int bits) {
+    const QuantizationSettings& settings = assembly.settings();
+    if (!settings.method.empty()) {
+        return asText(member(settings.config, "checkpoint_format")) == "gptq_v2" ||
+               asText(member(settings.config, "format")) == "gptq_v2";
+    }
+    constexpr int64_t samples = 256;
+    const std::vector<int64_t> first =
+        readIntegers(zeros.prepare(assembly.job()), zeros.dtype(), {0, std::min(zeros.elements(), samples)});
+    const int64_t middle = int64_t{1} << (bits - 1);
+    const bool isSecond = std::ranges::count(first, middle) == std::ssize(first);
+    if (!isSecond && std::ranges::count(first, middle - 1) != std::ssize(first)) {
+        assembly.container().warnOnce("No config says which GPTQ format this is, so the first is assumed, as its "
+                                      "loaders do; in the second, every value is one step higher.");
+    }
+    return isSecond;
+}
+
 TensorPtr decodeGptq(Assembly& assembly) {
     const TensorPtr words = assembly.part("qweight");
     const auto [isAwq, width] = schemeAndBits(assembly);
@@ -77,14 +96,9 @@ TensorPtr decodeGptq(Assembly& assembly) {
         scaling.zeros = transposed(unpackedCodes(zeroWords, bits, outputs, CodeOrder::EvenThenOdd));
         return scaledTensor(transposed(unpackedCodes(words, bits, outputs, CodeOrder::EvenThenOdd)), scaling);
     }
-    const bool isSecondFormat = asText(member(settings.config, "checkpoint_format")) == "gptq_v2" ||
-                                asText(member(settings.config, "format")) == "gptq_v2";
-    scaling.zeros = transposed(isSecondFormat ? unpackedCodes(zeroWords, bits, outputs)
-                                              : zeroPointsPlusOne(zeroWords, bits, outputs));
-    if (settings.method.empty()) {
-        assembly.container().warnOnce("No config says which GPTQ format this is, so the usual first one is assumed; "
-                                      "in the second, every value is one step higher.");
-    }
+    const TensorPtr zeros = unpackedCodes(zeroWords, bits, outputs);
+    scaling.zeros =
+        transposed(isSecondFormat(assembly, *zeros, bits) ? zeros : zeroPointsPlusOne(zeroWords, bits, outputs));
     return scaledTensor(unpackedCodes(transposed(words), bits, inputs), scaling);
 }
 

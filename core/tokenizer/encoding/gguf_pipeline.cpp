@@ -1,5 +1,6 @@
 // A GGUF's own tokenizer, as llama.cpp runs it when it adds and parses special tokens.
 
+#include "formats/refusals.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
 #include "tokenizer/spaces.h"
@@ -84,7 +85,7 @@ private:
                 continue;
             }
             if (ids.find(token.piece) != noToken) {
-                failDamaged(container_.path, "it has two ids for the token '{}'", asUtf8(token.piece));
+                failUnusableTokenizer(container_.path, "it has two ids for the token '{}'", asUtf8(token.piece));
             }
             ids.set(token.piece, id);
             const bool ends = endsGeneration(token.piece);
@@ -122,7 +123,7 @@ private:
             const std::optional<double> score =
                 asNumber(scores.is_array() && id < scores.size() ? &scores[id] : nullptr);
             if (!score || std::isnan(*score)) {
-                failDamaged(container_.path, "token {} has no score", id);
+                failUnusableTokenizer(container_.path, "token {} has no score", id);
             }
             pieces.scores[id] = static_cast<float>(*score);
         }
@@ -142,7 +143,7 @@ private:
         MergeList list{.ids = readTokens(), .ignoresMerges = splitting.ignoresMerges, .followsLlamaCpp = true};
         const Json merges = value("merges");
         if (!merges.is_array()) {
-            failDamaged(container_.path, "it has no list tokenizer.ggml.merges");
+            failUnusableTokenizer(container_.path, "it has no list tokenizer.ggml.merges");
         }
         list.merges.reserve(merges.size());
         for (const Json& merge : merges) {

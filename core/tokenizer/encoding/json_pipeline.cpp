@@ -1,6 +1,7 @@
 // tokenizer.json, as the tokenizers library runs it.
 
 #include "base/unicode.h"
+#include "formats/refusals.h"
 #include "tokenizer/encoding/normal_form.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/json_steps.h"
@@ -186,7 +187,7 @@ private:
         simdjson::dom::array merges;
         if (document_.root()["model"]["vocab"].get(ids) != simdjson::SUCCESS ||
             document_.root()["model"]["merges"].get(merges) != simdjson::SUCCESS) {
-            failDamaged(pipeline_.source, "it has no vocabulary with merges");
+            failUnusableTokenizer(pipeline_.source, "it has no vocabulary with merges");
         }
         spelling_.hasByteTokens = flag(model, "byte_fallback");
         MergeList list{.ignoresMerges = flag(model, "ignore_merges")};

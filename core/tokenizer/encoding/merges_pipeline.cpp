@@ -2,6 +2,7 @@
 
 #include "base/unicode.h"
 #include "formats/folder_names.h"
+#include "formats/refusals.h"
 #include "tokenizer/encoding/normal_form.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
@@ -33,7 +34,7 @@ void readMerges(std::string_view text, const fs::path& path, MergeList& list) {
         list.merges.emplace_back(line.substr(0, line.find(' ')), line.substr(line.find(' ') + 1));
     }
     if (list.merges.empty()) {
-        failDamaged(path, "it holds no merges");
+        failUnusableTokenizer(path, "it holds no merges");
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "architecture/family.h"
 #include "formats/folder_names.h"
+#include "formats/refusals.h"
 
 namespace ws {
 namespace {
@@ -40,7 +41,7 @@ private:
 
 TokenId Pipeline::checkedId(int64_t id) const {
     if (id < 0 || id >= mostTokens) {
-        failDamaged(source, "a token has no id from 0 to {}", formatCount(mostTokens - 1));
+        failUnusableTokenizer(source, "a token has no id from 0 to {}", formatCount(mostTokens - 1));
     }
     return static_cast<TokenId>(id);
 }

@@ -2,6 +2,7 @@
 
 #include "base/unicode.h"
 #include "formats/folder_names.h"
+#include "formats/refusals.h"
 #include "tokenizer/encoding/character_map.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sentencepiece.h"
@@ -67,7 +68,7 @@ struct Preparation {
 Fallback fallbackOf(const SentencePieceModel& model, const PieceIds& ids, const fs::path& path) {
     const auto unknown = std::ranges::find(model.tokens, token_kind::unknown, &Token::kind);
     if (unknown == model.tokens.end()) {
-        failDamaged(path, "it has no token for the unknown");
+        failUnusableTokenizer(path, "it has no token for the unknown");
     }
     Fallback fallback{.unknown = static_cast<TokenId>(unknown->id), .fusesUnknown = true};
     if (model.fallsBackOnBytes) {

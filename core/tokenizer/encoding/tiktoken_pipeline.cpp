@@ -4,6 +4,7 @@
 
 #include "formats/folder_names.h"
 #include "formats/meta.h"
+#include "formats/refusals.h"
 #include "tokenizer/byte_level.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/sources.h"
@@ -67,14 +68,14 @@ Pipeline tiktokenPipeline(std::string_view text, const fs::path& path, const Con
     pieces.scores.resize(tokens.size());
     for (const Token& token : tokens) {
         if (token.id >= count || token.text.empty() || !pipeline.textOf(static_cast<TokenId>(token.id)).empty()) {
-            failDamaged(path, "its ranks are not those from 0 to {}, each for one token", count - 1);
+            failUnusableTokenizer(path, "its ranks are not those from 0 to {}, each for one token", count - 1);
         }
         pieces.ids.set(toByteLevel(token.text), pipeline.setText(token.id, token.text));
         pieces.scores[static_cast<size_t>(token.id)] = -static_cast<float>(token.id);
     }
     for (int byte = 0; byte < 256; ++byte) {
         if (pieces.ids.find(toByteLevel(std::string(1, static_cast<char>(byte)))) == noToken) {
-            failDamaged(path, "it has no token for the byte {}", byte);
+            failUnusableTokenizer(path, "it has no token for the byte {}", byte);
         }
     }
     for (const std::string& name : specialTokens(hasScaledRope(params, config))) {
