@@ -9,7 +9,7 @@ install(DIRECTORY
     "${PROJECT_BINARY_DIR}/share/weightscope" "${PROJECT_BINARY_DIR}/share/man" "${PROJECT_BINARY_DIR}/share/bash-completion"
     "${PROJECT_BINARY_DIR}/share/zsh" "${PROJECT_BINARY_DIR}/share/fish"
     DESTINATION share)
-install(FILES README.md NOTICES.md DESTINATION share/doc/weightscope)
+install(FILES README.md CHANGELOG.md NOTICES.md DESTINATION share/doc/weightscope)
 install(DIRECTORY docs DESTINATION share/doc/weightscope)
 foreach(package libcli11-dev libfmt-dev libhwy-dev libsimdjson-dev libspdlog-dev nlohmann-json3-dev)
     install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/weightscope/licenses RENAME ${package} OPTIONAL)
