@@ -98,6 +98,9 @@ void trackRemovals(Draft& draft, const std::vector<Weight>& before) {
             draft.removals.entries[index] += cut;
         }
     }
+    for (size_t index = before.size(); index < draft.model.weights.size(); ++index) {
+        lost -= parametersIn(draft.model.weights[index]);
+    }
     draft.removals.parameters += std::max<int64_t>(lost, 0);
 }
 

@@ -14,6 +14,14 @@ void refusePacked(Model& model, std::string_view library) {
            "it is a model of {}, which would not load these packed layers; cast it to f16 or bf16 instead.", library);
 }
 
+/// A config that no known library wrote belongs to a loader that knows nothing of packed layers.
+void refusePackedWithConfig(Model& model, std::string_view /*library*/) {
+    if (model.hasConfig()) {
+        failAt(model.container.path, "its config has no model_type, and only transformers and vLLM load packed layers; "
+                                     "cast it to f16 or bf16 instead.");
+    }
+}
+
 /// sentence-transformers calls `forward` itself, which skips the hook that would decode the weights on the first call.
 void decodeOnLoad(Model& model, std::string_view library) {
     if (std::ranges::none_of(model.weights, [](const Weight& weight) {
@@ -46,7 +54,7 @@ constexpr std::array libraries{
             true, acceptPacked, transformersLines},
     Library{"timm", [](const Container&, const Json& config) { return config.contains("architecture"); }, "model",
             false, refusePacked, timmLines},
-    Library{"", [](const Container&, const Json&) { return true; }, "model", true, acceptPacked,
+    Library{"", [](const Container&, const Json&) { return true; }, "model", true, refusePackedWithConfig,
             [](const Model&, const fs::path&) { return std::vector<LoadingLine>(); }},
 };
 

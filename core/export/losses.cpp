@@ -16,7 +16,7 @@ void listTensorLosses(ExportPlan& plan) {
     std::vector<std::string> state;
     for (size_t index = 0; index < model.weights.size(); ++index) {
         const Weight& weight = model.weights[index];
-        if (weight.isDropped && !plan.edited.names.dropped.contains(index)) {
+        if (weight.isDropped && weight.role != Role::Part && !plan.edited.names.dropped.contains(index)) {
             (weight.role == Role::Optimizer ? state : dropped).push_back(weight.name);
         } else if (weight.isQuantized() && !weight.packing) {
             types.insert(weight.typeName());

@@ -79,9 +79,9 @@ def assert_runs_after_its_line(original, folder, *options):
     assert (logits(model) - expected).norm() < (0.5 if "nf4" in options else 0.15) * expected.norm()
 
 
-def test_every_row_is_tested():
-    rows = [name for name, facts in descriptions().items() if "loading" in facts]
-    assert set(rows) == set(RENAMED | LEFT_WHOLE)
+def test_every_family_with_such_facts_is_one_of_transformers():
+    rows = {name for name, facts in descriptions().items() if "loading" in facts}
+    assert set(RENAMED | LEFT_WHOLE) <= rows <= set(transformers.CONFIG_MAPPING.keys())
 
 
 @pytest.mark.parametrize("kind", RENAMED)
@@ -108,6 +108,8 @@ def test_just_the_layers_that_are_renamed_cannot_be_skipped(kind, tmp_path):
         ("whisper", "fp8"),
         ("whisper", "w8a16"),
         ("wav2vec2", "w8a16"),
+        ("wav2vec2", "nf4 --skip *.layers.0"),
+        ("vit", "w8a16 --skip *.0"),
         ("wavlm", "nf4"),
         ("wavlm", "w8a16"),
         ("siglip_vision_model", "nf4"),
@@ -127,7 +129,7 @@ def test_a_vit_that_was_saved_with_its_new_names_can_be_quantized_in_part(tmp_pa
     assert_runs_after_its_line(model, tmp_path, "nf4", "--skip", "*.0")
 
 
-def test_what_transformers_cannot_load_is_refused_or_warned_of(tmp_path):
+def test_what_transformers_cannot_load_is_refused(tmp_path):
     def said(kind, *options, status=0):
         saved(kind, tmp_path / kind)
         return run("quantize", tmp_path / kind, "--dry-run", "--type", *options, status=status).stderr
@@ -135,8 +137,6 @@ def test_what_transformers_cannot_load_is_refused_or_warned_of(tmp_path):
     assert "use nf4, fp4 or int8" in said("dinov2", "fp8", status=1)
     assert "renames" in said("detr", "fp8", "--tensor-type", "*.q_proj=w8a16", status=1)
     assert "several types" in said("bart", "fp8", "--tensor-type", "*.fc1=w8a16", status=1)
-    assert "compute wrongly" in said("wav2vec2", "nf4", "--skip", "*.layers.0")
-    assert "compute wrongly" not in said("wav2vec2", "nf4")
     assert "which it must leave" in said("t5", "nf4", "--only", "*.wo", status=1)
     (tmp_path / "bart/config.json").write_text('{"layers": 18}')
-    assert "such as timm" in run("quantize", tmp_path / "bart", "--dry-run", "--type", "nf4").stderr
+    assert "no model_type" in run("quantize", tmp_path / "bart", "-o", tmp_path / "out", "--type", "nf4", status=1).stderr

@@ -4,8 +4,8 @@
 #include "common/table.h"
 #include "common/theme.h"
 #include "common/widgets.h"
-#include "model/counts.h"
 #include "quantize/tradeoff_pane.h"
+#include "study/tensor_choice.h"
 #include "tensor/tensor_page.h"
 
 namespace ws {
@@ -13,11 +13,8 @@ namespace {
 
 using Number = std::optional<double>;
 
-constexpr int usualChoice = 0;
-constexpr int skipChoice = 1;
-
 /// `outcome` may be null, or lag behind the plan for a moment.
-std::vector<Table::Column> columnsFor(const Model& source, const std::shared_ptr<const ExportPlan>& plan,
+std::vector<Table::Column> columnsFor(const std::shared_ptr<const ExportPlan>& plan,
                                       const std::shared_ptr<const Outcome>& outcome) {
     const auto at = [plan](size_t item) -> const Weight& { return plan->edited.model.weights[item]; };
     const auto errorOf = [outcome](size_t item) {
@@ -25,7 +22,7 @@ std::vector<Table::Column> columnsFor(const Model& source, const std::shared_ptr
         return change ? Number(change->rmse()) : Number();
     };
     double largest = 0;
-    for (size_t item = 0; item < source.weights.size(); ++item) {
+    for (size_t item = 0; item < plan->edited.model.weights.size(); ++item) {
         largest = std::max(largest, errorOf(item).value_or(0));
     }
     std::vector<Table::Column> columns{
@@ -44,15 +41,6 @@ std::vector<Table::Column> columnsFor(const Model& source, const std::shared_ptr
         return !at(item).wantedType.empty() ? colours.warning : at(item).packing ? colours.text : colours.muted;
     };
     return columns;
-}
-
-QString summaryOf(const ExportPlan& plan) {
-    const std::vector<Weight>& weights = plan.edited.model.weights;
-    const int64_t fallBacks =
-        std::ranges::count_if(weights, [](const Weight& weight) { return !weight.wantedType.empty(); });
-    return shown(fmt::format("{}  ·  {:.2f} bits a weight{}", formatBytes(plan.bytes()),
-                             bitsPerParameter(plan.edited.model),
-                             fallBacks > 0 ? "  ·  " + countOf(fallBacks, "fall-back") : ""));
 }
 
 } // namespace
@@ -118,19 +106,12 @@ void QuantizePage::list() {
         view_->setSubject({}, true);
         return;
     }
-    const Model& source = *document_.opened()->model;
-    std::vector<size_t> items;
-    for (size_t index = 0; index < source.weights.size(); ++index) {
-        const Weight& weight = plan->edited.model.weights[index];
-        if (!weight.isDropped && parametersIn(weight) > 0 && weight.values->shape().size() > 1) {
-            items.push_back(index);
-        }
-    }
-    summary_->setText(summaryOf(*plan));
+    const std::vector<size_t> items = listedMatrices(*plan);
+    summary_->setText(shown(quantizedSummary(*plan)));
     if (std::exchange(items_, items) == items) {
-        table_->setColumns(columnsFor(source, plan, document_.outcome()));
+        table_->setColumns(columnsFor(plan, document_.outcome()));
     } else {
-        table_->setItems(columnsFor(source, plan, document_.outcome()), items);
+        table_->setItems(columnsFor(plan, document_.outcome()), items);
         const auto packed = std::ranges::find_if(
             items, [&](size_t index) { return plan->edited.model.weights[index].packing != nullptr; });
         table_->selectRow(packed != items.end() ? static_cast<int>(packed - items.begin()) : 0);
@@ -146,47 +127,29 @@ void QuantizePage::showWeight(bool isAnother) {
         return;
     }
     TensorView::Subject subject =
-        subjectOf({plan_, &plan_->edited.model}, *item, document_.opened()->model->weights[*item]);
+        subjectOf({plan_, &plan_->edited.model}, *item, openedFormOf(*document_.opened()->model, plan_->edited.model, *item));
     subject.alwaysShowsLevels = true;
     view_->setSubject(std::move(subject), isAnother);
-    offerOwnTypes(globWithin(document_.recipe(), *plan_, *item));
+    offerOwnTypes(*item);
 }
 
-void QuantizePage::offerOwnTypes(const std::string& glob) {
-    const QuantizeStep* step = document_.recipe().quantization();
-    if (step == nullptr || findQuantizationType(step->type) == nullptr) {
-        return;
-    }
+void QuantizePage::offerOwnTypes(size_t item) {
+    const std::vector<TensorChoice> choices = tensorChoicesIn(document_.recipe());
     ownType_->clear();
-    ownType_->addItems({"This tensor: as usual", "This tensor: skipped"});
-    for (const std::string_view type : runtimeOf(requireQuantizationType(step->type)).tensorTypes()) {
-        ownType_->addItem("This tensor: " + shown(type), shown(type));
+    for (const TensorChoice& choice : choices) {
+        ownType_->addItem("This tensor: " + shown(choice.label()), shown(choice.type));
     }
-
-    const auto own = std::ranges::find(step->tensorTypes, glob, &QuantizeStep::TensorType::glob);
-    ownType_->setCurrentIndex(std::ranges::count(step->selection.skip, glob) > 0 ? skipChoice
-                              : own != step->tensorTypes.end()                   ? ownType_->findData(shown(own->type))
-                                                                                 : usualChoice);
+    const auto current = std::ranges::find(choices, choiceFor(document_.recipe(), *plan_, item));
+    ownType_->setCurrentIndex(static_cast<int>(current - choices.begin()));
 }
 
 void QuantizePage::setOwnType() {
     const std::optional<size_t> item = table_->currentItem();
-    Recipe recipe = document_.recipe();
-    const auto found = std::ranges::find_if(
-        recipe.steps, [](const Step& step) { return step.enabled && std::holds_alternative<QuantizeStep>(step.edit); });
-    if (!plan_ || document_.isPlanning() || !item || found == recipe.steps.end()) {
-        return;
+    const std::vector<TensorChoice> choices = tensorChoicesIn(document_.recipe());
+    const auto chosen = static_cast<size_t>(ownType_->currentIndex());
+    if (plan_ && !document_.isPlanning() && item && chosen < choices.size()) {
+        document_.setRecipe(withChoice(document_.recipe(), *plan_, *item, choices[chosen]), "Change a tensor's type");
     }
-    auto& step = std::get<QuantizeStep>(found->edit);
-    const std::string glob = globWithin(recipe, *plan_, *item);
-    std::erase(step.selection.skip, glob);
-    std::erase_if(step.tensorTypes, [&](const QuantizeStep::TensorType& own) { return own.glob == glob; });
-    if (ownType_->currentIndex() == skipChoice) {
-        step.selection.skip.push_back(glob);
-    } else if (ownType_->currentIndex() != usualChoice) {
-        step.tensorTypes.push_back({glob, ownType_->currentData().toString().toStdString()});
-    }
-    document_.setRecipe(recipe, "Change a tensor's type");
 }
 
 } // namespace ws

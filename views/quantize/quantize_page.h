@@ -32,7 +32,7 @@ private:
     QWidget* makeTensorList();
     void list();
     void showWeight(bool isAnother);
-    void offerOwnTypes(const std::string& glob);
+    void offerOwnTypes(size_t item);
     void setOwnType();
 
     Document& document_;

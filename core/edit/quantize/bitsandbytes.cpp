@@ -2,6 +2,7 @@
 #include "edit/quantize/linear_layers.h"
 #include "edit/quantize/types.h"
 #include "model/packed/bnb4.h"
+#include "model/packed/expert_layout.h"
 #include "model/packed/linear_write.h"
 #include "model/packed/quantization_config.h"
 #include "tensor/layout.h"
@@ -55,27 +56,23 @@ void packAs4Bit(Draft& draft, const std::vector<size_t>& selected, const Bnb4Set
         failAt(draft.model.container.path, "no weight's codes fill whole {} elements; store them as uint8.", storage);
     }
     if (!left.empty()) {
-        draft.warnings.push_back(fmt::format("Left unquantized, since their codes do not fill whole {} elements: {}.",
+        draft.notes.push_back(fmt::format("Left unquantized, since their codes do not fill whole {} elements: {}.",
                                              storage, listSome(left)));
     }
 }
 
-/// transformers matches its list of skipped modules loosely: skipping "classifier" also skips
-/// "pre_classifier". Whatever it will skip must stay unpacked, or the model would not load.
+/// Whatever transformers will skip must stay unpacked, or the model would not load.
 void restoreLooseMatches(Draft& draft, const Model& before) {
     std::vector<std::string> restored;
     for (bool changed = draft.model.hasConfig(); changed;) {
-        changed = false;
-        const std::vector<std::string> skipped = unpackedModules(draft.model);
-        for (size_t index = 0; index < before.weights.size(); ++index) {
+        const std::vector<size_t> skipped = packedButSkipped(draft.model);
+        for (const size_t index : skipped) {
             Weight& weight = draft.model.weights[index];
-            if (weight.packing && weight.packing->encoder && skipListCovers(skipped, moduleOf(weight.name))) {
-                weight = before.weights[index];
-                draft.unpack(weight);
-                restored.push_back(weight.name);
-                changed = true;
-            }
+            weight = before.weights[index];
+            draft.unpack(weight);
+            restored.push_back(weight.name);
         }
+        changed = !skipped.empty();
     }
     if (!restored.empty()) {
         draft.notes.push_back(fmt::format(
@@ -96,17 +93,20 @@ void requireOneScheme(const Model& model, const QuantizeStep& step) {
 
 void quantizeForBnb(Draft& draft, const QuantizeStep& step) {
     Model& model = draft.model;
+    requireLoadable(model, step, "bitsandbytes", "w4a16, w8a16 or fp8");
     const bool isInt8 = step.type == "int8";
     for (Weight& weight : model.weights) {
         if (weight.packing && (isInt8 || !weight.packing->isBnb4())) {
             draft.unpack(weight);
         }
     }
+    const std::vector<size_t> selected = selectLayers(draft, step, isInt8);
+    const auto expert =
+        std::ranges::find_if(selected, [&](size_t index) { return isExpertMatrix(model.weights[index]); });
+    if (expert != selected.end() && !model.modelType.empty() && !loadsExpertsAsLayers(model)) {
+        refuseExperts(model, step, model.weights[*expert], "w4a16, w8a16 or fp8");
+    }
     const Model before = model;
-    const std::vector<size_t> selected = selectLayers(draft, step, [&](const Weight& weight) {
-        // LLM.int8's scales stand beside the weight, under one name in every module.
-        return isSwappable(model, weight) && !isExpert(model, weight) && (!isInt8 || lastPart(weight.name) == "weight");
-    });
     if (isInt8) {
         packAsInt8(draft, selected);
     } else {

@@ -2,8 +2,7 @@
 #include "edit/quantize/linear_layers.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/vllm.h"
-#include "model/config.h"
-#include "model/packed/compressed_tensors_config.h"
+#include "model/packed/expert_layout.h"
 #include "model/packed/linear_write.h"
 #include "model/packed/settings.h"
 
@@ -31,16 +30,10 @@ LinearType linearTypeOf(std::string_view name) {
     return name == "w4a16" ? LinearType::Int4 : name == "w8a16" ? LinearType::Int8 : LinearType::Fp8;
 }
 
-bool canPack(const Model& model, const Weight& weight) {
-    // vLLM never quantizes the gate of a shared expert.
-    return isSwappable(model, weight) && lastPart(weight.name) == "weight" &&
-           !moduleOf(weight.name).ends_with(".shared_expert_gate");
-}
-
 Choices chooseTypes(Draft& draft, const QuantizeStep& step) {
     const Model& model = draft.model;
     Choices choices;
-    for (const size_t index : selectLayers(draft, step, std::bind_front(canPack, std::cref(model)))) {
+    for (const size_t index : selectLayers(draft, step, true)) {
         choices[index] = linearTypeOf(step.type);
     }
     for (const QuantizeStep::TensorType& own : step.tensorTypes) {
@@ -88,7 +81,7 @@ int64_t settleGroupSize(Draft& draft, Choices& choices, int64_t wanted) {
                groupSizes.front());
     }
     if (!left.empty()) {
-        draft.warnings.push_back(fmt::format("Left unquantized, since their rows do not divide into groups of {}: {}.",
+        draft.notes.push_back(fmt::format("Left unquantized, since their rows do not divide into groups of {}: {}.",
                                              groupSizes.front(), listSome(left)));
     }
     return size;
@@ -108,17 +101,16 @@ std::string packedTypeOf(const Weight& weight) {
     return weight.packing ? weight.packing->type : "";
 }
 
-/// transformers decodes all experts by one scheme, which it tells by "experts" in the names that the scheme targets.
-void checkExperts(Draft& draft, bool hasIntegers) {
-    const Model& model = draft.model;
-    if (std::ranges::none_of(model.weights, std::bind_front(isExpert, std::cref(model)))) {
-        return;
-    }
+/// transformers decodes all separate experts by one scheme, which it tells by "experts" in the scheme's targets.
+void requireOneTypeOfExperts(const Model& model, bool hasIntegers) {
     std::set<std::string> found;
     for (const Weight& weight : model.weights) {
-        if (weight.role == Role::Linear && isExpert(model, weight)) {
+        if (isExpertMatrix(weight) && weight.values->shape().size() == 2) {
             found.insert(packedTypeOf(weight));
         }
+    }
+    if (found.empty() || model.modelType.empty() || loadsExpertsAsLayers(model)) {
+        return;
     }
     const bool areLeft = found == std::set<std::string>{""};
     for (const Weight& weight : model.weights) {
@@ -128,7 +120,7 @@ void checkExperts(Draft& draft, bool hasIntegers) {
     }
     if (found.size() > 1) {
         failAt(model.container.path, "transformers loads all experts by one scheme; give them one type that fits "
-                                     "their rows, or skip them all.");
+                                     "their rows, as fp8 always does, or skip them all.");
     }
     if (areLeft && hasIntegers) {
         failAt(model.container.path,
@@ -136,10 +128,10 @@ void checkExperts(Draft& draft, bool hasIntegers) {
     }
 }
 
-void checkFusedLayers(Draft& draft) {
+void noteFusedLayers(Draft& draft) {
     if (const std::vector<std::string> mixed = mixedFusedLayers(draft.model); !mixed.empty()) {
-        draft.warnings.push_back(fmt::format(
-            "vLLM will not load this, since the layers that it fuses into {} differ in type; treat them alike.",
+        draft.notes.push_back(fmt::format(
+            "The export is for transformers alone, since the layers that vLLM fuses into {} differ in type.",
             listSome(mixed)));
     }
 }
@@ -150,10 +142,7 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
         failAt(model.container.path,
                "its layers are Conv1D, which compressed-tensors cannot load packed; use nf4, fp4 or int8.");
     }
-    if (!familyOf(model.modelType).loading.loadsCompressedTensors) {
-        failAt(model.container.path, "transformers cannot load '{}' from compressed-tensors; use nf4, fp4 or int8.",
-               model.modelType);
-    }
+    requireLoadable(model, step, "compressed_tensors", "nf4, fp4 or int8");
     for (Weight& weight : model.weights) {
         if (weight.packing) {
             draft.unpack(weight);
@@ -170,17 +159,8 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
     }
     finishPacking(draft, step);
     dropFormerScales(model);
-    checkExperts(draft, hasIntegers);
-    checkFusedLayers(draft);
-    const auto isOther = [&](const auto& choice) { return choice.second != choices.begin()->second; };
-    if (wantsDecodingOnLoad(model) && std::ranges::any_of(choices, isOther)) {
-        if (isTrue(member(readConfig(model), "is_encoder_decoder"))) {
-            failAt(model.container.path, "transformers cannot run an encoder-decoder of several types; give all layers "
-                                         "w8a16, w4a16 or fp8.");
-        }
-        draft.warnings.emplace_back("transformers cannot decode several types while it loads, which this model may "
-                                    "need; if it fails to load or to generate, give all layers one type.");
-    }
+    requireOneTypeOfExperts(model, hasIntegers);
+    noteFusedLayers(draft);
     draft.notes.emplace_back("The weights are rounded to nearest, without the calibration of GPTQ or AWQ.");
 }
 

@@ -1,8 +1,11 @@
 #include "edit/quantize/linear_layers.h"
 
 #include "base/text.h"
+#include "edit/quantize/types.h"
 #include "edit/quantize/unpacked.h"
 #include "formats/stages.h"
+#include "model/packed/expert_layout.h"
+#include "model/packed/loading_facts.h"
 
 namespace ws {
 namespace {
@@ -16,53 +19,89 @@ bool isInMultiheadAttention(const Model& model, const Weight& weight) {
             model.find(name.substr(0, name.size() - output.size()) + "in_proj_weight") != nullptr);
 }
 
-std::string doubtAboutLoading(const Model& model) {
-    if (model.modelType.empty()) {
-        return "Its config has no model_type, and only transformers and vLLM load packed layers; a library such as "
-               "timm cannot load this export.";
+/// Without a description, a matrix may be an embedding with an unusual name, which no loader takes packed.
+bool isSurelyLinear(const Model& model, const Weight& weight) {
+    if (weight.part.isKnown || weight.part.isMatrix() || model.modelType.empty()) {
+        return true;
     }
-    const LoadingQuirks& quirks = familyOf(model.modelType).loading;
-    const bool namesLayers = std::ranges::any_of(model.weights, [&](const Weight& weight) {
-        return weight.role == Role::Linear && !weight.packing && isInNumberedBlock(weight.name) &&
-               isSwappable(model, weight);
-    });
-    return fmt::format(
-        "The architecture '{}' is not one that Weightscope knows, so its linear layers were told by name; {}",
-        model.modelType,
-        namesLayers && !quirks.renamesAny()
-            ? "if transformers renames those that stay whole, the export may load and compute wrongly, "
-              "so compare its output with the original's."
-            : "check that the export loads.");
+    const std::string last = lowerCase(lastPart(moduleOf(weight.name)));
+    const auto hasWord = [&](const char* word) { return contains(last, word); };
+    return std::ranges::any_of(std::array{"proj", "dense", "linear", "fc"}, hasWord) ||
+           (isInNumberedBlock(weight.name) && !hasWord("emb") && !parseSize(last)) ||
+           model.find(siblingOf(weight.name, "bias")) != nullptr;
 }
 
-} // namespace
-
-bool isSwappable(const Model& model, const Weight& weight) {
-    const std::string module = moduleOf(weight.name);
-    const bool keptWhole = familyOf(model.modelType).loading.neverQuantizes(module) ||
-                           !stageOf(model.container, weight.name).empty() ||
-                           (model.hasConfig() && isInMultiheadAttention(model, weight));
-    const bool isRouter = model.hasConfig() && (module.ends_with(".gate") || module.ends_with(".router"));
-    return (weight.role == Role::Linear || weight.role == Role::Head) && weight.values->shape().size() == 2 &&
-           isFloat(weight.values->dtype()) && weight.values->elements() > 0 && !keptWhole && !isRouter;
+bool isModulesMatrix(const Weight& weight) {
+    return weight.values->shape().size() == 2 && lastPart(weight.name) == "weight";
 }
 
-bool isExpert(const Model& model, const Weight& weight) {
-    return model.hasConfig() && contains(weight.name, ".experts.");
-}
-
-std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, const WeightTest& canPack) {
-    const auto byDefault = [&](const Weight& weight) { return weight.role == Role::Linear && canPack(weight); };
+std::vector<size_t> selectAmong(Draft& draft, const QuantizeStep& step, bool needsModules) {
+    const Model& model = draft.model;
+    const LoadingFacts facts(model);
+    const auto onRequest = [&](const Weight& weight) {
+        // transformers reads these weights itself, and puts no packed layer in their place.
+        const bool isRead = facts.neverQuantizes(moduleOf(weight.name)) ||
+                            (model.hasConfig() && (weight.part.block == Block::Router ||
+                                                   isInMultiheadAttention(model, weight)));
+        const bool hasLayout = needsModules ? isModulesMatrix(weight) : weight.values->shape().size() == 2;
+        return (weight.role == Role::Linear || weight.role == Role::Head) && (hasLayout || isExpertMatrix(weight)) &&
+               isFloat(weight.values->dtype()) && weight.values->elements() > 0 && !isRead &&
+               stageOf(model.container, weight.name).empty();
+    };
+    const auto byDefault = [&](const Weight& weight) {
+        return weight.role == Role::Linear && !weight.part.isLeftWhole() && onRequest(weight) &&
+               (isExpertMatrix(weight) || isSurelyLinear(model, weight));
+    };
     std::vector<size_t> selected;
-    for (const TieGroup& group : selectWeights(draft.model, step.selection, byDefault, canPack, draft.warnings)) {
+    for (const TieGroup& group : selectWeights(model, step.selection, byDefault, onRequest, draft.warnings)) {
         if (group.size() == 1) {
             selected.push_back(group.front());
         } else {
             draft.notes.push_back(fmt::format("'{}' is tied, which packing would undo, so it is left alone.",
-                                              draft.model.weights[group.front()].name));
+                                              model.weights[group.front()].name));
         }
     }
     return selected;
+}
+
+} // namespace
+
+void requireLoadable(const Model& model, const QuantizeStep& step, const std::string& fact, std::string_view instead) {
+    if (LoadingFacts(model)[fact] == false) {
+        failAt(model.container.path, "transformers cannot load '{}' from {}; use {}.", model.modelType,
+               runtimeOf(requireQuantizationType(step.type)).name, instead);
+    }
+}
+
+std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, bool needsModules) {
+    std::vector<Weight>& weights = draft.model.weights;
+    const std::vector<Weight> stacked = weights;
+    const bool isSplit = splitExperts(draft.model);
+    std::vector<size_t> selected = selectAmong(draft, step, needsModules);
+    if (isSplit && !loadsExpertsAsLayers(draft.model) &&
+        std::ranges::none_of(selected, [&](size_t index) { return index >= stacked.size(); })) {
+        weights = stacked;
+    } else if (isSplit) {
+        draft.notes.emplace_back("Each expert gets tensors of its own, since transformers reads no packed stack.");
+    }
+    for (const size_t index : selected) {
+        if (isExpertMatrix(weights[index]) && !isModulesMatrix(weights[index])) {
+            refuseExperts(draft.model, step, weights[index], "q4_k_m or another of llama.cpp's types on its GGUF");
+        }
+    }
+    return selected;
+}
+
+bool loadsExpertsAsLayers(const Model& model) {
+    return LoadingFacts(model)["experts"] == "modules";
+}
+
+void refuseExperts(const Model& model, const QuantizeStep& step, const Weight& expert, std::string_view instead) {
+    failAt(model.container.path,
+           "transformers cannot load the experts of {} as {}, such as '{}'; use {}, or skip the experts to quantize "
+           "only the rest.",
+           model.modelType.empty() ? "a model without a config" : "'" + model.modelType + "'",
+           requireQuantizationType(step.type).label, expert.id, instead);
 }
 
 void finishPacking(Draft& draft, const QuantizeStep& step) {
@@ -80,9 +119,6 @@ void finishPacking(Draft& draft, const QuantizeStep& step) {
             std::ranges::none_of(skips, [&](const WeightTest& test) { return test(weight); })) {
             requireFiniteValues(draft, weight);
         }
-    }
-    if (model.hasConfig() && model.family == nullptr) {
-        draft.warnings.push_back(doubtAboutLoading(model));
     }
 }
 

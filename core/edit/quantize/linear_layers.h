@@ -6,17 +6,24 @@
 
 namespace ws {
 
-/// Whether the weight is the matrix of a linear layer that may be swapped. A mixture's router is not.
-bool isSwappable(const Model& model, const Weight& weight);
+/// Fails if the family's description says that transformers cannot load it from this runtime's types.
+/// `fact` is the key under "loading", and `instead` names the types to use.
+void requireLoadable(const Model& model, const QuantizeStep& step, const std::string& fact, std::string_view instead);
 
-/// transformers fuses the experts of a mixture into plain parameters.
-bool isExpert(const Model& model, const Weight& weight);
+/// The linear layers that the step selects: by default all but the head and the parts that are left whole. Tied ones
+/// are left out, with a note. Stacked experts are split first, or refused where transformers would not read them so.
+/// With `needsModules`, a matrix must be its module's `weight`, since its scales will stand beside it.
+std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, bool needsModules);
 
-/// The weights that the step selects among those that `canPack` accepts: by default all but the head. Tied ones are
-/// left out, with a note.
-std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, const WeightTest& canPack);
+/// Whether transformers makes a linear layer of each expert's matrix in a quantized model. Otherwise it decodes and
+/// stacks them while it loads.
+bool loadsExpertsAsLayers(const Model& model);
 
-/// Fails if nothing was packed, and has the other parameters checked. Warns where layers could only be told by name.
+/// `instead` names a type that works.
+[[noreturn]] void refuseExperts(const Model& model, const QuantizeStep& step, const Weight& expert,
+                                std::string_view instead);
+
+/// Fails if nothing was packed, and has the other parameters checked.
 void finishPacking(Draft& draft, const QuantizeStep& step);
 
 } // namespace ws

@@ -18,9 +18,9 @@ constexpr std::array mixes{
     LlamaMix{"iq4_xs", "iq4_xs", 30},
 };
 
-/// Parts of the names of matrices that llama.cpp leaves alone.
-constexpr std::array<std::string_view, 30> keptWhole{
-    "_norm.weight", "ffn_gate_inp.weight", "attn_rel_b.weight",
+/// Parts of the names of matrices that llama.cpp cannot compute with in blocks, besides norms and routers.
+constexpr auto keptWhole = std::to_array<std::string_view>({
+    "attn_rel_b.weight",
     // Gemma 3n
     "altup", "laurel", "per_layer_model_proj",
     // Short convolutions
@@ -31,7 +31,7 @@ constexpr std::array<std::string_view, 30> keptWhole{
     "time_mix_g1.weight", "time_mix_g2.weight", "time_mix_decay_w1.weight", "time_mix_decay_w2.weight",
     "time_mix_lerp_fused.weight",
     // Vision towers
-    ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"};
+    ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"});
 
 enum class MixPart : uint8_t { Output, Values, Keys, AttentionOutput, Down, Other };
 
@@ -40,7 +40,7 @@ struct Traits {
     int64_t layers = 0;
     int64_t experts = 0;
     bool sharesValuesWidely = false; ///< Four or more heads to each key-value head
-    bool isFalcon = false;
+    bool hasLeanMix = false; ///< More bits for the head, and fewer for the layers' outputs
     bool is70B = false;
     bool hasOutput = false;
 };
@@ -65,14 +65,13 @@ Traits traitsOf(const Model& model) {
     };
     const int64_t heads = size("attention.head_count");
     const int64_t keyValueHeads = size("attention.head_count_kv", heads);
+    const Family& family = familyOfGguf(architecture);
     Traits traits{size("block_count"), size("expert_count"), keyValueHeads > 0 && heads / keyValueHeads >= 4,
-                  architecture == "falcon"};
-    // llama.cpp tells that size by the number of layers.
-    const bool isLlama2 =
-        isOneOf(architecture, {"llama", "llama-embed"}) && heads != keyValueHeads && traits.experts != 8;
-    traits.is70B = architecture == "jais2"
-                       ? traits.layers == 68
-                       : traits.layers == 80 && (isLlama2 || isOneOf(architecture, {"qwen2", "deci", "olmo"}));
+                  isTrue(&family.fact("/gguf/lean_mix"))};
+    // llama.cpp tells that size by the number of layers, and by the heads where another size has as many.
+    traits.is70B =
+        asSize(&family.fact("/gguf/layers_at_70b")) == traits.layers &&
+        (!isTrue(&family.fact("/gguf/grouped_at_70b")) || (heads != keyValueHeads && traits.experts != 8));
     traits.hasOutput = model.find("output.weight") != nullptr;
     return traits;
 }
@@ -103,8 +102,8 @@ struct Rule {
     bool (*holds)(const Traits&, const Place&) = [](const Traits&, const Place&) { return true; };
 };
 
-bool isFalcon(const Traits& traits, const Place& /*place*/) {
-    return traits.isFalcon;
+bool hasLeanMix(const Traits& traits, const Place& /*place*/) {
+    return traits.hasLeanMix;
 }
 
 bool hasEightExperts(const Traits& traits, const Place& /*place*/) {
@@ -143,7 +142,7 @@ using enum MixPart;
 
 const std::array rules{
     Rule{Output, "q8_0", "q8_0"},
-    Rule{Output, "*", "q8_0", isFalcon},
+    Rule{Output, "*", "q8_0", hasLeanMix},
     Rule{Output, "*", "q6_k"},
 
     Rule{Keys, "*", "q8_0", hasEightExperts},
@@ -158,8 +157,8 @@ const std::array rules{
     Rule{Values, "q4_k_s", "q5_k", isAmongFirst<4>},
     Rule{Values, "q4_k_m q5_k_m", "q6_k", isFavoured},
 
-    Rule{AttentionOutput, "q3_k_l", "q4_k", isFalcon},
-    Rule{AttentionOutput, "*", "", isFalcon},
+    Rule{AttentionOutput, "q3_k_l", "q4_k", hasLeanMix},
+    Rule{AttentionOutput, "*", "", hasLeanMix},
     Rule{AttentionOutput, "q2_k q3_k_s q3_k_m q4_k_* iq4_*", "q5_k", hasEightExperts},
     Rule{AttentionOutput, "*", "", hasEightExperts},
     Rule{AttentionOutput, "q2_k", "q3_k"},
@@ -168,12 +167,12 @@ const std::array rules{
 
     Rule{Down, "q2_k", "q3_k"},
     Rule{Down, "q3_k_m", "q5_k", isInFirst<16>},
-    Rule{Down, "q3_k_m", "q3_k", allOf<isFalcon, unless<isFavoured>>},
+    Rule{Down, "q3_k_m", "q3_k", allOf<hasLeanMix, unless<isFavoured>>},
     Rule{Down, "q3_k_m", "q4_k"},
-    Rule{Down, "q3_k_l", "q4_k", isFalcon},
+    Rule{Down, "q3_k_l", "q4_k", hasLeanMix},
     Rule{Down, "q3_k_l", "q5_k"},
-    Rule{Down, "q4_k_s", "q5_k", allOf<unless<isFalcon>, isInFirst<8>>},
-    Rule{Down, "q4_k_m", "q5_k", allOf<isFalcon, isFavoured, unless<isInFirst<16>>>},
+    Rule{Down, "q4_k_s", "q5_k", allOf<unless<hasLeanMix>, isInFirst<8>>},
+    Rule{Down, "q4_k_m", "q5_k", allOf<hasLeanMix, isFavoured, unless<isInFirst<16>>>},
     Rule{Down, "q4_k_m q5_k_m", "q6_k", isFavoured},
     Rule{Down, "iq4_*", "q5_k", isInFirst<8>},
 };
@@ -202,6 +201,7 @@ bool isLlamaMatrix(const Weight& weight) {
     const std::string& name = weight.name;
     return !weight.isDropped && isWideFloat(values.dtype()) && values.shape().size() >= 2 &&
            values.elements() > values.shape().back() && name.ends_with("weight") &&
+           weight.part.slot != Slot::Norm && weight.part.block != Block::Router &&
            !isOneOf(name, {"position_embd.weight", "token_types.weight"}) &&
            std::ranges::none_of(keptWhole, [&](std::string_view mark) { return contains(name, mark); });
 }

@@ -38,13 +38,16 @@ Choice choose(Draft& draft, const QuantizeStep& step, const LlamaMix& mix) {
     Choice choice{typesInMix(model, mix), std::vector<bool>(model.weights.size())};
     std::vector<bool> written;
     std::vector<bool> eligible;
+    std::vector<bool> usual;
     for (size_t index = 0; index < model.weights.size(); ++index) {
         written.push_back(!model.weights[index].isDropped);
         eligible.push_back(!choice.types[index].empty());
+        usual.push_back(eligible.back() && !model.weights[index].part.isLeftWhole());
     }
-    std::vector<bool> chosen = step.selection.only.empty() ? eligible : std::vector<bool>(eligible.size());
+    std::vector<bool> chosen = step.selection.only.empty() ? usual : std::vector<bool>(eligible.size());
     for (const std::string& glob : step.selection.only) {
-        const std::vector<size_t> found = matching(model, glob, eligible);
+        std::vector<size_t> found = matching(model, glob, usual);
+        found = found.empty() ? matching(model, glob, eligible) : found;
         if (found.empty()) {
             failAt(model.container.path,
                    "'{}' matches no tensor that this step can take; check it against the tensors' names.", glob);

@@ -7,12 +7,11 @@ namespace {
 
 /// The layer that vLLM makes of this one and its neighbours. Empty if it stands alone.
 std::string fusedLayerOf(const Weight& weight) {
-    const std::string module = moduleOf(weight.name);
-    const std::string_view leaf = lastPart(module);
-    if (isOneOf(leaf, {"q_proj", "k_proj", "v_proj", "query", "key", "value"})) {
-        return siblingOf(module, "qkv_proj");
-    }
-    return isOneOf(leaf, {"gate_proj", "up_proj"}) ? siblingOf(module, "gate_up_proj") : "";
+    const Slot slot = weight.part.slot;
+    const bool attends = slot == Slot::Query || slot == Slot::Key || slot == Slot::Value;
+    return attends || slot == Slot::Gate || slot == Slot::Up
+               ? siblingOf(moduleOf(weight.name), attends ? "qkv_proj" : "gate_up_proj")
+               : "";
 }
 
 } // namespace

@@ -3,7 +3,8 @@
 #include "base/text.h"
 #include "model/config.h"
 #include "model/packed/linear_write.h"
-#include "model/packed/quantization_config.h"
+#include "model/packed/loading_facts.h"
+#include "model/packed/module_names.h"
 
 #include <set>
 
@@ -58,11 +59,12 @@ struct ModulePattern {
 
 /// Patterns for just the modules of one type, whether or not the class that loads them has a head.
 std::vector<std::string> targetsOf(const Model& model, const std::string& type) {
+    const NamePrefixes prefixes(model);
     std::map<std::pair<std::string, std::string>, std::vector<std::string>> numbers;
     std::set<std::pair<std::string, std::string>> partial;
     for (const Weight& weight : model.weights) {
         if (weight.packing || weight.role == Role::Linear) {
-            const ModulePattern module(withoutBasePrefix(model, moduleOf(weight.name)));
+            const ModulePattern module(prefixes.strip(moduleOf(weight.name)));
             if (weight.packing && weight.packing->type == type) {
                 numbers[module.around].push_back(module.number);
             } else {
@@ -70,31 +72,47 @@ std::vector<std::string> targetsOf(const Model& model, const std::string& type) 
             }
         }
     }
-    std::vector<std::string> prefixes = baseModelPrefixes(model);
-    std::ranges::transform(prefixes, prefixes.begin(), escaped);
+    std::vector<std::string> words;
+    std::ranges::transform(prefixes.words(), std::back_inserter(words), escaped);
     std::vector<std::string> targets;
     for (const auto& [around, layers] : numbers) {
         const std::string layer = layers.front().empty()     ? ""
                                   : partial.contains(around) ? "(" + join(layers, "|") + ")"
                                                              : "\\d+";
-        targets.push_back(fmt::format("re:({})?{}{}{}$", join(prefixes, "|"), around.first, layer, around.second));
+        targets.push_back(fmt::format("re:({})*{}{}{}$", join(words, "|"), around.first, layer, around.second));
     }
     return targets;
 }
 
-/// Names must match exactly, and a base model's file may be loaded by a class that puts a prefix before them.
-std::vector<std::string> ignoredModules(const Model& model) {
-    const bool isBare = std::ranges::all_of(
-        model.weights, [&](const Weight& weight) { return withoutBasePrefix(model, weight.name) == weight.name; });
-    std::vector<std::string> modules = possibleHeads(model);
-    std::ranges::transform(modules, modules.begin(), [](const std::string& end) { return "re:.*" + end + "$"; });
-    for (const std::string& module : unpackedModules(model)) {
-        modules.push_back(module);
-        for (const std::string& prefix : isBare ? baseModelPrefixes(model) : std::vector<std::string>()) {
-            modules.push_back(prefix + module);
-        }
+/// A name must match exactly. vLLM translates those of the file to its own, and transformers does not.
+std::vector<std::string> ignoredModules(const Model& model, const WholeModules& whole) {
+    const NamePrefixes prefixes(model);
+    std::vector<std::string> modules;
+    for (const std::string& end : whole.possibleHeads) {
+        modules.push_back(fmt::format("re:.*{}$", escaped(end)));
+    }
+    for (const std::string& tower : whole.towers) {
+        modules.push_back(fmt::format(R"(re:(.*\.)?{}(\.|$))", escaped(tower)));
+    }
+    modules.insert(modules.end(), whole.inTowers.begin(), whole.inTowers.end());
+    for (const std::string& module : whole.others) {
+        std::ranges::move(prefixes.variantsOf(module), std::back_inserter(modules));
     }
     return modules;
+}
+
+/// DETR and its heirs cannot be decoded on loading, since the weights of their frozen batch norms are buffers.
+bool canDecodeOnLoad(const Model& model, const Json& config) {
+    return model.hasConfig() && !config.contains("num_queries");
+}
+
+/// A module that the config would have to name, and that transformers renames. Empty if there is none.
+std::string renamedModule(const Model& model, const WholeModules& whole, bool namesPacked) {
+    const LoadingFacts facts(model);
+    const auto packed = std::ranges::find_if(model.weights, [&](const Weight& weight) {
+        return namesPacked && weight.packing && facts.renames(moduleOf(weight.name));
+    });
+    return packed != model.weights.end() ? moduleOf(packed->name) : whole.renamed;
 }
 
 } // namespace
@@ -106,10 +124,13 @@ bool isCompressedTensors(const Packing& packing) {
 
 bool wantsDecodingOnLoad(const Model& model) {
     const Json config = readConfig(model);
-    // DETR and its heirs load only without it, since the weights of their frozen batch norms are buffers.
-    const bool isDetector = config.contains("num_queries");
-    return model.hasConfig() && !isCausalLanguageModel(config) && !isDetector &&
-           (model.family == nullptr || isTrue(member(config, "is_encoder_decoder")));
+    const auto any = [&](const auto& test) { return std::ranges::any_of(model.weights, test); };
+    const auto isInTower = [](const Weight& weight) { return weight.part.component != Component::Main; };
+    const bool isDecoder = isCausalLanguageModel(config) || any(isInTower);
+    return canDecodeOnLoad(model, config) &&
+           (LoadingFacts(model)["decode"] == true || isTrue(member(config, "is_encoder_decoder")) ||
+            (model.family == nullptr && !isDecoder) ||
+            any([&](const Weight& weight) { return weight.packing && isInTower(weight); }));
 }
 
 Json compressedTensorsConfig(const Model& model) {
@@ -123,7 +144,20 @@ Json compressedTensorsConfig(const Model& model) {
     }
     // vLLM matches a fused layer by its class before its parts' names, and its head's class is not a linear layer.
     const bool namesTargets = schemes.size() > 1 || packsHead;
-    requireStableModuleNames(model, namesTargets);
+    const WholeModules whole(model);
+    const std::string renamed = renamedModule(model, whole, namesTargets);
+    // Decoding goes by the tensors in the file, so it is right whatever their modules are called in memory.
+    const bool decodes = schemes.size() == 1 && canDecodeOnLoad(model, readConfig(model)) &&
+                         (wantsDecodingOnLoad(model) || model.family == nullptr || !renamed.empty());
+    if (!renamed.empty() && !decodes) {
+        failAsRenamed(model, renamed, "give all the linear weights one type");
+    }
+    if (schemes.size() > 1 && wantsDecodingOnLoad(model)) {
+        failAt(model.container.path,
+               "transformers must decode this '{}' model while it loads, and cannot decode several types; give all "
+               "layers w8a16, w4a16 or fp8.",
+               model.modelType);
+    }
     Json groups = Json::object();
     std::set<std::string> formats;
     for (auto& [type, scheme] : schemes) {
@@ -132,10 +166,14 @@ Json compressedTensorsConfig(const Model& model) {
         const std::string name = fmt::format("group_{}", groups.size());
         groups[name] = scheme;
     }
-    return {
+    Json settings{
         {"quant_method", "compressed-tensors"}, {"format", formats.size() == 1 ? *formats.begin() : "mixed-precision"},
         {"quantization_status", "compressed"},  {"config_groups", groups},
-        {"ignore", ignoredModules(model)},      {"kv_cache_scheme", nullptr}};
+        {"ignore", ignoredModules(model, whole)},      {"kv_cache_scheme", nullptr}};
+    if (decodes) {
+        settings["dequantize"] = true;
+    }
+    return settings;
 }
 
 } // namespace ws

@@ -11,8 +11,8 @@ bool isCompressedTensors(const Packing& packing);
 /// the presets W4A16, W8A16 and FP8_DYNAMIC.
 Json compressedTensorsConfig(const Model& model);
 
-/// transformers otherwise decodes the weights on the first call of the whole model. That is too late for `generate`,
-/// which calls an encoder alone, and for the many classes whose initialization reads a layer's weight.
+/// Whether transformers must decode the weights while it loads them. It otherwise does so on the first call of the
+/// whole model, which is too late for `generate` with an encoder, and for classes whose initialization reads a weight.
 bool wantsDecodingOnLoad(const Model& model);
 
 } // namespace ws

@@ -2,14 +2,14 @@
 
 #include "model/config.h"
 #include "model/packed/compressed_tensors_config.h"
+#include "model/packed/expert_layout.h"
+#include "model/packed/module_names.h"
 #include "model/packed/settings.h"
+
+#include <ranges>
 
 namespace ws {
 namespace {
-
-std::string headModule(const Model& model) {
-    return familyOf(model.modelType).headModule;
-}
 
 bool isBitsAndBytes(const Packing& packing) {
     return packing.isBnb4() || packing.type == "llm_int8";
@@ -30,105 +30,64 @@ Json newQuantizationConfig(const Packing& packing) {
     };
 }
 
-Json skipList(const Model& model, const Json& config) {
-    const auto any = [&](Role role, bool packed) {
-        return std::ranges::any_of(model.weights, [&](const Weight& weight) {
-            return weight.role == role && (weight.packing != nullptr) == packed;
-        });
-    };
-    requireStableModuleNames(model, false);
-    // Without a list transformers finds a language head itself, whatever its name and also if another is put on.
-    const bool isDefault = (isCausalLanguageModel(config) || modelClass(config).ends_with("ForMaskedLM")) &&
-                           !any(Role::Linear, false) && !any(Role::Head, true);
-    if (isDefault) {
-        return {};
+/// transformers matches an entry as the first words of a name, or as any ending. vLLM also matches any one word.
+std::vector<std::string> skippedModules(const Model& model, const WholeModules& whole) {
+    const NamePrefixes prefixes(model);
+    std::vector<std::string> modules;
+    for (const std::string& tower : whole.towers) {
+        std::ranges::move(prefixes.variantsOf(tower), std::back_inserter(modules));
     }
-    std::vector<std::string> modules = unpackedModules(model);
-    for (const std::string& head : possibleHeads(model)) {
-        // The list also matches the start of a name.
-        const auto isCaught = [&](const Weight& weight) {
-            return weight.packing && withoutBasePrefix(model, weight.name).starts_with(head);
-        };
-        if (std::ranges::none_of(model.weights, isCaught) && std::ranges::count(modules, head) == 0) {
+    // The towers as the file names them.
+    for (const std::string& module : whole.inTowers) {
+        const size_t start = module.size() - std::min(module.size(), prefixes.strip(module).size());
+        modules.push_back(module.substr(0, module.find('.', start)));
+    }
+    for (const std::string& module : whole.others) {
+        // The second has no prefix, and so is the ending of all others.
+        const std::vector<std::string> variants = prefixes.variantsOf(module);
+        std::ranges::copy(variants | std::views::take(prefixes.strip(module) == module ? 1 : 2),
+                          std::back_inserter(modules));
+    }
+    for (const std::string& head : whole.possibleHeads) {
+        if (std::ranges::none_of(model.weights, [&](const Weight& weight) {
+                return weight.packing && prefixes.strip(weight.name).starts_with(head);
+            })) {
             modules.push_back(head);
         }
     }
+    std::set<std::string> seen;
+    std::erase_if(modules, [&](const std::string& module) { return !seen.insert(module).second; });
     return modules;
+}
+
+Json skipList(const Model& model, const Json& config) {
+    const WholeModules whole(model);
+    if (!whole.renamed.empty()) {
+        failAsRenamed(model, whole.renamed, "quantize all the linear weights, or use w8a16 or w4a16");
+    }
+    const bool isUsual = std::ranges::none_of(model.weights, [](const Weight& weight) {
+        return weight.role == (weight.packing ? Role::Head : Role::Linear);
+    });
+    // Without a list transformers finds a language head itself, whatever its name and also if another is put on.
+    const bool findsHead = isCausalLanguageModel(config) || modelClass(config).ends_with("ForMaskedLM");
+    return isUsual && findsHead && model.family != nullptr ? Json() : Json(skippedModules(model, whole));
 }
 
 } // namespace
 
-std::vector<std::string> unpackedModules(const Model& model) {
-    std::vector<std::string> modules;
-    const std::string head = headModule(model);
-    if (const Weight* stored = model.find(head + ".weight"); stored == nullptr) {
-        modules.push_back(head);
-    }
-    for (const Weight& weight : model.weights) {
-        // An embedding of an unknown architecture may be a linear layer with a misleading name.
-        const bool mayBeLinear = weight.role == Role::Linear || weight.role == Role::Head ||
-                                 (weight.role == Role::Embedding && model.family == nullptr);
-        if (mayBeLinear && !weight.packing) {
-            const std::string module = moduleOf(weight.name);
-            modules.push_back(module);
-            // Loaded without its head, the model has the same modules without their prefix.
-            if (std::string bare = withoutBasePrefix(model, module); bare != module) {
-                modules.push_back(std::move(bare));
-            }
+std::vector<size_t> packedButSkipped(const Model& model) {
+    const std::vector<std::string> skipped = skippedModules(model, WholeModules(model));
+    std::vector<size_t> found;
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        const Weight& weight = model.weights[index];
+        const auto covers = [module = moduleOf(weight.name)](const std::string& entry) {
+            return module.ends_with(entry) || (module.starts_with(entry) && module[entry.size()] == '.');
+        };
+        if (weight.packing && weight.packing->encoder && std::ranges::any_of(skipped, covers)) {
+            found.push_back(index);
         }
     }
-    std::erase(modules, "");
-    return modules;
-}
-
-void requireStableModuleNames(const Model& model, bool namesPacked) {
-    const LoadingQuirks& quirks = familyOf(model.modelType).loading;
-    for (const Weight& weight : model.weights) {
-        if (weight.role == Role::Linear && (namesPacked || !weight.packing) && quirks.renames(moduleOf(weight.name))) {
-            failAt(model.container.path,
-                   "transformers renames '{}' on loading, so it cannot be told to treat that layer differently; give "
-                   "all the linear weights one type.",
-                   moduleOf(weight.name));
-        }
-    }
-}
-
-std::vector<std::string> possibleHeads(const Model& model) {
-    std::vector<std::string> ends;
-    if (model.family != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
-        return ends;
-    }
-    for (const char* end : {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector"}) {
-        if (std::ranges::none_of(model.weights, [&](const Weight& weight) {
-                return weight.packing && moduleOf(weight.name).ends_with(end);
-            })) {
-            ends.emplace_back(end);
-        }
-    }
-    return ends;
-}
-
-std::vector<std::string> baseModelPrefixes(const Model& model) {
-    std::vector<std::string> prefixes{"model.", "transformer."};
-    if (!model.modelType.empty()) {
-        prefixes.push_back(model.modelType + ".");
-    }
-    return prefixes;
-}
-
-std::string withoutBasePrefix(const Model& model, const std::string& module) {
-    for (const std::string& prefix : baseModelPrefixes(model)) {
-        if (module.starts_with(prefix)) {
-            return module.substr(prefix.size());
-        }
-    }
-    return module;
-}
-
-bool skipListCovers(const std::vector<std::string>& skipped, const std::string& module) {
-    return std::ranges::any_of(skipped, [&](const std::string& entry) {
-        return module.ends_with(entry) || (module.starts_with(entry) && module[entry.size()] == '.');
-    });
+    return found;
 }
 
 void updateQuantizationConfig(Model& model) {
@@ -165,6 +124,9 @@ void updateQuantizationConfig(Model& model) {
         quantization["llm_int8_skip_modules"] = skipList(model, config);
     }
     writeConfig(model, config);
+    if (packed == model.weights.end()) {
+        stackExperts(model);
+    }
 }
 
 } // namespace ws
