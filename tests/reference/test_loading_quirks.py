@@ -30,11 +30,12 @@ RENAMED = {
         ["vit", "vit_msn", "beit", "ijepa", "dinov2", "dinov2_with_registers"], ("ForImageClassification", IMAGES)
     ),
     **dict.fromkeys(["deit", "vit_mae", "vivit", "audio-spectrogram-transformer", "dinov3_vit"], ("", IMAGES)),
-    **dict.fromkeys(["detr", "conditional_detr", "deformable_detr"], ("ForObjectDetection", DETR)),
+    **dict.fromkeys(["detr", "conditional_detr"], ("ForObjectDetection", DETR)),
     "swin": ("ForImageClassification", SWIN),
 }
 LEFT_WHOLE = dict.fromkeys(["t5", "mt5", "umt5"], ("ForSeq2SeqLM", T5)) | {"wavlm": ("ForCTC", SOUND)}
 OTHERS = {
+    "deformable_detr": ("ForObjectDetection", DETR),
     "bart": ("ForSeq2SeqLM", SIDES | TOKENS),
     "whisper": ("ForSpeechSeq2Seq", SIDES | TOKENS | {"max_source_positions": 4, "begin_suppress_tokens": None}),
     "wav2vec2": ("ForCTC", SOUND),
@@ -135,8 +136,11 @@ def test_what_transformers_cannot_load_is_refused(tmp_path):
         return run("quantize", tmp_path / kind, "--dry-run", "--type", *options, status=status).stderr
 
     assert "use nf4, fp4 or int8" in said("dinov2", "fp8", status=1)
+    assert "use a cast" in said("deformable_detr", "int8", status=1)
     assert "renames" in said("detr", "fp8", "--tensor-type", "*.q_proj=w8a16", status=1)
     assert "several types" in said("bart", "fp8", "--tensor-type", "*.fc1=w8a16", status=1)
     assert "which it must leave" in said("t5", "nf4", "--only", "*.wo", status=1)
     (tmp_path / "bart/config.json").write_text('{"layers": 18}')
-    assert "no model_type" in run("quantize", tmp_path / "bart", "-o", tmp_path / "out", "--type", "nf4", status=1).stderr
+    assert (
+        "no model_type" in run("quantize", tmp_path / "bart", "-o", tmp_path / "out", "--type", "nf4", status=1).stderr
+    )

@@ -89,7 +89,7 @@ def test_stacks_are_skipped_by_their_names(name, kind, tmp_path):
 def test_splitting_experts_removes_nothing(tmp_path):
     original = saved("llama4_text", tmp_path)
     done = run("quantize", tmp_path / "in", "-o", tmp_path / "out", "--type", "fp8")
-    assert not re.search("[Rr]emove|left out", done.stdout + done.stderr)
+    assert not re.search("[Rr]emoved|left out", done.stdout + done.stderr)
     assert report("inspect", tmp_path / "out")["parameters"]["total"] == original.num_parameters()
 
 

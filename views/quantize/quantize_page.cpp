@@ -126,8 +126,8 @@ void QuantizePage::showWeight(bool isAnother) {
     if (!plan_ || !item) {
         return;
     }
-    TensorView::Subject subject =
-        subjectOf({plan_, &plan_->edited.model}, *item, openedFormOf(*document_.opened()->model, plan_->edited.model, *item));
+    TensorView::Subject subject = subjectOf({plan_, &plan_->edited.model}, *item,
+                                            openedFormOf(*document_.opened()->model, plan_->edited.model, *item));
     subject.alwaysShowsLevels = true;
     view_->setSubject(std::move(subject), isAnother);
     offerOwnTypes(*item);

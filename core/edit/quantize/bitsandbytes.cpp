@@ -57,7 +57,7 @@ void packAs4Bit(Draft& draft, const std::vector<size_t>& selected, const Bnb4Set
     }
     if (!left.empty()) {
         draft.notes.push_back(fmt::format("Left unquantized, since their codes do not fill whole {} elements: {}.",
-                                             storage, listSome(left)));
+                                          storage, listSome(left)));
     }
 }
 

@@ -82,7 +82,7 @@ int64_t settleGroupSize(Draft& draft, Choices& choices, int64_t wanted) {
     }
     if (!left.empty()) {
         draft.notes.push_back(fmt::format("Left unquantized, since their rows do not divide into groups of {}: {}.",
-                                             groupSizes.front(), listSome(left)));
+                                          groupSizes.front(), listSome(left)));
     }
     return size;
 }

@@ -40,9 +40,9 @@ std::vector<size_t> selectAmong(Draft& draft, const QuantizeStep& step, bool nee
     const LoadingFacts facts(model);
     const auto onRequest = [&](const Weight& weight) {
         // transformers reads these weights itself, and puts no packed layer in their place.
-        const bool isRead = facts.neverQuantizes(moduleOf(weight.name)) ||
-                            (model.hasConfig() && (weight.part.block == Block::Router ||
-                                                   isInMultiheadAttention(model, weight)));
+        const bool isRead =
+            facts.neverQuantizes(moduleOf(weight.name)) ||
+            (model.hasConfig() && (weight.part.block == Block::Router || isInMultiheadAttention(model, weight)));
         const bool hasLayout = needsModules ? isModulesMatrix(weight) : weight.values->shape().size() == 2;
         return (weight.role == Role::Linear || weight.role == Role::Head) && (hasLayout || isExpertMatrix(weight)) &&
                isFloat(weight.values->dtype()) && weight.values->elements() > 0 && !isRead &&
@@ -67,9 +67,10 @@ std::vector<size_t> selectAmong(Draft& draft, const QuantizeStep& step, bool nee
 } // namespace
 
 void requireLoadable(const Model& model, const QuantizeStep& step, const std::string& fact, std::string_view instead) {
-    if (LoadingFacts(model)[fact] == false) {
+    if (const LoadingFacts facts(model); facts[fact] == false) {
+        const bool loadsNone = facts["bitsandbytes"] == false && facts["compressed_tensors"] == false;
         failAt(model.container.path, "transformers cannot load '{}' from {}; use {}.", model.modelType,
-               runtimeOf(requireQuantizationType(step.type)).name, instead);
+               runtimeOf(requireQuantizationType(step.type)).name, loadsNone ? "a cast to f16 or bf16" : instead);
     }
 }
 

@@ -19,19 +19,19 @@ constexpr std::array mixes{
 };
 
 /// Parts of the names of matrices that llama.cpp cannot compute with in blocks, besides norms and routers.
-constexpr auto keptWhole = std::to_array<std::string_view>({
-    "attn_rel_b.weight",
-    // Gemma 3n
-    "altup", "laurel", "per_layer_model_proj",
-    // Short convolutions
-    "ssm_conv1d", "shortconv.conv.weight",
-    // RWKV
-    "time_mix_first.weight", "time_mix_w0.weight", "time_mix_w1.weight", "time_mix_w2.weight", "time_mix_v0.weight",
-    "time_mix_v1.weight", "time_mix_v2.weight", "time_mix_a0.weight", "time_mix_a1.weight", "time_mix_a2.weight",
-    "time_mix_g1.weight", "time_mix_g2.weight", "time_mix_decay_w1.weight", "time_mix_decay_w2.weight",
-    "time_mix_lerp_fused.weight",
-    // Vision towers
-    ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"});
+constexpr auto keptWhole = std::to_array<std::string_view>(
+    {"attn_rel_b.weight",
+     // Gemma 3n
+     "altup", "laurel", "per_layer_model_proj",
+     // Short convolutions
+     "ssm_conv1d", "shortconv.conv.weight",
+     // RWKV
+     "time_mix_first.weight", "time_mix_w0.weight", "time_mix_w1.weight", "time_mix_w2.weight", "time_mix_v0.weight",
+     "time_mix_v1.weight", "time_mix_v2.weight", "time_mix_a0.weight", "time_mix_a1.weight", "time_mix_a2.weight",
+     "time_mix_g1.weight", "time_mix_g2.weight", "time_mix_decay_w1.weight", "time_mix_decay_w2.weight",
+     "time_mix_lerp_fused.weight",
+     // Vision towers
+     ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"});
 
 enum class MixPart : uint8_t { Output, Values, Keys, AttentionOutput, Down, Other };
 
@@ -40,7 +40,7 @@ struct Traits {
     int64_t layers = 0;
     int64_t experts = 0;
     bool sharesValuesWidely = false; ///< Four or more heads to each key-value head
-    bool hasLeanMix = false; ///< More bits for the head, and fewer for the layers' outputs
+    bool hasLeanMix = false;         ///< More bits for the head, and fewer for the layers' outputs
     bool is70B = false;
     bool hasOutput = false;
 };
@@ -69,9 +69,8 @@ Traits traitsOf(const Model& model) {
     Traits traits{size("block_count"), size("expert_count"), keyValueHeads > 0 && heads / keyValueHeads >= 4,
                   isTrue(&family.fact("/gguf/lean_mix"))};
     // llama.cpp tells that size by the number of layers, and by the heads where another size has as many.
-    traits.is70B =
-        asSize(&family.fact("/gguf/layers_at_70b")) == traits.layers &&
-        (!isTrue(&family.fact("/gguf/grouped_at_70b")) || (heads != keyValueHeads && traits.experts != 8));
+    traits.is70B = asSize(&family.fact("/gguf/layers_at_70b")) == traits.layers &&
+                   (!isTrue(&family.fact("/gguf/grouped_at_70b")) || (heads != keyValueHeads && traits.experts != 8));
     traits.hasOutput = model.find("output.weight") != nullptr;
     return traits;
 }
@@ -200,9 +199,8 @@ bool isLlamaMatrix(const Weight& weight) {
     const Tensor& values = *weight.values;
     const std::string& name = weight.name;
     return !weight.isDropped && isWideFloat(values.dtype()) && values.shape().size() >= 2 &&
-           values.elements() > values.shape().back() && name.ends_with("weight") &&
-           weight.part.slot != Slot::Norm && weight.part.block != Block::Router &&
-           !isOneOf(name, {"position_embd.weight", "token_types.weight"}) &&
+           values.elements() > values.shape().back() && name.ends_with("weight") && weight.part.slot != Slot::Norm &&
+           weight.part.block != Block::Router && !isOneOf(name, {"position_embd.weight", "token_types.weight"}) &&
            std::ranges::none_of(keptWhole, [&](std::string_view mark) { return contains(name, mark); });
 }
 

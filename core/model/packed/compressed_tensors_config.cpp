@@ -166,10 +166,12 @@ Json compressedTensorsConfig(const Model& model) {
         const std::string name = fmt::format("group_{}", groups.size());
         groups[name] = scheme;
     }
-    Json settings{
-        {"quant_method", "compressed-tensors"}, {"format", formats.size() == 1 ? *formats.begin() : "mixed-precision"},
-        {"quantization_status", "compressed"},  {"config_groups", groups},
-        {"ignore", ignoredModules(model, whole)},      {"kv_cache_scheme", nullptr}};
+    Json settings{{"quant_method", "compressed-tensors"},
+                  {"format", formats.size() == 1 ? *formats.begin() : "mixed-precision"},
+                  {"quantization_status", "compressed"},
+                  {"config_groups", groups},
+                  {"ignore", ignoredModules(model, whole)},
+                  {"kv_cache_scheme", nullptr}};
     if (decodes) {
         settings["dequantize"] = true;
     }

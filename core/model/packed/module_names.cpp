@@ -28,8 +28,9 @@ std::vector<std::string> possibleHeadsOf(const Model& model) {
     if (model.family != nullptr || !model.hasConfig() || model.find("lm_head.weight") != nullptr) {
         return ends;
     }
-    for (const char* end : {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector",
-                            "lm_loss", "pred_layer.proj", "unembedding_projection"}) {
+    for (const char* end :
+         {"lm_head", "decoder", "embed_out", "output_projection", "proj_out", "vocab_projector", "lm_loss",
+          "pred_layer.proj", "unembedding_projection", "ctc_head", "predictions.decoder", "lm_head.decoder"}) {
         if (std::ranges::none_of(model.weights, [&](const Weight& weight) {
                 return weight.packing && moduleOf(weight.name).ends_with(end);
             })) {
