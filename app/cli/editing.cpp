@@ -218,6 +218,8 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     if (!plan.leftBehind.empty()) {
         spdlog::info("{}", plan.leftBehindText());
     }
+    // It reads the model, and nothing may fail once the export is in place.
+    const Measuring howToMeasure = measuringFor(job, arguments, *source, plan, recipe.keepsMasks);
     const bool asJson = arguments.has("--json");
     const Outcome outcome =
         dryRun ? previewExport(job, *source, plan.edited.model, asJson ? Coverage::AllWeights : Coverage::EditedWeights)
@@ -234,8 +236,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     }
     const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
     const std::optional<Measuring> measuring =
-        isLossy(plan.edited, outcome) ? std::optional(measuringFor(job, arguments, *source, plan, recipe.keepsMasks))
-                                      : std::nullopt;
+        isLossy(plan.edited, outcome) ? std::optional(howToMeasure) : std::nullopt;
     if (asJson) {
         Json report = reportJson(plan, outcome, loading);
         if (measuring) {

@@ -1,5 +1,6 @@
 #include "export/change_report.h"
 
+#include "base/read_failure.h"
 #include "base/text.h"
 #include "inference/network.h"
 #include "model/counts.h"
@@ -38,6 +39,8 @@ bool canMeasureOutput(Job& job, const Model& source, const Model& edited) {
         networkOf(job, source);
         networkOf(job, edited);
         return true;
+    } catch (const ReadFailure&) {
+        throw;
     } catch (const Error&) {
         return false;
     }

@@ -98,9 +98,9 @@ private Q_SLOTS:
             QVERIFY(bytesToPreview({{pruneGlobally}}) >= linearBytes);
 
             // Adding or editing a last step reads only its own tensor, once. Undoing reads nothing.
-            QCOMPARE(bytesToPreview({{pruneGlobally, {PadStep{.size = 64}}}}), embeddingBytes);
-            QCOMPARE(bytesToPreview({{pruneGlobally, {PadStep{.size = 100}}}}), embeddingBytes);
-            QCOMPARE(bytesToPreview({{pruneGlobally, {PadStep{.size = 64}}}}), 0);
+            QCOMPARE(bytesToPreview({{pruneGlobally, {PadStep{.size = 64, .value = 0}}}}), embeddingBytes);
+            QCOMPARE(bytesToPreview({{pruneGlobally, {PadStep{.size = 100, .value = 0}}}}), embeddingBytes);
+            QCOMPARE(bytesToPreview({{pruneGlobally, {PadStep{.size = 64, .value = 0}}}}), 0);
             QCOMPARE(bytesToPreview({{pruneGlobally}}), 0);
 
             // On the same tensors, the last step computes its result but finds no threshold again.
