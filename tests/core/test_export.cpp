@@ -19,7 +19,7 @@ ModelPtr openGpt2(Bench& bench, DType dtype) {
                       {"h.0.attn.c_attn.weight", normalTensor({301, 903}, 2, dtype)},
                       {"h.0.mlp.c_proj.weight", normalTensor({1205, 301}, 3, dtype)},
                       {"ln_f.weight", normalTensor({301}, 4, dtype)}});
-    writeFile(bench.path("source/config.json"), R"({"model_type": "gpt2", "vocab_size": 1001})");
+    writeFile(bench.path("source/config.json"), R"({"model_type": "gpt2", "vocab_size": 1001, "n_embd": 301})");
     writeFile(bench.path("source/README.md"), "the source's card");
     return openModel(bench.job, bench.path("source"));
 }
