@@ -74,7 +74,7 @@ Family::Family(std::string type, Json description)
     tiesHeadByDefault = isTrue(&fact("/defaults/tie_word_embeddings"));
     const Json quirks = description_.value("loading", Json::object());
     loading = {quirks.value("renamed", std::vector<std::string>()),
-               quirks.value("unquantized", std::vector<std::string>()), quirks.value("compressed_tensors", true)};
+               quirks.value("unquantized", std::vector<std::string>())};
     for (const auto& [stack, names, tensors] : {std::tuple{Stack::None, "/none", "/tensors"},
                                                 {Stack::Layers, "/layer_list", "/layer_tensors"},
                                                 {Stack::Encoder, "/encoder_list", "/encoder_tensors"}}) {

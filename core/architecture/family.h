@@ -51,7 +51,6 @@ struct LoadingQuirks {
     std::vector<std::string> renamed;
     /// Globs for the linear modules that it never quantizes, or whose weights it reads without calling them.
     std::vector<std::string> unquantized;
-    bool loadsCompressedTensors = true;
 
     bool renamesAny() const { return !renamed.empty(); }
     bool renames(const std::string& module) const;
