@@ -297,7 +297,7 @@ def test_models_that_are_refused(tmp_path):
 
     narrow, drop = ("prune", "--method", "mlp"), ("convert", "--drop-layers", "0")
     assert "narrow the MLPs of the architecture 'olmoe'" in refusal("a", *narrow, model_type="olmoe")
-    assert "drop layers of the architecture 'gemma'" in refusal("b", *drop, model_type="gemma")
+    assert "drop layers of the architecture 'olmoe'" in refusal("b", *drop, model_type="olmoe")
     assert "num_hidden_layers is 6" in refusal("c", *drop, num_hidden_layers=6)
     assert "where the config calls for" in refusal("d", *narrow, intermediate_size=64)
     assert "layer_types" in refusal("e", *drop, layer_types=["full_attention"])

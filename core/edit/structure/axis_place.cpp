@@ -3,13 +3,16 @@
 namespace ws {
 namespace {
 
-void requireDescribedShape(const Architecture& architecture, const TensorMatch& match, const Weight& weight) {
+/// All of a stack's shape must fit, since that is what shows the order of its dimensions.
+void requireDescribedShape(const Architecture& architecture, const TensorMatch& match, const Weight& weight,
+                           size_t dimension) {
     const Shape expected = architecture.shapeOf(match.dimensions(true), match.layer);
     Shape shape = weight.values->shape();
     if (weight.packing && weight.conv1d) {
         std::ranges::reverse(shape);
     }
-    if (shape != expected) {
+    if (shape.size() != expected.size() ||
+        (shape.size() > 2 ? shape != expected : shape[dimension] != expected[dimension])) {
         refuse("'{}' is {}, where the config calls for {}", weight.name, formatShape(shape), formatShape(expected));
     }
 }
@@ -29,7 +32,7 @@ std::optional<PlacedAxis> findAxis(const Architecture& architecture, const Tenso
             if (dimensions[dimension].size() > 1 || (axis != product.begin() && axis + 1 != product.end())) {
                 refuse("'{}' joins the axis {} with others", weight.name, *axis);
             }
-            requireDescribedShape(architecture, match, weight);
+            requireDescribedShape(architecture, match, weight, dimension);
             AxisProduct others = product;
             std::erase(others, *axis);
             const bool isStack = dimension > 0 && hasAxis(dimensions.front(), "experts");

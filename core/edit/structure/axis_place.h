@@ -27,7 +27,7 @@ struct PlacedAxis {
 };
 
 /// The first of a tensor's axes whose name is `kind` or ends in it, as "expert_mlp" does in "mlp", placed as the
-/// unpacked weight has it. Refuses a weight of another shape than the config calls for.
+/// unpacked weight has it. Refuses a weight in which it has another length than the config calls for.
 std::optional<PlacedAxis> findAxis(const Architecture& architecture, const TensorMatch& match, const Weight& weight,
                                    std::string_view kind);
 
