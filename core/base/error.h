@@ -27,7 +27,7 @@ public:
         : Error(path.string() + ": it already exists; choose another name, or pass --force to replace it.") {}
 };
 
-/// The one failure that opening the model again mends.
+/// The only failure that opening the model again resolves.
 class FileChanged : public Error {
 public:
     explicit FileChanged(const std::filesystem::path& path)
@@ -39,7 +39,7 @@ public:
     Cancelled() : std::runtime_error("Cancelled.") {}
 };
 
-/// Any exception's message, in words for a person.
+/// The message to show to the user for any exception.
 inline std::string describe(const std::exception& error) {
     const bool outOfMemory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
     return outOfMemory ? "There is not enough memory; close other programs and try again." : error.what();

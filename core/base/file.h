@@ -63,7 +63,7 @@ private:
 
 using InputFilePtr = std::shared_ptr<const InputFile>;
 
-/// A stretch of a file that holds a whole file of its own.
+/// A range of a file's bytes that holds another file, such as a member of an archive.
 struct FileRegion {
     InputFilePtr file;
     int64_t start = 0;

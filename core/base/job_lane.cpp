@@ -41,7 +41,7 @@ std::optional<Job::Progress> JobLane::progress() const {
 }
 
 void JobLane::serve(const std::stop_token& stop) {
-    // The pool's workers are started by a lane, and take after it.
+    // The pool's workers are started from a lane's thread, and inherit its priority.
     yieldToOtherThreads();
     std::unique_lock lock(mutex_);
     while (submitted_.wait(lock, stop, [this] { return waiting_ != nullptr; })) {

@@ -10,7 +10,7 @@
 namespace ws {
 namespace {
 
-// JSON has no such numbers, so they travel through the document as marked strings.
+// JSON has no such numbers, so the document holds them as marked strings.
 constexpr std::array<std::string_view, 3> pythonNumbers{"-Infinity", "Infinity", "NaN"};
 
 std::string marked(std::string_view number) {

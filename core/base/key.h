@@ -8,7 +8,7 @@
 
 namespace ws {
 
-/// A 128-bit fingerprint of how some values come about: the file they are in, and each edit since.
+/// A 128-bit hash that identifies values by the file that they come from and each edit applied to them.
 struct Key {
     uint64_t high = 0;
     uint64_t low = 0;

@@ -12,7 +12,7 @@ constexpr int64_t tensors = 1'000'000;
 /// Low enough for recursion over dimensions.
 constexpr size_t rank = 64;
 
-/// The safetensors library's own.
+/// The limit that the safetensors library has.
 constexpr int64_t safetensorsHeaderBytes = 100'000'000;
 
 constexpr int64_t jsonBytes = 200'000'000;
@@ -20,7 +20,7 @@ constexpr int64_t jsonValues = 12'000'000;
 constexpr int jsonDepth = 100;
 
 constexpr int64_t pickleBytes = 200'000'000;
-/// A tensor takes about 32.
+/// A pickle needs about 32 of these for each tensor.
 constexpr int64_t pickleInstructions = 8'000'000;
 /// A distributed checkpoint describes each rank's chunk of each tensor.
 constexpr int64_t distributedInstructions = 50'000'000;

@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// What a shared library asks of the loader. $ORIGIN is replaced by its folder.
+/// A shared library's dependencies and search paths. $ORIGIN is replaced by its folder.
 struct LinkNeeds {
     std::vector<std::string> libraries;
     std::vector<std::filesystem::path> rpath;   ///< Searched before LD_LIBRARY_PATH, unless there is a `runpath`

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a path leads to. One that is absent or unreadable is never an error.
+// Tests of paths. A path that is absent or unreadable is never an error.
 
 #include "base/file.h"
 
@@ -8,7 +8,7 @@ namespace ws {
 
 bool isFile(const fs::path& path);
 bool isFolder(const fs::path& path);
-/// With links followed, or as it is if they lead nowhere.
+/// The path with its links resolved, or unchanged if that fails.
 fs::path realPath(const fs::path& path);
 
 } // namespace ws

@@ -4,7 +4,7 @@
 
 namespace ws {
 
-/// The disk failed, which says nothing about what the file holds.
+/// An I/O error, which does not mean that the file is damaged.
 class ReadFailure : public Error {
 public:
     ReadFailure(const std::filesystem::path& path, const std::string& cause)

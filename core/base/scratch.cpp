@@ -14,7 +14,7 @@ struct Slot {
     int64_t bytes = 0;
 };
 
-// Scratches nest, so the nth one alive always takes the nth slot.
+// These objects are destroyed in reverse order, so the nth that exists always uses the nth slot.
 thread_local std::vector<Slot> slots;
 thread_local size_t depth = 0;
 

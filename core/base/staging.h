@@ -5,7 +5,7 @@
 namespace ws {
 
 /// A hidden file or folder beside a destination, which takes the destination's name in one step or
-/// disappears. It is locked while in use, so that the leftovers of a killed run can be told and cleared.
+/// disappears. It is locked while in use, so that the leftovers of a killed run can be recognised and removed.
 class Staging {
 public:
     enum class Kind : uint8_t { File, Folder };
@@ -18,7 +18,7 @@ public:
     const fs::path& path() const { return path_; }
 
     /// Syncs and renames. Without `replace`, a destination that exists by now is an error. A replaced
-    /// folder is found at `path()` afterwards, until this object goes.
+    /// folder is found at `path()` afterwards, until this object is destroyed.
     void commit(bool replace);
     /// Whether the rename happened, even if syncing it then failed.
     bool isCommitted() const { return isCommitted_; }

@@ -12,7 +12,7 @@ public:
     explicit SharedLibrary(const std::string& nameOrPath);
 
     explicit operator bool() const { return handle_ != nullptr; }
-    /// The loader's own words for why it did not load.
+    /// The dynamic loader's error message.
     const std::string& failure() const { return failure_; }
     fs::path path() const;
 
@@ -41,7 +41,7 @@ fs::path programFolder();
 /// Modules and the sample model are found relative to the program, so that a moved tree works.
 fs::path moduleFolder();
 fs::path sampleModelFolder();
-/// For what outlives the program but is neither a setting nor a cache. It may not exist yet.
+/// The folder for files that are kept between runs, and are neither settings nor a cache. It may not exist yet.
 fs::path stateFolder();
 
 /// Whether standard error is a terminal that can redraw a line.

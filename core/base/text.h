@@ -24,7 +24,7 @@ std::string countOf(int64_t count, std::string_view noun);
 std::string listSome(const std::vector<std::string>& names);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
-/// Escapes control characters and bytes that are not UTF-8, so that text from a file cannot steer a terminal.
+/// Escapes control characters and bytes that are not UTF-8, so that text from a file cannot control a terminal.
 std::string printable(std::string_view text);
 bool isValidUtf8(std::string_view text);
 /// The text itself if it is UTF-8, and else with the odd bytes escaped. JSON and safetensors hold only UTF-8.

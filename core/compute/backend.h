@@ -31,11 +31,11 @@ public:
     virtual std::string device() const = 0;
     virtual TaskResult run(const WsTask& task) const = 0;
 
-    /// Whether a task may travel to a GPU, which favours large ones.
+    /// Whether tasks may run on a GPU, where large ones are more efficient.
     virtual bool mayUseGpu() const { return false; }
-    /// Why a GPU is not used, or no longer. They have been logged.
+    /// The reasons why a GPU is not used, or is no longer used. They have been logged.
     virtual std::vector<std::string> warnings() const { return {}; }
-    /// Why a GPU that works was given nothing, or not everything. Ask once the job is done.
+    /// Why a working GPU ran none or only some of the tasks. Call it after the job.
     virtual std::string note() const { return {}; }
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Enough to pass a back end along, so that the kernels' headers reach only those who call them.
+// Only declares the pointer type, so that the kernels' headers reach only those who call them.
 
 #include <memory>
 

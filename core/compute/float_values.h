@@ -21,7 +21,7 @@ WS_HOST_DEVICE inline float valueAt(const FloatValues& values, int64_t index) {
     return values.type == WsFloat16 ? float16ToFloat(bits) : bfloat16ToFloat(bits);
 }
 
-/// Comparing bits lets NaN win, so a result that is not finite reveals any value that is not.
+/// Bits are compared, by which NaN is largest, so the result is finite only if all values are.
 WS_HOST_DEVICE inline float largestMagnitude(const FloatValues& values, int64_t first, int64_t end) {
     uint32_t largest = 0;
     for (int64_t index = first; index < end; ++index) {

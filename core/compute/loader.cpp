@@ -17,7 +17,7 @@ namespace {
 
 enum class Depth : uint8_t { FirstThatWorks, All, AllWithoutProbe };
 
-/// `failure` has the CUDA runtime's own words.
+/// `failure` is the CUDA runtime's error message.
 std::string fixForRunning(std::string_view failure, const Gpu& gpu) {
     const auto says = [&](std::string_view words) { return contains(failure, words); };
     if (says("out of")) {
@@ -92,7 +92,7 @@ std::string whyNoGpu(const NvidiaDriver& driver, int index) {
     return driver.gpus.empty() ? "the NVIDIA driver sees no GPU" : fmt::format("there is no GPU {}", index);
 }
 
-/// Judges the GPUs that `request` may use.
+/// Tests the GPUs that `request` may use.
 DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, const CudaModules& modules, Depth depth) {
     DeviceSurvey found{{}, "cpu", whyNoGpu(driver, request.index), {}};
     if (driver.problem) {

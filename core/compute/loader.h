@@ -1,6 +1,6 @@
 #pragma once
 
-// Judges each GPU, and chooses where a job runs.
+// Tests each GPU, and chooses where a job runs.
 
 #include "compute/backend_ptr.h"
 #include "compute/module_files.h"
@@ -30,7 +30,7 @@ struct DeviceSurvey {
     std::vector<GpuVerdict> gpus;
     std::string device; ///< What `auto` may use: "cpu" or "cuda:N"
     std::string reason;
-    /// Of the driver, the GPUs and an override, each once. Having no GPU is none.
+    /// The distinct problems of the driver, the GPUs and an override. Having no GPU is not a problem.
     std::vector<Problem> problems;
 };
 

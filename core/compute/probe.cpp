@@ -11,7 +11,7 @@ constexpr int64_t stretch = 256;
 /// More blocks of any type than a GPU has threads in a group, and a short one of odd length.
 constexpr int64_t probeLength = 70 * stretch + 37;
 
-/// Each of the first stretches holds one kind of trouble, and the others ordinary values of many sizes.
+/// Each of the first ranges holds one kind of edge case, and the others hold ordinary values of many magnitudes.
 std::vector<float> awkwardValues(int64_t count) {
     std::vector<float> values = ordinaryValues(count);
     const auto nearBound = [](float (*boundOf)(int), int index) {

@@ -4,7 +4,7 @@
 
 namespace ws {
 
-/// Plain loops over the scalar references, for judging the other back ends.
+/// Plain loops over the scalar references, which the other back ends are compared with.
 BackendPtr referenceBackend();
 
 } // namespace ws

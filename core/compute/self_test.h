@@ -5,7 +5,7 @@
 
 namespace ws {
 
-/// How one back end did with every codec.
+/// The results of testing one back end with every codec.
 struct BackendTest {
     struct Row {
         std::string codec;

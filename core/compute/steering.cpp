@@ -74,7 +74,7 @@ private:
         if (!prefersGpu_) {
             return true;
         }
-        // The other threads wait here, and so leave the machine to the timing.
+        // The other threads wait here, so that they do not disturb the timing.
         const std::lock_guard lock(mutex_);
         const Codec& codec = codecOf(task);
         const auto [choice, isNew] = choices_.try_emplace({&codec, task.type}, false);
@@ -84,7 +84,7 @@ private:
         return choice->second;
     }
 
-    /// What the GPU gave before is in doubt too, so going on with the CPU would not do.
+    /// The GPU's earlier results may be wrong too, so the job fails instead of continuing on the CPU.
     void spotCheck(const WsTask& task, TaskResult result) const {
         Trial expected(task);
         expected.runOn(*cpuBackend());

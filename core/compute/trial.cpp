@@ -28,7 +28,7 @@ std::vector<Codec> listCodecs() {
     return all;
 }
 
-/// NaN has many patterns, and a GPU prefers another than the CPU.
+/// NaN has many bit patterns, and a GPU produces a different one than the CPU.
 bool isSame(float first, float second) {
     return bitsOfFloat(first) == bitsOfFloat(second) || (std::isnan(first) && std::isnan(second));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Running a task aside, to compare or to time back ends.
+// Runs a task outside any job, to compare or to time back ends.
 
 #include "compute/backend.h"
 
@@ -8,7 +8,7 @@
 
 namespace ws {
 
-/// One thing that back ends do, with its usual settings.
+/// A kind of task, with its usual settings.
 struct Codec {
     std::string name; ///< "nf4", "q4_k" or "histogram"
     WsKernel kernel;
@@ -55,7 +55,7 @@ public:
 
 private:
     WsTask task_;
-    std::vector<uint32_t> codes_; ///< Words, for a histogram's sake
+    std::vector<uint32_t> codes_; ///< 32-bit words, since a histogram's counts need that alignment
     std::vector<float> scales_;
     std::vector<WsErrorSums> errorSums_;
     bool fits_ = false;

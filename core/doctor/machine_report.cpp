@@ -51,7 +51,7 @@ Library driverLibrary(const NvidiaDriver& driver) {
             driver.version.empty() ? "" : "release " + driver.version};
 }
 
-/// The one that a GPU uses, and else the newest.
+/// The module that a GPU uses, or else the newest.
 Library moduleLibrary(const CudaModules& modules, const std::vector<GpuReport>& gpus) {
     Library library{"CUDA module", {}, {}};
     const auto working = std::ranges::find_if(gpus, [](const GpuReport& gpu) { return !gpu.problem; });

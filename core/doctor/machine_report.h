@@ -29,11 +29,11 @@ struct MachineReport {
     bool libTorchHasCuda = false;
     std::optional<PythonEnvironment> python;
     std::optional<BnbChoice> bnbChoice;
-    std::vector<std::pair<std::string, std::string>> variables; ///< Those that are set and bear on any of this
+    std::vector<std::pair<std::string, std::string>> variables; ///< The relevant environment variables that are set
 
     std::string device; ///< What `--device auto` takes: "cpu" or "cuda:N"
     std::string reason;
-    std::vector<Problem> deviceProblems; ///< Those that bear on that choice
+    std::vector<Problem> deviceProblems; ///< The problems that affect that choice
     std::vector<Problem> otherProblems;
 
     std::vector<Problem> problems() const;

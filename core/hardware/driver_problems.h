@@ -14,7 +14,7 @@ inline constexpr const char* reinstallDriver = "install the NVIDIA driver again,
 /// When there is no libcuda. It is a problem only if the machine has an NVIDIA card.
 std::optional<Problem> missingDriverProblem();
 
-/// For what `cuInit` returned. Finding no device is a problem only if there is a card that nobody hid.
+/// For what `cuInit` returned. Finding no device is a problem only if the machine has a card that is not hidden.
 std::optional<Problem> startProblem(int status, const std::filesystem::path& library);
 
 /// "550.54.15" from the name of the file that libcuda.so.1 leads to, or else the kernel module's.

@@ -24,7 +24,8 @@ std::string sentenceOf(const Problem& problem) {
 } // namespace
 
 Problem loadProblem(std::string_view subject, const std::string& failure, std::string otherFix) {
-    // The loader's words depend on the locale. They start with the file at fault, by its bare name if it was not found.
+    // The loader's message depends on the locale. It starts with the file at fault, by its bare name if it was not
+    // found.
     const std::string culprit = failure.substr(0, failure.find(": "));
     if (contains(culprit, ".so") && !contains(culprit, "/")) {
         return {fmt::format("{} needs {}, which the loader does not find", subject, culprit), whereToGet(culprit)};

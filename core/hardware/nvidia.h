@@ -30,7 +30,7 @@ struct NvidiaDriver {
     std::filesystem::path path;     ///< Empty if no driver is installed
     int cudaVersion = 0;            ///< The newest CUDA it runs: 12040 is 12.4
     std::vector<Gpu> gpus;          ///< Those that CUDA_VISIBLE_DEVICES leaves
-    std::optional<Problem> problem; ///< Why it does not work. Having no GPU is none.
+    std::optional<Problem> problem; ///< Why it does not work. Empty if there is just no GPU.
     std::string version{};          ///< "550.54.15", if its file's name or the kernel tells
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What would keep other programs, such as torch, from a GPU. With no GPU there is nothing to report.
+// Problems that would keep other programs, such as torch, from using a GPU. With no GPU there is nothing to report.
 
 #include "hardware/bitsandbytes.h"
 #include "hardware/libraries.h"

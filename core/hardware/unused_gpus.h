@@ -5,7 +5,7 @@
 
 namespace ws {
 
-/// One that is in the machine, and that the NVIDIA driver does not offer.
+/// A GPU that is in the machine, and that the NVIDIA driver does not make available.
 struct UnusedGpu {
     Vendor vendor;
     std::string name;

@@ -16,7 +16,7 @@ using Positions = std::vector<size_t>;
 /// Null for a step that cannot skip tensors.
 Selection* sparableSelection(Edit& edit) {
     if (const auto* pad = std::get_if<PadStep>(&edit); pad != nullptr && !pad->dimension) {
-        return nullptr; // All that has the vocabulary's size must grow together.
+        return nullptr; // All tensors with a vocabulary axis must be padded together.
     }
     return selectionOf(edit);
 }

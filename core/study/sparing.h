@@ -1,6 +1,6 @@
 #pragma once
 
-// Takes the parts that a recipe hurts most out of it.
+// Excludes from a recipe the parts of a model whose editing changes its output most.
 
 #include "edit/recipe.h"
 #include "inference/evaluation/sensitivity.h"

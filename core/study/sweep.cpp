@@ -7,7 +7,7 @@
 namespace ws {
 namespace {
 
-// Beyond this, no language model is left to measure.
+// Beyond this sparsity, a language model's output is too poor to measure.
 constexpr int highestPercent = 80;
 constexpr int percentStep = 10;
 constexpr std::array mainTypes{"q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0", "q3_k_m",
@@ -56,7 +56,7 @@ Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxi
                    const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress,
                    std::optional<Target> previewed) {
     std::vector<SweepPoint> points = sweepPoints(recipe, axis);
-    // What is wrong with the model, the text or the settings fails here, and is not blamed on each point.
+    // A problem with the model, the text or the settings fails here, once, and not as a refusal of each point.
     const Evaluation alone = evaluate(job, source, nullptr, text, settings);
     Sweep sweep{axis, alone.original, points.size(), {}, alone.run};
     if (const std::optional<std::string> warning = calibrationWarning(recipe, text)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Evaluates a row of recipes that differ in one setting, to choose that setting by.
+// Evaluates a series of recipes that differ in one setting, to help choose that setting.
 
 #include "edit/recipe.h"
 #include "inference/evaluation/evaluate.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// What each quantization type would make of a model, to choose one by.
+// The size and error of a model in each quantization type, to help choose one.
 
 #include "edit/quantize/types.h"
 #include "export/plan.h"

@@ -99,7 +99,7 @@ struct Float8 {
         }();
         return table[element];
     }
-    /// Takes only values that the type holds exactly: with so few, the nearest can be far off.
+    /// Takes only values that the type holds exactly: it has so few values that the nearest can be far off.
     static bool encode(double value, Stored& out) {
         for (int bits = 0; bits < 256; ++bits) {
             out = static_cast<Stored>(bits);

@@ -75,7 +75,7 @@ private:
             extent += (axis.length - 1) * axis.stride;
             wanted *= axis.length;
         }
-        // One read that passes over some unwanted elements beats many small ones.
+        // One read that includes some unwanted elements is faster than many small ones.
         constexpr int64_t worthOneRead = 1024;
         if (extent <= 4 * wanted + worthOneRead) {
             const Scratch span(extent * size_);

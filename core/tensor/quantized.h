@@ -29,7 +29,7 @@ struct Scaling {
     TensorPtr zeros{}; ///< Laid out as `scales`. May be null.
     double commonZero = 0;
     float factor = 1;
-    /// Puts each column in a group of its choice, where they are not in order.
+    /// The group of each column, where the groups are not consecutive.
     TensorPtr groupOfColumn{};
     std::string badGroup{}; ///< The error for a column's group that does not exist
 };

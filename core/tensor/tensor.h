@@ -80,7 +80,7 @@ std::string readAll(Job& job, const Tensor& tensor);
 
 void readDoubles(const Reader& reader, DType dtype, Range range, double* out);
 
-/// For indices and sizes. What is no whole number within 2^53 comes back as -1.
+/// For indices and sizes. A value that is not an integer within 2^53 becomes -1.
 std::vector<int64_t> readIntegers(const Reader& reader, DType dtype, Range range);
 std::vector<int64_t> readAllIntegers(Job& job, const Tensor& tensor);
 

@@ -18,7 +18,7 @@ void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabul
         positions[piece] = vocabulary.entries.size();
         vocabulary.entries.push_back({lastId = checkedAdd(lastId, 1), piece, type});
     };
-    std::vector<std::string> fussy;
+    std::vector<std::string> strippingPieces;
     for (const auto& [id, token] : numberedTokens(configs)) {
         const Type type = token.isSpecial ? Type::Control : Type::UserDefined;
         if (const auto found = positions.find(token.piece); found != positions.end()) {
@@ -31,7 +31,7 @@ void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabul
                             "it lacks '{}', whose id in the tokenizer's config is not the next free one", token.piece);
         }
         if (token.stripsLeft || token.stripsRight || token.isSingleWord) {
-            fussy.push_back(token.piece);
+            strippingPieces.push_back(token.piece);
         }
     }
     std::set<std::string> missing = namedTokens(configs);
@@ -42,7 +42,7 @@ void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabul
                         listSome({missing.begin(), missing.end()}));
     }
     std::ranges::for_each(missing, [&](const std::string& piece) { append(piece, Type::Control); });
-    noteStrippingTokens(fussy, vocabulary);
+    noteStrippingTokens(strippingPieces, vocabulary);
     if (isTrue(member(configs.config, "split_special_tokens"))) {
         vocabulary.differences.emplace_back(
             "A GGUF cannot say split_special_tokens, so llama.cpp may match special tokens in a text.");

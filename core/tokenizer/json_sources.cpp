@@ -142,7 +142,7 @@ std::vector<Token> readTokenizerJson(std::string text, const fs::path& path) {
 
 std::vector<Token> readVocabJson(std::string text, const fs::path& path) {
     const FastJson document(std::move(text), path);
-    // The file does not say how it spells, but only one way has this mark for a space.
+    // The file does not say whether it is byte-level, but only such vocabularies write a space as "Ġ".
     Spelling spelling;
     for (const auto [piece, id] : document.root()) {
         if (id.is_object()) {
@@ -170,7 +170,7 @@ void applyTokenizerConfigs(const Container& container, std::vector<Token>& token
             readConfig(*file, named, tokens);
         }
     }
-    // GPT-2 has one token for the unknown and for the end of a text, and is known for the second.
+    // GPT-2 uses one token for unknown characters and for the end of a text. It is listed as special.
     for (Token& token : tokens) {
         if (named.special.contains(token.piece)) {
             token.kind = token_kind::special;

@@ -32,7 +32,7 @@ bool looksLikeControl(std::string_view piece) {
 void addAddedTokens(const Json& pipeline, LlamaVocabulary& vocabulary) {
     // Such a normalizer puts its space before the token too.
     const bool normalizesTokens = vocabulary.addsSpace && !pipeline.value("normalizer", Json()).is_null();
-    std::vector<std::string> fussy;
+    std::vector<std::string> strippingPieces;
     for (const Json& token : pipeline.value("added_tokens", Json())) {
         const std::string piece = asText(member(token, "content"));
         const std::optional<int64_t> id = asSize(member(token, "id"));
@@ -43,10 +43,10 @@ void addAddedTokens(const Json& pipeline, LlamaVocabulary& vocabulary) {
         vocabulary.entries.push_back(
             {*id, piece, has("special") || looksLikeControl(piece) ? Type::Control : Type::UserDefined, unmergedScore});
         if (has("lstrip") || has("rstrip") || has("single_word") || (normalizesTokens && has("normalized"))) {
-            fussy.push_back(piece);
+            strippingPieces.push_back(piece);
         }
     }
-    noteStrippingTokens(fussy, vocabulary);
+    noteStrippingTokens(strippingPieces, vocabulary);
 }
 
 /// A token scores by its first merge. That is the same algorithm only if every two tokens that make up a third are

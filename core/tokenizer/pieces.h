@@ -28,7 +28,7 @@ Token spelledToken(int64_t id, std::string_view piece, const Spelling& spelling)
 /// A token whose kind is given by SentencePiece's numbers, which GGUF has taken over.
 Token typedToken(int64_t id, std::string_view piece, int64_t type, const Spelling& spelling);
 
-/// More than any tokenizer has.
+/// A limit well above the size of any real vocabulary.
 inline constexpr int64_t mostTokens = 4'000'000;
 
 /// Fails once a file has more than `mostTokens`.

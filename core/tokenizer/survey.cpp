@@ -30,7 +30,7 @@ TokenizerSurvey surveyOf(const std::vector<Token>& tokens, Kind kind, std::strin
     constexpr std::array<std::string_view, 4> names{"byte-level BPE ", "SentencePiece ", "WordPiece ", ""};
     TokenizerSurvey survey{
         kind, fmt::format("a {}tokenizer ({})", name.empty() ? names[static_cast<size_t>(kind)] : name, source)};
-    // Of two with one id, the later says what it is.
+    // Of two tokens with one id, the later decides whether it is special.
     std::map<int64_t, bool> isSpecial;
     for (const Token& token : tokens) {
         isSpecial.insert_or_assign(isSpecial.end(), std::min(token.id, mostTokens), token.kind == token_kind::special);

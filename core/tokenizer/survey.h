@@ -4,7 +4,7 @@
 
 namespace ws {
 
-/// What can be said of the tokenizer that `openTokenizer` would take, even if it cannot be run.
+/// The kind and size of the tokenizer that `openTokenizer` would take, even if it cannot be run.
 struct TokenizerSurvey {
     enum class Kind : uint8_t { ByteLevel, SentencePiece, WordPiece, Other };
 

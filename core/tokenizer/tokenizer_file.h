@@ -24,7 +24,7 @@ TokenizerFormat formatOfTokenizer(const std::string& bytes, const fs::path& path
 std::vector<Token> readFileTokens(TokenizerFormat format, std::string bytes, const fs::path& path,
                                   const Container& container);
 
-/// Differs with anything that the tokenizer is made from.
+/// Changes whenever any file or key that the tokenizer is read from changes.
 Key tokenizerKey(const Container& container);
 
 } // namespace ws

@@ -17,7 +17,7 @@ struct Vocabulary {
     std::vector<Token> tokens; ///< Ascending by id
 };
 
-/// Reads nothing.
+/// Goes by the names of the files and keys, and reads no contents.
 bool hasVocabulary(const Container& container);
 
 Vocabulary readVocabulary(Job& job, const Container& container);

@@ -40,7 +40,7 @@ private Q_SLOTS:
         show(tensorOf({3001, 2001}, values, DType::F16));
         QVERIFY(map().rowStep > 1 && !map().isSampled && !heatmap().printsValues());
         QCOMPARE(map().cellAt(1500, 1000)->peak, -7.5F);
-        QCOMPARE(heatmap().heatmapPicture().landmarks.size(), 1U);
+        QCOMPARE(heatmap().heatmapPicture().markedCells.size(), 1U);
 
         scroll("heatmap", 30);
         QVERIFY(heatmap().printsValues());

@@ -14,7 +14,7 @@ bool needsStyle(const QStyleOptionViewItem& option, const QModelIndex& index) {
            index.data(Qt::FontRole).isValid();
 }
 
-/// A number that lost its first digits would read as another.
+/// A number whose first digits were cut off would be misread.
 Qt::TextElideMode elisionOf(const QStyleOptionViewItem& option, Qt::Alignment alignment) {
     return alignment.testFlag(Qt::AlignRight) ? Qt::ElideRight : option.textElideMode;
 }

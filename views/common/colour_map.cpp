@@ -71,7 +71,7 @@ QRgb sequentialColour(double position) {
     return lookUp(table, position);
 }
 
-QColor inkOn(QRgb ground) {
+QColor textColourOn(QRgb ground) {
     constexpr int middle = 135;
     return qGray(ground) > middle ? QColor(0x12, 0x14, 0x19) : QColor(Qt::white);
 }

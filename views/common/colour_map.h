@@ -11,8 +11,8 @@ namespace ws {
 QRgb divergingColour(double position);
 /// Dark violet at 0, through teal, to yellow at 1.
 QRgb sequentialColour(double position);
-/// Black or white, whichever reads on `ground`.
-QColor inkOn(QRgb ground);
+/// Black or white, whichever is more legible on this background.
+QColor textColourOn(QRgb ground);
 
 struct Colouring {
     Interval range{-1, 1};

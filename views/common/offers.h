@@ -1,7 +1,7 @@
 #pragma once
 
-// What a widget can hand over. The menus act on the one with the focus or under the pointer, or else on the highest
-// in sight.
+// Interfaces for copying and saving from a widget. The menus use the one with the focus or under the pointer, or else
+// the topmost that is visible.
 
 #include "tensor/tensor.h"
 
@@ -28,7 +28,7 @@ struct OffersTensor {
     virtual QString shownName() const = 0;
 };
 
-/// `widget` or its nearest ancestor that makes the offer.
+/// `widget` or its nearest ancestor that implements the interface.
 template <typename Offer>
 Offer* offerAround(QWidget* widget) {
     for (; widget != nullptr; widget = widget->parentWidget()) {
@@ -39,7 +39,7 @@ Offer* offerAround(QWidget* widget) {
     return nullptr;
 }
 
-/// The highest in sight.
+/// The topmost visible widget that implements the interface.
 template <typename Offer>
 Offer* offerWithin(const QWidget& parent) {
     const auto topOf = [&](const QWidget* widget) { return widget->mapTo(&parent, QPoint()).y(); };

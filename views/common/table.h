@@ -16,7 +16,7 @@ public:
     /// The functions take an item's number. They hold what they read, and are safe on any thread.
     struct Column {
         const char* title;
-        int width; ///< Zero stretches
+        int width; ///< Zero makes the column take the spare width
         std::function<std::string(size_t)> text;
         /// Makes the column one of numbers: they sort it, and go into CSV unrounded.
         std::function<std::optional<double>(size_t)> number{};

@@ -28,7 +28,7 @@ constexpr Colours lightColours{rgb(0xFFFFFF), rgb(0xF3F4F7), rgb(0xFCFCFD), rgb(
 
 bool usesDark = true;
 
-/// Fusion's check boxes all but vanish on a dark palette.
+/// Fusion's check boxes are barely visible on a dark palette.
 class Style final : public QProxyStyle {
 public:
     Style() : QProxyStyle("Fusion") {}
@@ -77,7 +77,7 @@ QString styleSheet() {
     QFile file(":/style.qss");
     QString sheet = file.open(QIODevice::ReadOnly) ? QString::fromUtf8(file.readAll()) : QString();
     const Colours& now = colours();
-    // A name that starts another comes after it.
+    // A name that is a prefix of another is listed after it, so that the longer is replaced first.
     for (const auto& [name, colour] : {std::pair{"@window", now.window},
                                        {"@panel", now.panel},
                                        {"@raised", now.raised},
@@ -138,7 +138,7 @@ void apply() {
     paintApplication();
 }
 
-void dress(QWidget& window) {
+void applyStyleSheet(QWidget& window) {
     window.setStyleSheet(styleSheet());
     QObject::connect(notifier(), &Notifier::changed, &window, [&window] { window.setStyleSheet(styleSheet()); });
 }

@@ -20,7 +20,7 @@ inline constexpr size_t seriesCount = 10;
 void apply();
 /// Gives a window the style sheet. With one on the application, Qt restyles a widget each time an ancestor joins a
 /// layout, which took a third of the start.
-void dress(QWidget& window);
+void applyStyleSheet(QWidget& window);
 bool isDark();
 void setDark(bool dark);
 

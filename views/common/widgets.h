@@ -28,10 +28,10 @@ using LayoutPart = std::variant<QWidget*, QLayout*, std::nullptr_t>;
 QHBoxLayout* makeRow(std::initializer_list<LayoutPart> parts, int spacing = 8, QMargins margins = {});
 QVBoxLayout* makeColumn(std::initializer_list<LayoutPart> parts, int spacing = 8, QMargins margins = {});
 
-/// Joins buttons so that exactly one is checked, at first the first.
+/// Joins buttons so that exactly one is checked, initially the first.
 QLayout* makeSwitch(std::initializer_list<QPushButton*> buttons);
 
-/// One line that gives way in the middle when space is short.
+/// A one-line label that is elided in the middle when space is short.
 class ElidedLabel : public QLabel {
 public:
     explicit ElidedLabel(const char* kind);
@@ -71,7 +71,7 @@ protected:
     void paintEvent(QPaintEvent* event) override;
 };
 
-/// One that is only as wide as its choices.
+/// A picker that is only as wide as its choices.
 Picker* makeCompactPicker(const QStringList& choices, const char* name, const QString& accessibleName);
 QLineEdit* makeSearchBox(const char* name, const QString& accessibleName, const QString& placeholder);
 

@@ -27,7 +27,7 @@ public:
 
     /// The job ends soon, and reports `cancelled` or, if it was too late, its result.
     void requestStop() { lane_.stop(); }
-    /// Cancels, and nothing more is heard of the job.
+    /// Cancels the job, which then delivers no result and no signal.
     void abandon();
 
     bool isBusy() const { return ended_ != newest_; }

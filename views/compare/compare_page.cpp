@@ -26,7 +26,7 @@ ComparePage::ComparePage(Document& document)
     QVBoxLayout* column = makeColumn({makeBar(), error_, panes_}, 0);
     column->setStretch(2, 1);
     setLayout(column);
-    panes_->addWidget(makeInvitation());
+    panes_->addWidget(makeEmptyState());
     connect(&worker_, &Worker::failed, error_, &Banner::setMessage);
     connect(&worker_, &Worker::busyChanged, this, [this] { stop_->setVisible(worker_.isBusy()); });
     connect(&document, &Document::listingChanged, this, [this] {
@@ -63,7 +63,7 @@ QWidget* ComparePage::makeBar() {
     return bar;
 }
 
-QWidget* ComparePage::makeInvitation() {
+QWidget* ComparePage::makeEmptyState() {
     QLabel* title = makeLabel("Compare this model with another", "title");
     QLabel* text =
         makeParagraph("Did a fine-tune change anything? What did a quantization cost? Choose a checkpoint of any "

@@ -34,7 +34,7 @@ protected:
 
 private:
     QWidget* makeBar();
-    QWidget* makeInvitation();
+    QWidget* makeEmptyState();
     void startOver();
     /// An empty path stands for the open model.
     void compare(const QString& before, const QString& after);

@@ -63,7 +63,7 @@ Document::Document(Workspace& workspace)
     }
     connect(&refine_, &QTimer::timeout, this, [this] { measure(false); });
     connect(&expire_, &QTimer::timeout, this, &Document::forgetOutcome);
-    // Asked, and not waited for: network file systems send no notice of changes.
+    // Files are polled, since network file systems send no notice of changes.
     watchTimer_.setInterval(1000);
     connect(&watchTimer_, &QTimer::timeout, this, &Document::checkFiles);
     connect(&watcher_, &Worker::failed, this, [this](const QString& message) {
@@ -171,7 +171,7 @@ void Document::setRecipe(const Recipe& recipe, const QString& description, quint
 void Document::loadRecipe(const QString& path) {
     recipeFiles_.run(
         [path = path.toStdString(), model = opened()->model](Job&) {
-            // What is wrong with a step is shown beside it, where it can be mended.
+            // What is wrong with a step is shown beside it, where it can be corrected.
             const RecipeFile file = parseUnfinishedRecipe(readTextFile(path), path);
             return std::pair(file.recipe, file.origin ? file.origin->doubtAbout(*model) : "");
         },
@@ -187,7 +187,7 @@ void Document::takeRecipe(const Recipe& recipe, const QString& description, cons
     setRecipe(recipe, description);
     if (!doubt.empty()) {
         spdlog::warn("{}", doubt);
-        Q_EMIT recipeDoubted(doubt);
+        Q_EMIT recipeMayNotFit(doubt);
     }
 }
 
@@ -196,7 +196,7 @@ void Document::saveRecipe(const QString& path) {
         [path = path.toStdString(), recipe = recipe_, model = opened()->model, guard = outputGuard()](Job&) {
             recipe.validate();
             guard(path);
-            ws::saveRecipe({recipe, RecipeOrigin::of(*model)}, path, true); // The dialog has asked.
+            ws::saveRecipe({recipe, RecipeOrigin::of(*model)}, path, true); // The dialog has confirmed replacing it.
             return path;
         },
         [this, recipe = recipe_](const std::string& file) {

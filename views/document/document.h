@@ -52,7 +52,7 @@ public:
     const Recipe& recipe() const { return recipe_; }
     /// Changes in a row with the same nonzero `gesture`, such as a slider's drag, are undone as one.
     void setRecipe(const Recipe& recipe, const QString& description, quint64 gesture = 0);
-    /// For one from a file. `doubt` says how it may not suit this model, or is empty.
+    /// Sets a recipe that was read from a file. `doubt` says how it may not suit this model, or is empty.
     void takeRecipe(const Recipe& recipe, const QString& description, const std::string& doubt);
     void loadRecipe(const QString& path);
     void saveRecipe(const QString& path);
@@ -92,9 +92,9 @@ Q_SIGNALS:
     void listingChanged();
     void trainingChanged();
     void recipeChanged();
-    /// The recipe is that of a file now.
+    /// The recipe was saved to a file, or loaded from one.
     void recipeSaved();
-    void recipeDoubted(const std::string& doubt);
+    void recipeMayNotFit(const std::string& doubt);
     void planChanged();
     void outcomeChanged();
     /// A file could not be opened or saved.
@@ -137,8 +137,8 @@ private:
     std::vector<std::string> selection_;
     std::set<fs::path> otherInputs_;
     QTimer watchTimer_;
-    QTimer refine_; ///< Starts the exact measure once the recipe has rested
-    QTimer expire_; ///< Ends the lag of the outcome
+    QTimer refine_; ///< Starts the exact measurement once the recipe stops changing
+    QTimer expire_; ///< Drops an outcome that has been out of date too long
     Worker opener_;
     Worker recipeFiles_;
     Worker planner_;

@@ -13,9 +13,9 @@ class RecipeKeeper : public QObject {
 public:
     explicit RecipeKeeper(Document& document);
 
-    /// Carries on with a backup from an earlier run, so that the recipe is on disk throughout.
+    /// Takes over a backup from an earlier run, so that the recipe is on disk throughout.
     void adopt(std::shared_ptr<RecipeBackup> backup);
-    /// For when the person closes the model.
+    /// Called when the user closes the model.
     void discard();
     bool isSettled() const { return !pause_.isActive() && !writer_.isBusy(); }
 

@@ -7,14 +7,14 @@
 
 namespace ws {
 
-/// Runs the background scan of a listing, and says now and then that more is known.
+/// Runs the background scan of a listing, and signals periodically as results arrive.
 class Scanner : public QObject {
     Q_OBJECT
 
 public:
     explicit Scanner(Workspace& workspace);
 
-    /// Starts on it, unless scanning was stopped.
+    /// Starts to scan the listing, unless scanning was stopped.
     void setListing(const Listing& listing);
     void setStopped(bool stopped);
     bool isStopped() const { return isStopped_ && scan_ && !scan_->isDone(); }

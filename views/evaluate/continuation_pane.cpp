@@ -110,7 +110,7 @@ EvaluationPane::Work ContinuationPane::prepare(const EvaluationInputs& inputs) {
 }
 
 const char* ContinuationPane::changeIn(const EvaluationInputs& now) const {
-    return firstChange({ran().changeOfModelOrSettings(now), ran().changeOfOtherSide(now),
+    return firstChange({runInputs().changeOfModelOrSettings(now), runInputs().changeOfOtherSide(now),
                         prompt_->text() != ranPrompt_ ? "The prompt has changed" : nullptr,
                         length_->value() != ranLength_ ? "The length has changed" : nullptr});
 }
@@ -144,7 +144,7 @@ void ContinuationPane::refresh() {
         text = compared > 0 ? "They agree on the first " + countOf(compared, "token") : "The original goes first";
     }
     parting_->setText(shown(text));
-    parting_->setHidden(!ran().hasOtherSide());
+    parting_->setHidden(!runInputs().hasOtherSide());
 }
 
 } // namespace ws

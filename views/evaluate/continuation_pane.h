@@ -10,7 +10,7 @@ namespace ws {
 
 class ProseView;
 
-/// How the two models go on from a prompt, side by side.
+/// The two models' continuations of a prompt, side by side.
 class ContinuationPane : public EvaluationPane {
 public:
     ContinuationPane();

@@ -60,7 +60,7 @@ MarkedEvaluation::MarkedEvaluation(Evaluation result) : evaluation(std::move(res
 }
 
 QColor damageColour(double share) {
-    // Never so strong that the palette's own ink is hard to read on it.
+    // The colour stays light enough for the palette's text to be legible on it.
     return ProseView::tint(QColor(share < 0 ? 0x3F7FE4 : 0xE8452F),
                            std::min(std::abs(share), 1.0) * (theme::isDark() ? 0.8 : 0.66));
 }

@@ -15,7 +15,7 @@ struct MarkedEvaluation {
     std::array<std::vector<size_t>, 3> highest{};
 };
 
-/// The ground behind a token whose value is this share of the scale, from -1 to 1.
+/// The background of a token whose value is this share of the scale, from -1 to 1.
 QColor damageColour(double share);
 
 /// The text with each token coloured by its figure. It holds one page at a time, so a text of any length is quick.

@@ -14,7 +14,7 @@ namespace ws {
 class Picker;
 class TextSource;
 
-/// The text, the other side and how the models are run.
+/// Chooses the text, the model to compare with, and how the models are run.
 class EvaluateForm : public QFrame {
     Q_OBJECT
 

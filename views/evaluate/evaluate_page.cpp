@@ -46,8 +46,8 @@ QWidget* EvaluatePage::makeBar() {
     QHBoxLayout* row = makeRow({}, 2, {18, 12, 18, 0});
     auto* tabs = new QButtonGroup(this);
     for (EvaluationPane* pane : panes_) {
-        QPushButton* tab = makeButton(pane->words().tab, "", "quiet");
-        tab->setObjectName(QString(pane->words().name) + "Tab");
+        QPushButton* tab = makeButton(pane->labels().tab, "", "quiet");
+        tab->setObjectName(QString(pane->labels().name) + "Tab");
         tab->setCheckable(true);
         tab->setChecked(pane == panes_.front());
         tabs->addButton(tab);
@@ -95,7 +95,7 @@ void EvaluatePage::checkModel() {
     if (!document_.opened()) {
         return;
     }
-    // A run that is going reads the model as it was before.
+    // A running evaluation still reads the previous model.
     runner_.requestStop();
     followInputs();
     checker_.run(
@@ -124,7 +124,7 @@ void EvaluatePage::start() {
         return;
     }
     running_ = &currentPane();
-    // No run is abandoned, so all that one posts arrives before its end does.
+    // No run is abandoned, so all of a run's results arrive before the signal that it has ended.
     const EvaluationPane::Post post = [this](std::function<void()> show) {
         QMetaObject::invokeMethod(
             &runner_,
@@ -145,7 +145,7 @@ void EvaluatePage::start() {
 }
 
 void EvaluatePage::showRunning() {
-    run_->setText(runner_.isBusy() ? "Stop" : currentPane().words().action);
+    run_->setText(runner_.isBusy() ? "Stop" : currentPane().labels().action);
 }
 
 void EvaluatePage::followInputs() {

@@ -13,14 +13,14 @@ namespace ws {
 class EvaluateForm;
 class EvaluationPane;
 
-/// Runs the model beside its edit. One run goes at a time, and none until it is asked for.
+/// Evaluates the original and the edited model. One run is active at a time, and only on request.
 class EvaluatePage : public QWidget {
     Q_OBJECT
 
 public:
     explicit EvaluatePage(Document& document);
 
-    /// Starts the run of the pane that is in sight, or stops the one that is going.
+    /// Starts the run of the pane that is in sight, or stops the active one.
     void startOrStop();
     bool isSettled() const;
 

@@ -7,8 +7,8 @@
 
 namespace ws {
 
-EvaluationPane::EvaluationPane(Words words)
-    : words_(std::move(words)), error_(new Banner("error", "")), stale_(new Banner("warning", "")),
+EvaluationPane::EvaluationPane(Labels labels)
+    : labels_(std::move(labels)), error_(new Banner("error", "")), stale_(new Banner("warning", "")),
       warnings_(new Banner("warning", "")), title_(makeLabel({}, "title")), invitation_(new QWidget),
       chip_(makeLabel({}, "chip")), report_(makeParagraph({}, "caption")) {
     for (const auto& [widget, role] : {std::pair<QWidget*, const char*>{error_, "Error"},
@@ -16,9 +16,9 @@ EvaluationPane::EvaluationPane(Words words)
                                        {warnings_, "Warnings"},
                                        {chip_, "State"},
                                        {report_, "Report"}}) {
-        widget->setObjectName(QString(words_.name) + role);
+        widget->setObjectName(QString(labels_.name) + role);
     }
-    QLabel* text = makeParagraph(words_.invitation);
+    QLabel* text = makeParagraph(labels_.invitation);
     text->setFixedWidth(440);
     text->setAlignment(Qt::AlignCenter);
     title_->setAlignment(Qt::AlignCenter);
@@ -41,7 +41,7 @@ void EvaluationPane::setParts(QLayout* options, QWidget* results) {
 }
 
 EvaluationPane::Work EvaluationPane::begin(const EvaluationInputs& inputs) {
-    ran_ = inputs;
+    runInputs_ = inputs;
     hasResults_ = false;
     isStale_ = false;
     for (Banner* banner : {error_, stale_, warnings_}) {
@@ -87,7 +87,7 @@ void EvaluationPane::follow(const EvaluationInputs& now) {
 
 void EvaluationPane::setState(State state) {
     state_ = state;
-    title_->setText(isRunning() ? "Running…" : words_.title);
+    title_->setText(isRunning() ? "Running…" : labels_.title);
     invitation_->setHidden(hasResults_);
     results_->setHidden(!hasResults_);
     const bool isPartial = state == State::Stopped || state == State::Failed;

@@ -20,7 +20,7 @@ public:
     /// Runs on a job's thread, and holds copies of all that it reads.
     using Work = std::function<void(Job&, const Post&)>;
 
-    struct Words {
+    struct Labels {
         const char* name; ///< Starts the names of its widgets
         QString tab;
         QString action;
@@ -28,7 +28,7 @@ public:
         QString invitation;
     };
 
-    const Words& words() const { return words_; }
+    const Labels& labels() const { return labels_; }
 
     /// Forgets the results that are shown.
     Work begin(const EvaluationInputs& inputs);
@@ -46,20 +46,20 @@ Q_SIGNALS:
     void recipeWanted();
 
 protected:
-    explicit EvaluationPane(Words words);
+    explicit EvaluationPane(Labels labels);
 
     /// `options` may be null, and stays in sight while there are no results.
     void setParts(QLayout* options, QWidget* results);
-    /// To be called with each arrival.
+    /// Call it whenever results arrive.
     void showResults(const RunReport& run, std::vector<std::string> warnings, const QString& extent);
     void showError(const QString& message);
     bool isStale() const { return isStale_; }
     bool isRunning() const { return state_ == State::Running; }
-    /// Those of the results that are shown.
-    const EvaluationInputs& ran() const { return ran_; }
+    /// The inputs that the shown results were computed from.
+    const EvaluationInputs& runInputs() const { return runInputs_; }
 
     virtual Work prepare(const EvaluationInputs& inputs) = 0;
-    /// What has changed since the run, as a sentence without its stop. Null if nothing that matters has.
+    /// What has changed since the run, as a sentence without a full stop. Null if nothing that matters has.
     virtual const char* changeIn(const EvaluationInputs& now) const = 0;
     /// After the inputs or the state have changed, while there are results.
     virtual void refresh() {}
@@ -69,8 +69,8 @@ private:
 
     void setState(State state);
 
-    Words words_;
-    EvaluationInputs ran_;
+    Labels labels_;
+    EvaluationInputs runInputs_;
     State state_ = State::Idle;
     bool hasResults_ = false;
     bool isStale_ = false;

@@ -110,7 +110,8 @@ EvaluationPane::Work PerplexityPane::prepare(const EvaluationInputs& inputs) {
 }
 
 const char* PerplexityPane::changeIn(const EvaluationInputs& now) const {
-    return firstChange({ran().changeOfModelOrSettings(now), ran().changeOfOtherSide(now), ran().changeOfText(now)});
+    return firstChange(
+        {runInputs().changeOfModelOrSettings(now), runInputs().changeOfOtherSide(now), runInputs().changeOfText(now)});
 }
 
 void PerplexityPane::adopt(std::shared_ptr<const MarkedEvaluation> marked, const OtherSide& side) {

@@ -34,7 +34,7 @@ private:
     void showPages();
     TokenMeasure measure() const;
 
-    std::shared_ptr<const MarkedEvaluation> marked_; ///< Null until the run's first arrival
+    std::shared_ptr<const MarkedEvaluation> marked_; ///< Null until the run's first results arrive
     Headline original_;
     Headline edited_;
     Headline divergence_;

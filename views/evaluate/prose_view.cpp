@@ -19,7 +19,7 @@ ProseView::ProseView(const char* name, const QString& accessibleName) {
     setUndoRedoEnabled(false);
     setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
     setTabChangesFocus(true);
-    setContextMenuPolicy(Qt::NoContextMenu); // The page's own takes its place.
+    setContextMenuPolicy(Qt::NoContextMenu); // The page's menu is shown instead.
     setMinimumHeight(60);
     document()->setDocumentMargin(0);
 }

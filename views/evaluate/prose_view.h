@@ -16,7 +16,7 @@ public:
     /// The selection, or else all.
     void copy() override;
 
-    /// `colour` thinned with the view's ground. Translucent grounds would show a seam where two meet.
+    /// `colour` blended with the view's background. Translucent backgrounds would show a line where two overlap.
     static QColor tint(const QColor& colour, double strength);
 };
 

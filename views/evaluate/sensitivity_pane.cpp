@@ -50,7 +50,7 @@ SensitivityPane::SensitivityPane(Document& document)
     auto* results = new QWidget;
     results->setLayout(column);
     setParts(nullptr, results);
-    connect(spareWorst_, &QPushButton::clicked, this, [this] { spare(worstLeft()); });
+    connect(spareWorst_, &QPushButton::clicked, this, [this] { spare(worstUnspared()); });
     connect(spareSelected_, &QPushButton::clicked, this, [this] { spare(table_->currentItem()); });
     connect(table_, &Table::itemChosen, this, [this](size_t part) {
         plot_->setChosen(part);
@@ -90,15 +90,15 @@ std::vector<size_t> SensitivityPane::sparedParts() const {
     return sparing != nullptr ? sparing->parts : std::vector<size_t>();
 }
 
-std::optional<size_t> SensitivityPane::worstLeft() const {
+std::optional<size_t> SensitivityPane::worstUnspared() const {
     std::vector<size_t> order = worstFirst(sensitivity_->parts);
     std::erase_if(order, [spared = sparedParts()](size_t part) { return isAmong(spared, part); });
     return order.empty() ? std::nullopt : std::optional(order.front());
 }
 
 const char* SensitivityPane::changeIn(const EvaluationInputs& now) const {
-    return firstChange({ran().changeOfModelOrSettings(now), ran().changeOfText(now),
-                        sparingOf(now.recipe) != nullptr ? nullptr : ran().changeOfRecipe(now)});
+    return firstChange({runInputs().changeOfModelOrSettings(now), runInputs().changeOfText(now),
+                        sparingOf(now.recipe) != nullptr ? nullptr : runInputs().changeOfRecipe(now)});
 }
 
 void SensitivityPane::adopt(std::shared_ptr<const Sensitivity> sensitivity, const std::vector<std::string>& warnings) {
@@ -133,7 +133,7 @@ void SensitivityPane::refresh() {
 }
 
 void SensitivityPane::showButtons() {
-    const std::optional<size_t> worst = worstLeft();
+    const std::optional<size_t> worst = worstUnspared();
     const std::optional<size_t> selected = table_->currentItem();
     spareWorst_->setText(worst ? "Spare the worst: " + shown(sensitivity_->parts[*worst].label) : "Spare the worst");
     spareWorst_->setEnabled(worst && !isStale() && !isRunning());
@@ -147,7 +147,7 @@ void SensitivityPane::spare(std::optional<size_t> part) {
     showError({});
     const Recipe before = document_.recipe();
     sparer_.run(
-        [model = ran().model, recipe = Recipe{before.steps, document_.target(), before.keepsMasks},
+        [model = runInputs().model, recipe = Recipe{before.steps, document_.target(), before.keepsMasks},
          damage = sensitivity_->parts[*part]](Job& job) { return spareParts(job, *model, recipe, {&damage, 1}); },
         [this, before, index = *part](const Spared& spared) {
             if (document_.recipe() != before) {

@@ -33,7 +33,7 @@ private:
 
     const Sparing* sparingOf(const Recipe& recipe) const;
     std::vector<size_t> sparedParts() const;
-    std::optional<size_t> worstLeft() const;
+    std::optional<size_t> worstUnspared() const;
     void adopt(std::shared_ptr<const Sensitivity> sensitivity, const std::vector<std::string>& warnings);
     void spare(std::optional<size_t> part);
     void showButtons();

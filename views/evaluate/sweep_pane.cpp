@@ -14,7 +14,7 @@
 namespace ws {
 namespace {
 
-/// Null along sparsity.
+/// Null in a sweep over sparsity.
 const Runtime* runtimeOf(const Sweep& sweep, const SweepPoint& point) {
     return sweep.axis == SweepAxis::Size ? &runtimeOf(requireQuantizationType(point.recipe.quantization()->type))
                                          : nullptr;
@@ -92,9 +92,10 @@ EvaluationPane::Work SweepPane::prepare(const EvaluationInputs& inputs) {
 }
 
 const char* SweepPane::changeIn(const EvaluationInputs& now) const {
-    return firstChange({ran().changeOfModelOrSettings(now), ran().changeOfText(now),
-                        chosenAxis() != sweep_->axis ? "The axis has changed" : nullptr,
-                        isSameSweep(ran().recipe, now.recipe, sweep_->axis) ? nullptr : "The recipe has changed"});
+    return firstChange(
+        {runInputs().changeOfModelOrSettings(now), runInputs().changeOfText(now),
+         chosenAxis() != sweep_->axis ? "The axis has changed" : nullptr,
+         isSameSweep(runInputs().recipe, now.recipe, sweep_->axis) ? nullptr : "The recipe has changed"});
 }
 
 void SweepPane::adopt(std::shared_ptr<const Sweep> sweep) {
@@ -103,7 +104,7 @@ void SweepPane::adopt(std::shared_ptr<const Sweep> sweep) {
     std::iota(items.begin(), items.end(), 0);
     std::erase_if(items, [&](size_t item) { return !sweep_->points[item].refusal.empty(); });
     table_->setItems(columnsOf(sweep_), items);
-    refusals_->setMessages(refusalsOf(*sweep_, *ran().model), 3);
+    refusals_->setMessages(refusalsOf(*sweep_, *runInputs().model), 3);
     showResults(sweep_->run, {}, QString("%1 of %2 points").arg(sweep_->points.size()).arg(sweep_->pointCount));
 }
 
@@ -132,7 +133,7 @@ void SweepPane::refresh() {
 
 void SweepPane::choose(size_t point) {
     // From a stale sweep only the setting is taken, so that later changes to the other steps stay.
-    const bool holds = isSameSweep(ran().recipe, document_.recipe(), sweep_->axis);
+    const bool holds = isSameSweep(runInputs().recipe, document_.recipe(), sweep_->axis);
     const SweepPoint chosen = holds ? sweep_->points[point] : sweepPoints(document_.recipe(), sweep_->axis)[point];
     document_.setRecipe(chosen.recipe,
                         (sweep_->axis == SweepAxis::Size ? "Quantize to " : "Prune ") + shown(chosen.label));

@@ -71,7 +71,7 @@ std::string describeRun(const RunReport& run) {
 std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Perplexity& original) {
     const auto column = [&](const char* title, int width, const auto& number, const auto& format) {
         const auto valueOf = [damageOf, number](size_t item) { return number(damageOf(item)); };
-        // NaN would not sort.
+        // NaN cannot be sorted.
         return Table::Column{
             title, width, [valueOf, format](size_t item) { return format(valueOf(item)); },
             [valueOf](size_t item) { return std::isnan(valueOf(item)) ? std::nullopt : std::optional(valueOf(item)); }};

@@ -1,6 +1,6 @@
 #pragma once
 
-// The parts of the Hardware page that do not change between two looks at the machine.
+// The parts of the Hardware page that change only when the machine is examined again.
 
 #include "common/widgets.h"
 #include "doctor/machine_report.h"
@@ -8,7 +8,7 @@
 namespace ws {
 
 QFrame* makeHardwareCard(std::initializer_list<LayoutPart> parts);
-/// A clause of the core's, with a capital and a full stop.
+/// Turns a clause from the core into a sentence, with a capital and a full stop.
 QString sentence(const std::string& clause);
 
 /// The back end, why it was chosen, and each problem with its fix.
@@ -19,7 +19,7 @@ QFrame* makeNoGpuCard();
 QFrame* makeLibraryCard(const MachineReport& report);
 QFrame* makePythonCard(const MachineReport& report, QLayout* buttons);
 
-/// A word on a coloured ground. `tone` is "good", "bad" or "plain".
+/// A word on a coloured background. `tone` is "good", "bad" or "plain".
 QLabel* makeChip(const QString& text, const char* tone);
 
 } // namespace ws

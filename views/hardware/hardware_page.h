@@ -15,8 +15,8 @@ class CpuCard;
 class GpuCard;
 struct MachineReport;
 
-/// The processor, GPUs and libraries, and which back end is used and why. It looks when first shown, and follows free
-/// memory only while it is in sight.
+/// The processor, GPUs and libraries, and which back end is used and why. It examines the machine when first shown, and
+/// updates free memory only while it is in sight.
 class HardwarePage : public QWidget {
 public:
     explicit HardwarePage(Workspace& workspace);

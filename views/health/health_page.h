@@ -40,7 +40,7 @@ private:
     Worker checker_;
     ListingPtr checked_;
     std::shared_ptr<const std::vector<Finding>> findings_; ///< Null until a check has ended
-    std::vector<CheckResult> results_;                     ///< The first stands for all
+    std::vector<CheckResult> results_;                     ///< The first is the total of all checks
     QLabel* verdict_;
     std::array<QPushButton*, 3> severities_;
     QPushButton* stop_;

@@ -34,12 +34,12 @@ OverviewPage::OverviewPage(Document& document)
                                figure->setParent(facts_);
                                figure->show();
                            }
-                           flowFacts();
+                           layOutFacts();
                        });
     });
 }
 
-void OverviewPage::flowFacts() {
+void OverviewPage::layOutFacts() {
     constexpr int gap = 26;
     QRect place;
     for (QWidget* figure : facts_->findChildren<QWidget*>(Qt::FindDirectChildrenOnly)) {
@@ -55,7 +55,7 @@ void OverviewPage::flowFacts() {
 }
 
 void OverviewPage::resizeEvent(QResizeEvent* /*event*/) {
-    flowFacts();
+    layOutFacts();
 }
 
 bool OverviewPage::isSettled() const {

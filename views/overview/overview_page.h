@@ -25,7 +25,7 @@ protected:
     void resizeEvent(QResizeEvent* event) override;
 
 private:
-    void flowFacts();
+    void layOutFacts();
 
     Worker describer_;
     QWidget* facts_;

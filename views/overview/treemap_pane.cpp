@@ -37,7 +37,8 @@ Shading shadingByMeasure(const Survey& survey, const Model& edited, Measure meas
     return shading;
 }
 
-/// The same in every model, so that two can be set side by side. The usual bulk has the calmest colours.
+/// The same in every model, so that two can be set side by side. The usually largest categories have the least
+/// saturated colours.
 size_t seriesOf(Role role) {
     constexpr std::array order{Role::Linear, Role::Embedding, Role::Convolution, Role::Head,  Role::Norm, Role::Bias,
                                Role::Buffer, Role::Optimizer, Role::Ema,         Role::Other, Role::Part};

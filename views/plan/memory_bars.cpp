@@ -18,12 +18,12 @@ struct Spacing {
     int pitch() const { return lineHeight + above + bar + below; }
 };
 
-/// Bars without a verdict only compare, and take less room.
+/// Bars without a verdict are only for comparison, and are drawn smaller.
 Spacing spacingOf(const std::vector<MemoryBars::Bar>& bars) {
     return !bars.empty() && bars.front().tone == MemoryBars::Tone::Plain ? Spacing{0, 10, 10} : Spacing{4, 20, 16};
 }
 
-/// The text's colour and its ground.
+/// The text's colour and its background.
 std::pair<QColor, QColor> coloursOf(MemoryBars::Tone tone) {
     const theme::Colours& colours = theme::colours();
     return std::array{std::pair{colours.text, QColor(Qt::transparent)},
@@ -73,7 +73,7 @@ void drawStack(QPainter& painter, const MemoryBars::Bar& bar, const QRectF& trac
     double left = track.left();
     for (size_t part = 0; part < memoryParts.size(); ++part) {
         if (const int64_t bytes = bar.use.*memoryParts[part].bytes; bytes > 0) {
-            // A small part stays in sight beside a large device.
+            // A minimum width keeps a small part visible in the bar of a large device.
             const double right = left + std::max(2.0, static_cast<double>(bytes) * pixelsAByte);
             fill(left, right, memoryColour(part));
             left = right;

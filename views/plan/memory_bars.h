@@ -35,7 +35,7 @@ private:
     std::vector<Bar> bars_;
 };
 
-/// The sign of a row of `memoryParts`, for a legend.
+/// The colour swatch of a row of `memoryParts`, for a legend.
 class MemorySwatch : public QWidget {
 public:
     explicit MemorySwatch(size_t part);

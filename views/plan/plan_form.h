@@ -24,7 +24,7 @@ public:
 
     MemoryRequest request() const;
     std::optional<MemoryDevice> supposedGpu() const;
-    /// Shows what the plan chose where the person has not, and the degrees that work.
+    /// Shows the plan's defaults for what the user has not set, and the degrees that work.
     void showDefaults(const MemoryPlan& plan);
 
 Q_SIGNALS:

@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// A bar for each of some named things, to be chosen by pointer or arrow keys. The highest stands out.
+/// A bar for each of some named things, to be chosen by pointer or arrow keys. The highest is highlighted.
 class BarPlot : public Plot {
     Q_OBJECT
 

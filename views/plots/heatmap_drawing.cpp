@@ -168,9 +168,9 @@ void HeatmapPlot::drawValues(QPainter& painter) const {
     for (size_t cell = 0; printsValues() && cell < picture_.texts.size(); ++cell) {
         const QRectF box = pixelsOf(picture_.map->spotOf(cell), {1, 1});
         const QString text = shortened(picture_.texts[cell], painter.fontMetrics(), box.width() - 6);
-        // Half a number would read as another.
+        // A label that is partly cut off would be misread.
         if (QRectF(area()).contains(painter.boundingRect(box, Qt::AlignCenter, text).adjusted(0, 2, 0, -2))) {
-            painter.setPen(inkOn(colouring_.ofCell(picture_.map->cells[cell])));
+            painter.setPen(textColourOn(colouring_.ofCell(picture_.map->cells[cell])));
             painter.drawText(box, Qt::AlignCenter, text);
         }
     }
@@ -181,7 +181,7 @@ void HeatmapPlot::drawMarks(QPainter& painter) const {
     painter.setRenderHint(QPainter::Antialiasing);
     for (const QPen& pen : {QPen(Qt::white, 3.5), QPen(Qt::black, 1.5)}) {
         painter.setPen(pen);
-        for (const size_t cell : picture_.landmarks) {
+        for (const size_t cell : picture_.markedCells) {
             const QRectF box = pixelsOf(picture_.map->spotOf(cell), {picture_.map->rowStep, picture_.map->columnStep});
             if (!colouring_.showsZeros && std::max(box.width(), box.height()) < 2 * radius) {
                 painter.drawEllipse(box.center(), radius, radius);

@@ -64,7 +64,7 @@ void HeatmapPlot::spaceTicks() {
 
 void HeatmapPlot::setSheet(const Sheet& sheet) {
     const MatrixSize size{std::max<int64_t>(sheet.size().rows, 1), std::max<int64_t>(sheet.size().columns, 1)};
-    // Stepping through slices keeps the place.
+    // Stepping through slices keeps the zoom and the cursor.
     const bool isNextSlice = sheet.fixed != sheet_.fixed && sheet.shape == sheet_.shape && sheet.down == sheet_.down &&
                              sheet.across == sheet_.across;
     sheet_ = sheet;

@@ -174,11 +174,11 @@ void HistogramPlot::drawHandles(QPainter& painter) const {
     }
 }
 
-HistogramPlot::Grip HistogramPlot::gripAt(double x) const {
+HistogramPlot::Handle HistogramPlot::handleAt(double x) const {
     constexpr double reach = 9;
     const double toLow = std::abs(x - handlePixel(false));
     const double toHigh = std::abs(x - handlePixel(true));
-    return !hasHandles_ || std::min(toLow, toHigh) > reach ? Grip::None : toLow < toHigh ? Grip::Low : Grip::High;
+    return !hasHandles_ || std::min(toLow, toHigh) > reach ? Handle::None : toLow < toHigh ? Handle::Low : Handle::High;
 }
 
 void HistogramPlot::moveHandle(bool isHigh, double pixel) {
@@ -206,18 +206,18 @@ void HistogramPlot::zoom(double factor, double about) {
 }
 
 void HistogramPlot::mousePressEvent(QMouseEvent* event) {
-    grip_ = gripAt(event->position().x());
+    draggedHandle_ = handleAt(event->position().x());
 }
 
 void HistogramPlot::mouseMoveEvent(QMouseEvent* event) {
     const double x = event->position().x();
-    if (grip_ != Grip::None && event->buttons().testFlag(Qt::LeftButton)) {
-        moveHandle(grip_ == Grip::High, x);
+    if (draggedHandle_ != Handle::None && event->buttons().testFlag(Qt::LeftButton)) {
+        moveHandle(draggedHandle_ == Handle::High, x);
         return;
     }
-    setCursor(gripAt(x) != Grip::None ? Qt::SplitHCursor : Qt::ArrowCursor);
+    setCursor(handleAt(x) != Handle::None ? Qt::SplitHCursor : Qt::ArrowCursor);
     const double bin = std::floor((plot_->xAxis->pixelToCoord(x) - histogram_.low) / histogram_.binWidth());
-    const bool isInside = shown_.distribution && gripAt(x) == Grip::None && bin >= 0 &&
+    const bool isInside = shown_.distribution && handleAt(x) == Handle::None && bin >= 0 &&
                           bin < static_cast<double>(histogram_.counts.size());
     announce(isInside ? shown(fmt::format("About {} from {:.4g} to {:.4g}",
                                           countOf(std::llround(histogram_.counts[static_cast<size_t>(bin)]), "value"),

@@ -45,12 +45,12 @@ protected:
     void keyPressEvent(QKeyEvent* event) override;
 
 private:
-    enum class Grip : uint8_t { None, Low, High };
+    enum class Handle : uint8_t { None, Low, High };
 
     void rebin();
     void reset();
     void zoom(double factor, double about);
-    Grip gripAt(double x) const;
+    Handle handleAt(double x) const;
     void moveHandle(bool isHigh, double pixel);
     void drawThreshold(QPainter& painter) const;
     void drawLevels(QPainter& painter) const;
@@ -67,7 +67,7 @@ private:
     Levels levels_;
     Interval handles_{-1, 1};
     bool hasHandles_ = true;
-    Grip grip_ = Grip::None;
+    Handle draggedHandle_ = Handle::None;
 };
 
 } // namespace ws

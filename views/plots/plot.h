@@ -18,7 +18,7 @@ public:
 
     /// The bytes of a file with what is shown.
     QByteArray picture(Format format);
-    /// Words in the middle, for when there is nothing to draw.
+    /// Shows a message in the middle, for when there is nothing to draw.
     void setNotice(const QString& text);
     QString notice() const;
 
@@ -33,7 +33,7 @@ protected:
     static QFont smallFont();
     /// Large numbers on the vertical axis are written as "25 K".
     void setLogarithmic(bool logarithmic);
-    /// There it covers nothing.
+    /// Beside the axes, the legend covers no data.
     void placeLegendBeside();
     /// `draw` paints within the axes. On the layer "overlay" it can be repainted alone.
     void addDrawing(const char* layer, std::function<void(QPainter&)> draw);

@@ -10,7 +10,7 @@ namespace ws {
 namespace {
 
 constexpr double radius = 3.5;
-// A point that is all but exact would squeeze the others together, so it stands at the bottom, as an arrowhead.
+// A point whose error is too small for the axis would compress the others, so an arrow at the bottom marks it.
 constexpr double widestSpan = 50;
 constexpr double margin = 1.25;
 
@@ -112,7 +112,7 @@ void ScatterPlot::drawGuides(QPainter& painter) const {
         painter.drawLine(QLineF(area().left(), y, area().right(), y));
         painter.setFont(smallFont());
         painter.setPen(theme::colours().muted);
-        // The corner where damage is highest is the one that the points leave free.
+        // The label goes below the end of the curve with the highest error, where there are no points.
         painter.drawText(QRectF(area().left() + 6, y + 16 < area().bottom() ? y + 2 : y - 16, area().width() - 12, 14),
                          isCurve_ ? Qt::AlignRight : Qt::AlignLeft, baselineLabel_);
     }
@@ -188,7 +188,7 @@ std::optional<size_t> ScatterPlot::pointNear(QPointF pixel) const {
             found = index;
         }
     }
-    // Points that hide each other take turns: the one after the chosen one is next.
+    // Repeated clicks cycle through points that overlap.
     const auto coincides = [&](size_t index) {
         return found && QLineF(pixelOf(*found), pixelOf(index)).length() < 1.5;
     };

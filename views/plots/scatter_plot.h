@@ -55,7 +55,7 @@ private:
     bool isCurve_ = false;
     std::optional<double> baseline_;
     QString baselineLabel_;
-    double lowestDrawn_ = 0; ///< Lower points stand here, as arrowheads
+    double lowestDrawn_ = 0; ///< Lower points are drawn here, as arrows
 };
 
 } // namespace ws

@@ -86,7 +86,7 @@ QString TreemapPlot::nameOf(size_t node) const {
 QString TreemapPlot::labelOf(size_t node) const {
     const ModuleTree::Node& own = tree_->nodes[node];
     const std::string& above = tree_->nodes[own.parent].label;
-    // "weight" and "3" say little alone.
+    // A label such as "weight" or "3" is ambiguous without its parent's name.
     if (own.parent != 0 && own.label == "weight") {
         return shown(above);
     }
@@ -99,7 +99,7 @@ void TreemapPlot::drawTiles(QPainter& painter) const {
     const auto write = [&](const QRectF& box, size_t node, const QColor& ink) {
         constexpr int fewestCharacters = 4;
         const QString label = labelOf(node);
-        // A block is told by its number at the end, and a tensor by the start of its name.
+        // Eliding keeps a block's number at the end of its name, and the start of a tensor's name.
         const QString text = painter.fontMetrics().elidedText(
             label, tree_->nodes[node].weight ? Qt::ElideRight : Qt::ElideLeft, qFloor(box.width()) - 7);
         if (text == label || text.size() > fewestCharacters) {
@@ -119,7 +119,7 @@ void TreemapPlot::drawTiles(QPainter& painter) const {
             const QColor colour = paint_.colourOf ? paint_.colourOf(tile.node) : theme::colours().edge;
             painter.fillRect(box, colour);
             if (box.width() >= 28 && box.height() >= treemapTitleHeight) {
-                write(box, tile.node, inkOn(colour.rgb()));
+                write(box, tile.node, textColourOn(colour.rgb()));
             }
         }
     }

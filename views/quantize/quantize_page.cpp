@@ -63,7 +63,7 @@ QuantizePage::QuantizePage(Document& document)
     setLayout(column);
     connect(&document, &Document::outcomeChanged, this, &QuantizePage::list);
     connect(&document, &Document::modelOpened, this, [this] {
-        plan_ = nullptr; // Its rows are those of the model before.
+        plan_ = nullptr; // Its rows belong to the previous model.
         list();
     });
     connect(tradeoff_, &TradeoffPane::typeChosen, this, &QuantizePage::recipeWanted);

@@ -38,7 +38,7 @@ AmountRow::AmountRow(const QString& name, const QString& accessibleName)
                 Q_EMIT changed(Amount::parse(box_->text().trimmed().toStdString()), 0);
             }
         } catch (const Error&) {
-            setAmount(amount_); // What is no amount leaves the step as it is.
+            setAmount(amount_); // Text that is not an amount leaves the step unchanged.
         }
     });
 }

@@ -46,7 +46,8 @@ public:
             6));
 
         connect(subject_, &Picker::currentIndexChanged, this, [this](int subject) {
-            // The two subjects allow different options, so each starts from its own defaults.
+            // Padding a dimension and padding the vocabulary allow different options, so each starts from its own
+            // defaults.
             edit([&](PadStep& step) { step = subject == 0 ? PadStep() : PadStep{.dimension = 0}; });
         });
         connect(dimension_, &QSpinBox::valueChanged, this,
@@ -69,7 +70,7 @@ private:
     void takeValue() {
         if (value_->isModified()) {
             const std::optional<double> value = parseNumber(value_->text().toStdString());
-            // What is no number leaves the step as it is, and the box shows its value again.
+            // Text that is not a number leaves the step unchanged, and the box shows its value again.
             edit([&](PadStep& step) {
                 step.value = value.value_or(step.constant());
                 showValue(step.constant());

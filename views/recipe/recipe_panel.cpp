@@ -164,7 +164,7 @@ RecipePanel::Card RecipePanel::makeCard(size_t position, size_t kind) {
     card.useSelection->setVisible(card.form->hasSelection());
 
     connect(card.useSelection, &QPushButton::clicked, this, [this, form = card.form] {
-        // No globs would mean every tensor.
+        // An empty list of globs would select every tensor.
         if (document_.selection().empty()) {
             QStatusTipEvent tip("Choose rows in the tree first.");
             QCoreApplication::sendEvent(this, &tip);
@@ -219,7 +219,7 @@ void RecipePanel::showTouched() {
 
 void RecipePanel::showRecipe() {
     const std::vector<Step>& steps = document_.recipe().steps;
-    // Cards are kept where the kind of step is the same, so that a slider survives its own changes.
+    // Cards are kept where the kind of step is the same, so that a slider is not destroyed while it is dragged.
     size_t kept = 0;
     while (kept < std::min(steps.size(), cards_.size()) && cards_[kept].kind == steps[kept].edit.index()) {
         ++kept;

@@ -10,7 +10,7 @@ class QLineEdit;
 namespace ws {
 
 /// The controls for one kind of step. A form changes only the field that was touched, so a value from a
-/// recipe file that its controls cannot show exactly is never altered by the way.
+/// recipe file that its controls cannot show exactly is never altered by accident.
 class StepForm : public QWidget {
     Q_OBJECT
 

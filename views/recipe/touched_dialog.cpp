@@ -6,7 +6,7 @@
 namespace ws {
 namespace {
 
-struct Fates {
+struct TouchedWeights {
     ModelPtr source;
     std::shared_ptr<const ExportPlan> plan;
 
@@ -45,18 +45,20 @@ TouchedDialog::TouchedDialog(const Document& document, size_t step, QWidget* par
     setWindowTitle("Tensors of a step");
     setAttribute(Qt::WA_DeleteOnClose);
     resize(900, 520);
-    const Fates fates{document.opened()->model, document.plan()};
-    const auto bytesText = [fates](size_t index) {
-        const int64_t bytes = fates.addedBytes(index);
+    const TouchedWeights touchedWeights{document.opened()->model, document.plan()};
+    const auto bytesText = [touchedWeights](size_t index) {
+        const int64_t bytes = touchedWeights.addedBytes(index);
         return bytes == 0 ? "" : (bytes > 0 ? "+" : "−") + formatBytes(std::abs(bytes));
     };
     auto* table = new Table("touchedTensors", "Tensors that the step touches");
     table->setTextElideMode(Qt::ElideMiddle);
-    table->setItems({{"Tensor", 0, [fates](size_t index) { return fates.name(index); }},
-                     {"After the recipe", 0, [fates](size_t index) { return fates.becomes(index); }},
+    table->setItems({{"Tensor", 0, [touchedWeights](size_t index) { return touchedWeights.name(index); }},
+                     {"After the recipe", 0, [touchedWeights](size_t index) { return touchedWeights.becomes(index); }},
                      {"Size", 100, bytesText,
-                      [fates](size_t index) { return std::optional(static_cast<double>(fates.addedBytes(index))); }}},
-                    fates.plan->edited.touched[step]);
+                      [touchedWeights](size_t index) {
+                          return std::optional(static_cast<double>(touchedWeights.addedBytes(index)));
+                      }}},
+                    touchedWeights.plan->edited.touched[step]);
     auto* title = new ElidedLabel("title");
     title->setText(shown(document.recipe().steps[step].summary()));
     QPushButton* close = makeButton("Close", "closeTouched");

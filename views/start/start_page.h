@@ -23,7 +23,7 @@ Q_SIGNALS:
     void modelChosen(const QString& path);
 
 private:
-    /// The list stands in a card of its own, which is its parent.
+    /// The list's parent is a new card that holds only the list.
     QListWidget* makeList(const char* name, const QString& title);
 
     Worker lister_;

@@ -32,7 +32,7 @@ Profile profileOf(Job& job, const TensorPtr& matrix, Kind kind) {
                                   *largest, largest - values.begin(), formatCount(std::ranges::count(values, 0.0)),
                                   broken > 0 ? "  ·  leaving out " + formatCount(broken) + " NaN or Inf" : "")};
     }
-    // The exact method cannot be interrupted, so the window gives it only what takes a moment.
+    // The exact method cannot be interrupted, so the window uses it only for small matrices.
     constexpr int64_t exactUpTo = 2048;
     const auto spectrum = singularValuesOf(job, matrix, exactUpTo);
     return {spectrum->values,

@@ -54,7 +54,8 @@ TensorView::Subject subjectOf(const ModelPtr& edited, size_t index, const Weight
     TensorView::Subject subject{shown(weight.name), subtitleOf(weight, opened), weight.values};
     subject.isConvolution = weight.role == Role::Convolution;
     if (isEdited(weight, opened)) {
-        // The reference has the edited layout, so that switching sides keeps the place. But padding is no part of it.
+        // The reference has the edited layout, so that switching sides keeps the zoom and the cursor. It excludes the
+        // padding.
         subject.before = weight.reference->elements() == opened.values->elements() ? weight.reference : opened.values;
         subject.difference = differenceTensor(weight.reference, weight.values);
         subject.rmse = [edited, index](Job& job) { return previewWeight(job, *edited, index).rmse(); };

@@ -59,7 +59,7 @@ TensorView::TensorView(Workspace& workspace, Side firstSide)
     column->setStretchFactor(plots, 1);
     setLayout(column);
 
-    // A request waits for the events that are due, so that several make one.
+    // A request waits for pending events, so that several are merged into one.
     repaint_.setSingleShot(true);
     repaint_.setInterval(0);
     connect(&repaint_, &QTimer::timeout, this, &TensorView::compute);
@@ -318,7 +318,7 @@ void TensorView::readCursor() {
     cursorValue_.clear();
     const TensorPtr tensor = shownTensor();
     const std::optional<Spot> spot = heatmap_->cursorSpot();
-    // While a tensor of another shape is being taken on, the sheet and the cursor are still those of the last.
+    // While switching to a tensor of another shape, the sheet and the cursor still belong to the previous one.
     if (!spot || !tensor || tensor->elements() == 0 || tensor->shape() != sheet_.shape) {
         readout_->clear();
         return;

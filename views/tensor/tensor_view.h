@@ -28,14 +28,14 @@ public:
     struct Subject {
         QString name;
         QString subtitle;
-        TensorPtr after;        ///< Null shows only the words
+        TensorPtr after;        ///< If null, only the message is shown
         TensorPtr before{};     ///< Null where there is nothing to compare with
-        TensorPtr difference{}; ///< The same
+        TensorPtr difference{}; ///< Null where `before` is
         std::function<double(Job&)> rmse{};
         bool isConvolution = false;
         std::optional<Unpadded> unpadded{};
         std::function<Levels(Job&)> levels{};
-        /// Beside the difference too, the histogram is of the values, under their levels.
+        /// Makes the histogram show the values and their levels, also while the heatmap shows the difference.
         bool alwaysShowsLevels = false;
     };
 
@@ -82,7 +82,7 @@ private:
     Worker painter_;
     Worker picker_;
     QTimer repaint_;
-    QTimer refine_; ///< Follows an estimate, once the values have rested
+    QTimer refine_; ///< Starts the exact computation once the values stop changing
     QLabel* title_;
     QLabel* subtitle_;
     std::array<QPushButton*, 3> sides_;

@@ -109,7 +109,7 @@ void TensorBrowser::setUpTree() {
         showColumns();
         rearrange();
     });
-    // A reset empties the selection without saying so.
+    // A reset clears the selection without a signal.
     connect(model_, &QAbstractItemModel::modelAboutToBeReset, this, [this] { document_.setSelection({}); });
     connect(tree_->selectionModel(), &QItemSelectionModel::selectionChanged, this, [this] {
         const QModelIndexList rows = tree_->selectionModel()->selectedRows();
@@ -310,7 +310,7 @@ void TensorBrowser::showArrangement(std::shared_ptr<const Arrangement> arrangeme
 }
 
 void TensorBrowser::expandMatches() {
-    // Opening a hundred thousand rows would stall the window, and help nobody.
+    // Opening a hundred thousand rows would freeze the window.
     int64_t budget = 300;
     const Arrangement& arrangement = *model_->arrangement();
     for (std::vector<size_t> waiting{0}; !waiting.empty() && budget-- > 0;) {

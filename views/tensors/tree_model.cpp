@@ -84,7 +84,7 @@ void TensorTreeModel::repaintAll() {
 }
 
 QVariant TensorTreeModel::checkStateOf(const QModelIndex& index) const {
-    // While the document changes, this may still be the listing before.
+    // While the document changes, this may still be the previous listing.
     if (index.column() != TrainsColumn || listing_ != document_.counted()) {
         return {};
     }

@@ -61,7 +61,7 @@ void ActionSearch::filter() {
 void ActionSearch::runCurrent() {
     if (const int row = list_->currentRow(); row >= 0) {
         if (QAction* action = actions_[static_cast<size_t>(row)]) {
-            // Once this is gone, so that the action finds the focus where it was.
+            // The action runs after this popup has closed, so that the focus is back where it was.
             QTimer::singleShot(0, action, &QAction::trigger);
         }
         accept();

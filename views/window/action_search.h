@@ -23,7 +23,7 @@ private:
     void filter();
     void runCurrent();
 
-    /// One for each row. Those of the recent models go whenever a model has opened.
+    /// One for each row. The actions of recent models are deleted whenever a model opens.
     std::vector<QPointer<QAction>> actions_;
     QLineEdit* search_;
     QListWidget* list_;

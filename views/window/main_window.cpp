@@ -29,12 +29,12 @@ namespace {
 
 constexpr QSize usualSize(1440, 900);
 
-/// What is no file stays as it is, since it may be "org/name".
+/// A path that does not exist is left unchanged, since it may be "org/name".
 QString absoluteIfThere(const QString& path) {
     return QFileInfo::exists(path) ? QDir::cleanPath(QFileInfo(path).absoluteFilePath()) : path;
 }
 
-/// Deleting waits for the model's jobs, and one kind may take seconds to notice.
+/// Deleting a page waits for its jobs, and one kind of job may take seconds to stop.
 void deleteWhenIdle(ModelPage* model) {
     if (std::ranges::any_of(model->findChildren<ProfilePane*>(), &ProfilePane::isComputing)) {
         QTimer::singleShot(50, model, [model] { deleteWhenIdle(model); });
@@ -49,7 +49,7 @@ MainWindow::MainWindow(Workspace& workspace)
     : workspace_(workspace), menus_(new Menus(*this)), tabs_(new QTabBar), pages_(new QStackedWidget),
       start_(new StartPage(workspace)), recovery_(new RecoveryBar(workspace)), error_(new Banner("error", "openError")),
       logToggle_(makeButton("Log", "logToggle", "quiet")) {
-    theme::dress(*this);
+    theme::applyStyleSheet(*this);
     setAcceptDrops(true);
     if (!restoreGeometry(settings::layout("geometry").toByteArray())) {
         resize(usualSize.boundedTo(screen()->availableSize()));
@@ -172,7 +172,7 @@ void MainWindow::restore(const RecipeBackup::Abandoned& offer) {
     }
     open(QString::fromStdString(offer.origin.path));
     ModelPage* model = modelAt(tabs_->currentIndex());
-    // Only now is the offer withdrawn, so that it stays if the model is gone.
+    // The offer of recovery is removed only now, so that it stays if the model cannot be opened.
     const auto take = [this, model, offer] {
         if (recovery_->withdraw(*offer.backup)) {
             Document& document = model->document();

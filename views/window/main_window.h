@@ -27,7 +27,7 @@ public:
     explicit MainWindow(Workspace& workspace);
     ~MainWindow() override;
 
-    /// In a new tab, unless it has one. A tab whose model does not open goes again, and leaves the error.
+    /// Opens the model in a new tab, unless it has one. If opening fails, the tab is closed and the error shown.
     void open(const QString& path);
     void chooseFolder();
     void chooseFile();
@@ -51,7 +51,7 @@ protected:
 private:
     QWidget* makeTopBar();
     ModelPage* modelAt(int tab) const;
-    /// These ask about what is not saved.
+    /// These ask for confirmation if a recipe is not saved.
     bool mayClose(ModelPage& model);
     bool mayLoseRecipe(ModelPage& model, const QString& occasion);
     void closeModel(ModelPage* model);

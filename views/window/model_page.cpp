@@ -44,7 +44,7 @@ ModelPage::ModelPage(Workspace& workspace, const QString& path)
 }
 
 ModelPage::~ModelPage() {
-    // They refer to the document, which as a member would go before them.
+    // They refer to the document, which as a member would be destroyed before them.
     delete content_;
     delete saver_;
 }
@@ -115,7 +115,7 @@ void ModelPage::connectPages() {
         error_->setMessage({});
         doubt_->setMessage({});
     });
-    connect(&document_, &Document::recipeDoubted, doubt_,
+    connect(&document_, &Document::recipeMayNotFit, doubt_,
             [this](const std::string& doubt) { doubt_->setMessage(shown(doubt)); });
 }
 
@@ -230,7 +230,7 @@ void ModelPage::toggleRecipe() {
 }
 
 void ModelPage::showExport() {
-    // A box that is being typed in gives up its text when it loses the focus, and the export must have it.
+    // A text box commits its text when it loses the focus, which must happen before the export.
     if (QWidget* typing = focusWidget()) {
         typing->clearFocus();
     }

@@ -62,7 +62,7 @@ private:
     QWidget* makeContent();
     QWidget* makePageBar();
     void connectPages();
-    /// These wait until they are asked for, so that a model opens sooner.
+    /// These pages are made on first use, so that a model opens sooner.
     void makeLatePage(Page page);
     void focusPage();
     void showWeight(size_t weight);

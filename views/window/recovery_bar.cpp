@@ -14,7 +14,7 @@ void requireApartFromModel(Job& job, const fs::path& modelPath, const fs::path& 
     try {
         model = openModel(job, modelPath, OnDamage::ListTheRest);
     } catch (const Error&) {
-        return; // That it is gone is the usual reason to save.
+        return; // A missing model is the usual reason to save its recipe.
     }
     requireApartFromSource(model->container, output);
 }
@@ -84,7 +84,7 @@ void RecoveryBar::saveFirst() {
         [offer, modelPath, file = path.toStdString()](Job& job) {
             requireApartFromModel(job, modelPath, file);
             requireApartFromInputs(offer.recipe.inputs(), file);
-            saveRecipe({offer.recipe, offer.origin}, file, true); // The dialog has asked.
+            saveRecipe({offer.recipe, offer.origin}, file, true); // The dialog has confirmed replacing it.
             return offer.backup;
         },
         [this](const std::shared_ptr<RecipeBackup>& backup) { discard(backup); });

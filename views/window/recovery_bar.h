@@ -10,7 +10,8 @@ class QLabel;
 
 namespace ws {
 
-/// Offers, one at a time, the recipes that were unsaved when the program died. Hidden if there are none.
+/// Offers, one at a time, the recipes that were unsaved when the program crashed or was killed. Hidden if there are
+/// none.
 class RecoveryBar : public QWidget {
     Q_OBJECT
 

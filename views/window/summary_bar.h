@@ -13,7 +13,7 @@ class Banner;
 class ElidedLabel;
 class Figure;
 
-/// The open model's name and counts, with whatever a person should know before trusting them.
+/// The open model's name and counts, with any warnings that affect them.
 class SummaryBar : public QFrame {
     Q_OBJECT
 

@@ -65,7 +65,7 @@ const Weight* standInFor(const Weight& weight, const Model& model) {
                                           : isTokenEmbeddingName(weight.name) && !weight.tiedTo.empty())) {
         return nullptr;
     }
-    // A head that is not tied is matched only where its absence can mean nothing else.
+    // If the config does not tie the head, a missing one is matched only where a tie is the sole explanation.
     const bool mayBeTied = !weight.tiedTo.empty() || isCausalLanguageModel(readConfig(model));
     const auto embedding = std::ranges::find_if(model.weights, [&](const Weight& other) {
         return other.role == Role::Embedding && isTokenEmbeddingName(other.name) &&
@@ -110,7 +110,7 @@ TensorPtr cornerOf(const TensorPtr& tensor, const Shape& shape) {
     return stridedView(sliced(tensor, 0, {stridedExtent(shape, strides)}), shape, strides);
 }
 
-/// Gives both sides one layout, and tells a reshaped tensor.
+/// Gives both sides one layout, and detects a tensor whose shape changed.
 void align(TensorChange& change) {
     const Weight& before = *change.before;
     const Weight& after = *change.after;

@@ -38,7 +38,7 @@ struct Comparison {
 
     int64_t count(TensorChange::Status status) const;
     bool isSame() const { return count(TensorChange::Status::Same) == std::ssize(tensors); }
-    /// The answer in a sentence or two.
+    /// The result of the comparison, in a sentence or two.
     std::string summary() const;
 };
 

@@ -69,7 +69,8 @@ void addPair(Exact before, Exact after, Difference& sums) {
 
 Difference ofFloats(const float* before, const float* after, int64_t count) {
     const cpu::PairSums sums = cpu::pairSums(before, after, count);
-    // The products follow from the three sums of squares, unless one side dwarfs the other and they cancel.
+    // The products follow from the three sums of squares, unless one side is so much larger that the subtraction loses
+    // all digits.
     constexpr double widestRatio = 1e8;
     const auto [smaller, larger] = std::minmax(sums.squaredFirst, sums.squaredSecond);
     if (std::isfinite(sums.squaredDifferences) && (smaller == 0 || larger < widestRatio * smaller)) {
@@ -90,7 +91,7 @@ Difference ofFloats(const float* before, const float* after, int64_t count) {
     return careful;
 }
 
-/// Both sides, prepared.
+/// The readers of both tensors.
 struct Pair {
     Pair(Job& job, const Tensor& before, const Tensor& after)
         : readers{before.prepare(job), after.prepare(job)}, types{before.dtype(), after.dtype()} {}

@@ -7,7 +7,7 @@
 namespace ws {
 
 /// How two tensors differ, as sums that add up over chunks and tensors. The sums cover the entries that are finite on
-/// both sides, so a NaN is counted and spoils nothing.
+/// both sides, so a NaN is counted and does not affect them.
 struct Difference {
     int64_t compared = 0;
     int64_t unequal = 0;   ///< NaN equals NaN here, and -0 equals 0

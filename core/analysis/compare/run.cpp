@@ -112,10 +112,10 @@ std::optional<RunHistory::Divergence> RunHistory::divergence() const {
         if (!point.sinceLast) {
             continue;
         }
-        // Trainers delete old checkpoints, and over more steps the weights may go further.
+        // Trainers delete old checkpoints, so the gaps vary, and a longer gap allows a larger change.
         const double allowance = std::max(1.0, gap / longestGap);
         longestGap = std::max(longestGap, gap);
-        // One change is no measure of the next, since a warm-up starts slowly.
+        // One earlier change is too few to compare with, since a warm-up starts with small ones.
         const double usual = changes.size() >= 2 ? std::max(medianOf(changes), changes.back()) : 0;
         changes.push_back(point.sinceLast->rmse());
         if (usual > 0 && changes.back() > alarmingJump * allowance * usual) {

@@ -39,7 +39,7 @@ struct RunHistory {
     /// The first step with NaN or Inf, or with a change far above those before it.
     struct Divergence {
         size_t step;
-        size_t tensor; ///< The one that shows it most
+        size_t tensor; ///< The tensor that is affected most
         std::string description;
     };
     std::optional<Divergence> divergence() const;

@@ -74,7 +74,7 @@ std::vector<size_t> channelsWhere(const Channels& side, const std::function<bool
     return found;
 }
 
-/// The median is a dead channel's where most are dead, and the largest may be an outlier's.
+/// The median norm is too low if most channels are dead, and the largest is too high if one is an outlier.
 double livingNorm(std::vector<double> norms) {
     const auto high = norms.begin() + std::min(std::ssize(norms) - 1, ceilDiv(std::ssize(norms), fewChannels));
     std::ranges::nth_element(norms, high, std::greater());
@@ -109,7 +109,7 @@ Findings findOutlierChannels(Job& job, const CheckedTensor& checked) {
     Findings findings;
     for (const Channels& side : channelsOf(job, checked)) {
         std::vector<size_t> outliers = channelsWhere(side, [&](double norm) { return norm > notable * side.median; });
-        // Where many stand out, it is the others that are dead.
+        // If many channels are far above the median, the rest are dead, and these are no outliers.
         if (outliers.empty() || side.median == 0 || std::ssize(outliers) > std::ssize(side.norms) / fewChannels) {
             continue;
         }

@@ -5,7 +5,7 @@
 namespace ws::health {
 namespace {
 
-/// Opening compares only samples of a tie that is stored twice.
+/// Opening a model compares only samples of tied tensors that are stored twice, so this compares all values.
 void addBrokenTie(Job& job, const HealthContext& context, size_t index, Findings& findings) {
     const Weight& weight = context.model.weights[index];
     const auto owner = std::ranges::find(context.model.weights, weight.tiedTo, &Weight::id);

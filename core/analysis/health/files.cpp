@@ -115,7 +115,7 @@ Findings findFaultsOfFiles(Job& job, const HealthContext& context) {
         findings.push_back({Severity::Error, damage});
     }
     for (const std::string& warning : context.model.container.warnings) {
-        // The check of pickles says this more exactly.
+        // The check of pickles reports the same problem in more detail.
         if (!warning.ends_with("Nothing was run here.")) {
             findings.push_back({Severity::Warning, warning});
         }

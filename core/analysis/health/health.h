@@ -21,7 +21,7 @@ struct Finding {
     std::string_view check{};
 };
 
-/// Reads every value. The findings come gravest first, then by check and in the model's order.
+/// Reads every value. The findings come most severe first, then by check and in the model's order.
 std::vector<Finding> checkHealth(Job& job, const Model& model);
 
 struct CheckResult {

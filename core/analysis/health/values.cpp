@@ -111,7 +111,7 @@ Findings findAllZero(Job& /*job*/, const CheckedTensor& checked) {
         startsAsZeros(weight.name)) {
         return {};
     }
-    // Biases and tokens of their own start at zero, and some never get a gradient.
+    // Biases and learned tokens, such as a class token, start at zero, and some never get a gradient.
     const bool isUsual = weight.role == Role::Bias || ((weight.role == Role::Other || weight.role == Role::Embedding) &&
                                                        asMatrix(weight.values->shape()).rows == 1);
     return {{isUsual ? Severity::Info : Severity::Warning, "Every value is zero."}};

@@ -150,7 +150,7 @@ double usualPeakOf(const Heatmap& map) {
     return peaks.empty() ? 1 : *usual;
 }
 
-std::vector<size_t> landmarksOf(const Heatmap& map) {
+std::vector<size_t> markedCellsOf(const Heatmap& map) {
     constexpr size_t mostMarks = 24;
     constexpr float prominence = 4;
     std::vector<size_t> broken;
@@ -162,7 +162,7 @@ std::vector<size_t> landmarksOf(const Heatmap& map) {
             broken.push_back(cell);
         }
     }
-    // Many of either kind show without help.
+    // Where there are many such cells, they are visible without a marker.
     std::vector<size_t> marks = broken.size() <= mostMarks ? broken : std::vector<size_t>();
     if (peaks.size() > 10 * mostMarks) {
         std::ranges::partial_sort(peaks, peaks.begin() + mostMarks + 1, std::greater());

@@ -31,13 +31,13 @@ struct Heatmap {
 /// which come from cached tiles, so that panning and zooming back read only what is new.
 std::shared_ptr<const Heatmap> heatmapOf(Job& job, const Tensor& tensor, Region region, int maxWidth, int maxHeight);
 
-/// A first picture from a few rows. Null where the exact one is as quick.
+/// A quick heatmap from a sample of the rows. Null where the exact one would take no longer.
 std::shared_ptr<const Heatmap> sketchOf(Job& job, const Tensor& tensor, Region region, int maxWidth, int maxHeight);
 
 /// A positive magnitude that all but the strongest cells stay within.
 double usualPeakOf(const Heatmap& map);
 
-/// The few cells that one pixel would not do justice: those with NaN or Inf, and peaks far above all others.
-std::vector<size_t> landmarksOf(const Heatmap& map);
+/// The few cells that need a marker to be noticed: those with NaN or Inf, and peaks far above all others.
+std::vector<size_t> markedCellsOf(const Heatmap& map);
 
 } // namespace ws

@@ -20,7 +20,7 @@ Histogram binned(const Distribution& distribution, double low, double high, int 
         if (bin.value == 0 || !std::isfinite(bin.value)) {
             continue;
         }
-        // Its 8 bits are coarse enough to comb the bins.
+        // bfloat16 has so few values that some bins would be empty between full ones.
         const double halfStep = distribution.isBfloat16 ? std::ldexp(1.0, std::ilogb(bin.value) - 8) : 0;
         const double near = position(bin.value - halfStep);
         const double far = position(farEnd(distribution, bin.value) + halfStep);

@@ -11,7 +11,7 @@ struct Interval {
     bool operator==(const Interval&) const = default;
 };
 
-/// Counts in equal bins, for drawing. Zeros stand apart: after pruning they would dwarf every bin.
+/// Counts in equal bins, for drawing. Zeros are counted separately, since after pruning they far outnumber every bin.
 struct Histogram {
     double low = 0;
     double high = 0;

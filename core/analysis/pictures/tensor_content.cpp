@@ -15,7 +15,7 @@ TensorContent contentOf(Job& job, const ContentRequest& request) {
     const TensorPtr matrix = request.sheet.of(request.shown);
     const auto map = heatmapOf(job, *matrix, request.region, request.cellsAcross, request.cellsDown);
     TensorContent content{
-        {map, landmarksOf(*map)}, {}, summarizeValues(job, *request.shown), summarizeValues(job, *request.scale), {}};
+        {map, markedCellsOf(*map)}, {}, summarizeValues(job, *request.shown), summarizeValues(job, *request.scale), {}};
     content.colourRange = content.scale.colourRange(map->rowStep * map->columnStep);
     content.picture.texts = textsOf(job, *matrix, *map);
     if (request.rmse) {

@@ -11,7 +11,7 @@ namespace ws {
 /// A heatmap with its marked cells and the texts of its values.
 struct HeatmapPicture {
     std::shared_ptr<const Heatmap> map;
-    std::vector<size_t> landmarks{};
+    std::vector<size_t> markedCells{};
     std::vector<std::string> texts{}; ///< For each cell, where they are single entries and few
 };
 

@@ -38,7 +38,7 @@ public:
     std::vector<TreemapTile> tiles;
 
 private:
-    /// Shapes are weighed by their area, so that a sliver of a bias does not decide for the matrices beside it.
+    /// Aspect ratios are weighted by area, so that a tiny bias does not decide the layout of the matrices beside it.
     std::pair<size_t, double> bestStrip(std::span<const size_t> nodes, double side, double scale) const {
         double size = 0;
         double squares = 0;
@@ -65,7 +65,7 @@ private:
         }
         const bool isOpen = !tree_.nodes[node].weight && (std::min(box.width, box.height) >= smallestOpenSide ||
                                                           tree_.nodes[node].children.size() <= 2);
-        // A module that is all but one tensor goes by that tensor's label.
+        // A module that is almost entirely one tensor takes that tensor's label.
         const bool isOneTensor = std::ranges::any_of(tree_.nodes[node].children, [&](size_t child) {
             return tree_.nodes[child].weight && sizes_[child] > sizes_[node] - sizes_[node] / 10;
         });

@@ -18,7 +18,7 @@ struct Box {
 struct TreemapTile {
     size_t node;
     Box box;
-    bool isOpen = false;   ///< A module whose children follow it. One too small for that stands for them.
+    bool isOpen = false;   ///< A module whose children follow it. One that is too small is drawn as a single tile.
     bool hasTitle = false; ///< An open module with a strip for its name above its children
 };
 

@@ -8,7 +8,7 @@
 namespace ws {
 namespace {
 
-constexpr int64_t runLength = 512; // A multiple of most blocks, so that little is encoded in vain.
+constexpr int64_t runLength = 512; // A multiple of most blocks, so that few values outside the sample are encoded.
 constexpr int64_t runCount = 16;
 
 /// Somewhere in each of `runCount` equal parts. Even spacing would meet the same columns every time.

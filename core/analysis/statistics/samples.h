@@ -1,6 +1,6 @@
 #pragma once
 
-// What a few runs of values, spread over a tensor, tell of the whole.
+// Estimates for a whole tensor from a few runs of values that are spread over it.
 
 #include "analysis/statistics/change.h"
 #include "model/model.h"

@@ -17,7 +17,7 @@ const Statistics* ModelScan::find(size_t weight) const {
 }
 
 std::vector<size_t> ModelScan::nextBatch(size_t& cursor) {
-    // Small enough that a new preference is soon heeded.
+    // Batches are small, so that newly preferred weights are scanned soon.
     constexpr size_t mostTensors = 256;
     int64_t room = 32 * chunkElements;
     std::vector<size_t> batch;

@@ -13,7 +13,7 @@ public:
     /// Scans what is left, so a cancelled scan can go on. A tensor that fails does not stop the others: the first
     /// failure is thrown at the end.
     void run(Job& job);
-    /// These weights come next.
+    /// Scans these weights before the others.
     void prefer(std::vector<size_t> weights);
 
     /// Null until it is scanned, and for a weight without values.

@@ -7,10 +7,10 @@
 namespace ws {
 namespace {
 
-/// The statistics of some of the values. Merging goes by the gap between two means, and where the mean dwarfs the
-/// spread, that gap lies in the digits which a double drops.
+/// The statistics of some of the values. Merging goes by the gap between two means, and where the mean is far larger
+/// than the spread, that gap lies in the digits which a double drops.
 struct PartialStatistics : Statistics {
-    double residue = 0; ///< What `mean` is short of
+    double residue = 0; ///< The rounding error of `mean`
 
     void setMean(double base, long double offset) {
         mean = static_cast<double>(base + offset);

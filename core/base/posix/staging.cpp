@@ -110,7 +110,7 @@ void Staging::commit(bool replace) {
     const bool swapping = replacing && kind_ == Kind::Folder;
     Descriptor oldFolder;
     if (swapping) {
-        // It is about to get the staging name, and must not pass for a leftover.
+        // It is about to get the staging name, and must not be mistaken for the leftover of a killed run.
         oldFolder = openExisting(destination_);
         ::flock(oldFolder.number(), LOCK_EX | LOCK_NB);
     }

@@ -89,7 +89,7 @@ void prepareProcess() {
 }
 
 void yieldToOtherThreads() {
-    // On Linux the nice value belongs to the thread. If this fails, the window is only less brisk.
+    // On Linux the nice value belongs to the thread. If this fails, the window only responds more slowly.
     const auto thread = static_cast<id_t>(::gettid());
     ::setpriority(PRIO_PROCESS, thread, ::getpriority(PRIO_PROCESS, thread) + 8);
 }

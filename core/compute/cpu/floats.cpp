@@ -76,7 +76,7 @@ WsErrorSums errorSumsKernel(const float* before, const float* after, int64_t cou
 }
 
 const char* targetName() {
-    // Highway's "AVX3" is known to everyone else by another name.
+    // Highway calls AVX-512 "AVX3".
     return HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
 }
 

@@ -94,8 +94,8 @@ HWY_INLINE IntegerVector truncate(FloatVector values) {
 #endif
 }
 
-/// Whether all values are finite and below `ggml::beyondReach`. `count` is a multiple of 32.
-HWY_INLINE bool allWithinReach(const float* values, int64_t count) {
+/// Whether all values are finite and below `ggml::magnitudeLimit`. `count` is a multiple of 32.
+HWY_INLINE bool allBelowMagnitudeLimit(const float* values, int64_t count) {
     const IntegerVector mask = hn::Set(Integers(), floatMagnitudeMask);
     IntegerVector most = hn::Zero(Integers());
     for (int64_t index = 0; index < count; index += 2 * laneCount()) {
@@ -103,7 +103,7 @@ HWY_INLINE bool allWithinReach(const float* values, int64_t count) {
         const IntegerVector second = hn::BitCast(Integers(), hn::LoadU(Floats(), values + index + laneCount()));
         most = hn::Max(most, hn::Max(hn::And(first, mask), hn::And(second, mask)));
     }
-    return hn::AllTrue(Integers(), hn::Lt(most, hn::BitCast(Integers(), hn::Set(Floats(), ggml::beyondReach))));
+    return hn::AllTrue(Integers(), hn::Lt(most, hn::BitCast(Integers(), hn::Set(Floats(), ggml::magnitudeLimit))));
 }
 
 } // namespace ws::cpu::HWY_NAMESPACE

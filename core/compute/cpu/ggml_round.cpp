@@ -35,7 +35,7 @@ HWY_INLINE ggml::Extent measure(const float* values) {
     }
     least = hn::MinOfLanes(Floats(), least);
     most = hn::MaxOfLanes(Floats(), most);
-    // Where the order of the values decides a sign, the reference does.
+    // Where the sign depends on the order of the values, the scalar reference computes it.
     if constexpr (Block::levels == Levels::FromFloor) {
         return hn::GetLane(least) == 0 ? ggml::extentOf(values, Block::elements)
                                        : ggml::Extent{hn::GetLane(least), hn::GetLane(most)};
@@ -67,7 +67,7 @@ HWY_INLINE void roundBlock(const float* values, ggml::Rounding rounding, uint8_t
 
 template <typename Block>
 HWY_INLINE bool roundBatch(const float* values, int64_t count, Block* blocks) {
-    if (!allWithinReach(values, count * Block::elements)) {
+    if (!allBelowMagnitudeLimit(values, count * Block::elements)) {
         return false;
     }
     ggml::Extent extents[batchBlocks];

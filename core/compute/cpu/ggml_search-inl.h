@@ -240,7 +240,7 @@ private:
         return improves;
     }
 
-    /// A group that one sweep leaves alone stays so in the next, so the tile can sweep until all its groups rest.
+    /// A group that one sweep does not change is not changed by the next, so the tile sweeps until no group changes.
     HWY_INLINE void descend() {
         Row levels[Block::group];
         for (int64_t lane = 0; lane < tileGroups; lane += laneCount()) {

@@ -34,7 +34,7 @@ HWY_INLINE void assignCodes(const float* values, const Block& block, uint8_t* HW
 /// Searches a whole tile of `values`, and stores its first `count` blocks.
 template <typename Block>
 HWY_NOINLINE HWY_FLATTEN bool searchTile(const float* values, int64_t count, Block* blocks) {
-    if (!allWithinReach(values, tileGroups * Block::group)) {
+    if (!allBelowMagnitudeLimit(values, tileGroups * Block::group)) {
         return false;
     }
     Row steps;

@@ -16,7 +16,8 @@ void toFloats(DType dtype, const std::byte* elements, int64_t count, float* out)
 /// Sums in float, in the order of compute/error_sums.h, so callers keep `count` small and add the results up in double.
 WsErrorSums errorSumsBetween(const float* before, const float* after, int64_t count);
 
-/// Sums in double of the values less the first, which leaves nothing to cancel where the mean dwarfs the spread.
+/// Sums in double of the values less the first, which leaves nothing to cancel where the mean is far larger than the
+/// spread.
 struct ShiftedSums {
     float min;
     float max;
@@ -41,7 +42,7 @@ PairSums pairSums(const float* first, const float* second, int64_t count);
 double addSquares(const float* values, int64_t count, double* squares);
 
 /// Folds a row into a running peak and a count of zeros for each column. A peak is a float's bits with the sign
-/// rotated to the lowest, so that the largest number is the largest magnitude, and NaN beats all.
+/// rotated to the lowest, so that the largest number is the largest magnitude, and NaN is larger still.
 void foldPeaks(const float* values, int64_t count, uint32_t* peaks, uint32_t* zeros);
 
 /// Adds `factor` times `values` to `sums`.

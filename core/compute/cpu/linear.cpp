@@ -24,7 +24,7 @@ HWY_INLINE FloatVector floatsFrom(IntegerVector bits) {
     return hn::BitCast(Floats(), bits);
 }
 
-/// Magnitudes order as their bits do, so 16-bit values need no widening.
+/// Magnitudes have the same order as their bit patterns, so 16-bit values need no widening.
 template <bool AreHalves>
 void maximaOf(const FloatValues values, int64_t groupSize, float* maxima) {
     constexpr int64_t perWord = AreHalves ? 2 : 1;

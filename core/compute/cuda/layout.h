@@ -26,7 +26,7 @@ public:
 
     Span inputs() const { return {0, refused_.first}; }
     Span outputs() const { return {refused_.first, largest_.first - refused_.first}; }
-    /// What atomics add to lies within this.
+    /// The counters that atomics add to lie within this range.
     Span cleared() const { return {refused_.first, grids_.first - refused_.first}; }
     size_t totalBytes() const { return used_; }
 

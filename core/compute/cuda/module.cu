@@ -1,4 +1,5 @@
-// Lanes: a stream each, with a pinned buffer and its twin on the device. While one lane copies, another's kernels run.
+// Lanes: a stream each, with a pinned buffer and one of the same size on the device. While one lane copies, another's
+// kernels run.
 //
 // The tests compile this file as plain C++ against a stand-in for the runtime, so it avoids <<< >>>.
 

@@ -6,8 +6,8 @@
 
 namespace ws::ggml {
 
-/// No type reaches this far, and below it no sum of a search overflows.
-constexpr float beyondReach = 0x1p30F;
+/// No type can hold a magnitude this large, and below it no sum of a search overflows.
+constexpr float magnitudeLimit = 0x1p30F;
 
 /// How the types without a search round: code = trunc((value - origin) × inverse + bias), where Q8_0 gives the bias
 /// the value's sign.
@@ -81,7 +81,7 @@ WS_HOST_DEVICE bool setGrids(Block& block, const float* steps, const float* orig
         block.setFactors(factors);
         return stepsFit && depthsFit;
     } else {
-        // The largest step takes the lowest factor, which has no positive twin.
+        // The largest step takes the lowest factor, whose negation does not fit.
         constexpr int reach = 1 << (Block::factorBits - 1);
         const float peak = peakOf(steps, Block::groups);
         const float inverse = fabsf(peak) > negligible ? -reach / peak : 0;
@@ -141,7 +141,7 @@ WS_HOST_DEVICE bool searchForCodes(const float* values, Block& block, uint8_t* c
 template <typename Block, typename Search>
 WS_HOST_DEVICE bool encodeBlock(const float* values, Block& block, const Search& search) {
     for (int index = 0; index < Block::elements; ++index) {
-        if ((bitsOfFloat(values[index]) & floatMagnitudeMask) >= bitsOfFloat(beyondReach)) {
+        if ((bitsOfFloat(values[index]) & floatMagnitudeMask) >= bitsOfFloat(magnitudeLimit)) {
             return false;
         }
     }

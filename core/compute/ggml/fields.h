@@ -19,7 +19,7 @@ struct Half {
     }
 };
 
-/// `Bits` bits of each of `Count` codes, dealt out over `Stride` bytes: first to the lowest bits of each, then to the
+/// `Bits` bits of each of `Count` codes, distributed over `Stride` bytes: first to the lowest bits of each, then to the
 /// next bits, and when those bytes are full, over the next `Stride`.
 template <int Bits, int Stride, int Count>
 struct Plane {

@@ -110,7 +110,7 @@ WS_HOST_DEVICE Grid searchAroundPeak(const float* values) {
     if (fabsf(peak) < negligible) {
         return {0, 0};
     }
-    // The table is lopsided, so its first trial is the mirror image of the others.
+    // The table is not symmetric, so its first trial is the mirror image of the others.
     const float inverse = Block::levels == Levels::Table ? 1 / (peak / -tableLevel(0)) : -Block::centre / peak;
     Projection sums = project<Block>(values, inverse);
     float step = sums.square > 0 ? sums.cross / sums.square : 0;

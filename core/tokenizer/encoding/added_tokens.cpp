@@ -94,7 +94,7 @@ void AddedTokens::splitLongestFirst(const Job& job, std::string_view text, const
     for (const size_t length : lengths) {
         for (const size_t start : starts) {
             job.throwIfCancelled();
-            // What is taken is no shorter than this, so it cannot lie within.
+            // Earlier matches are at least this long, so any overlap includes the first or the last byte.
             if (start + length > text.size() || isTaken[start] || isTaken[start + length - 1]) {
                 continue;
             }

@@ -8,7 +8,7 @@ namespace ws {
 struct AddedToken {
     std::string content;
     int32_t id = noToken;
-    bool stripsLeft = false; ///< It takes the white space on that side with it
+    bool stripsLeft = false; ///< It also consumes the white space on that side
     bool stripsRight = false;
     bool isSingleWord = false;
 };

@@ -15,7 +15,7 @@ struct Join {
 };
 
 /// The tokens of a word as they are joined. Each is known by the position of its first character.
-class Chain {
+class SymbolList {
 public:
     /// `joinOf(left, right, end)` tells what two neighbours make; the second reaches to `end`.
     template <typename JoinOf>
@@ -82,9 +82,9 @@ private:
 
 /// Nothing is ever joined across two characters that no token has side by side. Cutting a long word there changes no
 /// id, and keeps the queue small.
-class Seams {
+class SafeCuts {
 public:
-    explicit Seams(const PieceIds& ids) {
+    explicit SafeCuts(const PieceIds& ids) {
         for (const auto& [piece, id] : ids) {
             std::string_view previous;
             for (size_t at = 0; at < piece.size(); at += previous.size()) {
@@ -104,7 +104,7 @@ public:
         std::string_view previous;
         for (size_t at = 0; at < word.size() && word.size() > shortestPart; at += previous.size()) {
             const std::string_view character = characterAt(word, at);
-            // What stands for an unknown character is spelled otherwise, and may be joined or fused.
+            // An unknown character becomes other tokens, which may be merged or fused, so no cut is made beside one.
             if (at - start >= shortestPart && !isJoined_[slotOf(previous, character)] &&
                 ids.find(previous) != noToken && ids.find(character) != noToken) {
                 visit(word.substr(start, at - start));
@@ -118,7 +118,7 @@ public:
 private:
     static constexpr unsigned slotBits = 20;
 
-    /// Two pairs in one slot only lose a cut.
+    /// A hash collision only prevents a cut, and changes no id.
     static size_t slotOf(std::string_view left, std::string_view right) {
         return (uint64_t{codePointOf(left)} << 32 | codePointOf(right)) * 0x9E3779B97F4A7C15 >> (64 - slotBits);
     }
@@ -136,7 +136,7 @@ bool appendWhole(const PieceIds& pieces, std::string_view word, std::vector<int3
 
 class BpeByMerges {
 public:
-    BpeByMerges(MergeList list, const std::filesystem::path& source) : list_(std::move(list)), seams_(list_.ids) {
+    BpeByMerges(MergeList list, const std::filesystem::path& source) : list_(std::move(list)), cuts_(list_.ids) {
         joins_.reserve(list_.merges.size());
         std::string joined;
         for (size_t rank = 0; rank < list_.merges.size(); ++rank) {
@@ -163,15 +163,15 @@ public:
         if (list_.ignoresMerges && appendWhole(list_.ids, word, ids)) {
             return;
         }
-        Chain chain;
+        SymbolList merged;
         std::vector<int32_t> symbols;
-        seams_.forEachPart(word, list_.ids, [&](std::string_view part) {
+        cuts_.forEachPart(word, list_.ids, [&](std::string_view part) {
             spell(part, symbols);
-            chain.joinAll(job, symbols, [&](uint32_t left, uint32_t right, uint32_t /*end*/) {
+            merged.joinAll(job, symbols, [&](uint32_t left, uint32_t right, uint32_t /*end*/) {
                 const auto found = joins_.find(pairOf(symbols[left], symbols[right]));
                 return found == joins_.end() ? std::nullopt : std::optional(found->second);
             });
-            for (uint32_t at = 0; at < symbols.size(); at = chain.next(at)) {
+            for (uint32_t at = 0; at < symbols.size(); at = merged.next(at)) {
                 if (symbols[at] != noToken) {
                     ids.push_back(symbols[at]);
                 }
@@ -184,7 +184,7 @@ private:
         return uint64_t{static_cast<uint32_t>(left)} << 32 | static_cast<uint32_t>(right);
     }
 
-    /// As in tokenizers, an unknown token waits for the next known character, even past bytes.
+    /// As in tokenizers, an unknown token is emitted only at the next known character, so byte tokens may precede it.
     void spell(std::string_view word, std::vector<int32_t>& symbols) const {
         const Fallback& fallback = list_.fallback;
         symbols.clear();
@@ -214,23 +214,23 @@ private:
     }
 
     MergeList list_;
-    Seams seams_;
+    SafeCuts cuts_;
     std::unordered_map<uint64_t, Join> joins_;
 };
 
 class BpeByScores {
 public:
     BpeByScores(ScoredPieces pieces, bool takesWholeWords)
-        : pieces_(std::move(pieces)), seams_(pieces_.ids), takesWholeWords_(takesWholeWords) {}
+        : pieces_(std::move(pieces)), cuts_(pieces_.ids), takesWholeWords_(takesWholeWords) {}
 
     void operator()(const Job& job, std::string_view word, std::vector<int32_t>& ids) const {
         if (takesWholeWords_ && appendWhole(pieces_.ids, word, ids)) {
             return;
         }
-        Chain chain;
+        SymbolList merged;
         std::vector<int32_t> symbols;
         std::vector<uint32_t> starts;
-        seams_.forEachPart(word, pieces_.ids, [&](std::string_view part) {
+        cuts_.forEachPart(word, pieces_.ids, [&](std::string_view part) {
             symbols.clear();
             starts.assign(1, 0);
             while (starts.back() < part.size()) {
@@ -238,11 +238,11 @@ public:
                 symbols.push_back(pieces_.ids.find(character));
                 starts.push_back(starts.back() + static_cast<uint32_t>(character.size()));
             }
-            chain.joinAll(job, symbols, [&](uint32_t left, uint32_t /*right*/, uint32_t end) {
+            merged.joinAll(job, symbols, [&](uint32_t left, uint32_t /*right*/, uint32_t end) {
                 const int32_t id = pieces_.ids.find(part.substr(starts[left], starts[end] - starts[left]));
                 return id == noToken ? std::nullopt : std::optional(Join{-pieces_.scores[static_cast<size_t>(id)], id});
             });
-            for (uint32_t at = 0; at < symbols.size(); at = chain.next(at)) {
+            for (uint32_t at = 0; at < symbols.size(); at = merged.next(at)) {
                 if (symbols[at] != noToken) {
                     ids.push_back(symbols[at]);
                 } else {
@@ -254,7 +254,7 @@ public:
 
 private:
     ScoredPieces pieces_;
-    Seams seams_;
+    SafeCuts cuts_;
     bool takesWholeWords_;
 };
 

@@ -263,7 +263,7 @@ private:
         if (type == "ByteLevel") {
             return; // It only adjusts offsets.
         }
-        // A second would take what the first has made for a pair of texts.
+        // The library would treat the first one's output as a pair of texts in the second.
         if (!pipeline_.before.empty() || !pipeline_.after.empty()) {
             refuseToEncode(pipeline_.source, "two of its post-processors add tokens");
         }

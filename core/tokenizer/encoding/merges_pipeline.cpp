@@ -11,7 +11,7 @@
 namespace ws {
 namespace {
 
-/// Whether it is Qwen2's, and not GPT-2's.
+/// Whether the tokenizer's class is Qwen2's, and not GPT-2's.
 bool isQwens(const Container& container, const TokenizerConfigs& configs, const fs::path& path) {
     const std::string name = tokenizerClassOf(container, configs);
     const std::string used = name.empty() ? usualTokenizerClass(container) : name;

@@ -37,7 +37,7 @@ struct Pipeline final : Tokenizer {
     TokenId checkedId(int64_t id) const;
     /// Returns the checked id.
     TokenId setText(int64_t id, std::string text);
-    /// Passes over `noToken`, and one that is there.
+    /// Ignores `noToken`, and an id that is listed already.
     void addEnd(TokenId id);
     std::string normalize(std::string_view text) const;
 

@@ -11,7 +11,7 @@ namespace ws {
 
 using WordModel = std::function<void(const Job&, std::string_view word, std::vector<int32_t>& ids)>;
 
-/// What stands for a character that no token has.
+/// The tokens that replace a character which is not in the vocabulary.
 struct Fallback {
     /// The tokens "<0x00>" to "<0xFF>", of which any may be `noToken`. Empty if they are not used.
     std::vector<int32_t> bytes{};
@@ -22,7 +22,7 @@ struct Fallback {
     void findBytesIn(const PieceIds& ids);
     /// False, with nothing added, unless every byte has a token.
     bool appendBytes(std::string_view character, std::vector<int32_t>& ids) const;
-    /// As SentencePiece does. Fails if nothing can stand for it.
+    /// As SentencePiece does. Fails if the tokenizer has neither byte tokens nor an unknown token.
     void append(std::string_view character, std::vector<int32_t>& ids) const;
 };
 
