@@ -61,6 +61,7 @@ bool isBuffer(std::string_view name, const Shape& shape) {
                                     "anchors",
                                     "anchor_grid",
                                     "e_score_correction_bias",
+                                    "expert_bias",
                                     "layer_scalar",
                                     "freqs_cis",
                                     "cos_cached",

@@ -84,6 +84,12 @@ std::set<std::string> FolderOutput::oldModelFiles() const {
             }
         }
     }
+    // Such a card tells the Hub to load an adapter that is no longer there.
+    if (const fs::path card = destination_ / "README.md";
+        names.contains(adapterConfigFileName) && !isTaken(path() / adapterConfigFileName) &&
+        fs::is_regular_file(card) && contains(readTextFile(card), "\nlibrary_name: peft")) {
+        names.insert(card.filename().string());
+    }
     return names;
 }
 

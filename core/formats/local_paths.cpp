@@ -54,6 +54,17 @@ void removePathsFromConfig(const std::string& name, SideFile& file, LocalPaths& 
     }
 }
 
+/// Trainers write the base's path into the card's header, also where no config keeps it.
+void addBasesOfCard(const std::string& card, LocalPaths& found) {
+    constexpr std::string_view key = "base_model: ";
+    for (const std::string& line : split(card, '\n')) {
+        const std::string path = line.starts_with(key) ? line.substr(key.size(), line.find('\r') - key.size()) : "";
+        if (isLocalPath(path)) {
+            found.insert(path);
+        }
+    }
+}
+
 std::string cardWithoutPaths(const std::string& card, const LocalPaths& paths) {
     std::vector<std::string> lines;
     int rules = 0;
@@ -84,9 +95,14 @@ void removeLocalPaths(Container& container) {
             removePathsFromConfig(name, file, found);
         }
     }
-    if (const auto card = container.sideFiles.find("README.md");
-        !found.empty() && card != container.sideFiles.end() && isModelDocument(card->first, card->second)) {
-        card->second.text = cardWithoutPaths(contentsOf(card->second), found);
+    const auto card = container.sideFiles.find("README.md");
+    if (card == container.sideFiles.end() || !isModelDocument(card->first, card->second)) {
+        return;
+    }
+    const std::string text = contentsOf(card->second);
+    addBasesOfCard(text, found);
+    if (!found.empty()) {
+        card->second.text = cardWithoutPaths(text, found);
     }
 }
 

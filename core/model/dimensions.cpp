@@ -108,12 +108,14 @@ void addFromShapes(const Model& model, std::map<Dimension, int64_t>& dimensions)
 std::map<Dimension, int64_t> statedDimensions(const Model& model) {
     const Json settings = settingsOf(model);
     const std::string architecture = asText(ggufValue(model.container, "general.architecture"));
+    const Json* mlpSettings = member(settings, "ffn_config");
     const std::optional<Architecture> described = Architecture::of(settings);
     std::map<Dimension, int64_t> dimensions;
     for (const Row& row : table()) {
         std::optional<int64_t> size = asSize(ggufValue(model.container, architecture + "." + row.ggufKey));
         for (const char* key : row.keys) {
             size = size ? size : asSize(member(textConfig(settings), key));
+            size = size || mlpSettings == nullptr ? size : asSize(member(*mlpSettings, key));
         }
         size = size ? size : describedSize(described, row);
         if (size && *size > 0) {

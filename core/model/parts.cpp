@@ -10,6 +10,12 @@
 namespace ws {
 namespace {
 
+/// Not a model such as CLIP, whose two encoders are equals.
+bool generatesFromOtherInputs(const Json& config) {
+    return (config.contains("vision_config") || config.contains("audio_config")) &&
+           (isCausalLanguageModel(config) || modelClass(config).ends_with("ForConditionalGeneration"));
+}
+
 /// Works out a part once for all the names that differ only in their numbers.
 class PartFinder {
 public:
@@ -18,7 +24,7 @@ public:
           components_(familyOf(model.modelType).fact("/components")),
           experts_(statedDimensions(model)[Dimension::Experts]) {
         const auto anyName = [&](const auto& test) { return std::ranges::any_of(model.weights, test, &Weight::name); };
-        hasTowers_ = anyName(suggestsLanguageModel);
+        hasTowers_ = generatesFromOtherInputs(readConfig(model)) || anyName(suggestsLanguageModel);
         if (experts_ == 0 && anyName([](const std::string& name) { return contains(name, ".experts."); })) {
             experts_ = 1;
         }

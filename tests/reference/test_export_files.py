@@ -138,9 +138,19 @@ def test_replacing_a_folder_leaves_one_model_and_names_the_rest(tmp_path):
     stale += ["model.fp16.safetensors", "tf_model.h5"]
     write(copy, dict.fromkeys([*stale, "notes.txt"], "old"))
     said = run("convert", tmp_path / "base", "--merge", tmp_path / "adapter", "-o", copy, "--force").stderr
-    assert contents(copy).keys() == {*contents(tmp_path / "base"), "notes.txt", "README.md"}
-    assert all(name in said for name in [*stale, "notes.txt", "adapter_config.json", "adapter_model.safetensors"])
+    assert contents(copy).keys() == {*contents(tmp_path / "base"), "notes.txt"}
+    assert all(
+        name in said for name in [*stale, "notes.txt", "README.md", "adapter_config.json", "adapter_model.safetensors"]
+    )
     torch.testing.assert_close(load_whole(copy).state_dict(), expected.state_dict())
+
+
+def test_a_card_loses_a_base_that_only_it_names(folder, tmp_path):
+    (folder / "README.md").write_text(
+        "---\nbase_model: /data/private/base\nlicense: mit\n---\nFrom /data/private/base.\n"
+    )
+    run("convert", folder, "-o", tmp_path / "out")
+    assert (tmp_path / "out/README.md").read_text() == "---\nlicense: mit\n---\nFrom ./base.\n"
 
 
 @pytest.mark.parametrize("way", ["itself", "link", "hard link", "linked folder"])

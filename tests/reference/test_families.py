@@ -9,7 +9,7 @@ import torch
 from families import FAMILIES, UNDESCRIBED, descriptions, load_exactly, outputs, tiny_model
 from harness import ROOT, counts_of, report, run, tensors_of, total_of
 from safetensors.torch import load_file, save_file
-from transformers import CONFIG_MAPPING
+from transformers import CONFIG_MAPPING, GitConfig, GitForCausalLM
 
 TOWER = re.compile(r"vision|visual|modal_projector")
 ROUTER = re.compile(r"\.(gate|router|shared_expert_gate)\.")
@@ -170,3 +170,32 @@ def test_draft_layers_follow_the_others(tmp_path):
     run("convert", tmp_path / "source", "-o", tmp_path / "out", "--drop-layers", -1)
     before, after = (load_file(tmp_path / folder / "model.safetensors") for folder in ("source", "out"))
     assert torch.equal(after["model.layers.2.mlp.gate.weight"], before["model.layers.3.mlp.gate.weight"])
+
+
+@pytest.mark.parametrize("tensor", ["model.embed_tokens.weight", "model.norm.weight"])
+def test_a_tensor_that_no_model_can_lack(tensor, tmp_path):
+    tiny_model("llama").save_pretrained(tmp_path / "source")
+    run("convert", tmp_path / "source", "-o", tmp_path / "out", "--drop", tensor)
+    assert tensor in run("check", tmp_path / "out", status=3).stdout
+
+
+def test_weights_of_another_family_are_an_error(tmp_path):
+    tiny_model("gpt2").save_pretrained(tmp_path)
+    tiny_model("llama").config.save_pretrained(tmp_path)
+    assert "layers of a llama model" in run("check", tmp_path, status=3).stdout
+
+
+@pytest.mark.parametrize(("name", "end"), [("deepseek_v3", "correction_bias"), ("mamba2", "A_log")])
+def test_a_cast_keeps_what_runtimes_hold_in_float32(name, end, tmp_path):
+    tiny_model(name).save_pretrained(tmp_path / "source")
+    run("convert", tmp_path / "source", "-o", tmp_path / "out", "--dtype", "bf16")
+    cast = load_file(tmp_path / "out/model.safetensors")
+    assert {tensor.dtype for key, tensor in cast.items() if key.endswith(end)} == {torch.float32}
+    assert {tensor.dtype for key, tensor in cast.items() if key.endswith("weight")} == {torch.bfloat16}
+
+
+def test_a_tower_beside_a_language_model_of_other_names(tmp_path):
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2}
+    GitForCausalLM(GitConfig(vision_config=sizes, vocab_size=99, **sizes)).save_pretrained(tmp_path)
+    for key, tensor in tensors_of(report("inspect", tmp_path)).items():
+        assert tensor["part"].startswith("vision") == ("image_encoder" in key), key

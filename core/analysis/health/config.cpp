@@ -24,10 +24,14 @@ public:
             if (const std::optional<TensorMatch> match = architecture_.family().match(weight.name, naming_)) {
                 checkShape(index, *match);
                 noteLayer(weight, *match);
+                present_.insert(match->row);
             }
         }
         for (const auto& [prefix, stack] : model.countsAreExact() ? stacks_ : Stacks()) {
             checkLayers(prefix, stack);
+        }
+        if (model.countsAreExact() && naming_ == Naming::Transformers && !model.translation) {
+            checkPresence();
         }
         return std::move(findings_);
     }
@@ -73,6 +77,30 @@ private:
         }
     }
 
+    /// The layers as a whole, the token embedding and the final norm, without which no class can be built.
+    void checkPresence() {
+        const Family& family = architecture_.family();
+        if (stacks_.empty() && !family.fact("/layer_list").is_null()) {
+            findings_.push_back({Severity::Error, fmt::format("No tensor is named as in the layers of a {} model.",
+                                                              context_.model.modelType)});
+            return;
+        }
+        const auto has = [&](Slot slot) {
+            return std::ranges::any_of(present_, [&](const TensorRow* row) { return row->part.slot == slot; });
+        };
+        // A tied pair may be stored under the head's name.
+        bool hasTokens = has(Slot::Tokens) || (has(Slot::Logits) && configTiesHead(context_.model).value_or(false));
+        for (const TensorRow& row : family.rows) {
+            const bool lacksTokens = row.part.is(Block::Embedding, Slot::Tokens) && !std::exchange(hasTokens, true);
+            const bool lacksNorm =
+                row.stack == Stack::None && row.part.is(Block::None, Slot::Norm) && !present_.contains(&row);
+            if (lacksTokens || lacksNorm) {
+                findings_.push_back({Severity::Error, "It is missing, and the model cannot do without it.",
+                                     family.moduleName(row, 0, naming_) + ".weight"});
+            }
+        }
+    }
+
     void checkLayers(const std::string& prefix, const Matrices& matrices) {
         const int64_t stated = architecture_.depthOf(matrices.begin()->second.row->stack);
         if (stated == 0) {
@@ -105,6 +133,7 @@ private:
     Naming naming_;
     Findings findings_;
     Stacks stacks_;
+    std::set<const TensorRow*> present_;
     /// The experts of a layer share theirs.
     std::map<std::tuple<const TensorRow*, int64_t, bool, bool>, Shape> shapes_;
 };

@@ -23,6 +23,13 @@ bool isConstantBeyond(Job& job, const Weight& weight, DType dtype) {
     return measureChange(&original, {dtype, after.data()}, 1).overflowed > 0;
 }
 
+/// Runtimes hold these few values in float32 in a model of any type. Rounded, a router's biases choose other experts.
+bool needsFloat32(const Weight& weight) {
+    const bool isRoutersBias = weight.part.block == Block::Router && weight.role == Role::Buffer;
+    return weight.values->dtype() == DType::F32 && weight.values->shape().size() == 1 &&
+           (isRoutersBias || (weight.part.slot == Slot::State && weight.role == Role::Other));
+}
+
 /// transformers loads each part of a model in its config's type, under a key that it renamed in version 4.56.
 void setTypeInConfig(Json& config, DType dtype) {
     for (const auto& item : config.items()) {
@@ -64,6 +71,7 @@ void CastStep::read(Fields& fields) {
 void CastStep::describe(Draft& draft) const {
     std::vector<std::string> nested;
     std::vector<std::string> constants;
+    std::vector<std::string> precise;
     bool keepsState = false;
     for (Weight& weight : draft.model.weights) {
         draft.unpack(weight, dtype);
@@ -77,6 +85,8 @@ void CastStep::describe(Draft& draft) const {
             keepsState = true;
         } else if (weight.isNested()) {
             nested.push_back(weight.name);
+        } else if (needsFloat32(weight)) {
+            precise.push_back(weight.name);
         } else if (isConstantBeyond(draft.job, weight, dtype)) {
             constants.push_back(weight.name);
         } else {
@@ -85,6 +95,10 @@ void CastStep::describe(Draft& draft) const {
     }
     if (keepsState) {
         draft.notes.emplace_back("The optimizer's state keeps its own type, so that training can resume from it.");
+    }
+    if (!precise.empty()) {
+        draft.notes.push_back(fmt::format(
+            "These choose experts or set a recurrent state's decay, and stay float32: {}.", listSome(precise)));
     }
     if (!constants.empty()) {
         draft.notes.push_back(fmt::format("These constants keep their type, since {} cannot hold them: {}.",

@@ -87,7 +87,8 @@ std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, bool ne
     }
     for (const size_t index : selected) {
         if (isExpertMatrix(weights[index]) && !isModulesMatrix(weights[index])) {
-            refuseExperts(draft.model, step, weights[index], "q4_k_m or another of llama.cpp's types on its GGUF");
+            refuseExperts(draft.model, step, weights[index],
+                          "q4_k_m or another of llama.cpp's types on a GGUF that its converter makes");
         }
     }
     return selected;
