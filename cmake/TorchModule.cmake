@@ -29,6 +29,7 @@ target_include_directories(ws_engine_module SYSTEM PRIVATE
     "${WEIGHTSCOPE_TORCH_DIR}/include" "${WEIGHTSCOPE_TORCH_DIR}/include/torch/csrc/api/include")
 target_link_libraries(ws_engine_module PRIVATE
     "${WEIGHTSCOPE_TORCH_DIR}/lib/libtorch_cpu.so" "${WEIGHTSCOPE_TORCH_DIR}/lib/libc10.so")
-# LibTorch's inline checks hold the paths of its headers.
-target_compile_options(ws_engine_module PRIVATE "-fmacro-prefix-map=${WEIGHTSCOPE_TORCH_DIR}=torch")
+# LibTorch's inline checks hold the paths of its headers, and of our sources.
+target_compile_options(ws_engine_module PRIVATE "-fmacro-prefix-map=${WEIGHTSCOPE_TORCH_DIR}=torch"
+    "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 set_target_properties(ws_engine_module PROPERTIES OUTPUT_NAME weightscope-engine INSTALL_RPATH "$ORIGIN/torch")

@@ -47,7 +47,7 @@ enter comparePath $stage/distilgpt2-nf4
 shot compare.png
 press Ctrl+E
 type exportPath $stage/export
-until exportSize "The weights will take"
+until exportSize "The export will take"
 shot export.png
 click closeExport
 answer Discard

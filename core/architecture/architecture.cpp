@@ -144,7 +144,7 @@ int64_t Architecture::windowOf(int64_t layer) const {
     if (type.is_null() || type == "full_attention" || !hasBlock(Block::Attention, layer)) {
         return 0;
     }
-    if (type != "sliding_attention" && type != "chunked_attention") {
+    if (type != (holds("attends_in_chunks") ? "chunked_attention" : "sliding_attention")) {
         refuse("its config's layer_types has {}, which is not implemented", type.dump());
     }
     const int64_t window = size("window", layer);

@@ -43,27 +43,29 @@ void decodeOnLoad(Model& model, std::string_view library) {
 
 /// The first that recognises a folder counts, since a folder of sentence-transformers is one of transformers too.
 constexpr std::array libraries{
-    Library{"PEFT", [](const Container& files, const Json&) { return files.sideFiles.contains(adapterConfigFileName); },
-            "adapter_model", false, refusePacked, peftLines},
-    Library{"sentence-transformers",
-            [](const Container& files, const Json&) { return files.sideFiles.contains(stageListFileName); }, "model",
-            true, decodeOnLoad, sentenceTransformersLines},
-    Library{"diffusers", [](const Container&, const Json& config) { return config.contains("_diffusers_version"); },
-            "diffusion_pytorch_model", true, refusePacked, diffusersLines},
-    Library{"transformers", [](const Container&, const Json& config) { return config.contains("model_type"); }, "model",
-            true, acceptPacked, transformersLines},
-    Library{"timm", [](const Container&, const Json& config) { return config.contains("architecture"); }, "model",
-            false, refusePacked, timmLines},
-    Library{"", [](const Container&, const Json&) { return true; }, "model", true, refusePackedWithConfig,
-            [](const Model&, const fs::path&) { return std::vector<LoadingLine>(); }},
+    ModelLibrary{"PEFT",
+                 [](const Container& files, const Json&) { return files.sideFiles.contains(adapterConfigFileName); },
+                 "adapter_model", false, refusePacked, peftLines},
+    ModelLibrary{"sentence-transformers",
+                 [](const Container& files, const Json&) { return files.sideFiles.contains(stageListFileName); },
+                 "model", true, decodeOnLoad, sentenceTransformersLines},
+    ModelLibrary{"diffusers",
+                 [](const Container&, const Json& config) { return config.contains("_diffusers_version"); },
+                 "diffusion_pytorch_model", true, refusePacked, diffusersLines},
+    ModelLibrary{"transformers", [](const Container&, const Json& config) { return config.contains("model_type"); },
+                 "model", true, acceptPacked, transformersLines},
+    ModelLibrary{"timm", [](const Container&, const Json& config) { return config.contains("architecture"); }, "model",
+                 false, refusePacked, timmLines},
+    ModelLibrary{"", [](const Container&, const Json&) { return true; }, "model", true, refusePackedWithConfig,
+                 [](const Model&, const fs::path&) { return std::vector<LoadingLine>(); }},
 };
 
 } // namespace
 
-const Library& libraryOf(const Model& model) {
+const ModelLibrary& libraryOf(const Model& model) {
     const Json config = readConfig(model);
     return *std::ranges::find_if(libraries,
-                                 [&](const Library& each) { return each.recognises(model.container, config); });
+                                 [&](const ModelLibrary& each) { return each.recognises(model.container, config); });
 }
 
 } // namespace ws

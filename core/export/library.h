@@ -6,7 +6,7 @@
 
 namespace ws {
 
-struct Library {
+struct ModelLibrary {
     std::string_view name; ///< Empty for a folder of no known library
     /// Whether a folder with these side files and this config.json is one of its own.
     bool (*recognises)(const Container& container, const Json& config);
@@ -17,6 +17,6 @@ struct Library {
     std::vector<LoadingLine> (*loadingLines)(const Model& model, const fs::path& output);
 };
 
-const Library& libraryOf(const Model& model);
+const ModelLibrary& libraryOf(const Model& model);
 
 } // namespace ws

@@ -13,7 +13,7 @@ namespace {
 
 void planFolder(ExportPlan& plan, int64_t shardBytes) {
     Model& model = plan.edited.model;
-    const Library& library = libraryOf(model);
+    const ModelLibrary& library = libraryOf(model);
     if (std::ranges::any_of(model.weights,
                             [](const Weight& weight) { return weight.packing && weight.packing->encoder; })) {
         library.preparePacked(model, library.name);

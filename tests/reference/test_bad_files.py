@@ -153,6 +153,7 @@ def test_counts_by_role_type_and_module(tmp_path):
     shares = {key: {share["name"]: share["parameters"] for share in counts[key]} for key in counts if "by_" in key}
     assert shares == {
         "by_role": {"convolution": 216, "linear": 160, "bias": 18, "norm": 8},
+        "by_part": {"other": 394, "norm": 8},
         "by_type": {"float32": 201, "float16": 201},
         "by_module": {"blocks.*.*": 402},
     }

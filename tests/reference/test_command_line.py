@@ -96,7 +96,8 @@ def test_doctor_lists_gpus_and_explains_why_they_are_unused():
 @pytest.mark.parametrize(("output", "weights"), [("out", "out/model.safetensors"), ("out.safetensors",) * 2])
 def test_a_stopped_export_leaves_the_old_output(stop, output, weights, tmp_path):
     save_file({"fc.weight": torch.ones(8000, 8000, dtype=torch.bfloat16)}, tmp_path / "large.safetensors")
-    run("convert", SAMPLE, "-o", tmp_path / output)
+    run("convert", SAMPLE / "model.safetensors", "-o", tmp_path / "small.pt")
+    run("convert", tmp_path / "small.pt", "-o", tmp_path / output)
     old = (tmp_path / weights).read_bytes()
     command = ["convert", tmp_path / "large.safetensors", "-o", tmp_path / output, "--force", "--dtype", "f32"]
     with subprocess.Popen([PROGRAM, *command, "--threads", "1"]) as process:

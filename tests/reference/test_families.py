@@ -31,7 +31,7 @@ def edit_config(folder, change):
 
 def test_every_description_has_a_model():
     assert DESCRIBED.keys() - FAMILIES.keys() == {"qwen3_vl_text"}
-    assert not UNDESCRIBED.keys() & descriptions().keys()
+    assert not UNDESCRIBED.keys() & DESCRIBED.keys()
 
 
 def test_the_manuals_table_is_current():

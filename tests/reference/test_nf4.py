@@ -60,7 +60,8 @@ def test_the_preview_is_what_bitsandbytes_decodes(tmp_path):
     command = ("apply", SAMPLE, "-o", tmp_path / "out", "--recipe", recipe)
     preview = report(*command, "--dry-run")
     assert not (tmp_path / "out").exists()
-    assert report(*command) == preview
+    # Only the command that measures the result differs.
+    assert report(*command) | {"output": preview["output"]} == preview
     assert preview["bytes"] == (tmp_path / "out/model.safetensors").stat().st_size
     stored = load_file(tmp_path / "out/model.safetensors")
     for name, original in load_file(SAMPLE / "model.safetensors").items():

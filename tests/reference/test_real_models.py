@@ -100,7 +100,7 @@ def test_the_job_in_the_window(real_model, tmp_path):
         enter padSize 1000
         click export
         type exportPath "{tmp_path}/export"
-        until exportSize "The weights will take"
+        until exportSize "The export will take"
         click startExport
         until exportSuccess Wrote
     """
