@@ -22,7 +22,7 @@ add_precompiled_headers(core ws_libraries)
 set(layers base tensor hardware compute formats architecture tokenizer model analysis inference memory edit export study
     doctor)
 # These never loop over a tensor's values.
-set(lightly_optimized hardware architecture memory study doctor)
+set(lightly_optimized hardware memory study doctor)
 set(previous "")
 foreach(layer IN LISTS layers)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${layer}/*.cpp")

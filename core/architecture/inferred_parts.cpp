@@ -152,6 +152,29 @@ void settleBlockBySlot(Part& part) {
     }
 }
 
+/// Stacked experts and their router have a row for each expert.
+void settleBlockByShape(Part& part, const std::string& name, const Shape& shape, int64_t experts) {
+    const std::string module = moduleOf(name);
+    const std::string_view last = lastPart(module);
+    const bool hasRowForEachExpert = experts > 1 && !shape.empty() && shape.front() == experts;
+    const bool isLoose = part.block == Block::Mlp || (part.block == Block::None && isInNumberedBlock(name));
+    const bool isStack = shape.size() == 3 && (last.ends_with("put_linear") || (hasRowForEachExpert && isLoose));
+    if (isStack && !contains(last, "conv")) {
+        part.block = Block::Experts;
+    } else if (hasRowForEachExpert && shape.size() == 2 && isLoose && part.slot == Slot::Other) {
+        part.block = Block::Router;
+    }
+}
+
+Slot slotOfDense(Block block, std::string_view module) {
+    if (block == Block::Attention || block == Block::CrossAttention) {
+        return Slot::Output;
+    }
+    return module.ends_with("intermediate.dense") ? Slot::Up
+           : module.ends_with("output.dense")     ? Slot::Down
+                                                  : Slot::Other;
+}
+
 Part embeddingPart(const std::string& name, const Part& byWords) {
     const Block block = byWords.block == Block::None ? Block::Embedding : byWords.block;
     return {block, isTokenEmbeddingName(name)                       ? Slot::Tokens
@@ -201,20 +224,10 @@ Part inferPart(const std::string& name, const Shape& shape, Role role, int64_t e
         return {Block::Head, isLanguageHeadName(name) ? Slot::Logits : Slot::Other};
     }
     if (part.slot == Slot::Other && isOneOf(last, {"dense", "proj"})) {
-        part.slot = part.block == Block::Attention || part.block == Block::CrossAttention ? Slot::Output
-                    : module.ends_with("intermediate.dense")                              ? Slot::Up
-                    : module.ends_with("output.dense")                                    ? Slot::Down
-                                                                                          : Slot::Other;
+        part.slot = slotOfDense(part.block, module);
     }
     settleBlockBySlot(part);
-    const bool hasRowForEachExpert = experts > 1 && !shape.empty() && shape.front() == experts;
-    const bool isLoose = part.block == Block::Mlp || (part.block == Block::None && isInNumberedBlock(name));
-    const bool isStack = shape.size() == 3 && (last.ends_with("put_linear") || (hasRowForEachExpert && isLoose));
-    if (isStack && !contains(last, "conv")) {
-        part.block = Block::Experts;
-    } else if (hasRowForEachExpert && shape.size() == 2 && isLoose && part.slot == Slot::Other) {
-        part.block = Block::Router;
-    }
+    settleBlockByShape(part, folded, shape, experts);
     // A short filter over time for each channel is a state too, whatever holds it.
     const bool isDepthwise = shape.size() == 3 && shape[1] == 1 && contains(last, "conv");
     if ((part.block == Block::Recurrent && part.slot == Slot::Other && role != Role::Linear) ||

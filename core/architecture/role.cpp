@@ -41,11 +41,15 @@ bool isTrainingState(std::string_view name) {
 }
 
 bool isBuffer(std::string_view name, const Shape& shape) {
+    const bool isObserver = contains(name, "activation_post_process.") || contains(name, "weight_fake_quant.");
+    // Nearly every tensor is one of these, and a model may have a hundred thousand.
+    if (name.ends_with(".weight") && !isObserver && !contains(name, "rope_") && !contains(name, ".quant_state.")) {
+        return false;
+    }
     const bool isCausalMask =
         shape.size() == 4 && endsInPath(name, {"attn.bias", "attention.bias", "crossattention.bias"});
     const bool isRotaryTable =
         endsInPath(name, {"rope.freqs", "rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"});
-    const bool isObserver = contains(name, "activation_post_process.") || contains(name, "weight_fake_quant.");
     const bool isCodebookState =
         endsInPath(name, {"codebook.embed", "codebook.embed_avg", "codebook.cluster_size", "codebook.inited"});
     const bool isCounter = shape.empty() && isOneOf(lastPart(name), {"step", "global_step", "epoch"});
@@ -109,15 +113,19 @@ std::string siblingOf(const std::string& name, std::string_view leaf) {
 }
 
 std::string withoutNumbers(std::string_view name) {
-    std::string pattern;
-    pattern.reserve(name.size());
-    for (size_t start = 0; start <= name.size();) {
-        const size_t end = std::min(name.find('.', start), name.size());
-        const std::string_view word = name.substr(start, end - start);
-        const bool isNumber = !word.empty() && std::ranges::all_of(word, [](char c) { return c >= '0' && c <= '9'; });
-        pattern.append(start > 0 ? "." : "").append(isNumber ? "*" : word);
-        start = end + 1;
+    // With room for the few characters that callers add.
+    std::string pattern(name.size() + 4, '\0');
+    size_t length = 0;
+    for (size_t at = 0; at < name.size();) {
+        size_t end = at;
+        while (end < name.size() && name[end] >= '0' && name[end] <= '9') {
+            ++end;
+        }
+        const bool isNumber = end > at && (at == 0 || name[at - 1] == '.') && (end == name.size() || name[end] == '.');
+        pattern[length++] = isNumber ? '*' : name[at];
+        at = isNumber ? end : at + 1;
     }
+    pattern.resize(length);
     return pattern;
 }
 

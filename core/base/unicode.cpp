@@ -28,7 +28,8 @@ const uint8_t* unsignedBytes(std::string_view text) {
 std::string_view characterAt(std::string_view text, size_t at) {
     const std::string_view bytes = text.substr(at, U8_MAX_LENGTH);
     int32_t end = 0;
-    U8_FWD_1(unsignedBytes(bytes), end, std::ssize(bytes));
+    U8_FWD_1(unsignedBytes(bytes), end,
+             std::ssize(bytes)); // NOLINT(bugprone-inc-dec-in-conditions): within ICU's macro
     return bytes.substr(0, static_cast<size_t>(end));
 }
 
@@ -61,6 +62,7 @@ bool endsWithinCharacter(std::string_view bytes) {
 char32_t codePointOf(std::string_view character) {
     int32_t at = 0;
     UChar32 point = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): within ICU's macro
     U8_NEXT(unsignedBytes(character), at, std::ssize(character), point);
     return point < 0 ? invalidCodePoint : static_cast<char32_t>(point);
 }

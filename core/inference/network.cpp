@@ -82,7 +82,7 @@ void placeWeights(const Model& model, const Json& config, Naming naming, Network
                                   : naming == Naming::Gguf ? tensor.ggml
                                                            : tensor.meta;
         const auto found = unplaced.extract(withoutBase(name));
-        if (const bool isShared = sharesHead && (tensor.part.slot == Slot::Tokens || tensor.part.slot == Slot::Logits);
+        if (const bool isShared = sharesHead && hasAxis(tensor.dimensions.front(), "vocabulary");
             found.empty() && !isShared) {
             refuse("it has no {}", name);
         }

@@ -23,11 +23,23 @@ public:
         : architecture_(architectureOf(model)), naming_(namingOf(model)),
           components_(familyOf(model.modelType).fact("/components")),
           experts_(statedDimensions(model)[Dimension::Experts]) {
-        const auto anyName = [&](const auto& test) { return std::ranges::any_of(model.weights, test, &Weight::name); };
+        kindOf_.reserve(model.weights.size());
+        std::unordered_map<std::string, size_t> kinds;
+        std::vector<const Weight*> examples;
+        for (const Weight& weight : model.weights) {
+            const auto [kind, isNew] = kinds.try_emplace(kindKeyOf(weight), examples.size());
+            kindOf_.push_back(kind->second);
+            if (isNew) {
+                examples.push_back(&weight);
+            }
+        }
+        const auto anyName = [&](const auto& test) { return std::ranges::any_of(examples, test, &Weight::name); };
         hasTowers_ = generatesFromOtherInputs(readConfig(model)) || anyName(suggestsLanguageModel);
         if (experts_ == 0 && anyName([](const std::string& name) { return contains(name, ".experts."); })) {
             experts_ = 1;
         }
+        found_.resize(examples.size());
+        std::ranges::transform(examples, found_.begin(), [this](const Weight* example) { return find(*example); });
         try {
             firstDraftLayer_ =
                 architecture_ && architecture_->holds("draft_layers") ? architecture_->size("layers") : INT64_MAX;
@@ -36,21 +48,24 @@ public:
         }
     }
 
-    void assign(Weight& weight) {
-        const Shape& shape = weight.values->shape();
-        std::string key = withoutNumbers(weight.name);
-        key += {static_cast<char>(weight.role), static_cast<char>(shape.size()),
-                static_cast<char>(!shape.empty() && shape.front() == experts_),
-                static_cast<char>(shape.size() > 1 && shape[1] == 1)};
-        auto found = found_.find(key);
-        found = found != found_.end() ? found : found_.emplace(std::move(key), find(weight)).first;
-        std::tie(weight.part, weight.role) = found->second;
+    void assign(Weight& weight, size_t position) const {
+        std::tie(weight.part, weight.role) = found_[kindOf_[position]];
         if (firstDraftLayer_ != INT64_MAX && firstNumberIn(weight.name) >= firstDraftLayer_) {
             weight.part.component = Component::Draft;
         }
     }
 
 private:
+    /// All that a part depends on.
+    std::string kindKeyOf(const Weight& weight) const {
+        const Shape& shape = weight.values->shape();
+        std::string key = withoutNumbers(weight.name);
+        key.append({static_cast<char>(weight.role), static_cast<char>(shape.size()),
+                    static_cast<char>(!shape.empty() && shape.front() == experts_),
+                    static_cast<char>(shape.size() > 1 && shape[1] == 1)});
+        return key;
+    }
+
     static int64_t firstNumberIn(std::string_view name) {
         const size_t start = std::min(name.find_first_of("0123456789"), name.size());
         return parseSize(name.substr(start, name.find('.', start) - start)).value_or(0);
@@ -95,7 +110,8 @@ private:
     int64_t experts_;
     bool hasTowers_ = false;
     int64_t firstDraftLayer_ = INT64_MAX;
-    std::unordered_map<std::string, std::pair<Part, Role>> found_;
+    std::vector<size_t> kindOf_; ///< For each weight, its position in `found_`
+    std::vector<std::pair<Part, Role>> found_;
 };
 
 } // namespace
@@ -121,10 +137,10 @@ std::optional<Architecture> architectureOf(const Model& model) {
 }
 
 void assignParts(Model& model) {
-    PartFinder finder(model);
-    for (Weight& weight : model.weights) {
-        if (weight.role != Role::Optimizer) {
-            finder.assign(weight);
+    const PartFinder finder(model);
+    for (size_t position = 0; position < model.weights.size(); ++position) {
+        if (model.weights[position].role != Role::Optimizer) {
+            finder.assign(model.weights[position], position);
         }
     }
 }

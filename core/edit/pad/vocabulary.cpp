@@ -37,7 +37,7 @@ public:
 
     std::optional<size_t> of(const Weight& weight) const {
         const std::optional<TensorMatch> match = describe(weight);
-        if (!match) {
+        if (!match || !architecture_) {
             return inferred(weight);
         }
         // A second table of tokens may have a shorter vocabulary of its own.

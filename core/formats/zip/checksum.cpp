@@ -27,7 +27,8 @@ void ChecksummedRegion::read(Range range, std::byte* out) const {
         record(range.first, {reinterpret_cast<const char*>(out), static_cast<size_t>(range.count)});
     }
     // After one pass in chunks nothing is left to read. After scattered reads, the rest costs no more than they did.
-    if ((bytesRead_ += range.count) + shortestRecordedRead >= region_.bytes || verdict_ == Verdict::Damaged) {
+    const int64_t readSoFar = bytesRead_ += range.count;
+    if (readSoFar + shortestRecordedRead >= region_.bytes || verdict_ == Verdict::Damaged) {
         complete(nullptr);
     }
 }

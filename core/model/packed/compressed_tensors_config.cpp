@@ -88,6 +88,7 @@ std::vector<std::string> targetsOf(const Model& model, const std::string& type) 
 std::vector<std::string> ignoredModules(const Model& model, const WholeModules& whole) {
     const NamePrefixes prefixes(model);
     std::vector<std::string> modules;
+    modules.reserve(whole.possibleHeads.size() + whole.towers.size());
     for (const std::string& end : whole.possibleHeads) {
         modules.push_back(fmt::format("re:.*{}$", escaped(end)));
     }

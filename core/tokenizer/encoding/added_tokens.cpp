@@ -3,6 +3,7 @@
 #include "base/unicode.h"
 #include "tokenizer/encoding/text_pattern.h"
 
+#include <algorithm>
 #include <set>
 
 namespace ws {

@@ -3,6 +3,7 @@
 #include "base/unicode.h"
 #include "tokenizer/encoding/word_model.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 

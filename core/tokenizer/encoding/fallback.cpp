@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "base/unicode.h"
 #include "tokenizer/encoding/word_model.h"
+#include <algorithm>
 
 namespace ws {
 
