@@ -22,8 +22,8 @@ scanned
 shot overview.png
 click pageTensors
 type tensorSearch "role:linear"
-sort tensorTree 12
-sort tensorTree 12
+sort tensorTree 13
+sort tensorTree 13
 shot tensors.png
 menu "Close model"
 

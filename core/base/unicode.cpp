@@ -28,8 +28,8 @@ const uint8_t* unsignedBytes(std::string_view text) {
 std::string_view characterAt(std::string_view text, size_t at) {
     const std::string_view bytes = text.substr(at, U8_MAX_LENGTH);
     int32_t end = 0;
-    U8_FWD_1(unsignedBytes(bytes), end,
-             std::ssize(bytes)); // NOLINT(bugprone-inc-dec-in-conditions): within ICU's macro
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): within ICU's macro
+    U8_FWD_1(unsignedBytes(bytes), end, std::ssize(bytes));
     return bytes.substr(0, static_cast<size_t>(end));
 }
 
