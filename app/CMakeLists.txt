@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(weightscope ${cli_sources})
 target_link_libraries(weightscope PRIVATE ws_core CLI11::CLI11)
-compile_quickly(weightscope core -O1)
+compile_quickly(weightscope core -O3)
 set_source_files_properties(cli/main.cpp gui/main.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")
 
