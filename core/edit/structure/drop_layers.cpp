@@ -123,13 +123,10 @@ void requireSharedCachesStay(const Architecture& architecture, const Renumbering
 
 /// Some tensors outside the layers have a slice for each.
 void keepLayersAxis(Draft& draft, const Architecture& architecture, const Renumbering& numbers) {
-    std::vector<int64_t> layers;
+    std::vector<int64_t> layers = keptLayers(numbers);
     Key key = makeKey("kept layers");
-    for (size_t layer = 0; layer < numbers.size(); ++layer) {
-        if (numbers[layer]) {
-            layers.push_back(static_cast<int64_t>(layer));
-            key = makeKey("and layer", key, layer);
-        }
+    for (const int64_t layer : layers) {
+        key = makeKey("and layer", key, layer);
     }
     const auto kept = std::make_shared<const KeptIndices>(key, std::ssize(layers), [layers](Job&) { return layers; });
     for (Weight& weight : draft.model.weights) {

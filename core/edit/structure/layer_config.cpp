@@ -7,17 +7,6 @@
 namespace ws {
 namespace {
 
-/// Their old numbers, in order.
-std::vector<int64_t> keptLayers(const Renumbering& numbers) {
-    std::vector<int64_t> kept;
-    for (size_t layer = 0; layer < numbers.size(); ++layer) {
-        if (numbers[layer]) {
-            kept.push_back(static_cast<int64_t>(layer));
-        }
-    }
-    return kept;
-}
-
 std::optional<int64_t> newNumber(const Renumbering& numbers, std::string_view digits) {
     const int64_t old = parseSize(digits).value_or(INT64_MAX);
     return old < std::ssize(numbers) ? numbers[static_cast<size_t>(old)] : std::nullopt;
@@ -226,6 +215,16 @@ void renumberQuantization(Model& model, Json& config, const ModuleLists& lists) 
 }
 
 } // namespace
+
+std::vector<int64_t> keptLayers(const Renumbering& numbers) {
+    std::vector<int64_t> kept;
+    for (size_t layer = 0; layer < numbers.size(); ++layer) {
+        if (numbers[layer]) {
+            kept.push_back(static_cast<int64_t>(layer));
+        }
+    }
+    return kept;
+}
 
 void renumberConfigs(Draft& draft, const Architecture& architecture, const LayerStack& stack,
                      const Renumbering& numbers) {
