@@ -16,9 +16,9 @@ std::string jobCells(const Family& family) {
     const auto cell = [](bool works) { return works ? "yes" : "no"; };
     return fmt::format("{} | {} | {} | {} | {} | {}", cell(hasLayers),
                        architecture.holds("generates") ? "yes" : "has none", cell(dropsLayers),
-                       runs                                ? "yes"
-                       : architecture.keyOf("mlp").empty() ? "no"
-                                                           : "by weights",
+                       architecture.keyOf("mlp").empty() ? "no"
+                       : runs                            ? "yes"
+                                                         : "by weights",
                        cell(runs), cell(isTrue(&family.fact("/gguf/translated"))));
 }
 

@@ -8,8 +8,6 @@
 namespace ws {
 namespace {
 
-using Array = TensorPickler::Array;
-
 /// Not the file's own name, as in PyTorch, so that the size is known before the name is.
 constexpr std::string_view rootFolder = "archive/";
 
@@ -44,8 +42,8 @@ std::string ownerOf(const Weight& weight, const TensorToPlace& placed) {
 }
 
 /// In the order in which `computeWeights` numbers them.
-std::vector<Array> arraysOf(const Weight& weight, const TensorToPlace& placed) {
-    std::vector<Array> arrays;
+std::vector<TensorPickler::Array> arraysOf(const Weight& weight, const TensorToPlace& placed) {
+    std::vector<TensorPickler::Array> arrays;
     const auto add = [&](DType dtype, const Shape& shape, const Key& values, const std::string& owner) {
         arrays.push_back({dtype, shape, makeKey("storage", dtype, shape, values, owner)});
     };
@@ -78,16 +76,17 @@ void addRecord(PyTorchFile& file, std::string_view name, std::string content) {
     file.records.emplace(entry, std::move(content));
 }
 
-void addStorages(PyTorchFile& file, const TensorPickler& pickler, const std::vector<std::vector<Array>>& arrays) {
+void addStorages(PyTorchFile& file, const TensorPickler& pickler,
+                 const std::vector<std::vector<TensorPickler::Array>>& arrays) {
     const size_t first = file.zip.entries().size();
     const std::vector<int64_t>& sizes = pickler.storageBytes();
     for (size_t storage = 0; storage < sizes.size(); ++storage) {
         file.zip.add(fmt::format("{}data/{}", rootFolder, storage), sizes[storage]);
     }
     std::vector<bool> filled(sizes.size());
-    for (const std::vector<Array>& ofWeight : arrays) {
+    for (const std::vector<TensorPickler::Array>& ofWeight : arrays) {
         auto& entries = file.entries.emplace_back();
-        for (const Array& array : ofWeight) {
+        for (const TensorPickler::Array& array : ofWeight) {
             const size_t storage = pickler.storageOf(array);
             entries.push_back(filled[storage] ? std::nullopt : std::optional(first + storage));
             filled[storage] = true;
@@ -124,11 +123,11 @@ void layOutPyTorchFile(ExportPlan& plan, std::map<std::string, std::string> meta
     Outline outline = outlineOf(model.container);
     placeTensors(outline, tensors);
 
-    std::vector<std::vector<Array>> arrays(model.weights.size());
+    std::vector<std::vector<TensorPickler::Array>> arrays(model.weights.size());
     TensorPickler pickler;
     const std::string root = pickleOf(outline.root, [&](size_t number) {
         const Weight& weight = model.weights[slots[number].weight];
-        std::vector<Array>& own = arrays[slots[number].weight];
+        std::vector<TensorPickler::Array>& own = arrays[slots[number].weight];
         if (own.empty()) {
             own = arraysOf(weight, tensors[number]);
         }

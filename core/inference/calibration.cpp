@@ -12,6 +12,7 @@ namespace {
 
 /// The states of all of them are held at once. Wanda's authors use as many.
 constexpr size_t mostCalibrationTokens = 1 << 18;
+constexpr int64_t leastExpertTokens = 256;
 
 } // namespace
 
@@ -66,27 +67,47 @@ Calibration::Result Calibration::run(Job& job) const {
     job.beginStage("Starting LibTorch", 0);
     Session session(job, {{DeviceRequest::Kind::Cpu}});
     const int64_t context = std::min(contextFor(session, network_, context_), std::ssize(tokens));
-    Runner runner(session, network_, context);
-    job.beginStage("Calibrating", (edit_.apply ? 2 : 1) * network_.sizes.layers * std::ssize(tokens));
-    States states = runner.embed(tokens, context);
+    const Runner runner(session, network_);
+    job.beginStage("Calibrating", (edit_.apply ? 2 : 1) * network_.depth() * std::ssize(tokens));
+    std::vector<States> passes;
+    for (int64_t first = 0, most = tokensPerPass(session, network_, context); first < std::ssize(tokens);
+         first += most) {
+        const int64_t count = std::min(most, std::ssize(tokens) - first);
+        passes.push_back(
+            runner.embed({tokens.data() + first, static_cast<size_t>(count)}, windowLengths(count, context)));
+    }
     Result result;
-    for (size_t number = 0; result.norms.size() < matrices_.size(); ++number) {
-        NetworkLayer layer = network_.layers.at(number);
-        States inputs = edit_.apply ? states : States();
-        InputSquares squares;
-        runner.run(layer, states, &squares);
-        for (size_t slot = 0; slot < layer.parts.size(); ++slot) {
-            NetworkPart& part = layer.parts[slot];
-            if (part.weight && matrices_.contains(part.positions.front())) {
-                const size_t position = part.positions.front();
-                const Norms& norms = result.norms[position] = normsFrom(squares[slot], position);
-                result.bytes += norms->size() * sizeof(float);
-                part.weight = edit_.apply ? edit_.apply(position, part.weight, norms) : part.weight;
+    for (int64_t layer = 0; layer < network_.depth() && result.norms.size() < matrices_.size(); ++layer) {
+        std::map<size_t, std::pair<Module, std::vector<double>>> squares;
+        Observer measuring{.leastExpertTokens = leastExpertTokens};
+        measuring.project = [&](const Module& module, const Array& input, const Array& /*residual*/) {
+            if (matrices_.contains(module.position)) {
+                auto& [own, sums] = squares[module.position];
+                own = module;
+                sums.resize(static_cast<size_t>(module.slices() * module.inputs()));
+                const auto slice = sums.begin() + module.slice.value_or(0) * module.inputs();
+                const std::vector<double> added =
+                    input.call("square").call("sum.dim_IntList", {Shape{0}, false, ArrayType::Float64}).doubles();
+                std::transform(added.begin(), added.end(), slice, slice, std::plus());
             }
+            return session.project(module, input);
+        };
+        for (States& states : passes) {
+            States copy = states;
+            runner.run(layer, edit_.apply ? copy : states, &measuring);
         }
-        if (edit_.apply) {
-            runner.run(layer, inputs);
-            states = std::move(inputs);
+        std::map<size_t, TensorPtr> edited;
+        for (const auto& [position, found] : squares) {
+            const Norms& norms = result.norms[position] = normsFrom(found.second, position);
+            result.bytes += norms->size() * sizeof(float);
+            edited[position] = edit_.apply ? edit_.apply(position, found.first.weight, norms) : nullptr;
+        }
+        const Observer editing{[&](Module module, const Array& input, const Array& /*residual*/) {
+            module.weight = edited.contains(module.position) ? edited[module.position] : module.weight;
+            return session.project(module, input);
+        }};
+        for (States& states : edit_.apply ? std::span(passes) : std::span<States>()) {
+            runner.run(layer, states, &editing);
         }
     }
     return result;

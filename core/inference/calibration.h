@@ -21,7 +21,7 @@ TokenizerPtr calibrationTokenizer(Job& job, const Model& model);
 /// the evaluation and the export make the same choices.
 class Calibration {
 public:
-    /// For each input feature of a matrix, its Euclidean norm over all the tokens.
+    /// For each input feature of a matrix, or of each expert of a stack in turn, its Euclidean norm over the tokens.
     using Norms = std::shared_ptr<const std::vector<float>>;
 
     /// Makes each layer see those before it as they will be once edited.

@@ -1,10 +1,13 @@
 #include "inference/network.h"
 
-#include "formats/gguf/reader.h"
+#include "architecture/rope.h"
+#include "inference/blocks/blocks.h"
 #include "model/config.h"
 #include "model/parts.h"
-#include "model/translation/tensor_table.h"
+#include "model/translation/translation.h"
 #include "model/wrappers.h"
+
+#include <cmath>
 
 namespace ws {
 namespace {
@@ -41,91 +44,102 @@ Json configOf(Job& job, const Model& model, Naming naming) {
     return plain.translation->config;
 }
 
-NetworkPart& partFor(Network& network, const std::string& ggmlName) {
-    static const std::map<std::string_view, WsSlot> slots{{"attn_norm", WsAttentionNorm},
-                                                          {"attn_q", WsQuery},
-                                                          {"attn_qkv", WsQuery},
-                                                          {"attn_k", WsKey},
-                                                          {"attn_v", WsValue},
-                                                          {"attn_q_norm", WsQueryNorm},
-                                                          {"attn_k_norm", WsKeyNorm},
-                                                          {"attn_output", WsOutput},
-                                                          {"ffn_norm", WsMlpNorm},
-                                                          {"ffn_gate", WsGate},
-                                                          {"ffn_up", WsUp},
-                                                          {"ffn_down", WsDown}};
-    const std::string module = moduleOf(ggmlName);
-    if (const auto slot = slots.find(lastPart(module)); slot != slots.end()) {
-        return network.layers.at(static_cast<size_t>(ggufLayerOf(ggmlName)))
-            .parts.at(static_cast<size_t>(slot->second));
+/// Whether a scheme of compressed-tensors rounds activations. Eight bits change little, and fewer much.
+bool roundsActivations(const Json& groups) {
+    bool rounds = false;
+    for (const Json& group : groups) {
+        for (const char* key : {"input_activations", "output_activations"}) {
+            if (const Json* scheme = setting(group, key)) {
+                if (asSize(member(*scheme, "num_bits")).value_or(8) < 8) {
+                    refuse("its quantization rounds {} to fewer than 8 bits, which is not implemented", key);
+                }
+                rounds = true;
+            }
+        }
     }
-    return module == "token_embd"      ? network.embedding
-           : module == "position_embd" ? network.positions
-           : module == "output_norm"   ? network.finalNorm
-                                       : network.head;
+    return rounds;
 }
 
-/// Gives each tensor of the table its weight, and refuses a model that has more or fewer.
-void placeWeights(const Model& model, const Json& config, Naming naming, Network& network) {
-    std::map<std::string, size_t> unplaced;
-    for (size_t position = 0; position < model.weights.size(); ++position) {
-        const Weight& weight = model.weights[position];
-        if (!weight.isDropped && !isLeftOver(weight) && !isRotaryTable(weight)) {
-            unplaced.emplace(withoutBase(weight.name), position);
+/// The engine knows only the weights' rounding.
+void readQuantization(const Json& config, Network& network) {
+    const Json* quantization = setting(config, "quantization_config");
+    if (quantization == nullptr) {
+        return;
+    }
+    for (const char* key : {"transform_config", "kv_cache_scheme"}) {
+        if (const Json* stated = setting(*quantization, key); stated != nullptr && !stated->empty()) {
+            refuse("its quantization has a {}, which is not implemented", key);
         }
     }
-    const bool sharesHead = naming != Naming::Transformers || configTiesHead(model).value_or(false);
-    const bool isTransformers = naming == Naming::Transformers;
-    std::vector<std::pair<size_t, DecoderTensor>> placed;
-    for (const DecoderTensor& tensor : decoderTensors(config, true)) {
-        const std::string& name = isTransformers           ? tensor.transformers
-                                  : naming == Naming::Gguf ? tensor.ggml
-                                                           : tensor.meta;
-        const auto found = unplaced.extract(withoutBase(name));
-        if (const bool isShared = sharesHead && hasAxis(tensor.dimensions.front(), "vocabulary");
-            found.empty() && !isShared) {
-            refuse("it has no {}", name);
+    const Json* groups = setting(*quantization, "config_groups");
+    network.runtimeRoundsActivations = (groups != nullptr && roundsActivations(*groups)) ||
+                                       isTrue(member(*quantization, "load_in_8bit")) ||
+                                       asText(member(*quantization, "quant_method")).ends_with("fp8");
+}
+
+/// A tied pair may be stored under either name.
+std::pair<Module, Module> takeEmbeddingAndHead(const LayerSource& outside, bool mayShare) {
+    const bool hasEmbedding = outside.table.has("embedding.tokens", outside.number);
+    const bool hasHead = outside.table.has("head.logits", outside.number);
+    const Module embedding = outside.take(mayShare && hasHead && !hasEmbedding ? "head.logits" : "embedding.tokens");
+    return {embedding, mayShare && !(hasHead && hasEmbedding) ? embedding : outside.take("head.logits")};
+}
+
+std::function<void(Pass&)> embeddingFunction(const LayerSource& outside, const Module& tokens) {
+    const int64_t width = tokens.inputs();
+    const double scale = outside.numberOr(
+        "embedding_scale", outside.holds("scales_embedding_by_width") ? std::sqrt(static_cast<double>(width)) : 1);
+    return [tokens, width, scale, positions = outside.takeIfDescribed("embedding.positions"),
+            isReadAgain = outside.architecture().hasBlock(Block::LayerInput, 0)](Pass& pass) {
+        States& states = pass.states;
+        states.values = pass.session.lookUp(tokens.weight, states.tokens, {0, width}) * scale;
+        if (positions) {
+            states.values = pass.forEachBatch([&](const Batch& batch) {
+                return batch.of(states.values) +
+                       pass.session.load(positions.weight, Range{batch.earlier, batch.length});
+            });
         }
-        if (found.empty()) {
-            continue;
+        states.embeddings = isReadAgain ? states.values : Array();
+    };
+}
+
+void readContext(const LayerSource& outside, Network& network) {
+    const Architecture& architecture = outside.architecture();
+    const bool hasLimit = !architecture.keyOf("context").empty();
+    network.context = hasLimit ? outside.size("context") : INT32_MAX;
+    network.runsBeyondContext = !outside.table.describes("embedding.positions", outside.number);
+    for (int64_t layer = 0; layer < network.depth(); ++layer) {
+        if (architecture.hasBlock(Block::Attention, layer) && architecture.holds("rotates", layer)) {
+            const Rope rope = ropeOf(architecture, layer);
+            network.rotationChangesAfter = rope.dependsOnLength() ? rope.originalContext : network.rotationChangesAfter;
         }
-        const Weight& weight = model.weights[found.mapped()];
-        NetworkPart& part = partFor(network, tensor.ggml);
-        (tensor.ggml.ends_with(".bias") ? part.bias : part.weight) = weight.values;
-        part.isTransposed = part.isTransposed || (isTransformers && tensor.isConv1d && !weight.packing);
-        part.positions.push_back(found.mapped());
-        network.rotatesNeighbours = network.rotatesNeighbours || (!isTransformers && tensor.pairsRows);
-        placed.emplace_back(found.mapped(), tensor);
-    }
-    if (!unplaced.empty()) {
-        refuse("nothing that is implemented uses its '{}'", model.weights[unplaced.begin()->second].name);
-    }
-    // A tied pair may be stored under either name.
-    network.head = network.head.weight ? network.head : network.embedding;
-    network.embedding = network.embedding.weight ? network.embedding : network.head;
-    if (!network.embedding.weight) {
-        refuse("it has no token embedding");
-    }
-    Decoder& sizes = network.sizes;
-    const NetworkPart& up = network.layers.front().parts[WsUp];
-    sizes.vocabulary = asMatrix(network.embedding.weight->shape()).rows;
-    sizes.mlp = up.isTransposed ? asMatrix(up.weight->shape()).columns : asMatrix(up.weight->shape()).rows;
-    for (const auto& [position, tensor] : placed) {
-        requireFit(model.weights[position], tensor, sizes,
-                   tensor.isConv1d && partFor(network, tensor.ggml).isTransposed);
     }
 }
 
-std::vector<TokenId> endTokensOf(const Json& config, const Json& generation) {
+std::vector<TokenId> endTokensOf(std::initializer_list<Json> configs) {
     std::vector<TokenId> ends;
-    for (const Json& stated : {config.value("eos_token_id", Json()), generation.value("eos_token_id", Json())}) {
-        for (const Json& id : stated) {
+    for (const Json& config : configs) {
+        for (const Json& id : config.value("eos_token_id", Json())) {
             if (const std::optional<int64_t> size = asSize(&id); size && *size <= INT32_MAX) {
                 ends.push_back(static_cast<TokenId>(*size));
             }
         }
     }
     return ends;
+}
+
+Architecture runnableArchitecture(const Json& config) {
+    const std::optional<Architecture> architecture = Architecture::of(config);
+    const auto runs = [](const Family& family) { return isTrue(&family.fact("/engine")); };
+    const std::string type = asText(member(config, "model_type"));
+    if (!architecture || !runs(familyOf(type)) || !runs(architecture->family())) {
+        refuse("its architecture, '{}', is not implemented; `weightscope --print-families` lists those that are",
+               architecture && runs(familyOf(type)) ? architecture->family().modelType : type);
+    }
+    requireLanguageModelClass(config);
+    requireAsDescribed(config, *architecture);
+    requireUsual(architecture->config(), "is_causal", {true});
+    return *architecture;
 }
 
 Network describe(Job& job, Model model) {
@@ -136,27 +150,35 @@ Network describe(Job& job, Model model) {
         unwrap(model);
     }
     Network network{model.container.path};
-    readNetworkSettings(model, config, network);
-    placeWeights(model, config, naming, network);
-    network.endTokens = endTokensOf(config, readConfig(model, generationConfigFileName));
-    network.key = makeKey("network", jsonText(config), network.rotatesNeighbours);
-    for (const NetworkPart* part : network.parts()) {
-        network.key = makeKey("part", network.key, part->weight->key(), part->bias ? part->bias->key() : Key(),
-                              part->isTransposed);
-    }
+    const Architecture architecture = runnableArchitecture(config);
+    readQuantization(config, network);
+    ModuleTable table(model, architecture, naming);
+    const LayerSource outside{table, ModuleTable::outside};
+    const auto [embedding, head] =
+        takeEmbeddingAndHead(outside, naming != Naming::Transformers || configTiesHead(model).value_or(false) ||
+                                          isTrue(member(architecture.config(), "tie_word_embeddings")));
+    table.collect();
+    network.hidden = outside.size("hidden");
+    network.vocabulary = outside.size("vocabulary");
+    network.embed = embeddingFunction(outside, embedding);
+    network.inputModules = table.collect();
+    network.inputModules.push_back(embedding);
+    network.layers = composeLayers(table);
+    network.finish = [norm = outside.normIfDescribed("final_norm")](Pass& pass) {
+        pass.states.values = normalized(norm, pass.session, pass.states.values);
+    };
+    network.outputModules = table.collect();
+    network.outputModules.push_back(network.head = head);
+    network.logitScale = 1 / outside.numberOr("logit_divisor", 1);
+    network.logitCap = outside.numberOr("logit_cap", 0);
+    table.requireAllTaken();
+    readContext(outside, network);
+    network.endTokens = endTokensOf({config, architecture.config(), readConfig(model, generationConfigFileName)});
+    network.key = makeKey("network", jsonText(config), table.key());
     return network;
 }
 
 } // namespace
-
-std::vector<const NetworkPart*> Network::parts() const {
-    std::vector<const NetworkPart*> all{&embedding, &positions, &finalNorm, &head};
-    for (const NetworkLayer& layer : layers) {
-        std::ranges::transform(layer.parts, std::back_inserter(all), [](const NetworkPart& part) { return &part; });
-    }
-    std::erase_if(all, [](const NetworkPart* part) { return !part->weight; });
-    return all;
-}
 
 Network networkOf(Job& job, const Model& model) {
     try {

@@ -1,52 +1,43 @@
 #pragma once
 
-#include "inference/session.h"
+#include "inference/network.h"
+#include "inference/pass.h"
 
 namespace ws {
 
-/// Tokens on their way through a model, in consecutive windows that do not see each other.
-struct States {
-    int64_t tokens = 0;
-    int64_t context = 0;
-    std::vector<float> values{}; ///< A row for each token
-
-    size_t heapBytes() const { return values.size() * sizeof(float); }
-};
-
-/// For each slot of a layer, the sums of the squares of its input features. Empty for those that are no matrix.
-using InputSquares = std::array<std::vector<double>, WsSlotCount>;
-
-/// Takes states through a network, holding one layer's weights at a time. Each layer advances the job by its tokens.
+/// Takes states through a network, holding one block's weights at a time. Each layer advances the job by its tokens.
 class Runner {
 public:
-    /// Prepares the weights. No window will be longer than `context`.
-    Runner(Session& session, Network network, int64_t context);
+    /// Prepares the weights.
+    Runner(Session& session, Network network);
 
+    Session& session() const { return session_; }
     const Network& network() const { return network_; }
 
-    States embed(std::span<const TokenId> tokens, int64_t context);
-    /// `layer` stands in for one of the network's own.
-    void run(const NetworkLayer& layer, States& states, InputSquares* squares = nullptr);
+    States embed(std::span<const TokenId> tokens, std::vector<int64_t> lengths) const;
+    void run(int64_t layer, States& states, const Observer* observer = nullptr) const;
     /// The layers from `first` on.
-    void runFrom(size_t first, States& states);
+    void runFrom(int64_t first, States& states) const;
     /// The final norm, after which the states are ready for the head.
-    void finish(States& states);
+    void finish(States& states) const;
 
-    /// All of those, for the next tokens of one sequence. It caches their keys and values.
-    States continueSequence(std::span<const TokenId> tokens);
+    /// All of those, for the next tokens of some sequences, which have equally many. Returns a row for each one's last.
+    Array continueSequences(std::span<const TokenId> tokens, int64_t sequences, SequenceCache& cache) const;
+
+    /// Some of the vocabulary's logits, for each row of finished states.
+    Array logits(const Array& finished, Range ids) const;
+    /// How many to ask for at once.
+    int64_t idsAtOnce() const;
 
 private:
-    class LoadedLayer;
-
-    States embedAt(std::span<const TokenId> tokens, int64_t context, int64_t firstPosition);
+    States embedAfter(std::span<const TokenId> tokens, std::vector<int64_t> lengths, SequenceCache* cache) const;
 
     Session& session_;
     Network network_;
-    int64_t context_;
-    ArrayPtr rotations_;
-    std::vector<ArrayPtr> memories_;
-    int64_t cachedTokens_ = 0;
 };
+
+/// The lengths of consecutive windows, of which the last may be shorter.
+std::vector<int64_t> windowLengths(int64_t tokens, int64_t context);
 
 /// The length of the windows that a text is cut into. Fails for one that the network cannot take, and warns of one that
 /// it was not trained for.

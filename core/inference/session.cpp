@@ -7,8 +7,6 @@
 
 #include <fmt/ranges.h>
 
-#include <cstdlib>
-
 namespace ws {
 namespace {
 
@@ -16,15 +14,6 @@ constexpr int64_t floatBytes = sizeof(float);
 
 std::string_view nameOf(WsAttention backend) {
     return attentionNames.at(static_cast<size_t>(backend) + 1);
-}
-
-std::shared_ptr<float> allocate(int64_t count) {
-    constexpr int64_t line = 64;
-    void* memory = std::aligned_alloc(line, static_cast<size_t>(ceilDiv(checkedMul(count, floatBytes), line) * line));
-    if (memory == nullptr) {
-        throw std::bad_alloc();
-    }
-    return {static_cast<float*>(memory), std::free};
 }
 
 } // namespace
@@ -37,19 +26,20 @@ Attention parseAttention(std::string_view name) {
     return static_cast<Attention>(found - attentionNames.begin());
 }
 
-Session::Session(Job& job, const RunSettings& settings)
-    : job_(job), engine_(moduleFolder()), place_{wsCpu, job.threads()} {
+Session::Session(Job& job, const RunSettings& settings) : job_(job), engine_(moduleFolder()) {
+    useArrayApi(engine_.arrays());
+    checkArrayCall(engine_.arrays().useThreads(job.threads()));
     if (settings.device.kind != DeviceRequest::Kind::Cpu) {
         chooseDevice(settings.device);
     }
     chooseAttention(settings.attention);
+    loading_ = Clock::now() - start_;
 }
 
 Session::~Session() {
-    if (isOnGpu()) {
-        kept_.clear();
-        engine_.network().returnMemory(place_);
-    }
+    held_.clear();
+    kept_.clear();
+    engine_.arrays().returnMemory(device_);
 }
 
 void Session::chooseDevice(const DeviceRequest& request) {
@@ -61,7 +51,7 @@ void Session::chooseDevice(const DeviceRequest& request) {
         }
         problem = engine_.startGpu(gpu.index);
         if (!problem) {
-            place_.device = gpu.index;
+            device_ = gpu.index;
             deviceBytes_ = freeMemoryOf(gpu, Context::MayCreate).value_or(0);
             return;
         }
@@ -97,100 +87,93 @@ void Session::keepWeights() {
 }
 
 const Reader& Session::readerOf(const TensorPtr& tensor) {
-    const auto found = readers_.find(tensor->key());
-    return found != readers_.end() ? found->second : readers_[tensor->key()] = tensor->prepare(job_);
+    if (const auto found = readers_.find(tensor->key()); found != readers_.end()) {
+        return found->second;
+    }
+    const Clock::time_point start = Clock::now();
+    const Reader& reader = readers_[tensor->key()] = tensor->prepare(job_);
+    loading_ += Clock::now() - start;
+    return reader;
 }
 
-void Session::prepare(const Network& network) {
-    if (network.runtimeRoundsActivations) {
-        warn("int8 and fp8 runtimes also round the activations to 8 bits. Only the rounding of the weights is measured "
-             "here.");
-    }
-    for (const NetworkPart* part : network.parts()) {
-        job_.throwIfCancelled();
-        readerOf(part->weight);
-        if (part->bias) {
-            readerOf(part->bias);
+void Session::prepare(const Module& module) {
+    job_.throwIfCancelled();
+    for (const TensorPtr& tensor : {module.weight, module.bias}) {
+        if (tensor) {
+            readerOf(tensor);
         }
     }
 }
 
-void Session::read(const TensorPtr& tensor, Range range, float* out) {
+Array Session::load(const TensorPtr& tensor, std::optional<Range> rows) {
+    Shape shape = tensor->shape();
+    const Range taken = rows.value_or(Range{0, shape.front()});
+    const Key key = makeKey("rows", tensor->key(), shape, taken.first, taken.count);
+    for (const std::map<Key, Array>* loaded : {&kept_, &held_}) {
+        if (const auto found = loaded->find(key); found != loaded->end()) {
+            return found->second;
+        }
+    }
     const Reader& reader = readerOf(tensor);
-    job_.forEach(chunkCount(range.count), [&](int64_t chunk) {
-        const Range part = chunkRange(range.count, chunk);
-        cpu::readFloats(reader, tensor->dtype(), {range.first + part.first, part.count}, out + part.first);
+    const Clock::time_point start = Clock::now();
+    const int64_t first = tensor->elements() / shape.front() * taken.first;
+    shape.front() = taken.count;
+    const int64_t count = elementCount(shape);
+    Array values = Array::uninitialised(shape);
+    job_.forEach(chunkCount(count), [&, out = values.data<float>()](int64_t chunk) {
+        const Range part = chunkRange(count, chunk);
+        cpu::readFloats(reader, tensor->dtype(), {first + part.first, part.count}, out + part.first);
     });
-}
-
-ArrayPtr Session::load(const TensorPtr& tensor, size_t buffer, std::optional<Range> rows) {
-    const int64_t columns = tensor->shape().back();
-    const Range taken = rows.value_or(Range{0, tensor->elements() / columns});
-    const Key key = makeKey("rows", tensor->key(), taken.first, taken.count);
-    if (const auto found = kept_.find(key); found != kept_.end()) {
-        return found->second;
-    }
-    const int64_t count = taken.count * columns;
+    values = place(values);
     const bool keeps = count * floatBytes <= roomToKeep_;
-    auto& [reused, length] = buffers_[buffer];
-    const bool needsOwn = keeps && !isOnGpu();
-    if (!needsOwn && length < count) {
-        reused = nullptr;
-        reused = allocate(count);
-        length = count;
+    roomToKeep_ -= keeps ? count * floatBytes : 0;
+    (keeps ? kept_ : held_).emplace(key, values);
+    loading_ += Clock::now() - start;
+    return values;
+}
+
+Array Session::lookUp(const TensorPtr& table, std::span<const int64_t> rows, Range columns) {
+    std::vector<int64_t> distinct(rows.begin(), rows.end());
+    std::ranges::sort(distinct);
+    distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
+    const Reader& reader = readerOf(table);
+    const Array found = Array::uninitialised({std::ssize(distinct), columns.count});
+    job_.forEach(std::ssize(distinct), [&, out = found.data<float>()](int64_t index) {
+        const int64_t first = distinct[static_cast<size_t>(index)] * table->shape().back() + columns.first;
+        cpu::readFloats(reader, table->dtype(), {first, columns.count}, out + index * columns.count);
+    });
+    std::vector<int64_t> places(rows.size());
+    std::ranges::transform(rows, places.begin(),
+                           [&](int64_t row) { return std::ranges::lower_bound(distinct, row) - distinct.begin(); });
+    return place(found).take(0, Array::of(places));
+}
+
+Array Session::matrixOf(const Module& module) {
+    const Array stored = module.slice ? load(module.weight, Range{*module.slice, 1}).select(0, 0) : load(module.weight);
+    return module.isTransposed ? stored.transpose() : stored;
+}
+
+Array Session::biasOf(const Module& module) {
+    if (!module.bias) {
+        return {};
     }
-    const Floats values = needsOwn ? allocate(count) : reused;
-    read(tensor, {taken.first * columns, count}, values.get());
-    ArrayPtr array = wrap(values, taken.count, columns);
-    if (keeps) {
-        roomToKeep_ -= count * floatBytes;
-        kept_.emplace(key, array);
-    }
-    return array;
+    return module.slice ? load(module.bias, Range{*module.slice, 1}).select(0, 0) : load(module.bias);
 }
 
-ArrayPtr Session::makeArray(std::vector<float> values, int64_t rows, int64_t columns) {
-    const auto owner = std::make_shared<std::vector<float>>(std::move(values));
-    return wrap({owner, owner->empty() ? nullptr : owner->data()}, rows, columns);
+Array Session::project(const Module& module, const Array& input) {
+    job_.throwIfCancelled();
+    return input.call("linear", {matrixOf(module), biasOf(module)});
 }
 
-ArrayPtr Session::wrap(const Floats& values, int64_t rows, int64_t columns) {
-    WsArray* array = nullptr;
-    check(engine_.network().makeArray(place_, values.get(), rows, columns, &array));
-    return {array, [release = engine_.network().releaseArray, held = isOnGpu() ? nullptr : values](WsArray* old) {
-                release(old);
-            }};
-}
-
-void Session::runLayer(const WsLayer& layer, const WsBatch& batch) {
-    WsAttention used = WsMath;
-    compute([&] { return engine_.network().runLayer(place_, &layer, &batch, &used); });
+Array Session::attend(const WsAttentionCall& call) {
+    job_.throwIfCancelled();
+    WsAttention used = attention_;
+    WsArray* result = nullptr;
+    checkArrayCall(engine_.arrays().attend(&call, &used, &result));
     if (attentionsUsed_.insert(used).second && used != attention_) {
         warn(fmt::format("{} cannot take some of this model's attention, so math is used there.", nameOf(attention_)));
     }
-}
-
-void Session::normalize(WsNorm norm, const WsWeights& weights, const WsBatch& batch) {
-    compute([&] { return engine_.network().normalize(place_, norm, &weights, &batch); });
-}
-
-void Session::addLogits(const WsLogitBlock& block) {
-    compute([&] { return engine_.network().addLogits(place_, &block); });
-}
-
-void Session::check(const char* failure) const {
-    if (failure != nullptr) {
-        const std::string_view message = failure;
-        fail("LibTorch could not run the model ({}); try a shorter context{}.", message.substr(0, message.find('\n')),
-             isOnGpu() ? ", or the CPU as the device" : "");
-    }
-}
-
-void Session::compute(const std::function<const char*()>& call) {
-    job_.throwIfCancelled();
-    const Clock::time_point start = Clock::now();
-    check(call());
-    computing_ += Clock::now() - start;
+    return Array(result);
 }
 
 void Session::warn(const std::string& warning) {
@@ -203,15 +186,15 @@ RunReport Session::report() const {
     using Seconds = std::chrono::duration<double>;
     std::vector<std::string_view> names;
     std::ranges::transform(attentionsUsed_, std::back_inserter(names), nameOf);
-    RunReport report{isOnGpu() ? fmt::format("cuda:{}", place_.device) : "cpu",
+    RunReport report{isOnGpu() ? fmt::format("cuda:{}", device_) : "cpu",
                      fmt::format("{}", fmt::join(names, "+")),
-                     Seconds(Clock::now() - start_ - computing_).count(),
-                     tokens_ > 0 ? tokens_ / Seconds(computing_).count() : 0,
+                     Seconds(loading_).count(),
+                     tokens_ > 0 ? tokens_ / Seconds(Clock::now() - start_ - loading_).count() : 0,
                      peakProcessBytes(),
                      0,
                      warnings_};
     if (isOnGpu()) {
-        check(engine_.network().peakDeviceBytes(place_, &report.peakDeviceBytes));
+        checkArrayCall(engine_.arrays().peakDeviceBytes(device_, &report.peakDeviceBytes));
     }
     return report;
 }

@@ -1,15 +1,14 @@
 #pragma once
 
+#include "inference/array.h"
 #include "inference/engine/engine.h"
-#include "inference/network.h"
+#include "inference/module.h"
 #include "inference/settings.h"
 
 #include <chrono>
 #include <set>
 
 namespace ws {
-
-using ArrayPtr = std::shared_ptr<WsArray>;
 
 /// One job's use of the engine: its device, the weights that are on it, and where the time went. For one thread.
 class Session {
@@ -20,25 +19,31 @@ public:
     Session& operator=(const Session&) = delete;
 
     Job& job() const { return job_; }
-    bool isOnGpu() const { return place_.device != wsCpu; }
-    WsAttention attention() const { return attention_; }
+    bool isOnGpu() const { return device_ != wsCpu; }
     /// Of all that changes the last digits of a result.
-    Key key() const { return makeKey("session", place_.device, static_cast<int>(attention_)); }
+    Key key() const { return makeKey("session", device_, static_cast<int>(attention_)); }
 
     /// From now on weights stay in memory once loaded, as far as they fit.
     void keepWeights();
+    /// Does the scans that the module's tensors depend on, which may report stages of their own.
+    void prepare(const Module& module);
 
-    /// Does the scans that the network's weights depend on, which may report stages of their own.
-    void prepare(const Network& network);
-    void read(const TensorPtr& tensor, Range range, float* out);
-    /// Rows of a matrix, or a vector as one row. They last until something else is loaded into the same `buffer`.
-    ArrayPtr load(const TensorPtr& tensor, size_t buffer, std::optional<Range> rows = std::nullopt);
-    /// It owns the values, or is uninitialised without any.
-    ArrayPtr makeArray(std::vector<float> values, int64_t rows, int64_t columns);
+    /// A tensor in float32 on the device, or a range of its first dimension. It is held until `releaseWeights`.
+    Array load(const TensorPtr& tensor, std::optional<Range> rows = std::nullopt);
+    void releaseWeights() { held_.clear(); }
+    /// The same columns of some rows of a table.
+    Array lookUp(const TensorPtr& table, std::span<const int64_t> rows, Range columns);
+    Array place(const Array& array) const { return array.onDevice(device_); }
 
-    void runLayer(const WsLayer& layer, const WsBatch& batch);
-    void normalize(WsNorm norm, const WsWeights& weights, const WsBatch& batch);
-    void addLogits(const WsLogitBlock& block);
+    /// A linear layer's matrix, as outputs by inputs.
+    Array matrixOf(const Module& module);
+    /// Empty if it has none.
+    Array biasOf(const Module& module);
+    Array project(const Module& module, const Array& input);
+
+    Array attend(const WsAttentionCall& call);
+    /// For attention that no back end offers, which is computed from plain products.
+    void noteOwnAttention() { attentionsUsed_.insert(WsMath); }
 
     /// How many tokens went through a whole model.
     void countTokens(double tokens) { tokens_ += tokens; }
@@ -47,27 +52,23 @@ public:
 
 private:
     using Clock = std::chrono::steady_clock;
-    using Floats = std::shared_ptr<float>;
 
     void chooseDevice(const DeviceRequest& request);
     void chooseAttention(Attention wanted);
     const Reader& readerOf(const TensorPtr& tensor);
-    ArrayPtr wrap(const Floats& values, int64_t rows, int64_t columns);
-    void check(const char* failure) const;
-    void compute(const std::function<const char*()>& call);
 
     Job& job_;
     Clock::time_point start_ = Clock::now();
     Engine engine_;
-    WsPlace place_;
+    int32_t device_ = wsCpu;
     int64_t deviceBytes_ = 0; ///< Free at the start
     WsAttention attention_ = WsFlash;
     std::set<WsAttention> attentionsUsed_;
     std::map<Key, Reader> readers_;
-    std::map<size_t, std::pair<Floats, int64_t>> buffers_; ///< With their lengths
-    std::map<Key, ArrayPtr> kept_;
+    std::map<Key, Array> held_;
+    std::map<Key, Array> kept_;
     int64_t roomToKeep_ = 0;
-    Clock::duration computing_{};
+    Clock::duration loading_{};
     double tokens_ = 0;
     std::vector<std::string> warnings_;
 };

@@ -163,6 +163,8 @@ def description(name):
         own = json.loads(re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE))
         for parent in own.get("extends", []):
             apply(merged, parent)
+        for key in ("class", "engine", "gguf", "lora_targets", "tokenizer"):
+            merged.pop(key, None)
         return merge(merged, own)
 
     return apply({}, name)

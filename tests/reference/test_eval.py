@@ -247,17 +247,17 @@ def test_sensitivity_is_the_recipe_on_each_layer_alone(tmp_path, text):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"model_type": "gemma"}, "gemma"),
+        ({"model_type": "cohere"}, "cohere"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"hidden_act": "mish"}, "hidden_act"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"rope_parameters": {"rope_type": "longrope"}}, "longrope"),
-        ({"rope_parameters": YARN | {"mscale": 2}}, "mscale"),
+        ({"rope_parameters": YARN | {"alpha": 2}}, "alpha"),
         ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "auto_map"),
         ({"is_causal": False}, "is_causal"),
         ({"attention_bias": True}, "q_proj.bias"),
         ({"num_hidden_layers": 1}, "model.layers.1"),
-        ({"head_dim": 2**30}, "do not fit together"),
+        ({"head_dim": 2**30}, "calls for"),
         ({"quantization_config": COMPRESSED | {"kv_cache_scheme": {"num_bits": 8}}}, "kv_cache_scheme"),
         (
             {"quantization_config": COMPRESSED | {"config_groups": {"a": {"input_activations": {"num_bits": 4}}}}},

@@ -3,6 +3,7 @@
 #include "base/scratch.h"
 #include "compute/cpu/kernels.h"
 #include "edit/prune/pruner.h"
+#include "tensor/layout.h"
 
 namespace ws {
 namespace {
@@ -90,17 +91,38 @@ struct Scorer {
     }
 };
 
+using KeepMask = std::function<void(Range, uint8_t*)>;
+
+KeepMask maskOfMatrix(const Job& job, const Scorer& scorer) {
+    const ScoreRule& rule = scorer.rule;
+    if (!rule.isTransposed || rule.group < scorer.inputs()) {
+        return std::bind_front(&Scorer::keepWithinBlocks, scorer);
+    }
+    return [scorer, bounds = std::make_shared<const std::vector<Rank>>(scorer.columnBounds(job))](
+               Range range, uint8_t* out) { scorer.keepAbove(*bounds, range, out); };
+}
+
 } // namespace
 
 Reader prunedByScore(Job& job, const ScoreRule& rule, const std::shared_ptr<const std::vector<float>>& norms,
                      const Reader& source, DType dtype) {
-    const Scorer scorer{rule.matrix->prepare(job), rule, norms};
-    if (!rule.isTransposed || rule.group < scorer.inputs()) {
-        return maskedReader(source, dtype, std::bind_front(&Scorer::keepWithinBlocks, scorer));
+    const Shape sides(rule.matrix->shape().end() - 2, rule.matrix->shape().end());
+    const int64_t elements = elementCount(sides);
+    const int64_t inputs = sides[rule.isTransposed ? 0 : 1];
+    std::vector<KeepMask> masks;
+    for (int64_t slice = 0; slice < rule.matrix->elements() / elements; ++slice) {
+        ScoreRule own = rule;
+        own.matrix = sliced(rule.matrix, slice * elements, sides);
+        const auto first = norms->begin() + slice * inputs;
+        masks.push_back(maskOfMatrix(
+            job, {own.matrix->prepare(job), own, std::make_shared<const std::vector<float>>(first, first + inputs)}));
     }
-    return maskedReader(source, dtype,
-                        [scorer, bounds = std::make_shared<const std::vector<Rank>>(scorer.columnBounds(job))](
-                            Range range, uint8_t* out) { scorer.keepAbove(*bounds, range, out); });
+    return maskedReader(source, dtype, [masks = std::move(masks), elements](Range range, uint8_t* out) {
+        for (int64_t at = range.first; at < range.end(); at += elements - at % elements) {
+            masks[static_cast<size_t>(at / elements)](
+                {at % elements, std::min(elements - at % elements, range.end() - at)}, out + (at - range.first));
+        }
+    });
 }
 
 } // namespace ws

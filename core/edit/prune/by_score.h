@@ -6,7 +6,7 @@ namespace ws {
 
 /// Of every `group` consecutive inputs of an output, the `pruned` with the least scores go.
 struct ScoreRule {
-    TensorPtr matrix;
+    TensorPtr matrix;          ///< Or a stack of them, whose norms follow one another
     bool isTransposed = false; ///< Inputs by outputs
     int64_t group = 0;
     int64_t pruned = 0;

@@ -28,7 +28,7 @@ private:
 };
 
 ScoreRule ruleFor(const PruneStep& step, const Weight& weight, bool isTransposed) {
-    const int64_t inputs = weight.values->shape()[isTransposed ? 0 : 1];
+    const int64_t inputs = *(weight.values->shape().end() - (isTransposed ? 2 : 1));
     if (step.hasPattern()) {
         return {weight.values, isTransposed, step.pattern.group, step.pattern.group - step.pattern.kept};
     }
@@ -42,7 +42,8 @@ ScoreRule ruleFor(const PruneStep& step, const Weight& weight, bool isTransposed
 
 PrunerPtr estimatorFor(const PruneStep& step, const ScoreRule& rule, const std::string& name) {
     if (step.hasPattern()) {
-        return patternPruner(rule.matrix, rule.isTransposed ? 0 : 1, step.pattern.kept, step.pattern.group);
+        return patternPruner(rule.matrix, rule.matrix->shape().size() - (rule.isTransposed ? 2 : 1), step.pattern.kept,
+                             step.pattern.group);
     }
     const Amount amount{static_cast<double>(rule.pruned) / static_cast<double>(rule.group)};
     return magnitudePruner(std::make_shared<const PruningPool>(std::vector{rule.matrix}, amount, name), 0);
@@ -71,9 +72,9 @@ std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const s
     Network network = networkOf(draft.job, draft.model);
     std::map<size_t, bool> matrices;
     for (const NetworkLayer& layer : network.layers) {
-        for (const NetworkPart& part : layer.parts) {
-            if (part.weight && part.weight->shape().size() == 2) {
-                matrices.emplace(part.positions.front(), part.isTransposed);
+        for (const Module& module : layer.modules) {
+            if (module.part.isMatrix()) {
+                matrices.emplace(module.position, module.isTransposed);
             }
         }
     }
@@ -86,9 +87,9 @@ std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const s
         }
         rules[position] = ruleFor(step, weight, matrices[position]);
     }
-    if (step.context.value_or(0) > network.sizes.context) {
+    if (step.context.value_or(0) > network.context) {
         draft.warnings.push_back(
-            fmt::format("Wanda's context is longer than the model's own {}.", countOf(network.sizes.context, "token")));
+            fmt::format("Wanda's context is longer than the model's own {}.", countOf(network.context, "token")));
     }
     if (step.text.empty()) {
         draft.notes.emplace_back("Wanda is calibrated on the built-in text. A longer one like your data does better.");

@@ -112,7 +112,8 @@ KeptIndicesPtr rankByActivations(const MlpTensors& mlp, int64_t count,
         // The product of the norms is in the same order as the product of their squares.
         const Calibration::Norms activations = calibration->inputNorms(job, mlp.contractingPosition);
         std::vector<double> strengths = normsAlongChannels(job, mlp.contracting, expert);
-        std::ranges::transform(strengths, *activations, strengths.begin(), productOfNorms);
+        std::transform(strengths.begin(), strengths.end(), activations->begin() + expert * mlp.width, strengths.begin(),
+                       productOfNorms);
         return strengths;
     });
 }

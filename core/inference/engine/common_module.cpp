@@ -1,10 +1,7 @@
 #include "inference/engine/common_module.h"
 
-#include <ATen/Context.h>
-#include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/from_blob.h>
 #include <c10/core/InferenceMode.h>
 
 #include <mutex>
@@ -33,39 +30,11 @@ void settleVectorMath() {
     }
 }
 
-const char* tryDevice(WsPlace place) {
-    return runGuarded(place.threads, [&] {
-        const at::Tensor ones = at::empty({2, 2}, at::TensorOptions(deviceOf(place))).fill_(1);
-        TORCH_CHECK(ones.mm(ones).sum().item<float>() == 8, "a product of matrices came out wrong");
-    });
-}
-
-const char* peakDeviceBytes(WsPlace place, int64_t* out) {
-    return runGuarded(place.threads,
-                      [&] { *out = at::accelerator::getDeviceStats(deviceOf(place).index()).reserved_bytes[0].peak; });
-}
-
-const char* returnMemory(WsPlace place) {
-    return runGuarded(place.threads, [] { at::accelerator::emptyCache(); });
-}
-
-const char* makeArray(WsPlace place, float* values, int64_t rows, int64_t columns, WsArray** out) {
-    return runGuarded(place.threads, [&] {
-        *out = new WsArray{values != nullptr ? hostMatrix(values, rows, columns).to(deviceOf(place))
-                                             : at::empty({rows, columns}, at::TensorOptions(deviceOf(place)))};
-    });
-}
-
-void releaseArray(WsArray* array) {
-    delete array;
-}
-
 } // namespace
 
-const char* runGuarded(int32_t threads, const std::function<void()>& work) {
+const char* runGuarded(const std::function<void()>& work) {
     thread_local std::string failure;
     try {
-        useThreads(threads);
         const c10::InferenceMode noGradients;
         static std::once_flag settled;
         std::call_once(settled, settleVectorMath);
@@ -79,17 +48,11 @@ const char* runGuarded(int32_t threads, const std::function<void()>& work) {
     return failure.c_str();
 }
 
-at::Device deviceOf(WsPlace place) {
-    return place.device == wsCpu ? at::Device(at::kCPU)
-                                 : at::Device(at::kCUDA, static_cast<c10::DeviceIndex>(place.device));
-}
-
-at::Tensor hostMatrix(const float* values, int64_t rows, int64_t columns) {
-    return at::from_blob(const_cast<float*>(values), {rows, columns}, at::kFloat);
-}
-
-WsNetworkApi networkApi() {
-    return {tryDevice, peakDeviceBytes, returnMemory, makeArray, releaseArray, runLayer, normalize, addLogits};
+const char* runGuarded(int32_t threads, const std::function<void()>& work) {
+    return runGuarded([&] {
+        useThreads(threads);
+        work();
+    });
 }
 
 } // namespace ws

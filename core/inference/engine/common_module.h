@@ -2,7 +2,7 @@
 
 // What the files of the LibTorch module share.
 
-#include "inference/engine/network_api.h"
+#include "inference/engine/array_api.h"
 
 #include <ATen/core/Tensor.h>
 
@@ -14,17 +14,16 @@ struct WsArray {
 
 namespace ws {
 
-/// Runs `work` without gradients on so many threads. Returns null, or the message of what it threw.
+/// Runs `work` without gradients. Returns null, or the message of what it threw.
+const char* runGuarded(const std::function<void()>& work);
+/// The same on so many threads, which the calling thread then keeps to.
 const char* runGuarded(int32_t threads, const std::function<void()>& work);
 
-at::Device deviceOf(WsPlace place);
+/// From now on, large blocks of the CPU's memory are used again, which saves faulting their pages in.
+void poolHostMemory();
+void emptyHostPool();
 
-/// Refers to `values`.
-at::Tensor hostMatrix(const float* values, int64_t rows, int64_t columns);
-
-const char* runLayer(WsPlace place, const WsLayer* layer, const WsBatch* batch, WsAttention* used);
-const char* normalize(WsPlace place, WsNorm norm, const WsWeights* weights, const WsBatch* batch);
-const char* addLogits(WsPlace place, const WsLogitBlock* block);
-WsNetworkApi networkApi();
+const char* attend(const WsAttentionCall* call, WsAttention* backend, WsArray** out);
+WsArrayApi arrayApi();
 
 } // namespace ws

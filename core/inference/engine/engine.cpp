@@ -113,7 +113,7 @@ std::optional<Problem> Engine::startGpu(int index) const {
     if (const SharedLibrary loaded(library); !loaded) {
         return loadProblem("LibTorch's CUDA library", loaded.failure(), "install PyTorch again");
     }
-    if (const char* failure = network().tryDevice({index, 1})) {
+    if (const char* failure = arrays().tryDevice(index)) {
         return Problem{fmt::format("LibTorch cannot use GPU {} ({})", index, split(failure, '\n').front()),
                        "see `weightscope doctor`, or choose the CPU as the device"};
     }

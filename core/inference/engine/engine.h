@@ -29,7 +29,7 @@ public:
     /// Safe from any thread.
     void padComponent(const WsComponent& component, void* out) const;
 
-    const WsNetworkApi& network() const { return module_->network; }
+    const WsArrayApi& arrays() const { return module_->arrays; }
     /// Loads LibTorch's CUDA library, which takes seconds. Empty if this GPU then computes.
     std::optional<Problem> startGpu(int index) const;
 

@@ -2,12 +2,12 @@
 
 // The table of C functions that the LibTorch module exports. No C++ type or exception crosses it.
 
-#include "inference/engine/network_api.h"
+#include "inference/engine/array_api.h"
 
 extern "C" {
 
-/// Raise it with any change to this file or to network_api.h.
-constexpr int32_t wsEngineVersion = 4;
+/// Raise it with any change to this file or to array_api.h.
+constexpr int32_t wsEngineVersion = 5;
 
 /// An estimate multiplies the matrix by as many vectors as it gives values, once in each pass over the rows.
 constexpr int64_t wsLeadingValues = 64;
@@ -49,7 +49,7 @@ struct WsEngineModule {
     const char* (*estimateSpectrum)(const WsMatrix* matrix, int32_t threads, WsSpectrumEstimate* out);
     /// As `to_padded_tensor` does. Any thread may call it, and does the work alone.
     const char* (*padComponent)(const WsComponent* component, void* out);
-    WsNetworkApi network;
+    WsArrayApi arrays;
 };
 
 __attribute__((visibility("default"))) const WsEngineModule* weightscopeEngineModule();

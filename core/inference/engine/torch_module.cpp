@@ -68,6 +68,6 @@ const char* padComponent(const WsComponent* component, void* out) {
 
 const WsEngineModule* weightscopeEngineModule() {
     static const WsEngineModule table{wsEngineVersion,  TORCH_VERSION, singularValues,
-                                      estimateSpectrum, padComponent,  ws::networkApi()};
+                                      estimateSpectrum, padComponent,  ws::arrayApi()};
     return &table;
 }

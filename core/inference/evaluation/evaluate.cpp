@@ -7,23 +7,31 @@
 namespace ws {
 namespace {
 
-States finalStates(Runner& runner, std::span<const TokenId> tokens, int64_t context) {
-    States states = runner.embed(tokens, context);
+Output finalStates(const Runner& runner, std::span<const TokenId> tokens, int64_t context) {
+    States states = runner.embed(tokens, windowLengths(std::ssize(tokens), context));
     runner.runFrom(0, states);
     runner.finish(states);
-    return states;
+    return {&runner, states.values};
 }
 
+struct CachedStates {
+    std::vector<float> values;
+
+    size_t heapBytes() const { return values.size() * sizeof(float); }
+};
+
 /// A sweep compares many edits with one original.
-std::shared_ptr<const States> cachedStates(Session& session, Runner& runner, std::span<const TokenId> tokens,
-                                           int64_t context) {
+Output cachedStates(const Runner& runner, std::span<const TokenId> tokens, int64_t context) {
+    Session& session = runner.session();
     const std::string_view bytes(reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes());
     const Key key = makeKey("final states", runner.network().key, session.key(), bytes, context);
-    if (auto found = session.job().cache().find<States>(key)) {
-        session.job().advance(std::ssize(tokens) * runner.network().sizes.layers);
-        return found;
+    if (const auto found = session.job().cache().find<CachedStates>(key)) {
+        session.job().advance(std::ssize(tokens) * runner.network().depth());
+        return {&runner, session.place(Array::of(found->values)).reshape({std::ssize(tokens), -1})};
     }
-    return session.job().cache().store(key, finalStates(runner, tokens, context));
+    Output output = finalStates(runner, tokens, context);
+    session.job().cache().store(key, CachedStates{output.finished.floats()});
+    return output;
 }
 
 bool givesSameTokens(Job& job, const Model& model, std::string_view text, const std::vector<TokenId>& tokens) {
@@ -67,8 +75,8 @@ Evaluation evaluate(Job& job, const Model& original, const Model* edited, std::s
     runners.reserve(networks.size());
     int64_t units = 0;
     for (const Network& network : networks) {
-        runners.emplace_back(session, network, context);
-        units += result.textTokens * (network.sizes.layers + headUnits(network));
+        runners.emplace_back(session, network);
+        units += result.textTokens * (network.depth() + headUnits(network));
     }
     job.beginStage("Evaluating", units);
     const int64_t longestPass = tokensPerPass(session, networks.front(), context);
@@ -79,12 +87,10 @@ Evaluation evaluate(Job& job, const Model& original, const Model* edited, std::s
         const std::span pass(tokens.data() + done, static_cast<size_t>(count));
         std::vector<TokenScore> scores;
         if (edited == nullptr) {
-            const States states = finalStates(runners.front(), pass, context);
-            scores = scoreTokens(session, pass, {&networks.front(), &states}, std::nullopt);
+            scores = scoreTokens(pass, context, finalStates(runners.front(), pass, context), std::nullopt);
         } else {
-            const auto before = cachedStates(session, runners.front(), pass, context);
-            const States after = finalStates(runners.back(), pass, context);
-            scores = scoreTokens(session, pass, {&networks.front(), before.get()}, Output{&networks.back(), &after});
+            const Output before = cachedStates(runners.front(), pass, context);
+            scores = scoreTokens(pass, context, before, finalStates(runners.back(), pass, context));
         }
         result.tokens.insert(result.tokens.end(), scores.begin(), scores.end());
         result.scored = std::ranges::count(result.tokens, true, &TokenScore::isScored);

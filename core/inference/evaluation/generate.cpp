@@ -14,10 +14,13 @@ Continuation generate(Job& job, const Model& model, const Tokenizer& tokenizer, 
     }
     const Network network = networkOf(job, model);
     std::vector<TokenId> next = tokenizer.encode(job, prompt);
-    const int64_t room = network.sizes.context - std::ssize(next);
+    const int64_t longest = std::ssize(next) < network.rotationChangesAfter
+                                ? std::min(network.rotationChangesAfter, network.context)
+                                : network.context;
+    const int64_t room = longest - std::ssize(next);
     if (next.empty() || room < 1) {
         fail("The prompt has {}, and the model can go on from 1 to {}; change its length.",
-             countOf(std::ssize(next), "token"), formatCount(network.sizes.context - 1));
+             countOf(std::ssize(next), "token"), formatCount(network.context - 1));
     }
     std::vector<TokenId> ends = tokenizer.endTokens();
     ends.insert(ends.end(), network.endTokens.begin(), network.endTokens.end());
@@ -26,14 +29,14 @@ Continuation generate(Job& job, const Model& model, const Tokenizer& tokenizer, 
     Session session(job, settings);
     session.keepWeights();
     const int64_t most = std::min(mostTokens, room);
-    Runner runner(session, network, std::ssize(next) + most);
+    const Runner runner(session, network);
+    SequenceCache cache{std::ssize(next) + most};
     job.beginStage("Generating", most);
     Continuation result;
     std::string bytes;
     while (result.ending == Ending::NotYet) {
-        const States states = runner.continueSequence(next);
-        // Rows beyond the tokenizer's are padding, and have no text.
-        next = {likeliestNext(session, {&network, &states}, tokenizer.size())};
+        const Array logits = nextLogits(runner, runner.continueSequences(next, 1, cache), tokenizer.size());
+        next = {static_cast<TokenId>(logits.call("argmax").integers().front())};
         session.countTokens(1);
         job.advance(1);
         if (std::ranges::count(ends, next.front()) > 0) {

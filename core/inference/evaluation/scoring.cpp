@@ -1,5 +1,7 @@
 #include "inference/evaluation/scoring.h"
 
+#include "inference/evaluation/logit_sums.h"
+
 #include <cmath>
 
 namespace ws {
@@ -7,105 +9,96 @@ namespace {
 
 using Sides = std::array<std::optional<Output>, 2>;
 
-constexpr WsTokenSums emptySums{-1, {{-HUGE_VAL, 0, 0, 0}, {-HUGE_VAL, 0, 0, 0}}, 0};
-
-double logTotal(const WsLogitSums& sums) {
-    return sums.peak + std::log(sums.total);
-}
-
-void requireFinite(const Network& network, const WsLogitSums& sums, bool isEdited) {
-    if (!std::isfinite(logTotal(sums))) {
-        failAt(network.path, "{} output holds NaN or infinity; look for the cause with `check`, or on the Health page.",
-               isEdited ? "the other side's" : "the model's");
-    }
-}
-
-/// Adds the logits of `ids` for the last tokens of the states, as many as there are sums, and advances the job by
-/// `units`.
-void addLogits(Session& session, const Sides& sides, Range ids, std::span<WsTokenSums> sums, int64_t units = 0) {
-    // On the CPU a block of logits stays in the cache.
-    const int64_t idsAtOnce = session.isOnGpu() ? 16'384 : 1024;
+/// Adds the logits of `ids` for every token, and advances the job by `units`.
+void addLogits(const Runner& runner, const Sides& sides, Range ids, std::span<TokenSums> sums, int64_t units = 0) {
+    Session& session = runner.session();
     const int64_t tokensAtOnce = session.isOnGpu() ? 4096 : 1024;
-    for (int64_t firstId = ids.first; firstId < ids.end(); firstId += idsAtOnce) {
-        const Range rows{firstId, std::min(idsAtOnce, ids.end() - firstId)};
-        std::array<ArrayPtr, 2> heads;
-        for (size_t side = 0; side < sides.size(); ++side) {
-            if (const std::optional<Output>& output = sides[side]) {
-                heads[side] = session.load(output->network->head.weight, side, rows);
-            }
-        }
+    for (int64_t firstId = ids.first; firstId < ids.end(); firstId += runner.idsAtOnce()) {
+        const Range rows{firstId, std::min(runner.idsAtOnce(), ids.end() - firstId)};
         for (int64_t first = 0; first < std::ssize(sums); first += tokensAtOnce) {
-            WsLogitBlock block{{},
-                               {heads[0].get(), heads[1].get()},
-                               std::min(tokensAtOnce, std::ssize(sums) - first),
-                               firstId,
-                               sums.data() + first};
-            for (size_t side = 0; side < sides.size(); ++side) {
-                if (const std::optional<Output>& output = sides[side]) {
-                    const int64_t token = output->states->tokens - std::ssize(sums) + first;
-                    block.states[side] = output->states->values.data() + token * output->network->sizes.hidden;
-                }
-            }
-            session.addLogits(block);
+            const int64_t count = std::min(tokensAtOnce, std::ssize(sums) - first);
+            std::array<Array, 2> logits;
+            std::ranges::transform(sides, logits.begin(), [&](const std::optional<Output>& side) {
+                return side ? side->runner->logits(side->finished.rows(first, count), rows) : Array();
+            });
+            foldLogits(logits, firstId, sums.subspan(static_cast<size_t>(first), static_cast<size_t>(count)));
         }
+        session.releaseWeights();
         session.job().advance(units * rows.end() / ids.end() - units * firstId / ids.end());
     }
 }
 
 } // namespace
 
-int64_t headUnits(const Network& network) {
-    const Decoder& sizes = network.sizes;
-    return ceilDiv(sizes.vocabulary, 3 * sizes.hidden + 3 * sizes.mlp);
+void requireFiniteOutput(const Network& network, double value, bool isEdited) {
+    if (!std::isfinite(value)) {
+        failAt(network.path, "{} output holds NaN or infinity; look for the cause with `check`, or on the Health page.",
+               isEdited ? "the other side's" : "the model's");
+    }
 }
 
-std::vector<TokenScore> scoreTokens(Session& session, std::span<const TokenId> tokens, Output original,
-                                    std::optional<Output> edited) {
-    std::vector<WsTokenSums> sums(tokens.size(), emptySums);
+int64_t headUnits(const Network& network) {
+    int64_t layer = 1;
+    for (const Module& module : network.layers.back().modules) {
+        // A token uses only a few of the experts.
+        layer += module.weight->elements() / (module.part.block == Block::Experts ? 8 : 1);
+    }
+    return ceilDiv(network.head.weight->elements(), layer);
+}
+
+std::vector<TokenScore> scoreTokens(std::span<const TokenId> tokens, int64_t context, const Output& original,
+                                    const std::optional<Output>& edited) {
+    std::vector<TokenSums> sums(tokens.size());
     for (size_t token = 1; token < tokens.size(); ++token) {
         sums[token - 1].target = tokens[token];
     }
-    const int64_t ids = original.network->sizes.vocabulary;
-    const int64_t editedIds = edited ? edited->network->sizes.vocabulary : ids;
+    const Runner& runner = *original.runner;
+    const int64_t ids = runner.network().vocabulary;
+    const int64_t editedIds = edited ? edited->runner->network().vocabulary : ids;
     const int64_t shared = std::min(ids, editedIds);
     const int64_t units =
-        std::ssize(tokens) * (headUnits(*original.network) + (edited ? headUnits(*edited->network) : 0));
-    addLogits(session, {original, edited}, {0, shared}, sums, units);
+        std::ssize(tokens) * (headUnits(runner.network()) + (edited ? headUnits(edited->runner->network()) : 0));
+    addLogits(runner, {original, edited}, {0, shared}, sums, units);
     // Rows that only the original has are padding, and would make the divergence infinite, so it leaves them out.
-    const std::vector<WsTokenSums> ofShared = sums;
-    addLogits(session, {original, std::nullopt}, {shared, ids - shared}, sums);
-    addLogits(session, {std::nullopt, edited}, {shared, editedIds - shared}, sums);
+    const std::vector<TokenSums> ofShared = sums;
+    addLogits(runner, {original, std::nullopt}, {shared, ids - shared}, sums);
+    addLogits(runner, {std::nullopt, edited}, {shared, editedIds - shared}, sums);
 
     std::vector<TokenScore> scores(tokens.size());
     for (size_t token = 0; token < tokens.size(); ++token) {
         TokenScore& score = scores[token];
         score.id = tokens[token];
-        score.isScored = static_cast<int64_t>(token) % original.states->context != 0;
+        score.isScored = static_cast<int64_t>(token) % context != 0;
         if (!score.isScored) {
             continue;
         }
         const auto& [before, after] = sums[token - 1].sides;
-        requireFinite(*original.network, before, false);
-        score.loss = static_cast<float>(logTotal(before) - before.target);
+        requireFiniteOutput(runner.network(), before.logTotal(), false);
+        score.loss = static_cast<float>(before.logTotal() - before.target);
         score.best = static_cast<TokenId>(before.best);
         if (edited) {
-            requireFinite(*edited->network, after, true);
-            const WsTokenSums& common = ofShared[token - 1];
-            score.editedLoss = static_cast<float>(logTotal(after) - after.target);
+            requireFiniteOutput(edited->runner->network(), after.logTotal(), true);
+            const TokenSums& common = ofShared[token - 1];
+            score.editedLoss = static_cast<float>(after.logTotal() - after.target);
             score.editedBest = static_cast<TokenId>(after.best);
             const double divergence =
-                common.cross / common.sides[0].total - logTotal(common.sides[0]) + logTotal(after);
+                common.cross / common.sides[0].total - common.sides[0].logTotal() + after.logTotal();
             score.divergence = static_cast<float>(std::max(divergence, 0.0));
         }
     }
     return scores;
 }
 
-TokenId likeliestNext(Session& session, Output output, int64_t ids) {
-    WsTokenSums sums = emptySums;
-    addLogits(session, {output, std::nullopt}, {0, std::min(ids, output.network->sizes.vocabulary)}, {&sums, 1});
-    requireFinite(*output.network, sums.sides[0], false);
-    return static_cast<TokenId>(sums.sides[0].best);
+Array nextLogits(const Runner& runner, const Array& finished, int64_t ids) {
+    constexpr int64_t idsAtOnce = 16'384;
+    std::vector<Array> blocks;
+    for (int64_t first = 0, end = std::min(ids, runner.network().vocabulary); first < end; first += idsAtOnce) {
+        blocks.push_back(runner.logits(finished, {first, std::min(idsAtOnce, end - first)}));
+        runner.session().releaseWeights();
+    }
+    Array logits = concatenate(blocks, 1);
+    requireFiniteOutput(runner.network(), logits.call("max").doubles().front());
+    return logits;
 }
 
 Perplexity perplexityOf(std::span<const TokenScore> scores, float TokenScore::* loss) {

@@ -7,17 +7,10 @@ namespace ws {
 namespace {
 
 /// The embedding is stage 0, the layers follow, and the head is the last.
-std::vector<const NetworkPart*> partsOfStage(const Network& network, size_t stage) {
-    if (stage == 0) {
-        return {&network.embedding, &network.positions};
-    }
-    if (stage > network.layers.size()) {
-        return {&network.finalNorm, &network.head};
-    }
-    std::vector<const NetworkPart*> parts;
-    std::ranges::transform(network.layers[stage - 1].parts, std::back_inserter(parts),
-                           [](const NetworkPart& part) { return &part; });
-    return parts;
+const std::vector<Module>& modulesOfStage(const Network& network, size_t stage) {
+    return stage == 0                      ? network.inputModules
+           : stage > network.layers.size() ? network.outputModules
+                                           : network.layers[stage - 1].modules;
 }
 
 /// By stage, without the damage.
@@ -32,8 +25,10 @@ std::map<size_t, PartDamage> editedStages(const Model& original, const Model& ed
                          isLayer ? std::optional<int64_t>(stage - 1) : std::nullopt,
                          {},
                          {}};
-        for (const NetworkPart* part : partsOfStage(network, stage)) {
-            std::ranges::copy_if(part->positions, std::back_inserter(found.weights), [&](size_t position) {
+        for (const Module& module : modulesOfStage(network, stage)) {
+            const std::vector<size_t> positions =
+                module.bias ? std::vector{module.position, module.biasPosition} : std::vector{module.position};
+            std::ranges::copy_if(positions, std::back_inserter(found.weights), [&](size_t position) {
                 return position < original.weights.size() &&
                        isEdited(edited.weights[position], original.weights[position]);
             });
@@ -54,7 +49,7 @@ Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edi
                                const RunSettings& settings, const std::function<void(const Sensitivity&)>& onProgress) {
     const Network before = networkOf(job, original);
     const Network after = networkOf(job, edited);
-    if (before.sizes.layers != after.sizes.layers || before.sizes.hidden != after.sizes.hidden) {
+    if (before.depth() != after.depth() || before.hidden != after.hidden) {
         fail("The recipe changes the number of layers or their width, so it cannot be applied to one at a time; "
              "switch that step off.");
     }
@@ -68,16 +63,17 @@ Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edi
         session.warn(fmt::format("Sensitivity is measured on the text's first {}.", countOf(most, "token")));
         tokens.resize(static_cast<size_t>(most));
     }
-    Runner plain(session, before, context);
-    Runner altered(session, after, context);
+    const Runner plain(session, before);
+    const Runner altered(session, after);
     const size_t layers = before.layers.size();
-    int64_t units = 2 * before.sizes.layers;
+    int64_t units = 2 * before.depth();
     for (const auto& [stage, part] : stages) {
         units += static_cast<int64_t>(layers + 1 - std::max<size_t>(stage, 1)) + headUnits(before) + headUnits(after);
     }
     job.beginStage("Trying each layer", units * std::ssize(tokens));
 
-    States trunk = plain.embed(tokens, context); // The original's, up to the stage that is tried.
+    const std::vector<int64_t> lengths = windowLengths(std::ssize(tokens), context);
+    States trunk = plain.embed(tokens, lengths); // The original's, up to the stage that is tried.
     States expected = trunk;
     plain.runFrom(0, expected);
     plain.finish(expected);
@@ -85,17 +81,17 @@ Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edi
     size_t trunkLayers = 0;
     for (const auto& [stage, part] : stages) {
         for (; trunkLayers + 1 < stage; ++trunkLayers) {
-            plain.run(before.layers[trunkLayers], trunk);
+            plain.run(static_cast<int64_t>(trunkLayers), trunk);
         }
-        States states = stage == 0 ? altered.embed(tokens, context) : trunk;
+        States states = stage == 0 ? altered.embed(tokens, lengths) : trunk;
         if (part.layer) {
-            altered.run(after.layers[stage - 1], states);
+            altered.run(*part.layer, states);
         }
-        plain.runFrom(stage, states);
-        Runner& last = stage > layers ? altered : plain;
+        plain.runFrom(static_cast<int64_t>(stage), states);
+        const Runner& last = stage > layers ? altered : plain;
         last.finish(states);
         const std::vector<TokenScore> scores =
-            scoreTokens(session, tokens, {&before, &expected}, Output{&last.network(), &states});
+            scoreTokens(tokens, context, {&plain, expected.values}, Output{&last, states.values});
         result.original = perplexityOf(scores, &TokenScore::loss);
         result.parts.push_back(part);
         result.parts.back().damage = damageOf(scores);

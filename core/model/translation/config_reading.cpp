@@ -5,73 +5,12 @@
 #include <cmath>
 
 namespace ws {
-namespace {
-
-/// transformers' own classes ignore keys that they do not know, so only theirs can change what a model computes.
-void requireOwnClass(const Json& config, const Family& family) {
-    const std::string name = modelClass(config);
-    const std::string folded = lowerCase(name);
-    if (!name.empty() && folded != lowerCase(family.className) && folded != family.modelType + "model") {
-        refuse("it is a {}, and not a {}", name, family.className);
-    }
-    const Json* classes = setting(config, "auto_map");
-    if (classes != nullptr && (classes->contains("AutoModelForCausalLM") || classes->contains("AutoModel"))) {
-        refuse("the auto_map in its config names code of its own, which may compute anything");
-    }
-    requireUsual(config, "is_causal", {true});
-    requireUsual(config, "per_layer_config", {Json::object()});
-}
-
-int64_t positiveSize(const Architecture& architecture, const std::string& axis) {
-    const int64_t size = architecture.size(axis);
-    if (size < 1) {
-        const std::string key = architecture.keyOf(axis);
-        refuse("its config has no usable size as {}", key.empty() ? axis : key);
-    }
-    return size;
-}
-
-double positiveNumber(const Architecture& architecture, const std::string& name) {
-    const std::string key = architecture.keyOf(name);
-    const Json usual = Architecture::withDefaults(architecture.family()).value(name);
-    return numberIn(architecture.config(), key.c_str(), asNumber(&usual).value_or(0));
-}
-
-} // namespace
-
-const Json* setting(const Json& object, const char* key) {
-    const Json* value = member(object, key);
-    return value != nullptr && !value->is_null() ? value : nullptr;
-}
-
-int64_t sizeIn(const Json& object, const char* key, int64_t fallback) {
-    const Json* value = setting(object, key);
-    const int64_t size = value != nullptr ? asSize(value).value_or(0) : fallback;
-    if (size < 1 || size > INT32_MAX) {
-        refuse("its config has no usable size as {}", key);
-    }
-    return size;
-}
-
-double numberIn(const Json& object, const char* key, double fallback) {
-    const Json* value = setting(object, key);
-    const double number = value != nullptr ? asNumber(value).value_or(0) : fallback;
-    if (std::isnan(number) || number < std::numeric_limits<float>::min() ||
-        number > std::numeric_limits<float>::max()) {
-        refuse("its config has no positive number as {}", key);
-    }
-    return number;
-}
-
-void requireUsual(const Json& object, const char* key, const std::vector<Json>& usual) {
-    if (const Json* value = setting(object, key); value != nullptr && std::ranges::count(usual, *value) == 0) {
-        refuse("its config sets {} to {}, which is not supported there", key, value->dump());
-    }
-}
 
 Decoder readDecoder(const Architecture& architecture) {
     const Json& config = architecture.config();
-    requireOwnClass(config, architecture.family());
+    requireLanguageModelClass(config);
+    requireAsDescribed(config, architecture);
+    requireUsual(config, "is_causal", {true});
     if (architecture.hasBlock(Block::CrossAttention, 0)) {
         requireUsual(config, "add_cross_attention", {false});
     }

@@ -2,19 +2,10 @@
 
 // Reads a decoder's config as transformers would. What is missing or unusable is refused.
 
+#include "architecture/config_values.h"
 #include "model/translation/decoder.h"
 
 namespace ws {
-
-/// Null also where the value is null.
-const Json* setting(const Json& object, const char* key);
-
-/// Positive, as is the number.
-int64_t sizeIn(const Json& object, const char* key, int64_t fallback = 0);
-double numberIn(const Json& object, const char* key, double fallback = 0);
-
-/// The key must be absent or have one of these values.
-void requireUsual(const Json& object, const char* key, const std::vector<Json>& usual);
 
 /// Without the sizes that the tensors give. Refuses another class, and code of the model's own.
 Decoder readDecoder(const Architecture& architecture);

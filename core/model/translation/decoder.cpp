@@ -34,10 +34,6 @@ double llama3Divisor(const Json& scaling, double ropeBase, int64_t pair, int64_t
     return 1 / ((1 - kept) / setting("factor") + kept);
 }
 
-double yarnAttentionFactor(double factor) {
-    return 1 + 0.1 * std::log(factor);
-}
-
 const char* normEpsilonKeyOf(const Family& family) {
     return isTrue(&family.fact("/settings/centers_norm")) ? "attention.layer_norm_epsilon"
                                                           : "attention.layer_norm_rms_epsilon";

@@ -2,7 +2,7 @@
 
 // What every direction has in common: a decoder's hyperparameters.
 
-#include "architecture/architecture.h"
+#include "architecture/rope.h"
 #include "model/translation/translation.h"
 
 namespace ws {
@@ -35,8 +35,6 @@ Json llama3RopeScaling(double factor);
 
 /// What that scaling divides the frequency of one of a head's pairs by.
 double llama3Divisor(const Json& scaling, double ropeBase, int64_t pair, int64_t pairs);
-/// YaRN's usual scale of attention, for a context that is stretched by `factor`.
-double yarnAttentionFactor(double factor);
 
 /// Under the prefix of a GGUF's architecture.
 const char* normEpsilonKeyOf(const Family& family);

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "architecture/part.h"
+#include "tensor/tensor.h"
+
+namespace ws {
+
+/// The tensors of one linear layer or norm, or one bare parameter, as the model stores them.
+struct Module {
+    TensorPtr weight{}; ///< Null if the model has no such module
+    TensorPtr bias{};
+    size_t position = 0; ///< Of the weight, in the model
+    size_t biasPosition = 0;
+    Part part{};
+    bool isTransposed = false;  ///< It is inputs by outputs
+    bool isInterleaved = false; ///< The two projections that it fuses alternate
+    /// Which matrix it stands for, where the tensors are stacks.
+    std::optional<int64_t> slice{};
+
+    explicit operator bool() const { return weight != nullptr; }
+    int64_t inputs() const { return *(weight->shape().end() - (isTransposed ? 2 : 1)); }
+    int64_t outputs() const { return *(weight->shape().end() - (isTransposed ? 1 : 2)); }
+    /// 1 for a plain matrix.
+    int64_t slices() const { return weight->shape().size() > 2 ? weight->shape().front() : 1; }
+};
+
+} // namespace ws
