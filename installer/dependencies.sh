@@ -84,6 +84,17 @@ install_llama_cpp() {
     echo "$build" >"$prefix/installed"
 }
 
+# In a folder of its own, which only `./dev vllm` puts on the path. It uses the tests' PyTorch and transformers.
+install_vllm() {
+    local prefix=$cache_dir/vllm requirements=$installer_dir/vllm.txt
+    ! cmp -s "$requirements" "$prefix/installed" || return 0
+    say "Installing vLLM, without its CUDA libraries, into $prefix: about 650 MB on disk."
+    rm -rf "$prefix"
+    "$venv/bin/python" -m pip install --quiet --no-cache-dir --no-compile --no-deps --target "$prefix" \
+        -r "$requirements" >&2
+    cp "$requirements" "$prefix/installed"
+}
+
 torch_dir() {
     "$venv/bin/python" -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])'
 }

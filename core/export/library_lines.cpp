@@ -71,6 +71,14 @@ std::string baseClassOf(const Json& adapterConfig) {
                                           : "";
 }
 
+/// vLLM prepares a request's text and pictures by the folder's own files.
+bool hasFilesToServe(const Model& model, const Json& config) {
+    const auto& files = model.container.sideFiles;
+    return findTokenizerFile(model.container) &&
+           (isCausalLanguageModel(config) || files.contains("preprocessor_config.json") ||
+            files.contains("processor_config.json"));
+}
+
 } // namespace
 
 std::vector<LoadingLine> transformersLines(const Model& model, const fs::path& output) {
@@ -93,8 +101,8 @@ std::vector<LoadingLine> transformersLines(const Model& model, const fs::path& o
     }
     std::vector<LoadingLine> lines{{"transformers", fmt::format("transformers.{}.from_pretrained({}{})", loader,
                                                                 quotedForPython(output), options)}};
-    if (isCompressed && isCausalLanguageModel(config) && ownClass.empty() && mixedFusedLayers(model).empty() &&
-        findTokenizerFile(model.container)) {
+    if (isCompressed && ownClass.empty() && isKnownToVllm(model) && vllmObstacle(model).empty() &&
+        hasFilesToServe(model, config)) {
         lines.push_back({"vLLM", "vllm serve " + quotedForShell(output)});
     }
     return lines;

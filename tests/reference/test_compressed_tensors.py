@@ -171,9 +171,7 @@ def test_the_head_is_packed_on_request_unless_tied(tmp_path):
         assert_loads_as_read(tmp_path / "out", tmp_path)
 
 
-def test_what_vllm_fuses_should_have_one_type():
-    done = run("quantize", SAMPLE, "--dry-run", "--type", "fp8", "--skip", "*.1.*.k_proj")
-    assert "fuses into model.layers.1.self_attn.qkv_proj differ" in done.stderr
+def test_a_tensors_type_must_match_a_tensor():
     assert (
         "matches no"
         in run("quantize", SAMPLE, "--dry-run", "--type", "fp8", "--tensor-type", "x=w4a16", status=1).stderr

@@ -138,7 +138,7 @@ def test_edits_that_the_config_follows_keep_the_line(tmp_path):
 
 def test_vllm_is_named_only_where_it_loads(tmp_path):
     assert "vLLM" in report("quantize", SAMPLE, "-o", tmp_path / "a", "--type", "fp8")["load"]
-    mixed = report("quantize", SAMPLE, "-o", tmp_path / "b", "--type", "fp8", "--skip", "*.q_proj")
+    mixed = report("quantize", SAMPLE, "-o", tmp_path / "b", "--type", "fp8", "--only", "*.q_proj")
     assert (
         list(mixed["load"]) == list(report("convert", tmp_path / "b", "-o", tmp_path / "c")["load"]) == ["transformers"]
     )

@@ -23,16 +23,13 @@ constexpr std::array compressedTypes{
     QuantizationType{"fp8", "FP8", "8-bit floats, rounded to nearest, which recent GPUs compute in."},
 };
 
-/// By the weight's index.
-using Choices = std::map<size_t, LinearType>;
-
 LinearType linearTypeOf(std::string_view name) {
     return name == "w4a16" ? LinearType::Int4 : name == "w8a16" ? LinearType::Int8 : LinearType::Fp8;
 }
 
-Choices chooseTypes(Draft& draft, const QuantizeStep& step) {
+LinearChoices chooseTypes(Draft& draft, const QuantizeStep& step) {
     const Model& model = draft.model;
-    Choices choices;
+    LinearChoices choices;
     for (const size_t index : selectLayers(draft, step, true)) {
         choices[index] = linearTypeOf(step.type);
     }
@@ -56,7 +53,7 @@ Choices chooseTypes(Draft& draft, const QuantizeStep& step) {
 
 /// One size serves the whole model, since transformers decodes all layers by one scheme when it is asked to
 /// dequantize. Weights that no size fits are taken out of `choices`.
-int64_t settleGroupSize(Draft& draft, Choices& choices, int64_t wanted) {
+int64_t settleGroupSize(Draft& draft, LinearChoices& choices, int64_t wanted) {
     int64_t size = wanted;
     std::vector<std::string> narrowed;
     std::vector<std::string> left;
@@ -128,14 +125,6 @@ void requireOneTypeOfExperts(const Model& model, bool hasIntegers) {
     }
 }
 
-void noteFusedLayers(Draft& draft) {
-    if (const std::vector<std::string> mixed = mixedFusedLayers(draft.model); !mixed.empty()) {
-        draft.notes.push_back(fmt::format(
-            "The export is for transformers alone, since the layers that vLLM fuses into {} differ in type.",
-            listSome(mixed)));
-    }
-}
-
 void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
     Model& model = draft.model;
     if (std::ranges::any_of(model.weights, &Weight::conv1d)) {
@@ -148,8 +137,11 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
             draft.unpack(weight);
         }
     }
-    Choices choices = chooseTypes(draft, step);
+    LinearChoices choices = chooseTypes(draft, step);
+    unifyFusedLayers(draft, step, choices);
     const int64_t groupSize = settleGroupSize(draft, choices, step.blockSize.value_or(groupSizes.back()));
+    // The weights that no group fits have now been left whole, and may be fused with others.
+    unifyFusedLayers(draft, step, choices);
     const bool hasIntegers =
         std::ranges::any_of(choices, [](const auto& choice) { return choice.second != LinearType::Fp8; });
     const std::optional<DType> modelType = QuantizationSettings::of(model).modelType;
@@ -160,7 +152,10 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
     finishPacking(draft, step);
     dropFormerScales(model);
     requireOneTypeOfExperts(model, hasIntegers);
-    noteFusedLayers(draft);
+    completeConfigForVllm(model);
+    if (const std::string obstacle = isKnownToVllm(model) ? vllmObstacle(model) : ""; !obstacle.empty()) {
+        draft.notes.push_back(fmt::format("The export is for transformers alone, since {}.", obstacle));
+    }
     draft.notes.emplace_back("The weights are rounded to nearest, without the calibration of GPTQ or AWQ.");
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "model/config.h"
+#include "model/packed/expert_layout.h"
+#include "model/packed/fused_layers.h"
 #include "model/packed/linear_write.h"
 #include "model/packed/loading_facts.h"
 #include "model/packed/module_names.h"
@@ -57,14 +59,33 @@ struct ModulePattern {
     }
 };
 
+/// vLLM's name for each layer that it fuses, by the first of its modules. The config has that name too, since some of
+/// vLLM's classes do not look up a fused layer by the names of its parts.
+std::map<std::string, std::string> fusedNamesOf(const Model& model) {
+    std::map<std::string, std::string> names;
+    if (mixedFusedLayers(model).empty()) {
+        for (const FusedLayer& layer : fusedLayers(model)) {
+            if (!layer.isExperts) {
+                names[moduleOf(model.weights[layer.weights.front()].name)] = layer.name;
+            }
+        }
+    }
+    return names;
+}
+
 /// Patterns for just the modules of one type, whether or not the class that loads them has a head.
 std::vector<std::string> targetsOf(const Model& model, const std::string& type) {
     const NamePrefixes prefixes(model);
     std::map<std::pair<std::string, std::string>, std::vector<std::string>> numbers;
     std::set<std::pair<std::string, std::string>> partial;
+    const std::map<std::string, std::string> fusedNames = fusedNamesOf(model);
+    std::map<std::pair<std::string, std::string>, std::string> fusedEndings;
     for (const Weight& weight : model.weights) {
         if (weight.packing || weight.role == Role::Linear) {
             const ModulePattern module(prefixes.strip(moduleOf(weight.name)));
+            if (const auto fused = fusedNames.find(moduleOf(weight.name)); fused != fusedNames.end()) {
+                fusedEndings[module.around] = ModulePattern(prefixes.strip(fused->second)).around.second;
+            }
             if (weight.packing && weight.packing->type == type) {
                 numbers[module.around].push_back(module.number);
             } else {
@@ -79,9 +100,21 @@ std::vector<std::string> targetsOf(const Model& model, const std::string& type) 
         const std::string layer = layers.front().empty()     ? ""
                                   : partial.contains(around) ? "(" + join(layers, "|") + ")"
                                                              : "\\d+";
-        targets.push_back(fmt::format("re:({})*{}{}{}$", join(words, "|"), around.first, layer, around.second));
+        // As an alternative and not a target of its own, which transformers would warn that nothing matches.
+        const auto fused = fusedEndings.find(around);
+        const std::string ending =
+            fused == fusedEndings.end() ? around.second : fmt::format("({}|{})", around.second, fused->second);
+        targets.push_back(fmt::format("re:({})*{}{}{}$", join(words, "|"), around.first, layer, ending));
     }
     return targets;
+}
+
+/// Whether there are routed experts and none is packed.
+bool leavesExpertsWhole(const Model& model) {
+    return std::ranges::any_of(model.weights, isExpertMatrix) &&
+           std::ranges::none_of(model.weights, [](const Weight& weight) {
+               return weight.packing && (isExpertMatrix(weight) || contains(weight.name, ".experts."));
+           });
 }
 
 /// A name must match exactly. vLLM translates those of the file to its own, and transformers does not.
@@ -96,8 +129,16 @@ std::vector<std::string> ignoredModules(const Model& model, const WholeModules& 
         modules.push_back(fmt::format(R"(re:(.*\.)?{}(\.|$))", escaped(tower)));
     }
     modules.insert(modules.end(), whole.inTowers.begin(), whole.inTowers.end());
+    // vLLM asks for "experts.0.gate_proj" or the like, whatever the file calls them and also if it stacks them.
+    if (leavesExpertsWhole(model)) {
+        modules.emplace_back(R"(re:.*\.experts\.)");
+    }
+    const std::map<std::string, std::string> fusedNames = fusedNamesOf(model);
     for (const std::string& module : whole.others) {
         std::ranges::move(prefixes.variantsOf(module), std::back_inserter(modules));
+        if (const auto fused = fusedNames.find(module); fused != fusedNames.end()) {
+            modules.push_back(fused->second);
+        }
     }
     return modules;
 }
