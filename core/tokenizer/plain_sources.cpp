@@ -12,26 +12,6 @@ void refuseLfsPointer(std::string_view text, const fs::path& path) {
     }
 }
 
-std::optional<std::string> fromBase64(std::string_view text) {
-    constexpr std::string_view alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    std::string bytes;
-    size_t bits = 0;
-    unsigned held = 0;
-    for (const char character : text.substr(0, text.find_last_not_of('=') + 1)) {
-        const size_t digit = alphabet.find(character);
-        if (digit == std::string_view::npos) {
-            return std::nullopt;
-        }
-        bits = bits << 6 | digit;
-        held += 6;
-        if (held >= 8) {
-            held -= 8;
-            bytes += static_cast<char>(bits >> held & 0xFF);
-        }
-    }
-    return bytes;
-}
-
 /// A line is the token's bytes in base64, a space, and its id.
 std::optional<Token> tiktokenLine(std::string_view line) {
     const size_t space = line.find(' ');
@@ -60,6 +40,26 @@ std::vector<Token> readTiktoken(std::string_view text, const fs::path& path) {
 }
 
 } // namespace
+
+std::optional<std::string> fromBase64(std::string_view text) {
+    constexpr std::string_view alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    std::string bytes;
+    size_t bits = 0;
+    unsigned held = 0;
+    for (const char character : text.substr(0, text.find_last_not_of('=') + 1)) {
+        const size_t digit = alphabet.find(character);
+        if (digit == std::string_view::npos) {
+            return std::nullopt;
+        }
+        bits = bits << 6 | digit;
+        held += 6;
+        if (held >= 8) {
+            held -= 8;
+            bytes += static_cast<char>(bits >> held & 0xFF);
+        }
+    }
+    return bytes;
+}
 
 std::string_view takeLine(std::string_view& text) {
     std::string_view line = text.substr(0, text.find('\n'));

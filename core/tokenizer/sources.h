@@ -16,6 +16,8 @@ std::vector<Token> readVocabJson(std::string text, const fs::path& path);
 void applyTokenizerConfigs(const Container& container, std::vector<Token>& tokens);
 
 // In plain_sources.cpp:
+/// Empty if the text is not base64.
+std::optional<std::string> fromBase64(std::string_view text);
 /// Without its line end, of either kind.
 std::string_view takeLine(std::string_view& text);
 std::vector<Token> readVocabText(std::string_view bytes, const fs::path& path);

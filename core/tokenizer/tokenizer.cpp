@@ -39,7 +39,7 @@ Pipeline readPipeline(const Container& container) {
     case TokenizerFormat::WordList:
         break;
     }
-    refuseToEncode(file->source, "WordPiece is not implemented");
+    return wordListPipeline(bytes, file->source, container);
 }
 
 } // namespace

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,18 @@ from tokenizer_harness import (
     trained_json,
     trained_sentencepiece,
 )
-from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
 LLAMA2 = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False, "byte_fallback": True}
+# All that Python knows, less most ideographs and private ones.
+EVERY_CHARACTER = " ".join(
+    f"a{chr(point)}b"
+    for point in range(1, 0xE01F0)
+    if unicodedata.category(chr(point)) not in ("Cs", "Co") and chr(point) != "\r"
+    if point < 0x3500 or 0x9F00 < point < 0xAD00 or 0xD700 < point < 0x20100 or point >= 0xE0000
+    if unicodedata.category(chr(point)) != "Cn"
+)
 MARK_SPACES = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
 
 
@@ -111,6 +120,7 @@ def test_other_steps(tmp_path):
         }
     ]
     cases += [{"normalizer": form()} for form in (normalizers.NFD, normalizers.NFKC, normalizers.NFKD)]
+    cases += [{"normalizer": normalizers.Lowercase()}, {"normalizer": normalizers.Strip(False, True)}]
     cases += [{"normalizer": normalizers.Replace(Regex(" {2,}"), "")}]
     for stages in cases:
         assert_like_tokenizers(small(**stages), tmp_path, TEXTS[:1])
@@ -154,7 +164,7 @@ def test_an_invalid_pattern_is_refused(tmp_path):
 
 
 def test_what_is_not_implemented_is_refused_by_name(tmp_path):
-    cases = [("Lowercase", {"normalizer": normalizers.Lowercase()}), ("dropout", {"dropout": 0.5})]
+    cases = [("Nmt", {"normalizer": normalizers.Nmt()}), ("dropout", {"dropout": 0.5})]
     cases += [("Whitespace", {"pre_tokenizer": pre_tokenizers.Whitespace()}), ("suffix", {"end_of_word_suffix": "."})]
     cases += [("'first'", {"normalizer": MARK_SPACES, "pre_tokenizer": pre_tokenizers.Metaspace("▁", "first")})]
     cases += [("normalizer makes", {"normalizer": normalizers.Sequence([normalizers.Replace("a", "a" * 9)] * 16)})]
@@ -165,7 +175,12 @@ def test_what_is_not_implemented_is_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "config", [{}, {"add_prefix_space": True, "add_bos_token": True}, {"tokenizer_class": "Qwen2Tokenizer"}]
+    "config",
+    [
+        {},
+        {"add_prefix_space": True, "add_bos_token": True},
+        *({"tokenizer_class": f"{name}Tokenizer"} for name in ("Qwen2", "Roberta")),
+    ],
 )
 def test_a_vocabulary_with_merges(config, tmp_path):
     tokenizer = small()
@@ -176,6 +191,36 @@ def test_a_vocabulary_with_merges(config, tmp_path):
     assert_encodes_as(tmp_path, AutoTokenizer.from_pretrained(tmp_path).encode)
     edit_json(tmp_path / "tokenizer_config.json", tokenizer_class="CLIPTokenizer")
     assert "CLIP" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"do_lower_case": False}, {"strip_accents": False, "tokenize_chinese_chars": False}]
+)
+@pytest.mark.parametrize("has_json", [False, True])
+def test_wordpiece(config, has_json, tmp_path):
+    letters = sorted(set(EVERY_CHARACTER) - set("\n\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029"))
+    letters = [letter for letter in letters if not letter.isspace()]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "##ing", *letters, *(f"##{one}" for one in letters)]
+    embedding_only(tmp_path, len(pieces) + 1, model_type="bert")
+    (tmp_path / "vocab.txt").write_text("\n".join(pieces) + "\n")
+    (tmp_path / "added_tokens.json").write_text(json.dumps({"NewWord": len(pieces)}))
+    if has_json:
+        AutoTokenizer.from_pretrained(tmp_path).backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    texts = [TEXTS[0], EVERY_CHARACTER, f"a[MASK]b newword NewWord {'a' * 100} {'a' * 101}"]
+    assert_encodes_as(tmp_path, AutoTokenizer.from_pretrained(tmp_path).encode, texts)
+
+
+@pytest.mark.parametrize("model_type", ["llama", "xlm-roberta"])
+def test_unigram(model_type, tmp_path):
+    tokenizer = Tokenizer(models.Unigram())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    tokenizer.train_from_iterator([STORY], trainers.UnigramTrainer(special_tokens=special, unk_token="<unk>"))
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    tokenizer.save(str(embedding_only(tmp_path, model_type=model_type) / "tokenizer.json"))
+    judge = tokenizer if model_type == "llama" else AutoTokenizer.from_pretrained(tmp_path).backend_tokenizer
+    assert_encodes_as(tmp_path, lambda text: judge.encode(text).ids, [*TEXTS[:3], "the  end "])
 
 
 @pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
@@ -196,7 +241,8 @@ def test_sentencepiece(algorithm, options, tmp_path):
 
 def test_t5s_sentencepiece(download, tmp_path):
     source = Path(download("google-t5/t5-small"))
-    assert "Unigram" in refusal(source)
+    judge = Tokenizer.from_file(str(source / "tokenizer.json"))
+    assert_encodes_as(source, lambda text: judge.encode(text).ids, [*TEXTS[:5], EVERY_CHARACTER])
     model = shutil.copy(Path(download("google-t5/t5-small", ["spiece.model"])) / "spiece.model", tmp_path)
     embedding_only(tmp_path, 32128, model_type="t5")
     assert_encodes_as(tmp_path, SentencePieceProcessor(model, add_eos=True).encode, TEXTS[:5])
@@ -388,7 +434,7 @@ def test_a_tokenizer_of_another_kind_does_not_fit(tmp_path):
     assert_misfit(tmp_path / "c", "WordPiece", "gpt2")
     edit_json(tmp_path / "c/config.json", tokenizer_class="BertTokenizer")
     assert not tokenizer_findings(tmp_path / "c")
-    assert "WordPiece is not implemented" in refusal(tmp_path / "c")
+    assert "lacks the token '[CLS]'" in refusal(tmp_path / "c")
 
 
 def test_a_tokenizer_of_another_size_does_not_fit(tmp_path):

@@ -59,6 +59,8 @@ def embedding_only(folder, rows=4096, **config):
 
 
 def tokenized(path, text):
+    if len(text.encode()) > 100_000:  # Too long for an argument.
+        return json.loads(run("tokenize", path, "--json", "--text", "/dev/stdin", input=text).stdout)
     return json.loads(run("tokenize", path, "--json", f"--prompt={text}").stdout)
 
 

@@ -5,6 +5,7 @@
 #include "tokenizer/encoding/normal_form.h"
 #include "tokenizer/encoding/pipeline.h"
 #include "tokenizer/json_steps.h"
+#include "tokenizer/sources.h"
 #include "tokenizer/spaces.h"
 #include "tokenizer/word_patterns.h"
 
@@ -26,31 +27,36 @@ bool isShortText(const Json& value) {
 
 class JsonReader {
 public:
-    JsonReader(std::string text, const fs::path& path)
-        : document_(std::move(text), path), stages_(pipelineOf(document_.root())), pipeline_(path) {}
+    JsonReader(std::string text, const fs::path& path, const Container& container)
+        : document_(std::move(text), path), stages_(pipelineOf(document_.root())), pipeline_(path),
+          configs_(readTokenizerConfigs(container)), class_(usedTokenizerClass(container, configs_)) {}
 
-    Pipeline read(const TokenizerConfigs& configs) {
-        requireBpe();
+    Pipeline read() {
+        const std::string type = modelType();
         for (const Json& step : steps("normalizer", "normalizers")) {
             addNormalizer(step);
+        }
+        // transformers adds this step where the file lacks it.
+        if (class_ == "XLMRoberta" && type == "Unigram") {
+            pipeline_.splitters.push_back(splitAtWhiteSpace());
         }
         for (const Json& step : steps("pre_tokenizer", "pretokenizers")) {
             addSplitter(step);
         }
-        MergeList list = readModel();
-        readAddedTokens(list.ids);
+        const PieceIds ids = type == "BPE" ? readBpe() : type == "WordPiece" ? readWordPiece() : readUnigram();
+        readAddedTokens(ids);
         for (const Json& step : steps("post_processor", "processors")) {
             addPostProcessor(step);
         }
-        if (const std::string end = pieceWithRole(configs, "eos"); !end.empty()) {
-            pipeline_.addEnd(addedIds_.find(end) != noToken ? addedIds_.find(end) : list.ids.find(end));
+        if (const std::string end = pieceWithRole(configs_, "eos"); !end.empty()) {
+            pipeline_.addEnd(addedIds_.find(end) != noToken ? addedIds_.find(end) : ids.find(end));
         }
         pipeline_.name = fmt::format("{} ({})",
-                                     spelling_.isByteLevel                 ? "byte-level BPE"
-                                     : list.ids.find(spaceMark) != noToken ? "SentencePiece-style BPE"
-                                                                           : "BPE",
+                                     type != "BPE"                    ? type
+                                     : spelling_.isByteLevel          ? "byte-level BPE"
+                                     : ids.find(spaceMark) != noToken ? "SentencePiece-style BPE"
+                                                                      : "BPE",
                                      pipeline_.source.filename().string());
-        pipeline_.model = bpeByMerges(std::move(list), pipeline_.source);
         return std::move(pipeline_);
     }
 
@@ -67,22 +73,23 @@ private:
         return found;
     }
 
-    void requireBpe() const {
+    std::string modelType() const {
         const Json model = at(stages_, "model");
         if (!model.is_object()) {
             failDamaged(pipeline_.source, "it has no model");
         }
         // Early files name no type.
-        const std::string type = model.contains("type")                       ? typeOf(model)
-                                 : model.contains("max_input_chars_per_word") ? "WordPiece"
-                                 : model.contains("unk_id")                   ? "Unigram"
-                                                                              : "BPE";
-        if (type != "BPE") {
-            refuseToEncode(pipeline_.source, "its model is {}, and only BPE is implemented for this file", type);
+        std::string type = model.contains("type")                       ? typeOf(model)
+                           : model.contains("max_input_chars_per_word") ? "WordPiece"
+                           : model.contains("unk_id")                   ? "Unigram"
+                                                                        : "BPE";
+        if (!isOneOf(type, {"BPE", "WordPiece", "Unigram"})) {
+            refuseToEncode(pipeline_.source, "its model is {}, which is not implemented", type);
         }
-        if (const std::string_view key = unsupportedBpeSetting(model); !key.empty()) {
+        if (const std::string_view key = unsupportedBpeSetting(model); type == "BPE" && !key.empty()) {
             refuseToEncode(pipeline_.source, "it sets {}", key);
         }
+        return type;
     }
 
     TextPattern patternOf(std::string_view stage, const Json& step) const {
@@ -119,8 +126,33 @@ private:
             });
             movesStart_ = movesStart_ || content.empty() || asText(member(at(step, "pattern"), "String")).size() != 1;
         } else {
+            normalizers.push_back(characterNormalizer(step));
+            movesStart_ = true;
+        }
+    }
+
+    Normalizer characterNormalizer(const Json& step) const {
+        const std::string type = typeOf(step);
+        if (type == "BertNormalizer") {
+            const bool lowers = flag(step, "lowercase", true);
+            return isBertClass(class_)
+                       ? configuredBertNormalizer(configs_)
+                       : BertNormalizer{flag(step, "clean_text", true), flag(step, "handle_chinese_chars", true),
+                                        flag(step, "strip_accents", lowers), lowers};
+        }
+        if (type == "Lowercase") {
+            return lowerCharacters;
+        }
+        if (type == "Strip") {
+            return [left = flag(step, "strip_left"), right = flag(step, "strip_right")](std::string_view text) {
+                return std::string(withoutOuterSpace(text, left, right));
+            };
+        }
+        const std::optional<std::string> rules = fromBase64(asText(member(step, "precompiled_charsmap")));
+        if (type != "Precompiled" || !rules) {
             refuse("normalizer", step);
         }
+        return std::bind_front(mappedByGrapheme, CharacterMap(*rules, pipeline_.source));
     }
 
     void addMetaspace(const Json& step) {
@@ -176,27 +208,81 @@ private:
                                         flag(step, "individual_digits") ? Matches::Isolated : Matches::Contiguous));
         } else if (type == "Metaspace") {
             addMetaspace(step);
+        } else if (type == "BertPreTokenizer") {
+            splitters.push_back(splitAsBert());
+        } else if (type == "WhitespaceSplit") {
+            splitters.push_back(splitAtWhiteSpace());
         } else {
             refuse("pre-tokenizer", step);
         }
     }
 
-    MergeList readModel() {
+    PieceIds readVocabulary() {
+        simdjson::dom::object stated;
+        if (document_.root()["model"]["vocab"].get(stated) != simdjson::SUCCESS) {
+            failUnusableTokenizer(pipeline_.source, "it has no vocabulary");
+        }
+        PieceIds ids;
+        ids.reserve(stated.size());
+        for (const auto [piece, number] : stated) {
+            int64_t id = 0;
+            id = number.get(id) == simdjson::SUCCESS ? id : -1;
+            ids.set(piece, pipeline_.setText(id, spelledToken(id, piece, spelling_).text));
+        }
+        return ids;
+    }
+
+    PieceIds readWordPiece() {
         const Json model = at(stages_, "model");
-        simdjson::dom::object ids;
+        spelling_.continuation = asText(member(model, "continuing_subword_prefix"));
+        PieceIds ids = readVocabulary();
+        const TokenId unknown = ids.find(asText(member(model, "unk_token")));
+        if (unknown == noToken) {
+            failUnusableTokenizer(pipeline_.source, "it has no token for the unknown");
+        }
+        const int64_t longest = asSize(member(model, "max_input_chars_per_word")).value_or(usualWordCharacters);
+        pipeline_.model = wordPiece(ids, spelling_.continuation, unknown, static_cast<size_t>(longest));
+        return ids;
+    }
+
+    PieceIds readUnigram() {
+        const Json model = at(stages_, "model");
+        simdjson::dom::array pairs;
+        if (document_.root()["model"]["vocab"].get(pairs) != simdjson::SUCCESS || pairs.size() == 0) {
+            failUnusableTokenizer(pipeline_.source, "it has no vocabulary");
+        }
+        spelling_.hasByteTokens = flag(model, "byte_fallback");
+        PieceIds ids;
+        std::vector<double> scores;
+        for (const simdjson::dom::element pair : pairs) {
+            const int64_t id = std::ssize(scores);
+            std::string_view piece;
+            if (pair.at(0).get(piece) != simdjson::SUCCESS ||
+                pair.at(1).get(scores.emplace_back()) != simdjson::SUCCESS) {
+                failDamaged(pipeline_.source, "token {} is not a text with a score", id);
+            }
+            ids.set(piece, pipeline_.setText(id, spelledToken(id, piece, spelling_).text));
+        }
+        const int64_t unknown = asSize(member(model, "unk_id")).value_or(noToken);
+        if (unknown >= std::ssize(scores)) {
+            failDamaged(pipeline_.source, "its unk_id is not one of its tokens");
+        }
+        Fallback fallback{.unknown = static_cast<TokenId>(unknown), .fusesUnknown = true};
+        if (spelling_.hasByteTokens) {
+            fallback.findBytesIn(ids);
+        }
+        pipeline_.model = unigramByWord(ids, std::move(scores), std::move(fallback));
+        return ids;
+    }
+
+    PieceIds readBpe() {
+        const Json model = at(stages_, "model");
         simdjson::dom::array merges;
-        if (document_.root()["model"]["vocab"].get(ids) != simdjson::SUCCESS ||
-            document_.root()["model"]["merges"].get(merges) != simdjson::SUCCESS) {
+        if (document_.root()["model"]["merges"].get(merges) != simdjson::SUCCESS) {
             failUnusableTokenizer(pipeline_.source, "it has no vocabulary with merges");
         }
         spelling_.hasByteTokens = flag(model, "byte_fallback");
-        MergeList list{.ignoresMerges = flag(model, "ignore_merges")};
-        list.ids.reserve(ids.size());
-        for (const auto [piece, number] : ids) {
-            int64_t id = 0;
-            id = number.get(id) == simdjson::SUCCESS ? id : -1;
-            list.ids.set(piece, pipeline_.setText(id, spelledToken(id, piece, spelling_).text));
-        }
+        MergeList list{.ids = readVocabulary(), .ignoresMerges = flag(model, "ignore_merges")};
         list.merges.reserve(merges.size());
         for (const simdjson::dom::element merge : merges) {
             list.merges.push_back(mergeOf(merge, pipeline_.source));
@@ -209,7 +295,9 @@ private:
             list.fallback.isUnknownMissing = list.fallback.unknown == noToken;
         }
         list.fallback.fusesUnknown = flag(model, "fuse_unk");
-        return list;
+        PieceIds ids = list.ids;
+        pipeline_.model = bpeByMerges(std::move(list), pipeline_.source);
+        return ids;
     }
 
     /// The library numbers new tokens itself, after the model's, whatever ids the file states.
@@ -282,6 +370,8 @@ private:
     FastJson document_;
     Json stages_;
     Pipeline pipeline_;
+    TokenizerConfigs configs_;
+    std::string class_;
     Spelling spelling_;
     PieceIds addedIds_;
     bool movesStart_ = false;
@@ -290,7 +380,7 @@ private:
 } // namespace
 
 Pipeline jsonPipeline(std::string text, const fs::path& path, const Container& container) {
-    return JsonReader(std::move(text), path).read(readTokenizerConfigs(container));
+    return JsonReader(std::move(text), path, container).read();
 }
 
 } // namespace ws

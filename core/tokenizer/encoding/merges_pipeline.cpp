@@ -11,17 +11,6 @@
 namespace ws {
 namespace {
 
-/// Whether the tokenizer's class is Qwen2's, and not GPT-2's.
-bool isQwens(const Container& container, const TokenizerConfigs& configs, const fs::path& path) {
-    const std::string name = tokenizerClassOf(container, configs);
-    const std::string used = name.empty() ? usualTokenizerClass(container) : name;
-    if (!isOneOf(used, {"GPT2", "Qwen2"})) {
-        refuseToEncode(path, "it does not say how text is split, and {}; put the model's tokenizer.json beside it",
-                       name.empty() ? "no config names its class" : "the class " + name + " is not implemented");
-    }
-    return used == "Qwen2";
-}
-
 void readMerges(std::string_view text, const fs::path& path, MergeList& list) {
     for (int64_t number = 1; !text.empty(); ++number) {
         const std::string_view line = takeLine(text);
@@ -46,7 +35,12 @@ Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Cont
         refuseToEncode(path, "it has no merges.txt beside it");
     }
     TokenizerConfigs configs = readTokenizerConfigs(container);
-    const bool isQwen = isQwens(container, configs, path);
+    const std::string used = usedTokenizerClass(container, configs);
+    if (!isOneOf(used, {"GPT2", "Qwen2", "Roberta"})) {
+        refuseUnknownSplitting(path, used);
+    }
+    const bool isQwen = used == "Qwen2";
+    const bool isRoberta = used == "Roberta";
     Pipeline pipeline(path);
     pipeline.name = fmt::format("byte-level BPE ({} and merges.txt)", path.filename().string());
     MergeList list;
@@ -57,16 +51,20 @@ Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Cont
     const std::string merges = decodeText(contentsOf(*mergesFile), mergesFile->source);
     readMerges(merges, mergesFile->source, list);
 
-    // Both classes have this token by default.
-    configs.specialTokens.emplace("unk_token", "<|endoftext|>");
-    configs.specialTokens.emplace("eos_token", "<|endoftext|>");
-    configs.specialTokens.emplace("bos_token", "<|endoftext|>");
+    // The classes have these by default.
+    configs.specialTokens.emplace("unk_token", isRoberta ? "<unk>" : "<|endoftext|>");
+    configs.specialTokens.emplace("eos_token", isRoberta ? "</s>" : "<|endoftext|>");
+    configs.specialTokens.emplace("bos_token", isRoberta ? "<s>" : "<|endoftext|>");
+    if (isRoberta) {
+        configs.specialTokens.emplace("pad_token", "<pad>");
+        configs.specialTokens.emplace("mask_token", "<mask>");
+    }
     PieceIds allIds = list.ids;
     addConfiguredTokens(configs, allIds, pipeline);
     pipeline.addEnd(allIds.find(pieceWithRole(configs, "eos")));
     for (const auto& [role, place] : {std::pair{"bos", &pipeline.before}, {"eos", &pipeline.after}}) {
         const TokenId id = allIds.find(pieceWithRole(configs, role));
-        if (isTrue(member(configs.config, fmt::format("add_{}_token", role).c_str())) && id != noToken) {
+        if ((isRoberta || isTrue(member(configs.config, fmt::format("add_{}_token", role).c_str()))) && id != noToken) {
             place->push_back(id);
         }
     }

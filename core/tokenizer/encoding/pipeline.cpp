@@ -120,8 +120,9 @@ std::string Pipeline::textOf(TokenId id) const {
     return id >= 0 && id < size() ? texts[static_cast<size_t>(id)] : std::string();
 }
 
-void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipeline& pipeline) {
-    for (const std::string& piece : namedTokens(configs)) {
+void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipeline& pipeline, bool normalizesAdded) {
+    const std::set<std::string> named = namedTokens(configs);
+    for (const std::string& piece : named) {
         if (const TokenId id = ids.find(piece); id != noToken) {
             pipeline.added.add({piece, id});
         }
@@ -130,8 +131,10 @@ void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipelin
         if (ids.find(token.piece) == noToken) {
             ids.set(token.piece, pipeline.setText(stated, token.piece));
         }
-        pipeline.added.add(
-            {token.piece, ids.find(token.piece), token.stripsLeft, token.stripsRight, token.isSingleWord});
+        const bool isNormal = normalizesAdded && !token.isSpecial && !named.contains(token.piece);
+        (isNormal ? pipeline.addedOnceNormal : pipeline.added)
+            .add({isNormal ? pipeline.normalize(token.piece) : token.piece, ids.find(token.piece), token.stripsLeft,
+                  token.stripsRight, token.isSingleWord});
     }
     if (isTrue(member(configs.config, "split_special_tokens"))) {
         refuseToEncode(pipeline.source, "its config sets split_special_tokens");
@@ -150,6 +153,16 @@ std::string tokenizerClassOf(const Container& container, const TokenizerConfigs&
         name = name.substr(0, name.size() - (name.ends_with(end) ? end.size() : 0));
     }
     return name;
+}
+
+std::string usedTokenizerClass(const Container& container, const TokenizerConfigs& configs) {
+    const std::string name = tokenizerClassOf(container, configs);
+    return name.empty() ? usualTokenizerClass(container) : name;
+}
+
+void refuseUnknownSplitting(const fs::path& path, const std::string& className) {
+    refuseToEncode(path, "it does not say how text is split, and {}; put the model's tokenizer.json beside it",
+                   className.empty() ? "no config names its class" : "the class " + className + " is not implemented");
 }
 
 } // namespace ws

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "tokenizer/configs.h"
 #include "tokenizer/encoding/added_tokens.h"
-#include "tokenizer/encoding/splitters.h"
+#include "tokenizer/encoding/character_steps.h"
 #include "tokenizer/encoding/word_model.h"
 #include "tokenizer/llama_splitting.h"
 #include "tokenizer/pieces.h"
@@ -59,7 +59,8 @@ template <typename... Args>
 
 /// For the files that have no added tokens of their own. Makes the pipeline find the tokens that the configs number or
 /// name, and adds the new ones to `ids`.
-void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipeline& pipeline);
+void addConfiguredTokens(const TokenizerConfigs& configs, PieceIds& ids, Pipeline& pipeline,
+                         bool normalizesAdded = false);
 
 /// The config's `tokenizer_class`, or else the model's, without "Tokenizer" or "TokenizerFast". May be empty.
 std::string tokenizerClassOf(const Container& container, const TokenizerConfigs& configs);
@@ -67,11 +68,22 @@ std::string tokenizerClassOf(const Container& container, const TokenizerConfigs&
 /// The class that transformers takes for the model's family where no config names one. May be empty.
 std::string usualTokenizerClass(const Container& container);
 
+/// The first of those two that is not empty.
+std::string usedTokenizerClass(const Container& container, const TokenizerConfigs& configs);
+
+/// For a file that leaves the splitting of text to its class, whose name may be empty.
+[[noreturn]] void refuseUnknownSplitting(const fs::path& path, const std::string& className);
+
+/// In word_piece.cpp. These classes normalize as their config says, whatever tokenizer.json does.
+bool isBertClass(std::string_view name);
+BertNormalizer configuredBertNormalizer(const TokenizerConfigs& configs);
+
 // One for each kind, in the file of its name.
 Pipeline jsonPipeline(std::string text, const fs::path& path, const Container& container);
 Pipeline mergesPipeline(std::string vocabulary, const fs::path& path, const Container& container);
 Pipeline sentencePiecePipeline(std::string_view bytes, const fs::path& path, const Container& container);
 Pipeline tiktokenPipeline(std::string_view text, const fs::path& path, const Container& container);
+Pipeline wordListPipeline(std::string_view bytes, const fs::path& path, const Container& container);
 Pipeline ggufPipeline(const Container& container);
 
 /// In gguf_pipeline.cpp. How a byte-level GGUF splits text. Fails if that is not known.

@@ -1,29 +1,32 @@
 #include "base/unicode.h"
 #include "tokenizer/encoding/word_model.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 namespace ws {
 namespace {
 
-/// Sums are in float and are restarted as SentencePiece's are, since their rounding decides between close paths.
+/// Sums have the library's type and are restarted as SentencePiece's are, since their rounding decides between close
+/// paths.
+template <typename Score>
 class Unigram {
 public:
-    Unigram(ScoredPieces pieces, float unknownScore)
-        : scores_(std::move(pieces.scores)), fallback_(std::move(pieces.fallback)), unknownScore_(unknownScore) {
-        for (const auto& [piece, id] : pieces.ids) {
+    Unigram(const PieceIds& ids, std::vector<Score> scores, Fallback fallback, Score unknownScore)
+        : scores_(std::move(scores)), fallback_(std::move(fallback)), unknownScore_(unknownScore) {
+        for (const auto& [piece, id] : ids) {
             trie_.set(piece, id);
         }
     }
 
     /// Tokens are emitted wherever all paths meet, so memory does not grow with the text.
     void operator()(const Job& job, std::string_view text, std::vector<int32_t>& ids) const {
-        constexpr float largestSum = 100'000;
+        constexpr Score largestSum = 100'000;
         std::vector<Path> paths(1); // By position in what is left of `text`
         for (size_t at = 0; at < text.size();) {
             job.throwIfCancelled();
-            if (const float sum = paths[at].score; std::abs(sum) > largestSum) {
+            if (const Score sum = paths[at].score; std::abs(sum) > largestSum) {
                 for (size_t later = at; later < paths.size(); ++later) {
                     paths[later].score -= sum;
                 }
@@ -40,17 +43,17 @@ public:
 private:
     /// The best way to reach a position, by its last token.
     struct Path {
-        float score = 0;
+        Score score = 0;
         int32_t id = noToken;
         uint32_t length = 0;
     };
 
     /// Tries every token that starts at `at`, and returns the length of the character there.
     size_t extendPaths(std::string_view text, size_t at, std::vector<Path>& paths) const {
-        const auto offer = [&](size_t length, int32_t id, float score) {
+        const auto offer = [&](size_t length, int32_t id, Score score) {
             paths.resize(std::max(paths.size(), at + length + 1));
             Path& best = paths[at + length];
-            if (const float sum = paths[at].score + score; best.length == 0 || sum > best.score) {
+            if (const Score sum = paths[at].score + score; best.length == 0 || sum > best.score) {
                 best = {sum, id, static_cast<uint32_t>(length)};
             }
         };
@@ -83,15 +86,26 @@ private:
     }
 
     PieceTrie trie_;
-    std::vector<float> scores_;
+    std::vector<Score> scores_;
     Fallback fallback_;
-    float unknownScore_;
+    Score unknownScore_;
 };
 
 } // namespace
 
 WordModel unigram(ScoredPieces pieces, float unknownScore) {
-    return Unigram(std::move(pieces), unknownScore);
+    return Unigram<float>(pieces.ids, std::move(pieces.scores), std::move(pieces.fallback), unknownScore);
+}
+
+WordModel unigramByWord(const PieceIds& ids, std::vector<double> scores, Fallback fallback) {
+    constexpr double unknownPenalty = 10;
+    const double unknownScore = std::ranges::min(scores) - unknownPenalty;
+    return [model = Unigram<double>(ids, std::move(scores), std::move(fallback), unknownScore)](
+               const Job& job, std::string_view word, std::vector<int32_t>& out) {
+        std::vector<int32_t> own;
+        model(job, word, own);
+        out.insert(out.end(), own.begin(), own.end());
+    };
 }
 
 } // namespace ws

@@ -51,5 +51,13 @@ WordModel bpeByScores(ScoredPieces pieces, bool takesWholeWords = false);
 
 /// In unigram.cpp. Chooses the tokens whose scores have the best sum.
 WordModel unigram(ScoredPieces pieces, float unknownScore);
+/// As the tokenizers library does it: in double precision, and fusing unknown tokens only within a word.
+WordModel unigramByWord(const PieceIds& ids, std::vector<double> scores, Fallback fallback);
+
+inline constexpr size_t usualWordCharacters = 100;
+
+/// In word_piece.cpp. Takes the longest token that fits, again and again. A word that is too long, or that has a part
+/// with no token, is `unknown` as a whole.
+WordModel wordPiece(const PieceIds& ids, std::string_view continuation, int32_t unknown, size_t mostCharacters);
 
 } // namespace ws
