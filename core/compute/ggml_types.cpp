@@ -1,7 +1,8 @@
 #include "compute/ggml_types.h"
 
 #include "compute/cpu/ggml_kernels.h"
-#include "compute/ggml/encode.h"
+#include "compute/cpu/rounding_kernels.h"
+#include "compute/ggml_packing.h"
 
 #include <array>
 #include <cmath>
@@ -137,18 +138,48 @@ void decodeVectors(const uint8_t* bytes, int64_t count, float* out) {
 }
 
 template <typename Block>
-std::vector<float> levelsAt(const uint8_t* block, int64_t element) {
-    const ggml::Grid grid = reinterpret_cast<const Block*>(block)->grid(static_cast<int>(element / Block::group));
-    std::vector<float> levels;
-    for (int code = 0; code <= Block::topCode; ++code) {
-        levels.push_back(ggml::valueOfCode<Block>(grid, code));
-    }
-    return levels;
+bool encodeByCodebook(const float* values, int64_t count, uint8_t* out) {
+    return encodeByImportance(*findGgmlType(Block::id), values, nullptr, count, out);
 }
 
 template <typename Block>
-constexpr GgmlEncoder encoderOf{Block::group, encodeVectors<Block>, levelsAt<Block>, encodeScalar<Block>,
-                                decodeBlocks<Block, Block::elements>};
+std::vector<float> levelsIn(const uint8_t* block, int64_t element) {
+    return ggml::levelsAt(*reinterpret_cast<const Block*>(block), static_cast<int>(element));
+}
+
+template <typename Block>
+bool packBlocks(const Rounded& rounded, uint8_t* out) {
+    bool fits = true;
+    for (size_t index = 0; fits && index < rounded.scales.size(); ++index) {
+        fits = ggml::packBlock(rounded, index, reinterpret_cast<Block*>(out)[index]);
+    }
+    return fits;
+}
+
+template <typename Block>
+constexpr GgmlEncoder encoderOf{Block::group,
+                                encodeVectors<Block>,
+                                levelsIn<Block>,
+                                encodeScalar<Block>,
+                                decodeBlocks<Block, Block::elements>,
+                                ggml::schemeOf<Block>,
+                                packBlocks<Block>};
+
+template <ggml::IndexesCodebook Block>
+constexpr GgmlEncoder encoderOf<Block>{Block::group,
+                                       encodeByCodebook<Block>,
+                                       levelsIn<Block>,
+                                       nullptr,
+                                       decodeBlocks<Block, Block::elements>,
+                                       ggml::codebookSchemeOf<Block>,
+                                       packBlocks<Block>};
+
+template <typename Block, int64_t Size>
+constexpr GgmlType indexed(std::string_view name) {
+    static_assert(sizeof(Block) == Size);
+    return {Block::id,        name, std::nullopt, {Block::elements, Size, encoderOf<Block>.decodeReference}, nullptr,
+            &encoderOf<Block>};
+}
 
 /// `Halves` are the bytes at which a big-endian block has them, if there is such a block.
 template <typename Block, int64_t Size, size_t... Halves>
@@ -172,7 +203,7 @@ constexpr GgmlType plain(uint32_t id, DType dtype, int64_t bytes) {
     return {id, "", dtype, {1, bytes, nullptr}};
 }
 
-constexpr GgmlType undecoded(uint32_t id, std::string_view name, int64_t bytes, int64_t elements = 256) {
+constexpr GgmlType undecoded(uint32_t id, std::string_view name, int64_t bytes, int64_t elements) {
     return {id, name, std::nullopt, {elements, bytes, nullptr}};
 }
 
@@ -191,20 +222,20 @@ constexpr std::array ggmlTypeTable{
     written<ggml::Q5K, 176>("q5_k"),
     written<ggml::Q6K, 210, 208>("q6_k"),
     blocks<Q8K, 256, 292>(15, "q8_k"),
-    undecoded(16, "iq2_xxs", 66),
-    undecoded(17, "iq2_xs", 74),
-    undecoded(18, "iq3_xxs", 98),
-    undecoded(19, "iq1_s", 50),
+    indexed<ggml::Iq2Xxs, 66>("iq2_xxs"),
+    indexed<ggml::Iq2Xs, 74>("iq2_xs"),
+    indexed<ggml::Iq3Xxs, 98>("iq3_xxs"),
+    indexed<ggml::Iq1S, 50>("iq1_s"),
     written<ggml::Iq4Nl, 18>("iq4_nl"),
-    undecoded(21, "iq3_s", 110),
-    undecoded(22, "iq2_s", 82),
+    indexed<ggml::Iq3S, 110>("iq3_s"),
+    indexed<ggml::Iq2S, 82>("iq2_s"),
     written<ggml::Iq4Xs, 136>("iq4_xs"),
     plain(24, DType::I8, 1),
     plain(25, DType::I16, 2),
     plain(26, DType::I32, 4),
     plain(27, DType::I64, 8),
     plain(28, DType::F64, 8),
-    undecoded(29, "iq1_m", 56),
+    indexed<ggml::Iq1M, 56>("iq1_m"),
     plain(30, DType::BF16, 2),
     blocks<Tq10, 256, 54>(34, "tq1_0"),
     blocks<Tq20, 256, 66>(35, "tq2_0"),
@@ -214,6 +245,26 @@ constexpr std::array ggmlTypeTable{
 };
 
 } // namespace
+
+bool encodeByImportance(const GgmlType& type, const float* values, const float* importance, int64_t blocks,
+                        uint8_t* out) {
+    const RoundingScheme scheme = type.encoder->scheme();
+    const int64_t batch = cpu::roundingBatch * 256 / scheme.block();
+    for (int64_t block = 0; block < blocks; block += batch) {
+        const int64_t count = std::min(batch, blocks - block);
+        const int64_t first = block * scheme.block();
+        if (!canBeSearched({values + first, static_cast<size_t>(count * scheme.block())})) {
+            return false;
+        }
+        Rounded rounded(scheme, count * scheme.block());
+        cpu::roundByImportance(scheme, values + first, importance != nullptr ? importance + first : nullptr, count,
+                               rounded);
+        if (!type.encoder->pack(rounded, out + block * type.codec.bytes)) {
+            return false;
+        }
+    }
+    return true;
+}
 
 std::span<const GgmlType> ggmlTypes() {
     return ggmlTypeTable;

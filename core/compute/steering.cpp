@@ -49,7 +49,8 @@ public:
                                "the device overrides that.",
                                join(slower, ", "), gpu_->device());
         }
-        return gpuTasks_ == 0 ? "Only quantization and L1 pruning have work for a GPU, so all of this ran on the CPU."
+        return gpuTasks_ == 0 ? "Only L1 pruning and rounding to nearest without a codebook have work for a GPU, so "
+                                "all of this ran on the CPU."
                               : "";
     }
 

@@ -20,7 +20,7 @@ std::vector<Codec> listCodecs() {
                            linear("w8a16", LinearType::Int8, 128),
                            linear("fp8", LinearType::Fp8, row)};
     for (const GgmlType& type : ggmlTypes()) {
-        if (type.encoder != nullptr) {
+        if (type.encoder != nullptr && type.encoder->encodeReference != nullptr) {
             all.push_back({std::string(type.name), WsGgml, static_cast<int32_t>(type.id), 0, type.codec.elements});
         }
     }

@@ -101,6 +101,9 @@ std::vector<fs::path> Recipe::inputs() const {
         if constexpr (requires { edit.text; }) {
             paths.emplace_back(edit.text);
         }
+        if constexpr (requires { edit.imatrix; }) {
+            paths.emplace_back(edit.imatrix);
+        }
         if constexpr (requires { edit.adapter; }) {
             paths.emplace_back(edit.adapter);
         }

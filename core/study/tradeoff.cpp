@@ -27,7 +27,7 @@ std::vector<const QuantizationType*> distinctQuantizationTypes() {
     std::vector<const QuantizationType*> types;
     for (const Runtime* runtime : runtimes()) {
         for (const QuantizationType& type : runtime->types) {
-            if (!type.about.empty()) {
+            if (!type.about.empty() && !type.needsCalibration) {
                 types.push_back(&type);
             }
         }
@@ -50,6 +50,13 @@ QuantizeStep withType(QuantizeStep step, const QuantizationType& type) {
     std::erase_if(step.tensorTypes, [allowed = runtime.tensorTypes()](const QuantizeStep::TensorType& own) {
         return std::ranges::count(allowed, own.type) == 0;
     });
+    if (!runtime.needsGguf) {
+        step.imatrix.clear();
+    }
+    if ((step.method == QuantizeStep::Method::Importance && !runtime.needsGguf) ||
+        (step.method == QuantizeStep::Method::Nearest && step.needsCalibration())) {
+        step.method.reset();
+    }
     return step;
 }
 

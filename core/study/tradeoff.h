@@ -7,7 +7,7 @@
 
 namespace ws {
 
-/// The types to offer, without those that are only another name for one.
+/// The types to compare, without those that are only another name for one, or that need calibration.
 std::vector<const QuantizationType*> distinctQuantizationTypes();
 
 /// `step` with another type, and without the options that this type lacks.

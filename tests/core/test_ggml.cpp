@@ -146,6 +146,41 @@ private Q_SLOTS:
         }
     }
 
+    void searchesByImportanceAgreeOnEveryTarget_data() {
+        QTest::addColumn<int>("unused");
+        for (const GgmlType& type : ggmlTypes()) {
+            if (type.encoder != nullptr) {
+                QTest::newRow(std::string(type.name).c_str()) << 0;
+            }
+        }
+    }
+    void searchesByImportanceAgreeOnEveryTarget() {
+        const GgmlType& type = typeOfRow();
+        constexpr int64_t blocks = 67;
+        std::vector<float> values = awkwardValues(blocks * type.codec.elements, 2);
+        std::vector<float> importance = awkwardValues(std::ssize(values), 3);
+        std::ranges::transform(importance, importance.begin(), [](float value) { return value * value; });
+        const auto search = [&](int64_t first) {
+            std::vector<uint8_t> bytes(static_cast<size_t>((blocks - first) * type.codec.bytes + 1), ggmlGuardByte);
+            const int64_t skipped = first * type.codec.elements;
+            return encodeByImportance(type, values.data() + skipped, importance.data() + skipped, blocks - first,
+                                      bytes.data())
+                       ? bytes
+                       : std::vector<uint8_t>();
+        };
+        const std::vector<uint8_t> expected = search(0);
+        QVERIFY(!expected.empty() && expected.back() == ggmlGuardByte);
+        QVERIFY(std::ranges::all_of(decoded(type, type.codec.decode, expected.data(), blocks),
+                                    [](float value) { return std::isfinite(value); }));
+        forEachSimdTarget([&] { QVERIFY(search(0) == expected); });
+        // A block does not depend on those beside it.
+        QVERIFY(std::ranges::equal(search(5), std::span(expected).subspan(static_cast<size_t>(5 * type.codec.bytes))));
+        for (const float outlier : {infinity, std::nanf(""), 2e9F}) {
+            values.back() = outlier;
+            QVERIFY(search(blocks - 1).empty());
+        }
+    }
+
     void decodersEqualTheReference_data() { addTypes(); }
     void decodersEqualTheReference() {
         const GgmlType& type = typeOfRow();

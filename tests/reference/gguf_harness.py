@@ -65,3 +65,19 @@ def write_decoder(path, model, kind=Type.F32, keys=lambda writer: None, more=Non
         keys(writer)
 
     return write(path, tensors, all_keys, config.model_type)
+
+
+def write_importance(path, means, counts=None):
+    """An importance matrix, from the mean squares of each weight's inputs, with a row for each expert."""
+    tensors = {}
+    for name, values in means.items():
+        rows = np.atleast_2d(values)
+        tokens = np.array(counts or [2**15] * len(rows), np.float32)[:, None]
+        tensors |= {f"{name}.in_sum2": rows * tokens, f"{name}.counts": tokens}
+
+    def keys(writer):
+        writer.add_array("imatrix.datasets", ["text"])
+        writer.add_uint32("imatrix.chunk_count", 64)
+        writer.add_uint32("imatrix.chunk_size", 512)
+
+    return write(path, tensors, keys)

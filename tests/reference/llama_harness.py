@@ -1,5 +1,6 @@
 """What the tests of GGUF exports share."""
 
+import ctypes
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import gguf
+import numpy as np
 import pytest
 from harness import ROOT, SAMPLE, small_decoder
 from transformers import AutoModelForCausalLM, GPT2Config
@@ -14,6 +16,7 @@ from transformers import AutoModelForCausalLM, GPT2Config
 LLAMA_CPP = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weightscope/llama.cpp"
 EXACT = ["f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1"]
 SEARCHED = ["q2_k", "q3_k_s", "q3_k_m", "q3_k_l", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k", "iq4_nl", "iq4_xs"]
+CALIBRATED = ["q2_k_s", "iq3_xs", "iq3_xxs", "iq2_m", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s"]
 ALIASES = ["q3_k", "q4_k", "q5_k"]
 STORY = (ROOT / "tools/sample/text.txt").read_text().strip()
 ODD_TEXT = (
@@ -25,6 +28,28 @@ ODD_TEXT = (
 def require_llama_cpp():
     if not (LLAMA_CPP / "bin/llama-quantize").exists() and not os.environ.get("CI"):
         pytest.skip(f"llama.cpp is not in {LLAMA_CPP}; ./dev test installs it where micromamba is on the PATH")
+
+
+class GgmlLibrary:
+    """llama.cpp's own encoders and decoders."""
+
+    def __init__(self):
+        require_llama_cpp()
+        self.library = ctypes.CDLL(LLAMA_CPP / "lib/libggml-base.so")
+
+    def encode(self, kind, values, importance=None):
+        code = gguf.GGMLQuantizationType[kind.upper()]
+        blocks = np.zeros(gguf.quant_shape_to_byte_shape(values.shape, code), np.uint8)
+        sizes = map(ctypes.c_int64, (0, *values.shape))
+        weights = None if importance is None else importance.ctypes
+        self.library.ggml_quantize_chunk(int(code), values.ctypes, blocks.ctypes, *sizes, weights)
+        return blocks
+
+    def decode(self, kind, blocks):
+        shape = gguf.quant_shape_from_byte_shape(blocks.shape, gguf.GGMLQuantizationType[kind.upper()])
+        values = np.zeros(shape, np.float32)
+        self.library[f"dequantize_row_{kind}"](blocks.ctypes, values.ctypes, ctypes.c_int64(values.size))
+        return values
 
 
 def stored(path):

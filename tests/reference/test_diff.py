@@ -282,7 +282,7 @@ def test_the_cost_of_a_gguf_as_transformers_reads_it(tmp_path):
 
 
 def test_tensors_that_are_not_decoded_are_compared_as_stored(tmp_path):
-    codes, kind = random_blocks("IQ2_XS")
+    codes, kind = random_blocks("Q1_0")
     write(tmp_path / "a.gguf", {"x.weight": (codes, kind), "y.weight": (codes, kind)})
     write(tmp_path / "b.gguf", {"x.weight": (codes, kind), "y.weight": (codes[::-1].copy(), kind)})
     document = diff(tmp_path / "a.gguf", tmp_path / "b.gguf")

@@ -1,6 +1,5 @@
 """Each ggml encoder against the one in llama.cpp's library, which also decodes both."""
 
-import ctypes
 from pathlib import Path
 
 import gguf
@@ -10,10 +9,9 @@ import torch
 from gguf import GGMLQuantizationType as Type
 from gguf_harness import write
 from harness import run
-from llama_harness import LLAMA_CPP, require_llama_cpp
+from llama_harness import GgmlLibrary
 from safetensors import safe_open
 
-LIBRARY = LLAMA_CPP / "lib/libggml-base.so"
 SAME_BYTES = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1"]
 SAME_VALUES = ["q2_K", "q3_K", "q4_K", "q5_K", "q6_K"]
 NO_WORSE = ["iq4_nl", "iq4_xs"]
@@ -21,27 +19,9 @@ KINDS = SAME_BYTES + SAME_VALUES + NO_WORSE
 COLUMNS = 256
 
 
-class Library:
-    def __init__(self):
-        self.library = ctypes.CDLL(LIBRARY)
-
-    def encode(self, kind, values):
-        code = Type[kind.upper()]
-        blocks = np.zeros(gguf.quant_shape_to_byte_shape(values.shape, code), np.uint8)
-        sizes = map(ctypes.c_int64, (0, *values.shape))
-        self.library.ggml_quantize_chunk(int(code), values.ctypes, blocks.ctypes, *sizes, None)
-        return blocks
-
-    def decode(self, kind, blocks):
-        values = np.zeros((len(blocks), COLUMNS), np.float32)
-        self.library[f"dequantize_row_{kind}"](blocks.ctypes, values.ctypes, ctypes.c_int64(values.size))
-        return values
-
-
 @pytest.fixture(scope="module")
 def ggml():
-    require_llama_cpp()
-    return Library()
+    return GgmlLibrary()
 
 
 def as_bfloat16(values):

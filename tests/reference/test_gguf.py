@@ -39,7 +39,7 @@ def decoded(tensors):
     }
 
 
-@pytest.mark.parametrize("name", DECODED.split())
+@pytest.mark.parametrize("name", DECODED.split() + CODEBOOKS.split())
 def test_every_bit_of_a_block_is_decoded(name, tmp_path):
     tensors = {"w.weight": random_blocks(name, 300, 768)}
     path = write(tmp_path / "a", tensors)
@@ -62,12 +62,12 @@ def test_the_types_that_only_hold_activations(tmp_path, monkeypatch):
     assert_reads(path, {"Q8_1": torch.arange(-128, -96) / 2, "Q8_K": torch.arange(-128, 128) / 2}, tmp_path)
 
 
-def test_codebook_types_are_counted_and_say_that_they_are_not_decoded(tmp_path):
-    path = write(tmp_path / "a", {f"{name}.weight": random_blocks(name) for name in CODEBOOKS.split()})
+def test_a_type_that_is_not_decoded_is_counted_and_says_so(tmp_path):
+    path = write(tmp_path / "a", {"w.weight": random_blocks("Q1_0")})
     counts = counts_of(path)
-    assert (counts["total"], counts["trainable"], counts["exact"]) == (7 * 3 * 512, 0, True)
+    assert (counts["total"], counts["trainable"], counts["exact"]) == (3 * 512, 0, True)
     assert "not decoded" in run("inspect", path, "--stats").stderr
-    assert "not decoded" in run("dump", path, "IQ1_S.weight", "-o", tmp_path / "x.npy", status=1).stderr
+    assert "not decoded" in run("dump", path, "w.weight", "-o", tmp_path / "x.npy", status=1).stderr
     assert "not decoded" in run("convert", path, "-o", tmp_path / "x.safetensors", status=1).stderr
 
 

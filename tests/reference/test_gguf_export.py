@@ -1,15 +1,17 @@
 """The types, keys and bytes of GGUF exports, judged by llama-quantize and the gguf package."""
 
 import math
+import re
 
 import gguf
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
-from gguf_harness import plain_tensors, random_blocks, write
+from gguf_harness import plain_tensors, random_blocks, write, write_importance
 from harness import SAMPLE, apply, edit_safetensors, report, run
 from llama_harness import (
     ALIASES,
+    CALIBRATED,
     EXACT,
     SEARCHED,
     STORY,
@@ -22,15 +24,24 @@ from llama_harness import (
 # The type of each tensor
 
 
-def write_outline(path, architecture="llama", layers=18, key_heads=8, experts=0, tied=False, columns=256):
-    """The names and keys of a model, with two rows in each matrix: llama-quantize checks no shapes."""
+def write_outline(
+    path, architecture="llama", layers=18, key_heads=8, experts=0, tied=False, columns=256, names=None, sizes=None
+):
+    """The names and keys of a model, with two rows in each matrix: llama-quantize checks no shapes.
+
+    `names` lists the tensors outside the layers, and then those of each layer in turn. `sizes` are further keys.
+    """
     random = np.random.default_rng(0)
     shapes = {"token_embd": (2,), "position_embd": (2,), "output_norm": ()} | ({} if tied else {"output": (2,)})
     layer = {"attn_output": (2,), "attn_q_norm": (2,), "attn_norm": (), "one_row": (1,)}
     layer |= dict.fromkeys(["attn_qkv"] if architecture == "falcon" else ["attn_q", "attn_k", "attn_v"], (2,))
     layer |= {"ffn_gate_inp": (2,), "ffn_down_exps": (2, 2), "ffn_down_shexp": (2,)} if experts else {"ffn_down": (2,)}
-    layer = {"attn_v": (2,)} if layers == 80 else layer | {"ffn_up": (2,), "ssm_conv1d": (2,)}
+    layer = {"attn_v": (2,)} if layers == 80 else layer | {"ffn_up": (2,), "ffn_gate": (2,), "ssm_conv1d": (2,)}
     shapes |= {f"blk.{number}.{name}": shape for number in range(layers) for name, shape in layer.items()}
+    if names:
+        outside, *kinds = (each.split() for each in names)
+        own = outside + [f"blk.{number}.{name}" for number in range(layers) for name in kinds[number % len(kinds)]]
+        shapes = {name: (3, 2) if name.endswith(("_exps", "k_b", "v_b")) else (2,) for name in own}
     tensors = {
         f"{name}.weight": random.standard_normal((*shape, columns), np.float32) for name, shape in shapes.items()
     }
@@ -47,6 +58,8 @@ def write_outline(path, architecture="llama", layers=18, key_heads=8, experts=0,
         if experts:
             writer.add_expert_count(experts)
             writer.add_expert_used_count(2)
+        for key, size in (sizes or {}).items():
+            writer.add_uint32(f"{architecture}.{key}", size)
 
     return write(path, tensors, keys, architecture)
 
@@ -80,11 +93,93 @@ def test_each_tensor_gets_llama_quantizes_type(outline, llama, tmp_path):
             assert actual.fields[key].contents() == expected.fields[key].contents()
 
 
+ATTENTION = "attn_q attn_k attn_v attn_output "
+DENSE = "ffn_gate ffn_up ffn_down "
+ROUTED = "ffn_gate_inp ffn_gate_exps ffn_up_exps ffn_down_exps "
+SHARED = "ffn_gate_shexp ffn_up_shexp ffn_down_shexp "
+LATENT = "attn_q_a attn_q_b attn_kv_a_mqa attn_k_b attn_v_b attn_output "
+RECURRENT = "ssm_conv1d ssm_norm ssm_out "
+SSM = {f"ssm.{key}": 4 for key in ("conv_kernel", "inner_size", "state_size", "time_step_rank", "group_count")}
+EXPERT_SIZES = {"expert_feed_forward_length": 256, "expert_shared_count": 1}
+WINDOW = {"attention.sliding_window": 16}
+ARCHITECTURES = {
+    "deepseek2": {
+        "experts": 16,
+        "key_heads": 1,
+        "names": ["token_embd output", LATENT + DENSE, *[LATENT + ROUTED + SHARED] * 17],
+        "sizes": EXPERT_SIZES | {"attention.q_lora_rank": 8, "attention.kv_lora_rank": 8, "vocab_size": 2},
+    },
+    "gpt-oss": {
+        "experts": 32,
+        "columns": 288,
+        "key_heads": 1,
+        "names": ["token_embd output", ATTENTION + ROUTED],
+        "sizes": EXPERT_SIZES | WINDOW,
+    },
+    "granitehybrid": {
+        "experts": 8,
+        "key_heads": [0, 0, 2] * 6,
+        "names": ["token_embd", *["ssm_in " + RECURRENT + ROUTED + SHARED] * 2, ATTENTION + ROUTED + SHARED],
+        "sizes": SSM,
+    },
+    "qwen3next": {
+        "experts": 6,
+        "key_heads": 2,
+        "names": [
+            "token_embd output",
+            *["attn_qkv attn_gate ssm_ba ffn_gate_inp ffn_gate_up_exps ffn_down_exps " + RECURRENT + SHARED] * 3,
+            ATTENTION + ROUTED + SHARED,
+        ],
+        "sizes": SSM,
+    },
+    "lfm2": {
+        "key_heads": [0, 2] * 9,
+        "names": ["token_embd", "shortconv.conv shortconv.in_proj shortconv.out_proj " + DENSE, ATTENTION + DENSE],
+        "sizes": {"shortconv.l_cache": 3},
+    },
+    "gemma3n": {
+        "key_heads": 2,
+        "names": [
+            "token_embd per_layer_token_embd per_layer_model_proj altup_proj",
+            ATTENTION + DENSE + "inp_gate proj altup_router laurel_l",
+        ],
+        "sizes": WINDOW,
+    },
+    "bert": {"names": ["token_embd token_types position_embd cls cls.output", ATTENTION + "ffn_up ffn_down"]},
+}
+
+
+@pytest.mark.parametrize("outline", [*OUTLINES, *ARCHITECTURES])
+def test_each_mix_with_an_importance_matrix(outline, llama, tmp_path):
+    settings = OUTLINES[outline] if outline in OUTLINES else ARCHITECTURES[outline] | {"architecture": outline}
+    source, ours = write_outline(tmp_path / "in.gguf", **settings), tmp_path / "ours.gguf"
+    shapes = {tensor.name: tensor.data.shape for tensor in gguf.GGUFReader(source).tensors}
+    means = {name: np.ones((*shape[:-2], shape[-1]), np.float32) for name, shape in shapes.items()}
+    matrix = write_importance(tmp_path / "matrix.gguf", means)
+    kinds = [*EXACT[2:], *SEARCHED, "iq3_s", "iq3_m", *CALIBRATED]
+    if outline in ARCHITECTURES:
+        kinds = ["q4_0", "q3_k_m", "q5_k_m", "iq3_xs", "iq2_m"]
+    for kind, options in [*((kind, ["--imatrix", matrix]) for kind in kinds), ("q4_k_m", []), ("iq3_m", [])]:
+        done = llama("quantize", "--dry-run", *options, source, kind)
+        listed = re.findall(r"\] (\S+) +- \[.*?type = +\w+, size = .*?(?:\((\w+)\))?$", done.stderr, re.MULTILINE)
+        run("quantize", source, "-o", ours, "--type", kind, "--force", *options)
+        written = {tensor["name"]: tensor["dtype"] for tensor in report("inspect", ours)["tensors"]}
+        assert written == {name: chosen.lower() or "float32" for name, chosen in listed}, kind
+
+
+def test_the_codebook_mixes_have_llama_quantizes_numbers(tmp_path):
+    source = write_outline(tmp_path / "in.gguf", layers=1)
+    matrix = write_importance(tmp_path / "matrix.gguf", {name: np.ones(256, np.float32) for name in types_of(source)})
+    for kind in ["iq3_s", "iq3_m", *CALIBRATED]:
+        run("quantize", source, "-o", tmp_path / "ours.gguf", "--type", kind, "--imatrix", matrix, "--force")
+        assert keys_of(tmp_path / "ours.gguf")["general.file_type"][1] == gguf.LlamaFileType[f"MOSTLY_{kind.upper()}"]
+
+
 def test_rows_that_fit_no_block_become_f16(tmp_path):
     """llama-quantize gives up on these."""
     source = write_outline(tmp_path / "in.gguf", layers=1, columns=40)
     done = run("quantize", source, "-o", tmp_path / "ours.gguf", "--type", "q4_0")
-    assert "8 tensors fall back: 7 from q4_0 to f16, 1 from q6_k to f16" in done.stderr
+    assert "9 tensors fall back: 8 from q4_0 to f16, 1 from q6_k to f16" in done.stderr
     assert set(types_of(tmp_path / "ours.gguf").values()) == {"f16", "f32"}
 
 
@@ -148,12 +243,12 @@ def test_a_copy_is_the_same_file(tmp_path):
 
 
 def test_blocks_that_are_not_decoded_are_copied(tmp_path):
-    tensors = {"a.weight": random_blocks("IQ2_XS"), "b.weight": np.ones((4, 256), np.float32)}
+    tensors = {"a.weight": random_blocks("Q1_0"), "b.weight": np.ones((4, 256), np.float32)}
     source, output = write(tmp_path / "in.gguf", tensors), tmp_path / "out.gguf"
     assert "can only be skipped" in run("quantize", source, "-o", output, "--type", "q4_0", status=1).stderr
     assert "not decoded" in run("convert", source, "-o", output, "--dtype", "f16", status=1).stderr
     run("quantize", source, "-o", output, "--type", "q4_0", "--skip", "a")
-    assert types_of(output) == {"a.weight": "iq2_xs", "b.weight": "q4_0"}
+    assert types_of(output) == {"a.weight": "q1_0", "b.weight": "q4_0"}
     assert stored(output)["a.weight"] == stored(source)["a.weight"]
 
 

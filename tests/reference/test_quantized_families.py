@@ -140,7 +140,7 @@ def test_vllm_is_told_to_ignore_a_tower_under_any_name(tmp_path):
 
 
 def test_ggufs_types_leave_the_same_parts_whole_unless_named(tmp_path):
-    whole = ["blk.0.ffn_gate_inp", "blk.0.ssm_alpha", "v.blk.0.attn_q", "mm.0"]
+    whole = ["blk.0.ffn_gate_inp", "blk.0.ssm_conv1d", "v.blk.0.attn_q", "mm.0"]
     tensors = {f"{name}.weight": np.ones((4, 32), np.float32) for name in ["token_embd", "blk.0.attn_q", *whole]}
     tensors["blk.0.ffn_up_exps.weight"] = np.ones((2, 4, 32), np.float32)
     source = write(tmp_path / "in.gguf", tensors, lambda writer: writer.add_block_count(1), "hybrid")

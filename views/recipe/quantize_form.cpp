@@ -4,7 +4,10 @@
 #include "study/tradeoff.h"
 
 #include <QCheckBox>
+#include <QFileDialog>
 #include <QLineEdit>
+#include <QPointer>
+#include <QPushButton>
 
 namespace ws {
 namespace {
@@ -27,12 +30,29 @@ public:
         storage_->setToolTip("What the packed bytes are labelled as. Training with FSDP needs the model's own type.");
         doubleQuant_->setObjectName("doubleQuant");
         ownTypes_->setToolTip("GLOB=TYPE, with commas between: *.down_proj=q8_0");
-        setLayout(makeColumn(
-            {type_, about_, makeRow({block_, storage_}, 6), doubleQuant_, makeSelectionRow(), ownTypes_, mistake_}, 6));
+        method_->addItem("The best method that the inputs allow", "");
+        method_->addItem("Round to nearest", "nearest");
+        method_->addItem("Weigh errors by importance", "importance");
+        method_->addItem("Feed errors back", "feedback");
+        imatrix_->setToolTip("A file from Weightscope's calibrate or from llama-imatrix, as GGUF or .dat");
+        QPushButton* choose = makeButton("Choose…", "chooseImatrix", "compact");
+        imatrixRow_->setLayout(makeRow({imatrix_, choose}, 6));
+        setLayout(makeColumn({type_, about_, method_, imatrixRow_, makeRow({block_, storage_}, 6), doubleQuant_,
+                              makeSelectionRow(), ownTypes_, mistake_},
+                             6));
 
         connect(type_, &Picker::activated, this, [this] {
             const QuantizationType& type = requireQuantizationType(type_->currentData().toString().toStdString());
             edit([&](QuantizeStep& step) { step = withType(step, type); });
+        });
+        connect(method_, &Picker::activated, this,
+                [this] { takeMethod(method_->currentData().toString().toStdString()); });
+        connect(choose, &QPushButton::clicked, this, [this] {
+            const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
+            const QString path = QFileDialog::getOpenFileName(window(), "Choose an importance matrix");
+            if (form && !path.isEmpty()) {
+                takeImatrix(path.toStdString());
+            }
         });
         connect(block_, &Picker::activated, this, [this] {
             const int64_t size = block_->currentData().toLongLong();
@@ -51,6 +71,24 @@ public:
 
 private:
     void edit(const std::function<void(QuantizeStep&)>& modify) { change<QuantizeStep>(modify); }
+
+    void takeMethod(const std::string& name) {
+        edit([&](QuantizeStep& step) {
+            step.method = name.empty() ? std::nullopt : std::optional(QuantizeStep::parseMethod(name));
+            if (step.chosenMethod() != QuantizeStep::Method::Importance) {
+                step.imatrix.clear();
+            }
+        });
+    }
+
+    void takeImatrix(const std::string& path) {
+        edit([&](QuantizeStep& step) {
+            step.imatrix = path;
+            if (!path.empty() && step.method != QuantizeStep::Method::Importance) {
+                step.method.reset();
+            }
+        });
+    }
 
     void takeOwnTypes(const std::string& text) {
         try {
@@ -86,6 +124,9 @@ private:
             return;
         }
         about_->setMessage(shown(type->about));
+        method_->setCurrentIndex(step.method ? method_->findData(shown(QuantizeStep::nameOf(*step.method))) : 0);
+        imatrix_->setText(QString::fromStdString(step.imatrix));
+        imatrixRow_->setVisible(runtimeOf(*type).needsGguf);
         showBlockSizes(step, *type);
         storage_->setCurrentIndex(storage_->findData(static_cast<int>(step.storage)));
         storage_->setVisible(type->isBnb4());
@@ -102,6 +143,10 @@ private:
 
     Picker* type_ = new Picker({}, "quantizeType", "Type to quantize to");
     Banner* about_ = new Banner("caption", "quantizeAbout");
+    Picker* method_ = new Picker({}, "quantizeMethod", "How codes are chosen");
+    QLineEdit* imatrix_ =
+        makeTextBox("imatrix", "Importance matrix", [this](const std::string& path) { takeImatrix(path); });
+    QWidget* imatrixRow_ = new QWidget;
     Picker* block_ = new Picker({}, "quantizeBlock", "How many values share a scale");
     Picker* storage_ = new Picker({}, "quantizeStorage", "Storage type");
     QCheckBox* doubleQuant_ = new QCheckBox("Quantize the scales too");

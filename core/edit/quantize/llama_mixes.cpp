@@ -9,13 +9,16 @@ namespace ws {
 namespace {
 
 constexpr std::array mixes{
-    LlamaMix{"f32", "f32", 0},        LlamaMix{"f16", "f16", 1},      LlamaMix{"bf16", "bf16", 32},
-    LlamaMix{"q8_0", "q8_0", 7},      LlamaMix{"q4_0", "q4_0", 2},    LlamaMix{"q4_1", "q4_1", 3},
-    LlamaMix{"q5_0", "q5_0", 8},      LlamaMix{"q5_1", "q5_1", 9},    LlamaMix{"q2_k", "q2_k", 10},
-    LlamaMix{"q3_k_s", "q3_k", 11},   LlamaMix{"q3_k_m", "q3_k", 12}, LlamaMix{"q3_k_l", "q3_k", 13},
-    LlamaMix{"q4_k_s", "q4_k", 14},   LlamaMix{"q4_k_m", "q4_k", 15}, LlamaMix{"q5_k_s", "q5_k", 16},
-    LlamaMix{"q5_k_m", "q5_k", 17},   LlamaMix{"q6_k", "q6_k", 18},   LlamaMix{"iq4_nl", "iq4_nl", 25},
-    LlamaMix{"iq4_xs", "iq4_xs", 30},
+    LlamaMix{"f32", "f32", 0},          LlamaMix{"f16", "f16", 1},       LlamaMix{"bf16", "bf16", 32},
+    LlamaMix{"q8_0", "q8_0", 7},        LlamaMix{"q4_0", "q4_0", 2},     LlamaMix{"q4_1", "q4_1", 3},
+    LlamaMix{"q5_0", "q5_0", 8},        LlamaMix{"q5_1", "q5_1", 9},     LlamaMix{"q2_k", "q2_k", 10},
+    LlamaMix{"q3_k_s", "q3_k", 11},     LlamaMix{"q3_k_m", "q3_k", 12},  LlamaMix{"q3_k_l", "q3_k", 13},
+    LlamaMix{"q4_k_s", "q4_k", 14},     LlamaMix{"q4_k_m", "q4_k", 15},  LlamaMix{"q5_k_s", "q5_k", 16},
+    LlamaMix{"q5_k_m", "q5_k", 17},     LlamaMix{"q6_k", "q6_k", 18},    LlamaMix{"iq4_nl", "iq4_nl", 25},
+    LlamaMix{"iq4_xs", "iq4_xs", 30},   LlamaMix{"q2_k_s", "q2_k", 21},  LlamaMix{"iq3_m", "iq3_s", 27},
+    LlamaMix{"iq3_s", "iq3_s", 26},     LlamaMix{"iq3_xs", "iq3_s", 22}, LlamaMix{"iq3_xxs", "iq3_xxs", 23},
+    LlamaMix{"iq2_m", "iq2_s", 29},     LlamaMix{"iq2_s", "iq2_xs", 28}, LlamaMix{"iq2_xs", "iq2_xs", 20},
+    LlamaMix{"iq2_xxs", "iq2_xxs", 19}, LlamaMix{"iq1_m", "iq1_m", 31},  LlamaMix{"iq1_s", "iq1_s", 24},
 };
 
 /// Parts of the names of matrices that llama.cpp cannot compute with in blocks, besides norms and routers.
@@ -33,7 +36,7 @@ constexpr auto keptWhole = std::to_array<std::string_view>(
      // Vision towers
      ".position_embd", "sam.pos_embd", "sam.neck.", "sam.net_", ".rel_pos", ".patch_embd", ".patch_merger"});
 
-enum class MixPart : uint8_t { Output, Values, Keys, AttentionOutput, Down, Other };
+enum class MixPart : uint8_t { Output, Embedding, Values, Keys, Queries, AttentionOutput, GateOrUp, Down, Other };
 
 /// What the rules ask about a model.
 struct Traits {
@@ -43,12 +46,14 @@ struct Traits {
     bool hasLeanMix = false;         ///< More bits for the head, and fewer for the layers' outputs
     bool is70B = false;
     bool hasOutput = false;
+    bool isCalibrated = false;
 };
 
 /// A tensor's place among those of its part.
 struct Place {
     int64_t index;
     int64_t count;
+    int64_t rowLength;
 
     bool isInFirst(int64_t fraction) const { return index < count / fraction; }
     /// The first and the last eighth, and every third between them.
@@ -76,15 +81,20 @@ Traits traitsOf(const Model& model) {
 }
 
 MixPart partOf(std::string_view name, const Traits& traits) {
-    if (name == "output.weight" ||
-        (!traits.hasOutput && isOneOf(name, {"token_embd.weight", "per_layer_token_embd.weight"}))) {
+    if (name == "output.weight") {
         return MixPart::Output;
+    }
+    if (isOneOf(name, {"token_embd.weight", "per_layer_token_embd.weight"})) {
+        return traits.hasOutput ? MixPart::Embedding : MixPart::Output;
     }
     for (const auto& [mark, part] : {std::pair{"attn_v.weight", MixPart::Values},
                                      {"attn_qkv.weight", MixPart::Values},
                                      {"attn_kv_b.weight", MixPart::Values},
                                      {"attn_k.weight", MixPart::Keys},
+                                     {"attn_q.weight", MixPart::Queries},
                                      {"attn_output.weight", MixPart::AttentionOutput},
+                                     {"ffn_up", MixPart::GateOrUp},
+                                     {"ffn_gate", MixPart::GateOrUp},
                                      {"ffn_down", MixPart::Down}}) {
         if (contains(name, mark)) {
             return part;
@@ -107,6 +117,22 @@ bool hasLeanMix(const Traits& traits, const Place& /*place*/) {
 
 bool hasEightExperts(const Traits& traits, const Place& /*place*/) {
     return traits.experts == 8;
+}
+
+bool hasFourExpertsOrMore(const Traits& traits, const Place& /*place*/) {
+    return traits.experts >= 4;
+}
+
+bool hasCalibration(const Traits& traits, const Place& /*place*/) {
+    return traits.isCalibrated;
+}
+
+bool hasRowsOfLongBlocks(const Traits& /*traits*/, const Place& place) {
+    return place.rowLength % 256 == 0;
+}
+
+bool isInMiddle(const Traits& /*traits*/, const Place& place) {
+    return !place.isInFirst(8) && place.index < 7 * place.count / 8;
 }
 
 bool sharesValuesWidely(const Traits& traits, const Place& /*place*/) {
@@ -142,12 +168,27 @@ using enum MixPart;
 const std::array rules{
     Rule{Output, "q8_0", "q8_0"},
     Rule{Output, "*", "q8_0", hasLeanMix},
+    Rule{Output, "iq1_* iq2_* iq3_xxs", "q5_k", hasRowsOfLongBlocks},
     Rule{Output, "*", "q6_k"},
 
-    Rule{Keys, "*", "q8_0", hasEightExperts},
+    Rule{Embedding, "iq1_* iq2_xxs iq2_xs", "q2_k"},
+    Rule{Embedding, "iq2_s iq2_m iq3_xxs", "iq3_s"},
 
+    Rule{Queries, "iq3_xs", "iq3_xxs"},
+    Rule{Queries, "iq3_xxs", "iq2_s"},
+
+    Rule{Keys, "iq1_* iq2_*", "q4_k", hasEightExperts},
+    Rule{Keys, "*", "q8_0", hasEightExperts},
+    Rule{Keys, "iq3_xs", "iq3_xxs"},
+    Rule{Keys, "iq3_xxs", "iq2_s"},
+
+    Rule{Values, "iq1_* iq2_*", "q4_k", sharesValuesWidely},
+    Rule{Values, "iq1_* iq2_*", "q4_k", hasFourExpertsOrMore},
+    Rule{Values, "iq2_s iq2_m", "iq3_s"},
+    Rule{Values, "iq1_* iq2_*", "q2_k"},
     Rule{Values, "*", "q8_0", hasEightExperts},
-    Rule{Values, "q2_k", "q4_k", sharesValuesWidely},
+    Rule{Values, "q2_k q2_k_s iq3_*", "q4_k", sharesValuesWidely},
+    Rule{Values, "iq3_m", "q4_k"},
     Rule{Values, "q2_k", "q3_k"},
     Rule{Values, "q3_k_m", "q5_k", isAmongFirst<2>},
     Rule{Values, "q3_k_m", "q4_k"},
@@ -156,14 +197,24 @@ const std::array rules{
     Rule{Values, "q4_k_s", "q5_k", isAmongFirst<4>},
     Rule{Values, "q4_k_m q5_k_m", "q6_k", isFavoured},
 
+    Rule{AttentionOutput, "iq1_* iq2_*", "q5_k", hasEightExperts},
+    Rule{AttentionOutput, "iq1_*", "iq2_xxs"},
+    Rule{AttentionOutput, "iq2_s iq2_m", "iq3_s"},
     Rule{AttentionOutput, "q3_k_l", "q4_k", hasLeanMix},
     Rule{AttentionOutput, "*", "", hasLeanMix},
-    Rule{AttentionOutput, "q2_k q3_k_s q3_k_m q4_k_* iq4_*", "q5_k", hasEightExperts},
+    Rule{AttentionOutput, "q2_k q3_k_s q3_k_m q4_k_* iq3_* iq4_*", "q5_k", hasEightExperts},
     Rule{AttentionOutput, "*", "", hasEightExperts},
     Rule{AttentionOutput, "q2_k", "q3_k"},
-    Rule{AttentionOutput, "q3_k_m", "q4_k"},
+    Rule{AttentionOutput, "iq3_xxs", "iq3_s"},
+    Rule{AttentionOutput, "q3_k_m iq3_m", "q4_k"},
     Rule{AttentionOutput, "q3_k_l", "q5_k"},
 
+    Rule{GateOrUp, "iq3_xs", "iq3_xxs", isInMiddle},
+
+    Rule{Down, "iq2_s iq2_m", "iq3_s", isInFirst<8>},
+    Rule{Down, "iq1_* iq2_*", "q2_k", isInFirst<8>},
+    Rule{Down, "q2_k_s iq3_m", "q4_k", isInFirst<8>},
+    Rule{Down, "iq3_m", "q4_k", allOf<hasEightExperts, isFavoured>},
     Rule{Down, "q2_k", "q3_k"},
     Rule{Down, "q3_k_m", "q5_k", isInFirst<16>},
     Rule{Down, "q3_k_m", "q3_k", allOf<hasLeanMix, unless<isFavoured>>},
@@ -173,7 +224,9 @@ const std::array rules{
     Rule{Down, "q4_k_s", "q5_k", allOf<unless<hasLeanMix>, isInFirst<8>>},
     Rule{Down, "q4_k_m", "q5_k", allOf<hasLeanMix, isFavoured, unless<isInFirst<16>>>},
     Rule{Down, "q4_k_m q5_k_m", "q6_k", isFavoured},
-    Rule{Down, "iq4_*", "q5_k", isInFirst<8>},
+    Rule{Down, "iq4_*", "q5_k", allOf<unless<hasCalibration>, isInFirst<8>>},
+    Rule{Down, "q4_0", "q4_1", allOf<hasCalibration, isInFirst<8>>},
+    Rule{Down, "q5_0", "q5_1", allOf<hasCalibration, isInFirst<8>>},
 };
 
 std::vector<Rule> rulesOf(const LlamaMix& mix) {
@@ -190,8 +243,8 @@ std::vector<Rule> rulesOf(const LlamaMix& mix) {
 } // namespace
 
 const LlamaMix* findLlamaMix(std::string_view name) {
-    const auto* found = std::ranges::find_if(
-        mixes, [&](const LlamaMix& mix) { return mix.name == name || (mix.base == name && mix.name.ends_with("_m")); });
+    const std::string whole = std::string(name) + (isOneOf(name, {"q3_k", "q4_k", "q5_k"}) ? "_m" : "");
+    const auto* found = std::ranges::find(mixes, whole, &LlamaMix::name);
     return found != mixes.end() ? found : nullptr;
 }
 
@@ -204,8 +257,10 @@ bool isLlamaMatrix(const Weight& weight) {
            std::ranges::none_of(keptWhole, [&](std::string_view mark) { return contains(name, mark); });
 }
 
-std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix) {
-    const Traits traits = traitsOf(model);
+std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix, bool isCalibrated) {
+    Traits traits = traitsOf(model);
+    traits.isCalibrated = isCalibrated;
+    const bool isBelowThreeBits = mix.name.starts_with("iq1") || mix.name.starts_with("iq2");
     const std::vector<Rule> own = rulesOf(mix);
     std::vector<size_t> order(model.weights.size());
     std::iota(order.begin(), order.end(), 0);
@@ -213,20 +268,23 @@ std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix
     std::ranges::sort(order, {}, [&](size_t index) { return ggufRankOf(model.weights[index].name); });
     const int64_t valueMatrices =
         std::ranges::count(order, Values, [&](size_t index) { return partOf(model.weights[index].name, traits); });
-    std::map<MixPart, int64_t> seen;
+    std::map<std::pair<MixPart, bool>, int64_t> seen;
     std::vector<std::string_view> types(model.weights.size());
     for (const size_t index : order) {
         const std::string& name = model.weights[index].name;
         const MixPart part = partOf(name, traits);
-        Place place{seen[part]++, part == Values ? valueMatrices : traits.layers};
+        // Gates and up projections have the same rules, but are counted apart.
+        Place place{seen[{part, contains(name, "ffn_up")}]++, part == Values ? valueMatrices : traits.layers,
+                    model.weights[index].values->shape().back()};
         // A layer with experts may have several.
-        if (part == Down && traits.experts > 1) {
+        if ((part == Down || part == GateOrUp) && traits.experts > 1 && !isBelowThreeBits) {
             place.index = ggufLayerOf(name);
         }
         const auto rule =
             std::ranges::find_if(own, [&](const Rule& each) { return each.part == part && each.holds(traits, place); });
         const std::string_view type = rule != own.end() && !rule->type.empty() ? rule->type : mix.base;
-        types[index] = part == Values && traits.is70B && isOneOf(type, {"q3_k", "q4_k"}) ? "q5_k" : type;
+        const bool isRaised = part == Values && traits.is70B && !isBelowThreeBits && isOneOf(type, {"q3_k", "q4_k"});
+        types[index] = isRaised ? "q5_k" : type;
     }
     return types;
 }
@@ -236,17 +294,13 @@ std::string_view typeThatFits(std::string_view type, int64_t rowLength) {
     if (blocks == nullptr || rowLength % blocks->codec.elements == 0) {
         return type;
     }
-    for (const auto& [wide, narrow] : {std::pair{"q2_k", "q4_0"},
-                                       {"q3_k", "q4_0"},
-                                       {"q4_k", "q5_0"},
-                                       {"q5_k", "q5_1"},
-                                       {"q6_k", "q8_0"},
-                                       {"iq4_xs", "iq4_nl"}}) {
+    for (const auto& [wide, narrow] :
+         {std::pair{"q2_k", "q4_0"}, {"q3_k", "q4_0"}, {"q4_k", "q5_0"}, {"q5_k", "q5_1"}, {"q6_k", "q8_0"}}) {
         if (type == wide) {
             return typeThatFits(narrow, rowLength);
         }
     }
-    return "f16";
+    return type.starts_with("iq") && type != "iq4_nl" ? typeThatFits("iq4_nl", rowLength) : "f16";
 }
 
 } // namespace ws

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which type each tensor gets, as llama-quantize b9222 chooses without an importance matrix.
+// Which type each tensor gets, as llama-quantize b9222 chooses.
 
 #include "model/model.h"
 
@@ -20,7 +20,8 @@ const LlamaMix* findLlamaMix(std::string_view name);
 bool isLlamaMatrix(const Weight& weight);
 
 /// For each weight of a model in GGUF's layout, whatever the length of its rows. Empty for one that stays as it is.
-std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix);
+/// Some mixes differ where llama-quantize has an importance matrix, which `isCalibrated` stands for.
+std::vector<std::string_view> typesInMix(const Model& model, const LlamaMix& mix, bool isCalibrated);
 
 /// `type` if rows of this length are whole blocks of it, and otherwise the type that stands in for it.
 std::string_view typeThatFits(std::string_view type, int64_t rowLength);

@@ -1,3 +1,4 @@
+#include "edit/quantize/importance.h"
 #include "edit/quantize/llama_mixes.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/unpacked.h"
@@ -35,14 +36,17 @@ struct Choice {
 
 Choice choose(Draft& draft, const QuantizeStep& step, const LlamaMix& mix) {
     const Model& model = draft.model;
-    Choice choice{typesInMix(model, mix), std::vector<bool>(model.weights.size())};
+    Choice choice{typesInMix(model, mix, step.chosenMethod() != QuantizeStep::Method::Nearest),
+                  std::vector<bool>(model.weights.size())};
     std::vector<bool> written;
     std::vector<bool> eligible;
     std::vector<bool> usual;
     for (size_t index = 0; index < model.weights.size(); ++index) {
         written.push_back(!model.weights[index].isDropped);
         eligible.push_back(!choice.types[index].empty());
-        usual.push_back(eligible.back() && !model.weights[index].part.isLeftWhole());
+        // Within the language model, llama-quantize's rules decide.
+        const Component component = model.weights[index].part.component;
+        usual.push_back(eligible.back() && (component == Component::Main || component == Component::Draft));
     }
     std::vector<bool> chosen = step.selection.only.empty() ? usual : std::vector<bool>(eligible.size());
     for (const std::string& glob : step.selection.only) {
@@ -126,7 +130,52 @@ std::optional<DType> floatTypeNamed(std::string_view type) {
     return std::nullopt;
 }
 
-void giveType(Draft& draft, Weight& weight, std::string_view type) {
+/// Hands each weight its importance, and notes those that the matrix lacks.
+class ImportanceSource {
+public:
+    ImportanceSource(Draft& draft, const QuantizeStep& step) : path_(step.imatrix) {
+        if (!path_.empty()) {
+            matrix_ = readImportanceMatrix(draft.job, path_);
+            requireMatrixFits(*matrix_, draft.model, path_);
+        }
+    }
+
+    std::string hash() const { return matrix_ ? matrix_->hash : ""; }
+
+    /// Null without a matrix.
+    TensorPtr of(const Weight& weight, std::string_view type) {
+        if (!matrix_) {
+            return nullptr;
+        }
+        const ImportanceMatrix::Entry* entry = findImportance(*matrix_, weight.name);
+        // Embeddings have no input, and llama-imatrix leaves out the head unless it is asked.
+        if (entry == nullptr && weight.name != "output.weight" && !weight.name.ends_with("token_embd.weight")) {
+            if (isUnusableUncalibrated(type)) {
+                failAt(path_,
+                       "it lacks '{}', and {} is unusable without; give that tensor a larger type, or use a "
+                       "complete matrix.",
+                       weight.name, type);
+            }
+            missing_.push_back(weight.name);
+        }
+        return importanceOf(entry, weight.values->shape());
+    }
+
+    void warnOfMissing(Draft& draft) const {
+        if (!missing_.empty()) {
+            draft.warnings.push_back(
+                fmt::format("The importance matrix lacks {}, so all their columns count as equally important.",
+                            listSome(missing_)));
+        }
+    }
+
+private:
+    fs::path path_;
+    std::optional<ImportanceMatrix> matrix_;
+    std::vector<std::string> missing_;
+};
+
+void giveType(Draft& draft, Weight& weight, std::string_view type, ImportanceSource& importance) {
     // Its blocks are copied, as quantizing them again could only add to the error.
     if (weight.isQuantized() && weight.typeName() == type) {
         return;
@@ -137,7 +186,7 @@ void giveType(Draft& draft, Weight& weight, std::string_view type) {
     draft.unpack(weight);
     const std::optional<DType> dtype = floatTypeNamed(type);
     if (!dtype) {
-        packAsGgml(weight, *findGgmlType(type), draft.backend);
+        packAsGgml(weight, *findGgmlType(type), draft.backend, importance.of(weight, type));
         return;
     }
     if (weight.values->dtype() == dtype) {
@@ -171,6 +220,22 @@ void noteFallBacks(Draft& draft) {
     }
 }
 
+void recordCalibration(GgufKeys& keys, QuantizeStep::Method method, const std::string& hash) {
+    constexpr const char* methodKey = "weightscope.calibration.method";
+    constexpr const char* hashKey = "weightscope.calibration.hash";
+    if (method == QuantizeStep::Method::Nearest) {
+        keys.remove(methodKey);
+        keys.remove(hashKey);
+        return;
+    }
+    // A source may say which matrix llama-quantize made it with.
+    for (const char* key : {"file", "dataset", "entries_count", "chunks_count"}) {
+        keys.remove(fmt::format("quantize.imatrix.{}", key));
+    }
+    keys.setText(methodKey, QuantizeStep::nameOf(method));
+    keys.setText(hashKey, hash);
+}
+
 void quantizeForLlama(Draft& draft, const QuantizeStep& step) {
     Model& model = draft.model;
     const LlamaMix& mix = *findLlamaMix(step.type);
@@ -178,26 +243,33 @@ void quantizeForLlama(Draft& draft, const QuantizeStep& step) {
     if (std::ranges::all_of(choice.types, &std::string_view::empty)) {
         failAt(model.container.path, "no matrix is left to quantize; check the selection, or keep the model as it is.");
     }
+    ImportanceSource importance(draft, step);
     for (size_t index = 0; index < model.weights.size(); ++index) {
         Weight& weight = model.weights[index];
         if (const std::string_view wanted = choice.types[index]; !wanted.empty()) {
             const std::string_view type = typeThatFits(wanted, weight.values->shape().back());
-            giveType(draft, weight, type);
+            giveType(draft, weight, type, importance);
             weight.wantedType = type != wanted ? wanted : "";
         } else if (!choice.isSkipped[index] && !weight.isQuantized()) {
             requireFiniteValues(draft, weight);
         }
     }
     noteFallBacks(draft);
+    importance.warnOfMissing(draft);
     constexpr int64_t blockLayoutVersion = 2;
     GgufKeys keys(model.container.properties);
     keys.setSize("general.quantization_version", blockLayoutVersion);
     keys.setSize("general.file_type", mix.fileType);
+    recordCalibration(keys, step.chosenMethod(), importance.hash());
 }
 
 std::vector<std::string_view> llamaTensorTypes() {
-    return {"f32",  "f16",  "bf16", "q8_0", "q6_k", "q5_k",   "q5_1",  "q5_0",
-            "q4_k", "q4_1", "q4_0", "q3_k", "q2_k", "iq4_nl", "iq4_xs"};
+    return {"f32",  "f16",  "bf16",   "q8_0",   "q6_k",  "q5_k",    "q5_1",  "q5_0",   "q4_k",    "q4_1",  "q4_0",
+            "q3_k", "q2_k", "iq4_nl", "iq4_xs", "iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s"};
+}
+
+constexpr QuantizationType calibratedType(std::string_view name, std::string_view label, std::string_view about) {
+    return {name, label, about, {}, 0, true};
 }
 
 constexpr std::array llamaTypes{
@@ -218,7 +290,18 @@ constexpr std::array llamaTypes{
     QuantizationType{"q3_k_l", "Q3_K_L", "3.4 bits, with 5.5 for the sensitive matrices."},
     QuantizationType{"q3_k_m", "Q3_K_M", "3.4 bits, with 4.5 for the sensitive matrices."},
     QuantizationType{"q3_k_s", "Q3_K_S", "3.4 bits throughout, with a clear loss."},
-    QuantizationType{"q2_k", "Q2_K", "2.6 bits: the smallest, and only for large models."},
+    QuantizationType{"iq3_m", "IQ3_M", "3.4 bits from a codebook, with 4.5 for the sensitive matrices."},
+    QuantizationType{"iq3_s", "IQ3_S", "3.4 bits from a codebook: the size of Q3_K_S, with less loss."},
+    calibratedType("iq3_xs", "IQ3_XS", "3.1 to 3.4 bits from a codebook. Needs calibration."),
+    calibratedType("iq3_xxs", "IQ3_XXS", "3.1 bits from a codebook. Needs calibration."),
+    QuantizationType{"q2_k", "Q2_K", "2.6 bits, with 3.4 for many matrices. Only for large models."},
+    calibratedType("q2_k_s", "Q2_K_S", "2.6 bits nearly throughout. Needs calibration."),
+    calibratedType("iq2_m", "IQ2_M", "2.6 bits from a codebook. Needs calibration."),
+    calibratedType("iq2_s", "IQ2_S", "2.3 bits, with 3.4 for the sensitive matrices. Needs calibration."),
+    calibratedType("iq2_xs", "IQ2_XS", "2.3 bits from a codebook. Needs calibration."),
+    calibratedType("iq2_xxs", "IQ2_XXS", "2.1 bits from a codebook. Needs calibration."),
+    calibratedType("iq1_m", "IQ1_M", "1.75 bits, only for the largest models. Needs calibration."),
+    calibratedType("iq1_s", "IQ1_S", "1.6 bits: the smallest, with a severe loss. Needs calibration."),
     // Other names for the medium mixes.
     QuantizationType{"q5_k", "Q5_K", ""},
     QuantizationType{"q4_k", "Q4_K", ""},

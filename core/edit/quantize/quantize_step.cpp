@@ -24,6 +24,27 @@ void validateTensorTypes(const QuantizeStep& step, const QuantizationType& type)
     }
 }
 
+constexpr std::array<std::string_view, 3> roundingMethodNames{"nearest", "importance", "feedback"};
+
+void validateMethod(const QuantizeStep& step, const QuantizationType& type) {
+    using enum QuantizeStep::Method;
+    const QuantizeStep::Method method = step.chosenMethod();
+    if (method == Importance && !runtimeOf(type).needsGguf) {
+        fail<UsageError>(
+            "Only llama.cpp's types are weighted by importance; for {}, use the method feedback or nearest, "
+            "without an importance matrix.",
+            type.label);
+    }
+    if (method != Importance && !step.imatrix.empty()) {
+        fail<UsageError>("The method {} does not use an importance matrix; leave out one of the two.",
+                         QuantizeStep::nameOf(method));
+    }
+    if (method == Nearest && step.needsCalibration()) {
+        fail<UsageError>("{} is unusable without calibration; use the method importance or feedback, or a larger type.",
+                         type.needsCalibration ? type.label : "A tensor's own type");
+    }
+}
+
 /// The spelling that the runtimes' tables have.
 std::string usualTypeName(std::string_view typed) {
     for (const Runtime* runtime : runtimes()) {
@@ -55,9 +76,37 @@ DType QuantizeStep::parseStorage(std::string_view text) {
     fail<UsageError>("'{}' is not a storage type; use uint8, fp16, bf16 or fp32.", text);
 }
 
+QuantizeStep::Method QuantizeStep::parseMethod(std::string_view text) {
+    const auto* found = std::ranges::find(roundingMethodNames, lowerCase(text));
+    if (found == roundingMethodNames.end()) {
+        fail<UsageError>("'{}' is not a method of quantizing; use one of {}.", text,
+                         fmt::join(roundingMethodNames, ", "));
+    }
+    return static_cast<Method>(found - roundingMethodNames.begin());
+}
+
+std::string_view QuantizeStep::nameOf(Method method) {
+    return roundingMethodNames.at(static_cast<size_t>(method));
+}
+
+QuantizeStep::Method QuantizeStep::chosenMethod() const {
+    return method.value_or(!imatrix.empty()     ? Method::Importance
+                           : needsCalibration() ? Method::Feedback
+                                                : Method::Nearest);
+}
+
+bool QuantizeStep::needsCalibration() const {
+    return isUnusableUncalibrated(type) ||
+           std::ranges::any_of(tensorTypes, [](const TensorType& own) { return isUnusableUncalibrated(own.type); });
+}
+
 std::string QuantizeStep::summary() const {
     const QuantizationType* known = findQuantizationType(type);
-    return fmt::format("Quantize to {}", known != nullptr ? known->label : type);
+    const Method chosen = chosenMethod();
+    return fmt::format("Quantize to {}{}", known != nullptr ? known->label : type,
+                       chosen == Method::Nearest      ? ""
+                       : chosen == Method::Importance ? " by importance"
+                                                      : " with error feedback");
 }
 
 void QuantizeStep::validate() const {
@@ -74,6 +123,7 @@ void QuantizeStep::validate() const {
                          doubleQuant ? "double quantization" : "a storage type", known.label);
     }
     validateTensorTypes(*this, known);
+    validateMethod(*this, known);
 }
 
 void QuantizeStep::write(Json& object) const {
@@ -90,6 +140,12 @@ void QuantizeStep::write(Json& object) const {
     for (const TensorType& own : tensorTypes) {
         object["tensor_types"].push_back(own.glob + "=" + own.type);
     }
+    if (method) {
+        object["method"] = nameOf(*method);
+    }
+    if (!imatrix.empty()) {
+        object["imatrix"] = imatrix;
+    }
     writeSelection(object, selection);
 }
 
@@ -99,6 +155,10 @@ void QuantizeStep::read(Fields& fields) {
     doubleQuant = fields.flag("double_quant").value_or(false);
     storage = parseStorage(fields.text("storage").value_or("uint8"));
     std::ranges::transform(fields.texts("tensor_types"), std::back_inserter(tensorTypes), TensorType::parse);
+    if (const std::optional<std::string> named = fields.text("method")) {
+        method = parseMethod(*named);
+    }
+    imatrix = fields.text("imatrix").value_or("");
     selection = fields.selection();
 }
 
@@ -106,6 +166,9 @@ void QuantizeStep::describe(Draft& draft) const {
     if (draft.model.isAdapter) {
         failAt(draft.model.container.path,
                "it is an adapter, which PEFT cannot load packed; quantize its base instead.");
+    }
+    if (chosenMethod() != Method::Nearest && imatrix.empty()) {
+        fail("This type or method needs calibration; give an importance matrix, with the method importance.");
     }
     widenFloat8(draft);
     runtimeOf(requireQuantizationType(type)).quantize(draft, *this);

@@ -21,12 +21,27 @@ struct QuantizeStep {
         bool operator==(const TensorType&) const = default;
     };
 
+    /// How codes are chosen.
+    enum class Method : uint8_t {
+        Nearest,    ///< From the weights alone
+        Importance, ///< An error counts by the mean square of its column's input
+        Feedback,   ///< Later columns make up for the errors of earlier ones
+    };
+
     std::string type = "nf4"; ///< A name in the table of quantization types
     Selection selection{};
     std::optional<int64_t> blockSize{}; ///< How many values share a scale. Empty for the type's usual number.
     bool doubleQuant = false;           ///< The scales are quantized too
     DType storage = DType::U8;          ///< What the packed bytes are labelled as
     std::vector<TensorType> tensorTypes{};
+    std::optional<Method> method{}; ///< Empty for the best that the inputs allow
+    std::string imatrix{};          ///< The path of an importance matrix
+
+    static Method parseMethod(std::string_view text);
+    static std::string_view nameOf(Method method);
+    Method chosenMethod() const;
+    /// Whether its type, or that of some tensors, is unusable with the method nearest.
+    bool needsCalibration() const;
 
     static DType parseStorage(std::string_view text);
 

@@ -43,4 +43,9 @@ const QuantizationType& requireQuantizationType(std::string_view name) {
     fail<UsageError>("'{}' is not a type that Weightscope quantizes to; use one of {}.", name, fmt::join(names, ", "));
 }
 
+bool isUnusableUncalibrated(std::string_view name) {
+    const QuantizationType* type = findQuantizationType(name);
+    return type != nullptr && type->needsCalibration;
+}
+
 } // namespace ws

@@ -14,6 +14,7 @@ struct QuantizationType {
     std::string_view about;                ///< One short sentence, for choosing. Empty for a second name.
     std::span<const int64_t> blockSizes{}; ///< Those that can be chosen
     int64_t usualBlockSize = 0;            ///< 0 where that is a whole row, or there is no choice
+    bool needsCalibration = false;
 
     bool isBnb4() const { return name == "nf4" || name == "fp4"; }
 };
@@ -41,5 +42,7 @@ const Runtime& runtimeOf(const QuantizationType& type);
 /// Null for a name that is not in the table.
 const QuantizationType* findQuantizationType(std::string_view name);
 const QuantizationType& requireQuantizationType(std::string_view name);
+/// For the type of a model or of a tensor.
+bool isUnusableUncalibrated(std::string_view name);
 
 } // namespace ws

@@ -4,6 +4,7 @@
 #include "model/packed/bnb4.h"
 #include "model/packed/encoded_chunk.h"
 #include "model/packed/group_maxima.h"
+#include "model/packed/stored_form.h"
 
 #include <fmt/ranges.h>
 
@@ -14,6 +15,16 @@ namespace ws {
 namespace {
 
 constexpr int64_t scaleBytes = sizeof(float);
+
+std::string bytesOfFloats(const std::vector<float>& numbers) {
+    return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(float)};
+}
+
+float floatIn(const std::string& bytes, size_t index) {
+    float number = 0;
+    std::memcpy(&number, bytes.data() + index * sizeof number, sizeof number);
+    return number;
+}
 
 class Bnb4Encoder final : public Encoder, public std::enable_shared_from_this<Bnb4Encoder> {
 public:
@@ -43,6 +54,18 @@ public:
         return std::bind_front(&Bnb4Encoder::encode, shared_from_this(), nestedOffset(job));
     }
 
+    StoredForm storedForm(Job& job) const override {
+        const float offset = nestedOffset(job);
+        StoredForm form{{{2, 1}, {group(), settings_.hasNestedScales ? 1 : scaleBytes}},
+                        scheme(),
+                        std::bind_front(&Bnb4Encoder::pack, shared_from_this(), offset),
+                        std::bind_front(&Bnb4Encoder::decode, shared_from_this(), offset)};
+        if (settings_.hasNestedScales) {
+            form.strides.push_back({unit(), scaleBytes});
+        }
+        return form;
+    }
+
     float nestedOffset(Job& job) const {
         const float mean = settings_.hasNestedScales ? meanOfBlockMaxima(job, *input_, group()) : 0;
         requireFinite(&mean, 1);
@@ -61,9 +84,86 @@ public:
     }
 
 private:
+    const char* label() const { return kernel_ == WsFp4 ? "FP4" : "NF4"; }
+
+    RoundingScheme scheme() const {
+        RoundingScheme scheme{RoundingScheme::Levels::Table, -1, 1, {levels().begin(), levels().end()}};
+        std::ranges::sort(scheme.table);
+        scheme.group = group();
+        scheme.precision = float32Precision;
+        scheme.hasFixedSteps = group() > longestSearchedGroup || input_->shape().back() % group() != 0;
+        return scheme;
+    }
+
+    PartBytes pack(float offset, std::span<const float> values, const StoredForm::Search& search) const {
+        requireSearchable(values, name_, label());
+        const int64_t count = std::ssize(values);
+        const int64_t blocks = ceilDiv(count, group());
+        RoundingScheme own = scheme();
+        for (int64_t first = 0; first < count; first += group()) {
+            own.fixedSteps.push_back(
+                largestMagnitude({values.data(), WsFloat32, count}, first, std::min(count, first + group())));
+        }
+        std::vector<float> ranges;
+        const auto nested = [&](int64_t block) {
+            return NestedBlock{nestedLevels(), ranges[static_cast<size_t>(block / nestedBlockSize)], offset};
+        };
+        if (settings_.hasNestedScales) {
+            for (int64_t first = 0; first < blocks; first += nestedBlockSize) {
+                ranges.push_back(
+                    nestedAbsmax(own.fixedSteps.data() + first, std::min(nestedBlockSize, blocks - first), offset));
+            }
+            own.nearestStep = [&](int64_t block, float step) {
+                return nestedScale(nested(block), nestedCode(nested(block), step));
+            };
+            for (int64_t block = 0; float& step : own.fixedSteps) {
+                step = own.nearestStep(block++, step);
+            }
+        }
+        const Rounded rounded = search(own);
+        const std::vector<float>& scales = own.hasFixedSteps ? own.fixedSteps : rounded.steps;
+
+        // The levels' own codes, as those of one block whose scale is 1.
+        std::string codes(static_cast<size_t>(ceilDiv(count, 2)), '\0');
+        float one = 1;
+        const Nf4Chunk chunk{
+            rounded.levels.data(), WsFloat32, count, count + 1, reinterpret_cast<uint8_t*>(codes.data()), &one};
+        for (int64_t byte = 0; byte < std::ssize(codes); ++byte) {
+            (kernel_ == WsFp4 ? nf4PackByte<fp4Code> : nf4PackByte<nf4Code>)(chunk, byte);
+        }
+        if (!settings_.hasNestedScales) {
+            return {std::move(codes), bytesOfFloats(scales)};
+        }
+        std::string scaleCodes;
+        for (const float scale : scales) {
+            scaleCodes.push_back(static_cast<char>(nestedCode(nested(std::ssize(scaleCodes)), scale)));
+        }
+        return {std::move(codes), std::move(scaleCodes), bytesOfFloats(ranges)};
+    }
+
+    void decode(float offset, Range range, PartBytes& stored, const Inspect& inspect) const {
+        std::vector<float> scales(static_cast<size_t>(ceilDiv(range.count, group())));
+        for (size_t block = 0; block < scales.size(); ++block) {
+            scales[block] = settings_.hasNestedScales
+                                ? nestedScale({nestedLevels(), floatIn(stored[2], block / nestedBlockSize), offset},
+                                              static_cast<uint8_t>(stored[1][block]))
+                                : floatIn(stored[1], block);
+        }
+        WsTask task = taskFor(kernel_, 0, group(), *input_, range, nullptr);
+        task.codes = reinterpret_cast<uint8_t*>(stored[0].data());
+        task.scales = scales.data();
+        inspect(encodedBy(task, [&](int64_t element) { return levelsOf(task.scales[element / group()]); }));
+    }
+
+    std::vector<float> levelsOf(float scale) const {
+        std::vector<float> scaled(nf4LevelCount);
+        std::ranges::transform(levels(), scaled.begin(), [&](float level) { return level * scale; });
+        return scaled;
+    }
+
     void requireFinite(const float* scales, int64_t count) const {
         if (!std::all_of(scales, scales + count, [](float scale) { return std::isfinite(scale); })) {
-            failNonFinite(name_, kernel_ == WsFp4 ? "FP4" : "NF4");
+            failNonFinite(name_, label());
         }
     }
 
@@ -88,8 +188,7 @@ private:
         }
     }
 
-    void encode(float offset, Range range, const std::byte* values, const Sink& sink,
-                const std::function<void(const Encoded&)>& inspect) const {
+    void encode(float offset, Range range, const std::byte* values, const Sink& sink, const Inspect& inspect) const {
         const int64_t blockSize = group();
         const Range blocks{range.first / blockSize, ceilDiv(range.count, blockSize)};
         const EncodedChunk chunk(*backend_, taskFor(kernel_, 0, blockSize, *input_, range, values));
@@ -98,12 +197,7 @@ private:
         if (sink) {
             sink(0, range.first / 2, task.codes, codeBytesOf(task));
         }
-        Encoded encoded = chunk.encoded([&](int64_t element) {
-            std::vector<float> scaled(nf4LevelCount);
-            std::ranges::transform(levels(), scaled.begin(),
-                                   [&](float level) { return level * task.scales[element / blockSize]; });
-            return scaled;
-        });
+        Encoded encoded = chunk.encoded([&](int64_t element) { return levelsOf(task.scales[element / blockSize]); });
         if (settings_.hasNestedScales) {
             nestScales(offset, blocks, task.scales, sink);
             encoded.errorSums = nullptr; // They are of the scales as they were.

@@ -14,6 +14,10 @@ WsTask taskFor(WsKernel kernel, int32_t variant, int64_t groupSize, const Tensor
     return task;
 }
 
+Encoder::Encoded encodedBy(const WsTask& task, std::function<std::vector<float>(int64_t)> levels) {
+    return {[&task](Range piece, float* out) { cpu::decodeTask(task, piece, out); }, std::move(levels), nullptr};
+}
+
 EncodedChunk::EncodedChunk(const Backend& backend, const WsTask& task)
     : codes_(codeBytesOf(task)), scales_(scaleCountOf(task) * int64_t{sizeof(float)}),
       errorSums_(errorPieceCount(task) * int64_t{sizeof(WsErrorSums)}), task_(task) {
@@ -24,8 +28,9 @@ EncodedChunk::EncodedChunk(const Backend& backend, const WsTask& task)
 }
 
 Encoder::Encoded EncodedChunk::encoded(std::function<std::vector<float>(int64_t)> levels) const {
-    return {[this](Range piece, float* out) { cpu::decodeTask(task_, piece, out); }, std::move(levels),
-            result_.hasErrorSums ? task_.errorSums : nullptr};
+    Encoder::Encoded view = encodedBy(task_, std::move(levels));
+    view.errorSums = result_.hasErrorSums ? task_.errorSums : nullptr;
+    return view;
 }
 
 } // namespace ws

@@ -11,6 +11,9 @@ namespace ws {
 WsTask taskFor(WsKernel kernel, int32_t variant, int64_t groupSize, const Tensor& input, Range range,
                const std::byte* values);
 
+/// Shows the codes and scales of a task, which must outlive the result.
+Encoder::Encoded encodedBy(const WsTask& task, std::function<std::vector<float>(int64_t)> levels);
+
 /// Runs an encoder's task, and holds its outputs in scratch memory.
 class EncodedChunk {
 public:

@@ -1,8 +1,10 @@
 #include "model/packed/encoder.h"
 
 #include "base/scratch.h"
+#include "compute/rounding.h"
 #include "tensor/cast.h"
 
+#include <cmath>
 #include <cstring>
 
 namespace ws {
@@ -36,6 +38,17 @@ TensorPtr encodable(const TensorPtr& tensor) {
 
 void failNonFinite(std::string_view name, std::string_view type) {
     fail("'{}' holds NaN or infinity, which {} cannot; mend the tensor or skip it.", name, type);
+}
+
+void requireSearchable(std::span<const float> values, std::string_view name, std::string_view type) {
+    if (canBeSearched(values)) {
+        return;
+    }
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+        failNonFinite(name, type);
+    }
+    fail("'{}' holds values too large for error feedback; mend the tensor, skip it, or choose the method nearest.",
+         name);
 }
 
 } // namespace ws

@@ -2,9 +2,13 @@
 
 #include "formats/safetensors.h"
 
+#include <span>
+
 struct WsErrorSums;
 
 namespace ws {
+
+struct StoredForm;
 
 /// Packs a tensor a chunk at a time. All its parts come from one reading of the values.
 class Encoder {
@@ -22,9 +26,10 @@ public:
         const WsErrorSums* errorSums;
     };
 
+    using Inspect = std::function<void(const Encoded&)>;
+
     /// Encodes whole units of `input()`, or its end. `sink` may be empty. Pure, and safe from any thread.
-    using Encode = std::function<void(Range chunk, const std::byte* values, const Sink& sink,
-                                      const std::function<void(const Encoded&)>& inspect)>;
+    using Encode = std::function<void(Range chunk, const std::byte* values, const Sink& sink, const Inspect& inspect)>;
 
     virtual ~Encoder() = default;
 
@@ -37,6 +42,7 @@ public:
     virtual int64_t group() const { return unit(); }
     /// Does any scan that encoding depends on, through the job's cache. The result outlives this object.
     virtual Encode prepare(Job& job) const = 0;
+    virtual StoredForm storedForm(Job& job) const = 0;
 
     /// The whole units that hold `range`.
     Range unitsAround(Range range) const;
@@ -52,5 +58,8 @@ TensorPtr encodable(const TensorPtr& tensor);
 
 /// The error for a weight with a value that is not finite.
 [[noreturn]] void failNonFinite(std::string_view name, std::string_view type);
+
+/// Fails unless error feedback can take these values.
+void requireSearchable(std::span<const float> values, std::string_view name, std::string_view type);
 
 } // namespace ws

@@ -1,9 +1,12 @@
 #include "model/packed/linear_write.h"
 
 #include "base/scratch.h"
+#include "compute/cpu/kernels.h"
+#include "compute/cpu/linear.h"
 
 #include "model/packed/encoded_chunk.h"
 #include "model/packed/group_maxima.h"
+#include "model/packed/stored_form.h"
 
 #include "tensor/numbers.h"
 #include <array>
@@ -59,19 +62,89 @@ public:
                                hasLongRows() ? rowMaxima(job, *input_) : nullptr);
     }
 
+    StoredForm storedForm(Job& /*job*/) const override {
+        return {{{type_ == LinearType::Int4 ? 2 : 1, 1}, {groupSize_, bytesOf(scaleType_)}},
+                scheme(),
+                std::bind_front(&LinearEncoder::pack, shared_from_this()),
+                std::bind_front(&LinearEncoder::decode, shared_from_this())};
+    }
+
 private:
+    LinearScaling scaling() const {
+        return {type_, type_ == LinearType::LlmInt8 ? WsFloat16 : valueTypeOf(scaleType_)};
+    }
+
+    RoundingScheme scheme() const {
+        const bool isLopsided = type_ == LinearType::Int4 || type_ == LinearType::Int8;
+        RoundingScheme scheme;
+        scheme.levels = type_ == LinearType::Fp8 ? RoundingScheme::Levels::Fp8 : RoundingScheme::Levels::Integers;
+        scheme.lowest = type_ == LinearType::LlmInt8 ? -127 : -scaling().largestCode();
+        scheme.highest = -scheme.lowest - (isLopsided ? 1 : 0);
+        scheme.group = groupSize_;
+        scheme.precision = scaleType_ == DType::F16    ? float16Precision
+                           : scaleType_ == DType::BF16 ? bfloat16Precision
+                                                       : float32Precision;
+        scheme.hasFixedSteps = !isLopsided || groupSize_ > longestSearchedGroup;
+        return scheme;
+    }
+
+    PartBytes pack(std::span<const float> values, const StoredForm::Search& search) const {
+        requireSearchable(values, name_, layout_.label);
+        const int64_t count = std::ssize(values);
+        std::vector<float> scales(static_cast<size_t>(count / groupSize_));
+        cpu::groupMaxima({values.data(), WsFloat32, count}, groupSize_, scales.data());
+        RoundingScheme own = scheme();
+        for (float& scale : scales) {
+            if (!scaling().holds(scale)) {
+                refuse(scale);
+            }
+            scale = scaling().scaleFor(scale);
+            own.fixedSteps.push_back(type_ == LinearType::LlmInt8 ? scale * llmInt8Step : scale);
+        }
+        const Rounded rounded = search(own);
+        for (size_t group = 0; !own.hasFixedSteps && group < scales.size(); ++group) {
+            // With a step of zero all levels are zero, so the usual scale will do.
+            scales[group] = rounded.steps[group] > 0 ? rounded.steps[group] : scales[group];
+            if (!std::isfinite(scaling().rounded(scales[group] * scaling().largestCode()))) {
+                refuse(largestMagnitude({values.data(), WsFloat32, count}, 0, count));
+            }
+        }
+        PartBytes stored{std::string(static_cast<size_t>(linearCodeBytes(type_, count)), '\0'), ""};
+        const float unscaled = type_ == LinearType::LlmInt8 ? 127 : 1;
+        cpu::encodeLinear({type_, count, count, 0, &unscaled}, {rounded.levels.data(), WsFloat32, count},
+                          reinterpret_cast<uint8_t*>(stored[0].data()));
+        writeScales({0, std::ssize(scales)}, scales.data(), [&](size_t, int64_t, const void* data, int64_t bytes) {
+            stored[1].assign(static_cast<const char*>(data), static_cast<size_t>(bytes));
+        });
+        return stored;
+    }
+
+    void decode(Range range, PartBytes& stored, const Inspect& inspect) const {
+        std::vector<float> scales(stored[1].size() / static_cast<size_t>(bytesOf(scaleType_)));
+        cpu::toFloats(scaleType_, reinterpret_cast<const std::byte*>(stored[1].data()), std::ssize(scales),
+                      scales.data());
+        WsTask task = taskFor(WsLinear, static_cast<int32_t>(type_), groupSize_, *input_, range, nullptr);
+        task.skipped = range.first % groupSize_;
+        task.codes = reinterpret_cast<uint8_t*>(stored[0].data());
+        task.scales = scales.data();
+        inspect(encodedBy(task, [&](int64_t element) { return levelsOf(scaleAt(linearGroupsOf(task), element)); }));
+    }
+
     /// These are encoded in pieces, with scales from a scan, so that memory does not grow with a row.
     bool hasLongRows() const { return groupSize_ > chunkElements; }
 
     [[noreturn]] void refuse(const WsTask& task) const {
         const FloatValues source =
             task.maxima != nullptr ? FloatValues{task.maxima, WsFloat32, scaleCountOf(task)} : valuesOf(task);
-        const float largest = largestMagnitude(source, 0, source.count);
+        refuse(largestMagnitude(source, 0, source.count));
+    }
+
+    [[noreturn]] void refuse(float largest) const {
         if (!std::isfinite(largest)) {
             failNonFinite(name_, layout_.label);
         }
         fail("'{}' holds a magnitude of {:g}, which overflows {} in {}; mend the tensor or skip it.", name_, largest,
-             elementType(dtypeOf(task.scaleType)).name, layout_.label);
+             elementType(dtypeOf(scaling().precision)).name, layout_.label);
     }
 
     void writeScales(Range groups, const float* scales, const Sink& sink) const {
@@ -97,10 +170,10 @@ private:
     }
 
     void encode(const std::shared_ptr<const std::vector<float>>& knownMaxima, Range range, const std::byte* bytes,
-                const Sink& sink, const std::function<void(const Encoded&)>& inspect) const {
+                const Sink& sink, const Inspect& inspect) const {
         const Range groups{range.first / groupSize_, ceilDiv(range.end(), groupSize_) - range.first / groupSize_};
         WsTask wanted = taskFor(WsLinear, static_cast<int32_t>(type_), groupSize_, *input_, range, bytes);
-        wanted.scaleType = type_ == LinearType::LlmInt8 ? WsFloat16 : valueTypeOf(scaleType_);
+        wanted.scaleType = scaling().precision;
         wanted.maxima = knownMaxima ? knownMaxima->data() + groups.first : nullptr;
         wanted.skipped = range.first % groupSize_;
         const EncodedChunk chunk(*backend_, wanted);

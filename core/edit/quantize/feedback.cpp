@@ -1,0 +1,75 @@
+#include "edit/quantize/feedback.h"
+
+#include "compute/cpu/rounding_kernels.h"
+#include "inference/array.h"
+
+#include <numeric>
+
+namespace ws {
+namespace {
+
+/// In float64, so that what LibTorch's threads change in the last digits is lost when the factor is rounded to float32.
+void factorOnDevice(int32_t device, std::vector<float>& matrix, int64_t size) {
+    const auto [lower, failure] = Array::of(matrix)
+                                      .reshape({size, size})
+                                      .onDevice(device)
+                                      .to(ArrayType::Float64)
+                                      .callForPair("linalg_cholesky_ex", {false, false});
+    if (failure.integers().front() != 0) {
+        fail("The calibration gave a layer inputs that are all zero or not finite; check the model with `weightscope "
+             "check`, or choose the method nearest.");
+    }
+    matrix = lower.floats();
+}
+
+} // namespace
+
+FeedbackSolver::FeedbackSolver(std::vector<float> products, int64_t columns, int32_t device)
+    : products_(std::move(products)), columns_(columns), device_(device) {
+    if (columns < 1 || std::ssize(products_) != columns * columns) {
+        throw std::logic_error("Error feedback takes a square matrix.");
+    }
+}
+
+const FeedbackPlan& FeedbackSolver::planFor(Job& job, const RoundingScheme& scheme) {
+    const std::pair kind{scheme.hasFixedSteps ? 0 : scheme.group, scheme.unit()};
+    if (!plans_.contains(kind)) {
+        plans_[kind] = planFeedback(job, products_, columns_, scheme, std::bind_front(factorOnDevice, device_));
+    }
+    return plans_.at(kind);
+}
+
+FeedbackResult FeedbackSolver::round(Job& job, const Encoder& encoder, std::span<const float> target) {
+    const int64_t elements = std::ssize(target);
+    if (encoder.input()->shape().back() != columns_ || elements % columns_ != 0 ||
+        (elements % encoder.unit() != 0 && elements != encoder.input()->elements())) {
+        throw std::logic_error("Error feedback takes whole rows and whole units.");
+    }
+    const StoredForm form = encoder.storedForm(job);
+    const FeedbackPlan& plan = planFor(job, form.scheme);
+    // Rows do not affect one another, so neither the batches nor the threads change the result.
+    const int64_t batch = std::lcm(cpu::roundingBatch * columns_, encoder.unit());
+    std::vector<PartBytes> batches(static_cast<size_t>(ceilDiv(elements, batch)));
+    FeedbackResult result{PartBytes(form.strides.size()), std::vector<float>(target.size())};
+    job.forEach(std::ssize(batches), [&](int64_t index) {
+        const Range range{index * batch, std::min(batch, elements - index * batch)};
+        const auto values = target.subspan(static_cast<size_t>(range.first), static_cast<size_t>(range.count));
+        PartBytes& parts = batches[static_cast<size_t>(index)];
+        parts = form.pack(values, [&](const RoundingScheme& scheme) {
+            Rounded rounded(scheme, range.count);
+            cpu::roundWithFeedback(scheme, plan, values.data(), range.count / columns_, rounded);
+            return rounded;
+        });
+        form.decode(range, parts, [&](const Encoder::Encoded& encoded) {
+            encoded.decode({0, range.count}, result.values.data() + range.first);
+        });
+    });
+    for (const PartBytes& parts : batches) {
+        for (size_t part = 0; part < parts.size(); ++part) {
+            result.parts[part] += parts[part];
+        }
+    }
+    return result;
+}
+
+} // namespace ws
