@@ -11,6 +11,7 @@ pkg_check_modules(libdeflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.7)
 pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 
 add_library(ws_libraries INTERFACE)
 target_link_libraries(ws_libraries INTERFACE
@@ -46,6 +47,7 @@ target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::icu PkgConf
     ${CMAKE_DL_LIBS})
 target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB PkgConfig::libdeflate OpenSSL::Crypto)
 target_link_libraries(ws_tokenizer PRIVATE PkgConfig::icu)
+target_link_libraries(ws_model PRIVATE PkgConfig::yaml)
 include("${PROJECT_SOURCE_DIR}/cmake/Descriptions.cmake")
 set_source_files_properties(doctor/machine_text.cpp PROPERTIES
     COMPILE_DEFINITIONS "WEIGHTSCOPE_VERSION=\"${PROJECT_VERSION}\"")

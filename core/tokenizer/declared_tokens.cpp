@@ -18,21 +18,24 @@ void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabul
         positions[piece] = vocabulary.entries.size();
         vocabulary.entries.push_back({lastId = checkedAdd(lastId, 1), piece, type});
     };
-    std::vector<std::string> strippingPieces;
     for (const auto& [id, token] : numberedTokens(configs)) {
-        const Type type = token.isSpecial ? Type::Control : Type::UserDefined;
-        if (const auto found = positions.find(token.piece); found != positions.end()) {
-            Type& known = vocabulary.entries[found->second].type;
-            known = known == Type::Normal ? type : known;
+        const Type type = addedTokenType(token.piece, token.isSpecial);
+        auto found = positions.find(token.piece);
+        if (found == positions.end() && vocabulary.marksSpaces()) {
+            found = positions.find(replaceAll(token.piece, spaceMark, " "));
+        }
+        const size_t position = found != positions.end() ? found->second : vocabulary.entries.size();
+        if (found != positions.end()) {
+            Type& known = vocabulary.entries[position].type;
+            known = known == Type::Normal && !vocabulary.isRunOfMarks(token.piece) ? type : known;
         } else if (id - 1 == lastId && !token.piece.empty()) {
             append(token.piece, type);
         } else {
             refuseTokenizer(vocabulary.source,
                             "it lacks '{}', whose id in the tokenizer's config is not the next free one", token.piece);
         }
-        if (token.stripsLeft || token.stripsRight || token.isSingleWord) {
-            strippingPieces.push_back(token.piece);
-        }
+        vocabulary.entries[position].stripsRight |= token.stripsRight;
+        vocabulary.entries[position].matchesOtherwise |= token.stripsLeft || token.isSingleWord;
     }
     std::set<std::string> missing = namedTokens(configs);
     std::erase_if(missing, [&](const std::string& piece) { return positions.contains(piece); });
@@ -42,7 +45,6 @@ void addDeclaredTokens(const TokenizerConfigs& configs, LlamaVocabulary& vocabul
                         listSome({missing.begin(), missing.end()}));
     }
     std::ranges::for_each(missing, [&](const std::string& piece) { append(piece, Type::Control); });
-    noteStrippingTokens(strippingPieces, vocabulary);
     if (isTrue(member(configs.config, "split_special_tokens"))) {
         vocabulary.differences.emplace_back(
             "A GGUF cannot say split_special_tokens, so llama.cpp may match special tokens in a text.");

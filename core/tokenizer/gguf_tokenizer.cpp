@@ -1,8 +1,11 @@
 #include "tokenizer/gguf_tokenizer.h"
 
-#include "formats/gguf/writer.h"
+#include "architecture/family.h"
+#include "formats/folder_names.h"
+#include "tokenizer/gguf_chat_templates.h"
 #include "tokenizer/llama_vocabulary.h"
 #include "tokenizer/sources.h"
+#include "tokenizer/tokenizer_file.h"
 
 #include <unordered_map>
 
@@ -11,12 +14,55 @@ namespace {
 
 using Type = LlamaVocabulary::Type;
 
-constexpr std::string_view templatesFolder = "additional_chat_templates/";
+/// Where a WordPiece marks the pieces that continue a word, llama.cpp's marks those that start one.
+void markWordStarts(const TokenizerConfigs& configs, LlamaVocabulary& vocabulary) {
+    for (const char* option : {"do_lower_case", "strip_accents", "tokenize_chinese_chars"}) {
+        if (configs.config.value(option, SortedJson()) == false) {
+            refuseTokenizer(vocabulary.source, "its config turns {} off, and llama.cpp cannot", option);
+        }
+    }
+    if (!vocabulary.first || !vocabulary.last || !vocabulary.unknown) {
+        refuseTokenizer(vocabulary.source, "llama.cpp needs a token before each text, one after it and an unknown one");
+    }
+    const std::set<std::string> named = namedTokens(configs);
+    for (LlamaVocabulary::Entry& entry : vocabulary.entries) {
+        if (named.contains(entry.piece)) {
+            entry.type = Type::Control;
+        } else if (entry.type == Type::Normal && !entry.piece.empty()) {
+            const bool continues = entry.piece.size() > 2 && entry.piece.starts_with("##");
+            entry.piece = continues ? entry.piece.substr(2) : std::string(spaceMark) + entry.piece;
+        }
+    }
+    vocabulary.notes.emplace_back(
+        "llama.cpp keeps separate accents, shortens Korean syllables to their first letter and splits words of over "
+        "100 letters, so those get other ids than this tokenizer gives.");
+}
 
-bool isTokenizerFile(std::string_view name) {
-    return name.starts_with(templatesFolder) ||
-           isOneOf(name, {"tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json",
-                          "added_tokens.json", "chat_template.jinja", "chat_template.json"});
+bool stripsAsPhi3(const LlamaVocabulary& vocabulary) {
+    int needed = 0;
+    for (const LlamaVocabulary::Entry& entry : vocabulary.entries) {
+        const bool isAdded =
+            entry.type == Type::Control || entry.type == Type::UserDefined || entry.type == Type::Unknown;
+        if (isAdded && entry.stripsRight != stripsInPhi3(entry.piece)) {
+            return false;
+        }
+        needed += isAdded && (entry.piece == "</s>" || !stripsInPhi3(entry.piece)) ? 1 : 0;
+    }
+    return needed == 4; // llama.cpp fails to load a model of that name without one of them.
+}
+
+void noteMatchingOptions(bool stripsRight, LlamaVocabulary& vocabulary) {
+    std::vector<std::string> pieces;
+    for (const LlamaVocabulary::Entry& entry : vocabulary.entries) {
+        if (entry.matchesOtherwise || (entry.stripsRight && !stripsRight)) {
+            pieces.push_back(entry.piece);
+        }
+    }
+    if (!pieces.empty()) {
+        vocabulary.notes.push_back(fmt::format("llama.cpp matches added tokens as they are written, so it treats the "
+                                               "spaces beside these, or their case, otherwise: {}.",
+                                               listSome(pieces)));
+    }
 }
 
 /// A token for each row of the embedding.
@@ -58,8 +104,10 @@ Rows rowsOf(LlamaVocabulary& vocabulary, int64_t count) {
             refuseTokenizer(vocabulary.source, "it has two ids for '{}'", asUtf8(rows.pieces[id]));
         }
     }
-    for (int byte = 0; byte < 256 && !vocabulary.isByteLevel(); ++byte) {
-        if (const std::string piece = fmt::format("<0x{:02X}>", byte); !rows.ids.contains(piece)) {
+    for (int byte = 0; byte < 256 && vocabulary.marksSpaces(); ++byte) {
+        // Gemma 2 has the tab itself in place of its byte.
+        const bool isToken = byte < 0x80 && rows.ids.contains(std::string(1, static_cast<char>(byte)));
+        if (const std::string piece = fmt::format("<0x{:02X}>", byte); !isToken && !rows.ids.contains(piece)) {
             refuseTokenizer(vocabulary.source, "it has no {} to fall back on", piece);
         }
     }
@@ -141,7 +189,8 @@ void setOtherEnds(GgufKeys& keys, const SpecialTokens& special, std::optional<in
 }
 
 void setSpecialTokens(GgufKeys& keys, const SpecialTokens& special, LlamaVocabulary& vocabulary) {
-    const std::optional<int64_t> end = special.find("eos");
+    const bool isWordPiece = vocabulary.kind == LlamaVocabulary::Kind::WordPiece;
+    const std::optional<int64_t> end = isWordPiece ? vocabulary.last : special.find("eos");
     if (std::max(vocabulary.first, vocabulary.last) >= std::ssize(special.rows.pieces)) {
         refuseTokenizer(vocabulary.source, "the embedding has no row for a token that it adds to every text");
     }
@@ -154,8 +203,10 @@ void setSpecialTokens(GgufKeys& keys, const SpecialTokens& special, LlamaVocabul
     }
     for (const auto& [name, id] : {std::pair{"bos", vocabulary.first ? vocabulary.first : special.find("bos")},
                                    {"eos", end ? end : vocabulary.last},
-                                   {"unknown", special.find("unk")},
-                                   {"padding", special.find("pad")}}) {
+                                   {"unknown", vocabulary.unknown ? vocabulary.unknown : special.find("unk")},
+                                   {"seperator", isWordPiece ? end : special.find("sep")}, // llama.cpp's spelling
+                                   {"padding", special.find("pad")},
+                                   {"mask", special.find("mask")}}) {
         if (id) {
             keys.setSize(fmt::format("tokenizer.ggml.{}_token_id", name), *id);
         }
@@ -165,50 +216,8 @@ void setSpecialTokens(GgufKeys& keys, const SpecialTokens& special, LlamaVocabul
     keys.setFlag("tokenizer.ggml.add_eos_token", vocabulary.last.has_value());
 }
 
-/// By name. Files of their own replace what the config has, as in transformers.
-std::map<std::string, std::string> chatTemplates(const Container& container, const SortedJson& config) {
-    std::map<std::string, std::string> templates;
-    for (const auto& [name, file] : container.sideFiles) {
-        if (name == "chat_template.jinja") {
-            templates["default"] = contentsOf(file);
-        } else if (name.starts_with(templatesFolder) && name.ends_with(".jinja")) {
-            templates[fs::path(name).stem().string()] = contentsOf(file);
-        }
-    }
-    if (!templates.empty()) {
-        return templates;
-    }
-    SortedJson stated = config.value("chat_template", SortedJson());
-    if (stated.is_null()) {
-        stated = jsonFile(container, "chat_template.json").value("chat_template", SortedJson());
-    }
-    if (stated.is_string()) {
-        templates["default"] = stated.get<std::string>();
-    } else if (stated.is_array()) {
-        for (const SortedJson& named : stated) {
-            templates[asText(member(named, "name"))] = asText(member(named, "template"));
-        }
-    }
-    return templates;
-}
-
-void setChatTemplates(GgufKeys& keys, const std::map<std::string, std::string>& templates) {
-    std::vector<std::string> others;
-    for (const auto& [name, text] : templates) {
-        if (name == "default") {
-            keys.setText("tokenizer.chat_template", text);
-        } else {
-            keys.setText("tokenizer.chat_template." + name, text);
-            others.push_back(name);
-        }
-    }
-    if (!others.empty()) {
-        keys.setArray("tokenizer.chat_templates", others);
-    }
-}
-
 GgufTokenizer withoutTokenizer(const Container& container) {
-    for (const char* name : {"vocab.json", "vocab.txt", "tekken.json", "spiece.model"}) {
+    for (const char* name : {"vocab.json", "tekken.json", "spiece.model"}) {
         if (const SideFile* file = sideFile(container, name)) {
             failAt(file->source, "it does not say how text is split; load the tokenizer in transformers and save it, "
                                  "which writes a tokenizer.json.");
@@ -221,38 +230,70 @@ GgufTokenizer withoutTokenizer(const Container& container) {
     return tokenizer;
 }
 
-GgufTokenizer convert(const Container& container, const Json& modelConfig, int64_t rowCount) {
-    const SideFile* json = sideFile(container, "tokenizer.json");
-    const SideFile* model = sideFile(container, "tokenizer.model");
-    if (json == nullptr && model == nullptr) {
-        return withoutTokenizer(container);
+/// The tokens, and the algorithm that finds them in a text.
+void setVocabularyKeys(GgufKeys& keys, const Rows& rows, const LlamaVocabulary& vocabulary, const Family& family) {
+    constexpr std::array kindNames{"gpt2", "llama", "gemma4", "bert"};
+    keys.setText("tokenizer.ggml.model", kindNames[static_cast<size_t>(vocabulary.kind)]);
+    if (const LlamaSplitting* splitting = vocabulary.splitting) {
+        const std::string usual = asText(&family.fact("/tokenizer/gguf_splitting"));
+        keys.setText("tokenizer.ggml.pre",
+                     std::ranges::count(splitting->names, usual) > 0 ? usual : splitting->names.front());
+    } else if (vocabulary.kind != LlamaVocabulary::Kind::Merges) {
+        keys.setText("tokenizer.ggml.pre", "default");
     }
-    LlamaVocabulary vocabulary =
-        json != nullptr ? llamaVocabularyFromJson(*json) : llamaVocabularyFromSentencePiece(*model, container);
-    const TokenizerConfigs configs = readTokenizerConfigs(container);
-    addDeclaredTokens(configs, vocabulary);
-    const Rows rows = rowsOf(vocabulary, rowCount);
-    const SortedJson& config = configs.config;
-    const SpecialTokens special{rows, config, configs.specialTokens, modelConfig};
-    if (json != nullptr) {
-        noteContradictions(config, vocabulary);
-    } else {
-        applyConfigToSentencePiece(special, vocabulary);
-    }
-    GgufTokenizer tokenizer;
-    GgufKeys keys(tokenizer.keys);
-    keys.setText("tokenizer.ggml.model", vocabulary.isByteLevel() ? "gpt2" : "llama");
-    keys.setText("tokenizer.ggml.pre", vocabulary.isByteLevel() ? vocabulary.preTokenizer : "default");
     keys.setArray("tokenizer.ggml.tokens", rows.pieces);
     keys.setArray("tokenizer.ggml.token_type", rows.types);
-    if (vocabulary.isByteLevel()) {
-        keys.setArray("tokenizer.ggml.merges", vocabulary.merges);
-    } else {
+    if (vocabulary.kind == LlamaVocabulary::Kind::Scores) {
         keys.setArray("tokenizer.ggml.scores", rows.scores);
+    } else if (vocabulary.kind != LlamaVocabulary::Kind::WordPiece) {
+        keys.setArray("tokenizer.ggml.merges", vocabulary.merges);
+    }
+    if (vocabulary.marksSpaces()) {
         keys.setFlag("tokenizer.ggml.add_space_prefix", vocabulary.addsSpace);
     }
+}
+
+void startWithBos(const SpecialTokens& special, LlamaVocabulary& vocabulary) {
+    vocabulary.first = special.find("bos");
+    if (!vocabulary.first) {
+        refuseTokenizer(vocabulary.source, "llama.cpp would start every text with a bos_token, and it has none");
+    }
+    vocabulary.notes.emplace_back("llama.cpp starts every text with the bos_token, and this tokenizer.json does not.");
+}
+
+GgufTokenizer convert(const Job& job, const Container& container, const Json& modelConfig, int64_t rowCount) {
+    const std::optional<SideFile> file = findTokenizerFile(container);
+    const std::string name = file ? file->source.filename().string() : "";
+    const bool isJson = container.sideFiles.contains("tokenizer.json");
+    if (!file || (!isJson && !name.starts_with("tokenizer.model") && name != "vocab.txt")) {
+        return withoutTokenizer(container);
+    }
+    const Family& family = familyOf(asText(member(modelConfig, "model_type")));
+    LlamaVocabulary vocabulary =
+        isJson                ? llamaVocabularyFromJson(job, *file, family.fact("/tokenizer/gguf_kind") == "gemma4")
+        : name == "vocab.txt" ? llamaVocabularyFromWordList(*file)
+                              : llamaVocabularyFromSentencePiece(*file, container);
+    const TokenizerConfigs configs = readTokenizerConfigs(container);
+    addDeclaredTokens(configs, vocabulary);
+    GgufTokenizer tokenizer;
+    tokenizer.stripsAsPhi3 = stripsAsPhi3(vocabulary);
+    noteMatchingOptions(tokenizer.stripsAsPhi3, vocabulary);
+    if (vocabulary.kind == LlamaVocabulary::Kind::WordPiece) {
+        markWordStarts(configs, vocabulary);
+    }
+    const Rows rows = rowsOf(vocabulary, rowCount);
+    const SpecialTokens special{rows, configs.config, configs.specialTokens, modelConfig};
+    if (vocabulary.kind == LlamaVocabulary::Kind::Merges && !vocabulary.first) {
+        startWithBos(special, vocabulary);
+    } else if (isJson) {
+        noteContradictions(configs.config, vocabulary);
+    } else if (vocabulary.marksSpaces()) {
+        applyConfigToSentencePiece(special, vocabulary);
+    }
+    GgufKeys keys(tokenizer.keys);
+    setVocabularyKeys(keys, rows, vocabulary, family);
     setSpecialTokens(keys, special, vocabulary);
-    setChatTemplates(keys, chatTemplates(container, config));
+    setChatTemplates(keys, container);
     tokenizer.differences = std::move(vocabulary.differences);
     tokenizer.notes = std::move(vocabulary.notes);
     for (const Property& key : tokenizer.keys) {
@@ -267,16 +308,17 @@ std::shared_ptr<const GgufTokenizer> ggufTokenizerOf(Job& job, const Container& 
                                                      int64_t rows) {
     KeyBuilder key;
     key.add(makeKey("gguf tokenizer", container.path.string(), rows));
-    for (const char* id : {"bos_token_id", "eos_token_id", "unk_token_id", "pad_token_id"}) {
-        key.add(modelConfig.value(id, Json()).dump());
+    for (const char* role : {"bos", "eos", "unk", "sep", "pad", "mask"}) {
+        key.add(modelConfig.value(fmt::format("{}_token_id", role), Json()).dump());
     }
+    key.add(asText(member(modelConfig, "model_type")));
     for (const auto& [name, file] : container.sideFiles) {
-        if (isTokenizerFile(name)) {
+        if (isTokenizerFileName(name) || isChatTemplateFile(name)) {
             key.add(name);
             key.add(identityOf(file));
         }
     }
-    return job.cache().get(key.finish(), [&] { return convert(container, modelConfig, rows); });
+    return job.cache().get(key.finish(), [&] { return convert(job, container, modelConfig, rows); });
 }
 
 } // namespace ws

@@ -10,6 +10,8 @@ struct GgufTokenizer {
     std::vector<std::string> differences; ///< What the source's files say and the GGUF does not
     /// Where llama.cpp gives other ids for any GGUF of this tokenizer, whichever converter made it.
     std::vector<std::string> notes;
+    /// Its added tokens strip spaces as llama.cpp makes them only in a model whose name has "phi-3".
+    bool stripsAsPhi3 = false;
     size_t encodedBytes = 0;
 
     size_t heapBytes() const { return encodedBytes; }

@@ -9,14 +9,20 @@
 namespace ws {
 
 struct LlamaSplitting {
-    std::vector<std::string_view> names;    ///< A new GGUF gets the first
+    std::vector<std::string_view> names;    ///< A new GGUF gets its family's, or else the first
     std::vector<std::string_view> patterns; ///< Applied in turn
     /// A word that is a token is taken whole. These tokenizers also start a text with a token by default.
     bool ignoresMerges = false;
-    /// The pattern in the model's tokenizer.json, where llama.cpp only approximates it.
-    std::string_view approximated{};
+    /// Where llama.cpp only approximates the patterns in the model's tokenizer.json: those, and the texts that differ.
+    std::vector<std::string_view> approximated{};
+    std::string_view differingTexts{};
 };
 
 std::span<const LlamaSplitting> llamaSplittings();
+
+/// In a model whose name has "phi-3", llama.cpp lets all other special tokens take the spaces after them.
+inline bool stripsInPhi3(std::string_view piece) {
+    return piece != "<unk>" && piece != "<s>" && piece != "<|endoftext|>";
+}
 
 } // namespace ws

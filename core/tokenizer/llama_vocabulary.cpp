@@ -4,9 +4,6 @@
 #include "tokenizer/sentencepiece.h"
 #include "tokenizer/sources.h"
 
-#include <unordered_map>
-#include <unordered_set>
-
 namespace ws {
 namespace {
 
@@ -24,15 +21,9 @@ Merge mergeWithoutSpaces(simdjson::dom::element element, const fs::path& path) {
     return merge;
 }
 
-/// llama.cpp takes such tokens for controls whatever a tokenizer says, and complains if they are not marked so.
-bool looksLikeControl(std::string_view piece) {
-    return piece.starts_with("<|") && piece.ends_with("|>");
-}
-
 void addAddedTokens(const Json& pipeline, LlamaVocabulary& vocabulary) {
     // Such a normalizer puts its space before the token too.
     const bool normalizesTokens = vocabulary.addsSpace && !pipeline.value("normalizer", Json()).is_null();
-    std::vector<std::string> strippingPieces;
     for (const Json& token : pipeline.value("added_tokens", Json())) {
         const std::string piece = asText(member(token, "content"));
         const std::optional<int64_t> id = asSize(member(token, "id"));
@@ -40,49 +31,28 @@ void addAddedTokens(const Json& pipeline, LlamaVocabulary& vocabulary) {
             failDamaged(vocabulary.source, "the token '{}' has no valid id", piece);
         }
         const auto has = [&](const char* option) { return isTrue(member(token, option)); };
+        const Type type = addedTokenType(piece, has("special"));
+        const bool isMerged = type == Type::UserDefined && vocabulary.isRunOfMarks(piece);
+        const bool isFolded = vocabulary.kind == LlamaVocabulary::Kind::WordPiece && has("normalized");
         vocabulary.entries.push_back(
-            {*id, piece, has("special") || looksLikeControl(piece) ? Type::Control : Type::UserDefined, unmergedScore});
-        if (has("lstrip") || has("rstrip") || has("single_word") || (normalizesTokens && has("normalized"))) {
-            strippingPieces.push_back(piece);
-        }
+            {*id, piece, isMerged ? Type::Normal : type, unmergedScore, has("rstrip"),
+             has("lstrip") || has("single_word") || isFolded || (normalizesTokens && has("normalized"))});
     }
-    noteStrippingTokens(strippingPieces, vocabulary);
 }
 
-/// A token scores by its first merge. That is the same algorithm only if every two tokens that make up a third are
-/// listed as a merge, which holds for what transformers made of a SentencePiece model.
-void scoreByMerges(const std::vector<Merge>& merges, const std::string& unknown, LlamaVocabulary& vocabulary) {
-    std::unordered_map<std::string_view, Entry*> byPiece;
+/// Of two entries with one id, the later stays.
+void dropReplacedEntries(std::vector<Entry>& entries) {
+    std::ranges::reverse(entries);
+    std::ranges::stable_sort(entries, {}, &Entry::id);
+    entries.erase(std::ranges::unique(entries, {}, &Entry::id).begin(), entries.end());
+}
+
+void markFallbackTokens(const std::string& unknown, LlamaVocabulary& vocabulary) {
     for (Entry& entry : vocabulary.entries) {
-        byPiece[entry.piece] = &entry;
-        entry.score = unmergedScore;
         if (entry.piece == unknown) {
             entry.type = Type::Unknown;
         } else if (spelledToken(0, entry.piece, {.hasByteTokens = true}).kind == token_kind::byte) {
             entry.type = Type::Byte;
-        }
-    }
-    std::unordered_set<std::string> listed;
-    for (size_t rank = 0; rank < merges.size(); ++rank) {
-        const auto [left, right] = merges[rank];
-        listed.insert(fmt::format("{} {}", left, right));
-        if (const auto made = byPiece.find(fmt::format("{}{}", left, right)); made != byPiece.end()) {
-            made->second->score = std::max(made->second->score, -static_cast<float>(rank));
-        }
-    }
-    for (const Entry& entry : vocabulary.entries) {
-        const std::string_view piece = entry.piece;
-        for (size_t cut = 1; cut < piece.size() && byPiece.at(piece)->type == Type::Normal; ++cut) {
-            const std::string_view left = piece.substr(0, cut);
-            const std::string_view right = piece.substr(cut);
-            const auto isNormal = [&](std::string_view part) {
-                const auto found = byPiece.find(part);
-                return found != byPiece.end() && found->second->type == Type::Normal;
-            };
-            if (isNormal(left) && isNormal(right) && !listed.contains(fmt::format("{} {}", left, right))) {
-                refuseTokenizer(vocabulary.source, "llama.cpp would join '{}' and '{}', which its merges do not", left,
-                                right);
-            }
         }
     }
 }
@@ -94,7 +64,9 @@ Type typeOf(const Token& token) {
                                      {token_kind::unused, Type::Unused},
                                      {token_kind::byte, Type::Byte}}) {
         if (token.kind == kind) {
-            return type == Type::UserDefined && looksLikeControl(token.piece) ? Type::Control : type;
+            return type == Type::UserDefined || type == Type::Control
+                       ? addedTokenType(token.piece, type == Type::Control)
+                       : type;
         }
     }
     return Type::Normal;
@@ -102,24 +74,31 @@ Type typeOf(const Token& token) {
 
 } // namespace
 
-void noteStrippingTokens(const std::vector<std::string>& pieces, LlamaVocabulary& vocabulary) {
-    const std::string note = fmt::format(
-        "llama.cpp matches added tokens as they are written, so it treats the spaces beside these otherwise: {}.",
-        listSome(pieces));
-    if (!pieces.empty() && std::ranges::count(vocabulary.notes, note) == 0) {
-        vocabulary.notes.push_back(note);
+Type addedTokenType(std::string_view piece, bool isSpecial) {
+    // llama.cpp's parser of a chat's answer sees only tokens that are printed, which controls are not.
+    if (isOneOf(piece, {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>",
+                        "<tool_response|>", "<|\"|>"})) {
+        return Type::UserDefined;
     }
+    // Its converter takes these for controls whatever a tokenizer says.
+    const auto isBetween = [&](std::string_view start, std::string_view end) {
+        return piece.starts_with(start) && piece.ends_with(end);
+    };
+    const bool looksSpecial = isBetween("<|", "|>") || isBetween("<｜", "｜>") || isBetween("<unused", ">") ||
+                              isOneOf(piece, {"<pad>", "<mask>", "<2mass>", "[@BOS@]"});
+    return isSpecial || looksSpecial ? Type::Control : Type::UserDefined;
 }
 
-LlamaVocabulary llamaVocabularyFromJson(const SideFile& file) {
+LlamaVocabulary llamaVocabularyFromJson(const Job& job, const SideFile& file, bool prefersMerges) {
     const FastJson document(contentsOf(file), file.source);
     const Json pipeline = pipelineOf(document.root());
     LlamaVocabulary vocabulary{file.source};
     recognisePipeline(pipeline, vocabulary);
     simdjson::dom::object ids;
     simdjson::dom::array pairs;
+    const bool isWordPiece = vocabulary.kind == LlamaVocabulary::Kind::WordPiece;
     if (document.root()["model"]["vocab"].get(ids) != simdjson::SUCCESS ||
-        document.root()["model"]["merges"].get(pairs) != simdjson::SUCCESS) {
+        (!isWordPiece && document.root()["model"]["merges"].get(pairs) != simdjson::SUCCESS)) {
         refuseTokenizer(file.source, "it has no vocabulary with merges");
     }
     for (const auto [piece, number] : ids) {
@@ -127,20 +106,38 @@ LlamaVocabulary llamaVocabularyFromJson(const SideFile& file) {
         if (number.get(id) != simdjson::SUCCESS || id < 0) {
             failDamaged(file.source, "the token '{}' has no valid id", piece);
         }
-        vocabulary.entries.push_back({id, std::string(piece)});
+        vocabulary.entries.push_back({id, std::string(piece), Type::Normal, unmergedScore});
     }
     addAddedTokens(pipeline, vocabulary);
+    dropReplacedEntries(vocabulary.entries);
+    const std::string unknown = asText(member(pipeline["model"], "unk_token"));
+    if (const auto found = std::ranges::find(vocabulary.entries, unknown, &Entry::piece);
+        found != vocabulary.entries.end()) {
+        vocabulary.unknown = found->id;
+    }
+    if (isWordPiece) {
+        return vocabulary;
+    }
     std::vector<Merge> merges;
     for (const simdjson::dom::element pair : pairs) {
         merges.push_back(mergeWithoutSpaces(pair, file.source));
     }
-    if (!vocabulary.isByteLevel()) {
-        scoreByMerges(merges, asText(member(pipeline["model"], "unk_token")), vocabulary);
-        return vocabulary;
+    if (vocabulary.marksSpaces()) {
+        markFallbackTokens(unknown, vocabulary);
     }
-    vocabulary.merges.reserve(merges.size());
-    for (const auto& [left, right] : merges) {
-        vocabulary.merges.emplace_back(left).append(" ").append(right);
+    applyMerges(job, merges, prefersMerges, vocabulary);
+    return vocabulary;
+}
+
+LlamaVocabulary llamaVocabularyFromWordList(const SideFile& file) {
+    LlamaVocabulary vocabulary{.source = file.source, .kind = LlamaVocabulary::Kind::WordPiece};
+    for (const Token& token : readVocabText(contentsOf(file), file.source)) {
+        const bool isSpecial = isOneOf(token.kind, {token_kind::special, token_kind::unknown});
+        vocabulary.entries.push_back({token.id, token.piece, isSpecial ? Type::Control : Type::Normal});
+        for (const auto& [piece, role] :
+             {std::pair{"[CLS]", &vocabulary.first}, {"[SEP]", &vocabulary.last}, {"[UNK]", &vocabulary.unknown}}) {
+            *role = token.piece == piece ? token.id : *role;
+        }
     }
     return vocabulary;
 }

@@ -69,7 +69,9 @@ std::shared_ptr<const TokenizerSurvey> surveyTokenizer(Job& job, const Container
             return surveyFile(*file, container);
         }
         const std::vector<Token> tokens = readGgufTokens(container);
-        return surveyOf(tokens, kindByPieces(tokens), "", "GGUF");
+        // llama.cpp's WordPiece marks its pieces as SentencePiece does.
+        const bool isWordPiece = asText(ggufValue(container, "tokenizer.ggml.model")) == "bert";
+        return surveyOf(tokens, isWordPiece ? Kind::WordPiece : kindByPieces(tokens), "", "GGUF");
     });
 }
 

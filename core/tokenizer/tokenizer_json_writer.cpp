@@ -21,9 +21,9 @@ Json sequenceOf(const char* listKey, Json steps) {
     return {{"type", "Sequence"}, {listKey, std::move(steps)}};
 }
 
-void setByteLevelStages(const BpeDescription& bpe, Json& stages) {
+void setByteLevelStages(const TokenizerDescription& description, Json& stages) {
     Json splitters = Json::array();
-    for (const std::string_view pattern : bpe.patterns) {
+    for (const std::string_view pattern : description.patterns) {
         splitters.push_back(
             {{"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", "Isolated"}, {"invert", false}});
     }
@@ -33,10 +33,10 @@ void setByteLevelStages(const BpeDescription& bpe, Json& stages) {
 }
 
 /// A normalizer runs on each stretch between added tokens, so each gets its space, as in llama.cpp.
-void setSentencePieceStages(const BpeDescription& bpe, Json& stages) {
+void setSentencePieceStages(const TokenizerDescription& description, Json& stages) {
     Json normalizers = Json::array({replaceStep(" ", spaceMark)});
     Json decoders = Json::array({replaceStep(spaceMark, " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}});
-    if (bpe.addsSpace) {
+    if (description.addsSpace) {
         normalizers.insert(normalizers.begin(), Json{{"type", "Prepend"}, {"prepend", spaceMark}});
         decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
     }
@@ -44,19 +44,46 @@ void setSentencePieceStages(const BpeDescription& bpe, Json& stages) {
     stages["decoder"] = sequenceOf("decoders", std::move(decoders));
 }
 
-Json templateStep(const BpeDescription& bpe) {
+void setWordPieceStages(const TokenizerDescription& description, Json& stages) {
+    stages["normalizer"] = {{"type", "BertNormalizer"},
+                            {"clean_text", true},
+                            {"handle_chinese_chars", true},
+                            {"strip_accents", nullptr},
+                            {"lowercase", true}};
+    stages["pre_tokenizer"] = {{"type", "BertPreTokenizer"}};
+    stages["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
+    stages["model"] = {{"type", "WordPiece"},
+                       {"unk_token", description.piece(description.unknown)},
+                       {"continuing_subword_prefix", "##"},
+                       {"max_input_chars_per_word", 100}};
+}
+
+void setBpeStages(const TokenizerDescription& description, Json& stages) {
+    const bool isByteLevel = !description.patterns.empty();
+    (isByteLevel ? setByteLevelStages : setSentencePieceStages)(description, stages);
+    const bool hasUnknown = description.unknown != noToken && !isByteLevel;
+    stages["model"] = {{"type", "BPE"},
+                       {"unk_token", hasUnknown ? Json(description.piece(description.unknown)) : Json()},
+                       {"fuse_unk", !isByteLevel},
+                       {"byte_fallback", !isByteLevel},
+                       {"ignore_merges", description.ignoresMerges}};
+}
+
+Json templateStep(const TokenizerDescription& description) {
     Json tokens = Json::object();
     const auto appendText = [&](Json items, const char* name, int type) {
         const auto appendTokens = [&](const std::vector<int32_t>& ids) {
             for (const int32_t id : ids) {
-                const std::string& piece = bpe.piece(id);
+                const std::string& piece = description.piece(id);
                 items.push_back({{"SpecialToken", {{"id", piece}, {"type_id", type}}}});
                 tokens[piece] = {{"id", piece}, {"ids", Json::array({id})}, {"tokens", Json::array({piece})}};
             }
         };
-        appendTokens(bpe.before);
+        if (type == 0 || !description.isWordPiece) {
+            appendTokens(description.before);
+        }
         items.push_back({{"Sequence", {{"id", name}, {"type_id", type}}}});
-        appendTokens(bpe.after);
+        appendTokens(description.after);
         return items;
     };
     const Json single = appendText(Json::array(), "A", 0);
@@ -64,24 +91,24 @@ Json templateStep(const BpeDescription& bpe) {
     return {{"type", "TemplateProcessing"}, {"single", single}, {"pair", pair}, {"special_tokens", tokens}};
 }
 
-Json addedTokenList(const BpeDescription& bpe) {
+Json addedTokenList(const TokenizerDescription& description) {
     Json list = Json::array();
-    for (const AddedToken& token : bpe.added) {
+    for (const AddedToken& token : description.added) {
         list.push_back({{"id", token.id},
                         {"content", token.content},
                         {"single_word", token.isSingleWord},
                         {"lstrip", token.stripsLeft},
                         {"rstrip", token.stripsRight},
                         {"normalized", false},
-                        {"special", !bpe.notSpecial.contains(token.id)}});
+                        {"special", !description.notSpecial.contains(token.id)}});
     }
     return list;
 }
 
 } // namespace
 
-std::vector<BpeDescription::Pair> mergesByScore(const Job& job, const std::vector<std::string>& pieces,
-                                                const std::vector<float>& scores) {
+std::vector<TokenizerDescription::Pair> mergesByScore(const Job& job, const std::vector<std::string>& pieces,
+                                                      const std::vector<float>& scores) {
     struct Cut {
         size_t id;
         size_t leftLength;
@@ -108,7 +135,7 @@ std::vector<BpeDescription::Pair> mergesByScore(const Job& job, const std::vecto
     // Of equal scores, SentencePiece joins the leftmost pair. In a run of spaces that is the longest left part.
     std::ranges::stable_sort(cuts, std::greater(),
                              [&](const Cut& cut) { return std::pair(scores[cut.id], cut.leftLength); });
-    std::vector<BpeDescription::Pair> merges;
+    std::vector<TokenizerDescription::Pair> merges;
     merges.reserve(cuts.size());
     for (const auto [id, leftLength] : cuts) {
         merges.emplace_back(pieces[id].substr(0, leftLength), pieces[id].substr(leftLength));
@@ -116,27 +143,24 @@ std::vector<BpeDescription::Pair> mergesByScore(const Job& job, const std::vecto
     return merges;
 }
 
-std::string tokenizerJsonText(const BpeDescription& bpe) {
-    const bool isByteLevel = !bpe.patterns.empty();
-    Json stages{{"version", "1.0"},         {"added_tokens", addedTokenList(bpe)}, {"normalizer", nullptr},
-                {"pre_tokenizer", nullptr}, {"post_processor", templateStep(bpe)}, {"decoder", nullptr}};
-    (isByteLevel ? setByteLevelStages : setSentencePieceStages)(bpe, stages);
-    stages["model"] = {{"type", "BPE"},
-                       {"unk_token", bpe.unknown != noToken && !isByteLevel ? Json(bpe.piece(bpe.unknown)) : Json()},
-                       {"fuse_unk", !isByteLevel},
-                       {"byte_fallback", !isByteLevel},
-                       {"ignore_merges", bpe.ignoresMerges}};
+std::string tokenizerJsonText(const TokenizerDescription& description) {
+    Json stages{{"version", "1.0"},         {"added_tokens", addedTokenList(description)}, {"normalizer", nullptr},
+                {"pre_tokenizer", nullptr}, {"post_processor", templateStep(description)}, {"decoder", nullptr}};
+    (description.isWordPiece ? setWordPieceStages : setBpeStages)(description, stages);
     // The long lists are appended as text, since adding a key to a Json takes linear time.
     std::string text = stages.dump(2);
     text.resize(text.size() - std::string_view("\n  }\n}").size());
     const auto out = std::back_inserter(text);
     text += ",\n    \"vocab\": {";
-    for (size_t id = 0; id < bpe.pieces.size(); ++id) {
-        fmt::format_to(out, "{}\n      {}: {}", id == 0 ? "" : ",", Json(bpe.pieces[id]).dump(), id);
+    for (size_t id = 0; id < description.pieces.size(); ++id) {
+        fmt::format_to(out, "{}\n      {}: {}", id == 0 ? "" : ",", Json(description.pieces[id]).dump(), id);
+    }
+    if (description.isWordPiece) {
+        return text + "\n    }\n  }\n}\n";
     }
     text += "\n    },\n    \"merges\": [";
     const char* separator = "";
-    for (const auto& [left, right] : bpe.merges) {
+    for (const auto& [left, right] : description.merges) {
         fmt::format_to(out, "{}\n      [{}, {}]", std::exchange(separator, ","), Json(left).dump(), Json(right).dump());
     }
     text += "\n    ]\n  }\n}\n";

@@ -6,11 +6,12 @@
 
 namespace ws {
 
-/// All that a tokenizer.json says of a BPE tokenizer.
-struct BpeDescription {
+/// All that a tokenizer.json says of a BPE or WordPiece tokenizer.
+struct TokenizerDescription {
     using Pair = std::pair<std::string, std::string>;
 
     std::vector<std::string> pieces{}; ///< By id, each different and valid UTF-8
+    bool isWordPiece = false;          ///< With the steps of an uncased BERT
     std::vector<Pair> merges{};
     bool ignoresMerges = false;
     /// These split a text before its bytes are spelled. Without any, spaces are marked as SentencePiece marks them.
@@ -27,9 +28,9 @@ struct BpeDescription {
 };
 
 /// Every two pieces that make up a third, by the score of that one. Pieces past the last score take no part.
-std::vector<BpeDescription::Pair> mergesByScore(const Job& job, const std::vector<std::string>& pieces,
-                                                const std::vector<float>& scores);
+std::vector<TokenizerDescription::Pair> mergesByScore(const Job& job, const std::vector<std::string>& pieces,
+                                                      const std::vector<float>& scores);
 
-std::string tokenizerJsonText(const BpeDescription& bpe);
+std::string tokenizerJsonText(const TokenizerDescription& description);
 
 } // namespace ws

@@ -18,7 +18,4 @@ struct TransformersTokenizer {
 /// It is kept in the job's cache.
 std::shared_ptr<const TransformersTokenizer> transformersTokenizerOf(Job& job, const Container& container);
 
-/// A GGUF's chat templates as tokenizer_config.json holds them: null, one text, or a list of named ones.
-Json ggufChatTemplates(const Container& container);
-
 } // namespace ws

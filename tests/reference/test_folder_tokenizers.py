@@ -105,7 +105,7 @@ def test_named_chat_templates_and_what_has_no_place(tmp_path):
 
 @pytest.mark.parametrize(
     ("pre", "cause"),
-    [("falcon", "'falcon'"), ("default", "does not say"), (None, "scores"), ("llama-bpe", "every qwen2")],
+    [("viking", "'viking'"), ("default", "does not say"), (None, "scores"), ("llama-bpe", "every qwen2")],
 )
 def test_a_tokenizer_that_cannot_be_right_is_refused(pre, cause, tmp_path):
     source = gguf_with(tmp_path / "a.gguf", pre, "qwen2", has_scores=False)
@@ -156,5 +156,50 @@ def test_a_gguf_has_the_models_name_and_sampling(llama, tmp_path):
     # llama.cpp changes the tokenizer of a model that it takes for Phi-3 by its name.
     cached = shutil.copytree(source, tmp_path / "models--org--phi3-small/snapshots/abc")
     run("convert", cached, "-o", tmp_path / "b.gguf")
-    assert keys_of(tmp_path / "b.gguf")["general.name"][1] == "phi 3 small"
+    assert keys_of(tmp_path / "b.gguf")["general.name"][1] == "Phi 3 Small"
     assert ids_by_llama(llama, tmp_path / "b.gguf", "</s> a") == ids_by_llama(llama, tmp_path / "a.gguf", "</s> a")
+
+
+CARD = """---
+license: [other, mit]
+license_name: wren-1  # The second version
+license_link: "https://example.org/licence"
+language:
+- en
+- no
+tags: [chat]
+pipeline_tag: text-generation
+base_model: org/wren-v2-base
+datasets:
+- https://example.org/data
+- plain_text
+model-index:
+- name: ignored
+---
+license: not this
+"""
+
+
+@pytest.mark.parametrize(("card", "loaded"), [("", None), (CARD, "org/finch-1b-v1.2"), ("---\nname: a b\n---", "x")])
+def test_a_gguf_describes_the_model_as_the_converter_does(card, loaded, tmp_path):
+    source = save_random(tmp_path / "wren-3.1-a400m-SFT")
+    (source / "README.md").write_text(card)
+    edit_json(source / "config.json", _name_or_path=loaded or "/home/someone/run")
+    run("convert", source, "-o", tmp_path / "a.gguf")
+    writer = gguf.GGUFWriter(None, "llama")
+    gguf.Metadata.load(None, source).set_gguf_meta_model(writer)
+    guessed = ("basename", "finetune", "version", "size_label", "general.organization")
+    right = {key: field.value for key, field in writer.kv_data[0].items() if not key.endswith(guessed)}
+    keys = keys_of(tmp_path / "a.gguf")
+    assert {key: keys[key][1] for key in right} == right
+
+
+def test_no_local_path_goes_into_a_gguf(tmp_path):
+    source = save_random(tmp_path / "wren")
+    (source / "README.md").write_text("---\nbase_model: /home/someone/base\ndatasets: [./someone, a/someone/c]\n---")
+    edit_json(source / "config.json", _name_or_path="/home/someone/run")
+    run("convert", source, "-o", tmp_path / "a.gguf")
+    assert b"omeone" not in (tmp_path / "a.gguf").read_bytes()
+    (source / "README.md").write_text("---\nlicense: [\n---")
+    run("convert", source, "-o", tmp_path / "b.gguf")
+    assert "general.license" not in keys_of(tmp_path / "b.gguf")

@@ -114,11 +114,12 @@ def test_a_tokenizer_that_llama_cpp_would_not_reproduce_is_refused(tmp_path):
         return export_with(tokenizer, tmp_path, status=1)
 
     assert "p{N}{1,2}" in refusal(byte_level_tokenizer(split_by(WORDS % r"\p{N}{1,2}")))
-    assert "ignore_merges" in refusal(byte_level_tokenizer(byte_level(True), True))
+    unreachable = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 2}, [], ignore_merges=True))
+    assert "ignore_merges, which matters for ab" in refusal(unreachable, pre_tokenizer=byte_level(True))
     assert '"add_prefix_space":true' in refusal(byte_level_tokenizer(pre_tokenizers.ByteLevel()))
     assert "Lowercase" in refusal(byte_level_tokenizer(byte_level(True)), normalizer=normalizers.Lowercase())
     assert "post-processor" in refusal(byte_level_tokenizer(byte_level(True), template="<s> <s> $A"))
-    assert "WordPiece" in refusal(Tokenizer(models.WordPiece({"a": 0})))
+    assert "Unigram" in refusal(Tokenizer(models.Unigram([("a", 0.0)])))
     assert '"split":true' in refusal(
         sentencepiece_tokenizer()[0], normalizer=None, pre_tokenizer=pre_tokenizers.Metaspace()
     )

@@ -371,6 +371,12 @@ def test_ggufs_own(pre, flags, llama, tmp_path):
         "pixtral",
         "lfm2",
         "dbrx",
+        "granite-docling",
+        "llama4",
+        "kanana2",
+        "minimax-m2",
+        "hunyuan-dense",
+        "joyai-llm",
     ],
 )
 def test_other_names_of_pre_tokenizers(pre, llama, tmp_path):
@@ -379,7 +385,7 @@ def test_other_names_of_pre_tokenizers(pre, llama, tmp_path):
 
 
 def test_an_unknown_pre_tokenizer_is_refused_by_name(tmp_path):
-    assert "'falcon'" in refusal(write_gguf(tmp_path / "a.gguf", "falcon"))
+    assert "'viking'" in refusal(write_gguf(tmp_path / "a.gguf", "viking"))
     assert "does not say" in refusal(write_gguf(tmp_path / "b.gguf", "default"))
 
 

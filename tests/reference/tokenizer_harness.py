@@ -127,14 +127,23 @@ def byte_level(use_regex=False):
     return pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=use_regex)
 
 
-def split_by(pattern):
-    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), byte_level()])
+def split_by(*patterns):
+    return pre_tokenizers.Sequence([*(pre_tokenizers.Split(Regex(one), "isolated") for one in patterns), byte_level()])
 
 
 WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 TEKKEN = rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
 TEKKEN += r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+ENDING = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+O200K = TEKKEN.replace(f"{LOWER}+|", f"{LOWER}+{ENDING}|").replace(r"*|\p{N}|", rf"*{ENDING}|\p{{N}}{{1,3}}|")
+DEEPSEEK = [
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"""
+    "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+]
+THREE_DIGITS = pre_tokenizers.Split(Regex("[0-9][0-9][0-9]"), "isolated")
 SPLITTERS = {
     "gpt-2": (byte_level(True), False, "$A"),
     "smollm": (pre_tokenizers.Sequence([pre_tokenizers.Digits(True), byte_level(True)]), False, "$A"),
@@ -147,4 +156,11 @@ SPLITTERS = {
     "llama-bpe": (split_by(WORDS % r"\p{N}{1,3}"), True, "<s> $A"),
     "smaug-bpe": (split_by(WORDS % r"\p{N}{1,3}"), False, "<s> $A </s>"),
     "tekken": (split_by(TEKKEN), True, "<s> $A"),
+    "gpt-4o": (split_by(O200K), True, "$A"),
+    "deepseek-v3": (split_by(*DEEPSEEK), False, "$A"),
+    "falcon": (
+        pre_tokenizers.Sequence([pre_tokenizers.Punctuation("contiguous"), byte_level(True), THREE_DIGITS]),
+        False,
+        "$A",
+    ),
 }

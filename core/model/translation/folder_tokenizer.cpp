@@ -5,6 +5,7 @@
 #include "formats/gguf/reader.h"
 #include "model/config.h"
 #include "model/translation/gguf_general.h"
+#include "tokenizer/gguf_chat_templates.h"
 #include "tokenizer/transformers_tokenizer.h"
 
 namespace ws {

@@ -1,13 +1,14 @@
 #pragma once
 
-// A GGUF's general.* keys, which give its name and its default sampling.
+// A GGUF's general.* keys, which give its name, its licence and its default sampling.
 
 #include "formats/checkpoint.h"
 
 namespace ws {
 
-/// Sets general.name from the model's folder, and general.sampling.* from its generation_config.json.
-void setGeneralKeys(Container& container, const Json& generationConfig);
+/// Sets the name, the licence and the like from the model's card, config and folder, and general.sampling.* from its
+/// generation_config.json. `stripsAsPhi3` is the tokenizer's, since llama.cpp takes that from the name.
+void setGeneralKeys(Container& container, const Json& generationConfig, bool stripsAsPhi3 = false);
 
 /// The settings of generation_config.json that a GGUF's general.sampling.* keys stand for.
 Json samplingConfigOf(const Container& gguf);

@@ -175,7 +175,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
                                  "choose them; rule them out with its --logit-bias.");
     }
     container.properties = ggufKeysFor(settings);
-    setGeneralKeys(container, generation);
+    setGeneralKeys(container, generation, tokenizer->stripsAsPhi3);
     container.properties.insert(container.properties.end(), tokenizer->keys.begin(), tokenizer->keys.end());
     container.format = &ggufFormat;
     container.sideFiles.clear();

@@ -153,9 +153,7 @@ public:
             };
             const uint64_t pair = pairOf(idOf(left), idOf(right));
             const Join join{static_cast<float>(rank), idOf(joined.assign(left).append(right))};
-            if (!joins_.emplace(pair, join).second && !list_.followsLlamaCpp) {
-                joins_[pair] = join;
-            }
+            joins_[pair] = join;
         }
         list_.merges = {};
     }

@@ -37,9 +37,11 @@ bool endsGeneration(std::string_view piece) {
 
 /// It takes these for special tokens too.
 bool marksCode(std::string_view piece) {
-    return isOneOf(piece, {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|fim_pad|>", "<|fim_repo|>",
-                           "<|repo_name|>", "<|file_sep|>", "<fim_prefix>", "<fim_suffix>", "<fim_middle>", "<fim_pad>",
-                           "<reponame>", "<PRE>", "<SUF>", "<MID>", "<PAD>", "[PAD]"});
+    return isOneOf(piece, {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|fim_pad|>",  "<|fim_repo|>",
+                           "<|repo_name|>",  "<|file_sep|>",   "<fim_prefix>",   "<fim_suffix>", "<fim_middle>",
+                           "<fim_pad>",      "<reponame>",     "<PRE>",          "<SUF>",        "<MID>",
+                           "<PAD>",          "[PAD]",          "<fim-prefix>",   "<fim-suffix>", "<fim-middle>",
+                           "<fim-pad>",      "<fim-repo>",     "<REPO>"});
 }
 
 class GgufReader {
@@ -53,8 +55,13 @@ public:
             readSentencePiece();
         } else if (kind == "gpt2") {
             readByteLevel();
+        } else if (kind == "gemma4") {
+            readMarkedSpaces();
+        } else if (kind == "bert") {
+            readWordPiece();
         } else {
-            refuseToEncode(container_.path, "its kind is '{}', and only 'llama' and 'gpt2' are implemented",
+            refuseToEncode(container_.path,
+                           "its kind is '{}', and only 'llama', 'gpt2', 'gemma4' and 'bert' are implemented",
                            asUtf8(kind));
         }
         return std::move(pipeline_);
@@ -79,7 +86,14 @@ private:
         const bool isPhi3 = contains(lowerCase(asText(&name)), "phi-3") || contains(lowerCase(asText(&name)), "phi3");
         pipeline_.matchesLongestFirst = true;
         PieceIds ids;
-        for (const Token& token : readGgufTokens(container_)) {
+        const std::vector<Token> tokens = readGgufTokens(container_);
+        const auto has = [&](std::string_view piece) {
+            return std::ranges::find(tokens, piece, &Token::piece) != tokens.end();
+        };
+        // Beside these, "<|end|>" ends one message of several, and "</s>" is a tag of HTML.
+        const bool hasChannels = (has("<|call|>") || has("<|calls|>")) && (has("<|return|>") || has("<|flush|>"));
+        const bool hasTags = has("<|tool_response>");
+        for (const Token& token : tokens) {
             const TokenId id = pipeline_.setText(token.id, token.text);
             if (token.piece.empty()) {
                 continue;
@@ -88,23 +102,26 @@ private:
                 failUnusableTokenizer(container_.path, "it has two ids for the token '{}'", asUtf8(token.piece));
             }
             ids.set(token.piece, id);
+            if (hasTags && token.piece == "</s>") {
+                continue;
+            }
             const bool ends = endsGeneration(token.piece);
             const bool isSpecial = ends || marksCode(token.piece) ||
                                    isOneOf(token.kind, {token_kind::special, token_kind::added, token_kind::unknown});
             // One that is not UTF-8 could match a part of a character.
             if (isSpecial && isValidUtf8(token.piece)) {
-                const bool strips = isPhi3 && !isOneOf(token.piece, {"<unk>", "<s>", "<|endoftext|>"});
+                const bool strips = isPhi3 && stripsInPhi3(token.piece);
                 pipeline_.added.add({.content = token.piece, .id = id, .stripsRight = strips});
             }
-            pipeline_.addEnd(ends ? id : noToken);
+            pipeline_.addEnd(ends && !(hasChannels && token.piece == "<|end|>") ? id : noToken);
         }
         return ids;
     }
 
-    void readEnds(bool startsByDefault, TokenId first, TokenId last) {
+    void readEnds(bool starts, TokenId first, TokenId last) {
         first = idOf("bos", first);
         last = idOf("eos", last);
-        pipeline_.before.assign(flag("add_bos_token", startsByDefault) ? 1 : 0, first);
+        pipeline_.before.assign(starts ? 1 : 0, first);
         pipeline_.after.assign(flag("add_eos_token", false) ? 1 : 0, last);
         if (std::ranges::count(pipeline_.before, noToken) + std::ranges::count(pipeline_.after, noToken) > 0) {
             failDamaged(container_.path, "it adds a token to every text that it does not have");
@@ -128,7 +145,7 @@ private:
             pieces.scores[id] = static_cast<float>(*score);
         }
         pieces.fallback.findBytesIn(pieces.ids);
-        readEnds(true, 1, 2);
+        readEnds(flag("add_bos_token", true), 1, 2);
         pipeline_.normalizers.emplace_back(
             [start = flag("add_space_prefix", true) ? spaceMark : ""](std::string_view text) {
                 return std::string(start) + replaceAll(text, " ", spaceMark);
@@ -141,28 +158,56 @@ private:
         pipeline_.name = "byte-level BPE (GGUF)";
         const LlamaSplitting& splitting = ggufSplitting(container_);
         MergeList list{.ids = readTokens(), .ignoresMerges = splitting.ignoresMerges, .followsLlamaCpp = true};
-        const Json merges = value("merges");
-        if (!merges.is_array()) {
-            failUnusableTokenizer(container_.path, "it has no list tokenizer.ggml.merges");
-        }
-        list.merges.reserve(merges.size());
-        for (const Json& merge : merges) {
-            const std::string_view text = merge.is_string() ? merge.get_ref<const std::string&>() : std::string_view();
-            const size_t space = text.find(' ', 1);
-            if (space == std::string_view::npos) {
-                failDamaged(container_.path, "a merge is not a pair of tokens");
-            }
-            list.merges.emplace_back(text.substr(0, space), text.substr(space + 1));
-        }
-        readEnds(splitting.ignoresMerges, defaultEnd, defaultEnd);
+        const auto merges = ggufMerges(container_);
+        list.merges.assign(merges.begin(), merges.end());
+        readEnds(flag("add_bos_token", splitting.ignoresMerges), defaultEnd, defaultEnd);
         for (const std::string_view pattern : splitting.patterns) {
             // llama.cpp folds only ASCII, and so does not take "ſ" for an "s".
             const std::string exact =
-                replaceAll(pattern, "(?i:'s|'t|'re|'ve|'m|'ll|'d)", "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])");
+                replaceAll(pattern, "(?i:'s|'t|'re|'ve|'m|'ll|'d)", "(?:'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL]))");
             pipeline_.splitters.push_back(splitBy(TextPattern::ofKnownRegex(exact)));
         }
         pipeline_.splitters.push_back(spellBytes());
         pipeline_.model = bpeByMerges(std::move(list), container_.path);
+    }
+
+    void readMarkedSpaces() {
+        pipeline_.name = "SentencePiece-style BPE (GGUF)";
+        MergeList list{.ids = readTokens()};
+        const auto merges = ggufMerges(container_);
+        list.merges.assign(merges.begin(), merges.end());
+        list.fallback.findBytesIn(list.ids);
+        readEnds(true, noToken, noToken);
+        pipeline_.normalizers.emplace_back([](std::string_view text) { return replaceAll(text, " ", spaceMark); });
+        pipeline_.splitters.push_back(splitBy(TextPattern::ofKnownRegex("\n+")));
+        // A run of line feeds that is a token is taken whole.
+        std::map<size_t, TokenId> runs;
+        for (const auto& [piece, id] : list.ids) {
+            if (piece.find_first_not_of('\n') == std::string::npos) {
+                runs[piece.size()] = id;
+            }
+        }
+        pipeline_.model = [runs, bpe = bpeByMerges(std::move(list), container_.path)](
+                              const Job& job, std::string_view word, std::vector<TokenId>& ids) {
+            if (word.starts_with('\n') && runs.contains(word.size())) {
+                ids.push_back(runs.at(word.size()));
+            } else {
+                bpe(job, word, ids);
+            }
+        };
+    }
+
+    /// The ids by default are those of BERT.
+    void readWordPiece() {
+        pipeline_.name = "WordPiece (GGUF)";
+        const PieceIds ids = readTokens();
+        const TokenId unknown = idOf("unknown", 100);
+        pipeline_.before = {idOf("bos", 101)};
+        pipeline_.after = {idOf("seperator", 102)};
+        if (unknown == noToken || pipeline_.before[0] == noToken || pipeline_.after[0] == noToken) {
+            failDamaged(container_.path, "it names no token for the start, the end or an unknown word");
+        }
+        setGgufWordPieceStages(ids, unknown, pipeline_);
     }
 
     const Container& container_;
@@ -184,6 +229,29 @@ const LlamaSplitting& ggufSplitting(const Container& container) {
         refuseToEncode(container.path, "its pre-tokenizer '{}' is not implemented", asUtf8(name));
     }
     return *found;
+}
+
+std::vector<std::pair<std::string, std::string>> ggufMerges(const Container& container) {
+    const Json stated = wholeGgufValue(container, "tokenizer.ggml.merges");
+    if (!stated.is_array()) {
+        failUnusableTokenizer(container.path, "it has no list tokenizer.ggml.merges");
+    }
+    std::vector<std::pair<std::string, std::string>> merges;
+    merges.reserve(stated.size());
+    PieceIds seen;
+    seen.reserve(stated.size());
+    for (const Json& item : stated) {
+        const std::string merge = asText(&item);
+        const size_t space = merge.find(' ', 1);
+        if (space == std::string::npos) {
+            failDamaged(container.path, "a merge is not a pair of tokens");
+        }
+        if (seen.find(merge) == noToken) {
+            seen.set(merge, 0);
+            merges.emplace_back(merge.substr(0, space), merge.substr(space + 1));
+        }
+    }
+    return merges;
 }
 
 Pipeline ggufPipeline(const Container& container) {

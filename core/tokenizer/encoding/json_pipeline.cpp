@@ -203,6 +203,9 @@ private:
             spelling_.isByteLevel = true;
         } else if (type == "Split") {
             splitters.push_back(splitBy(patternOf("pre-tokenizer", step), behaviourOf(step), flag(step, "invert")));
+        } else if (type == "Punctuation") {
+            const std::string_view one = punctuationRuns.substr(0, punctuationRuns.size() - 1);
+            splitters.push_back(splitBy(TextPattern::ofKnownRegex(one), behaviourOf(step)));
         } else if (type == "Digits") {
             splitters.push_back(splitBy(TextPattern::ofKnownRegex(singleDigits),
                                         flag(step, "individual_digits") ? Matches::Isolated : Matches::Contiguous));

@@ -88,5 +88,9 @@ Pipeline ggufPipeline(const Container& container);
 
 /// In gguf_pipeline.cpp. How a byte-level GGUF splits text. Fails if that is not known.
 const LlamaSplitting& ggufSplitting(const Container& container);
+/// In gguf_pipeline.cpp. A merge that is listed twice keeps its first rank, as in llama.cpp.
+std::vector<std::pair<std::string, std::string>> ggufMerges(const Container& container);
+/// In gguf_word_piece.cpp. Gives `pipeline` the stages of llama.cpp's WordPiece.
+void setGgufWordPieceStages(const PieceIds& ids, TokenId unknown, Pipeline& pipeline);
 
 } // namespace ws

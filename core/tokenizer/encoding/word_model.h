@@ -33,7 +33,7 @@ struct MergeList {
     bool ignoresMerges = false; ///< A word that is a token is taken whole
     /// Without one, such a character is left out.
     Fallback fallback{};
-    /// A merge that is listed twice has its first rank, and nothing is joined across a character that is left out.
+    /// Nothing is joined across a character that is left out.
     bool followsLlamaCpp = false;
 };
 
