@@ -14,6 +14,8 @@ Codebook::Codebook(int length, std::vector<float> levels, Extra extra, std::stri
             add(static_cast<int>(number));
         }
     }
+    while (starts_.size() + pairs_.size() < mostPositions && joinCommonestPair()) {
+    }
     rootMeanSquare_ = std::sqrt(std::inner_product(entries_.begin(), entries_.end(), entries_.begin(), 0.0F) /
                                 static_cast<float>(entries_.size()));
 }
@@ -45,6 +47,34 @@ void Codebook::add(int number) {
         branches_.push_back({end, {}});
     }
     branches_.back().starts.push_back(static_cast<uint8_t>(position));
+}
+
+bool Codebook::joinCommonestPair() {
+    std::vector<uint8_t> counts(mostPositions * mostPositions);
+    std::array<uint8_t, 2> pair{};
+    int most = 0;
+    for (const Branch& branch : branches_) {
+        for (const uint8_t first : branch.starts) {
+            for (const uint8_t second : branch.starts) {
+                if (first < second && ++counts[first * mostPositions + second] > most) {
+                    ++most;
+                    pair = {first, second};
+                }
+            }
+        }
+    }
+    if (most < 3) {
+        return false;
+    }
+    const auto isInPair = [&](uint8_t position) { return position == pair[0] || position == pair[1]; };
+    for (Branch& branch : branches_) {
+        if (std::ranges::count_if(branch.starts, isInPair) == 2) {
+            std::erase_if(branch.starts, isInPair);
+            branch.starts.push_back(static_cast<uint8_t>(starts_.size() + pairs_.size()));
+        }
+    }
+    pairs_.push_back(pair);
+    return true;
 }
 
 int Codebook::indexOf(const float* levels) const {

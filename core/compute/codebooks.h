@@ -2,6 +2,7 @@
 
 // The codebooks of ggml's IQ1, IQ2 and IQ3 types. An entry gives 4 or 8 consecutive values their levels.
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -15,6 +16,9 @@ public:
     static constexpr int unit = 8;
     /// Codebooks without signs move all levels up or down by this much.
     static constexpr float shift = 0.25F;
+
+    /// Of `starts()` and `pairs()` together, so that their errors fit the nearest cache.
+    static constexpr size_t mostPositions = 176;
 
     /// What a type stores beside an entry.
     enum class Extra : uint8_t {
@@ -33,7 +37,7 @@ public:
     /// The entries that end in the same half.
     struct Branch {
         Half end;
-        std::vector<uint8_t> starts; ///< Positions in `starts()`
+        std::vector<uint8_t> starts; ///< Positions in `starts()`, which `pairs()` continues
     };
 
     /// An entry is a number whose digits, lowest first, are positions in `levels`. `members` has a bit for each such
@@ -55,11 +59,15 @@ public:
 
     int digitBits() const { return 16 / length_; }
     const std::vector<Half>& starts() const { return starts_; }
+    /// Two earlier positions that many branches have both of. The lesser of their errors is then found only once.
+    const std::vector<std::array<uint8_t, 2>>& pairs() const { return pairs_; }
     const std::vector<Branch>& branches() const { return branches_; }
 
 private:
     void add(int number);
     Half halfOf(int number) const;
+    /// False if no pair is common enough.
+    bool joinCommonestPair();
 
     int length_;
     std::vector<float> levels_;
@@ -68,6 +76,7 @@ private:
     std::vector<float> entries_;
     std::vector<uint16_t> indices_; ///< By number
     std::vector<Half> starts_;
+    std::vector<std::array<uint8_t, 2>> pairs_;
     std::vector<Branch> branches_;
 };
 

@@ -13,8 +13,6 @@
 using namespace ws;
 using namespace ws::test;
 
-namespace {
-
 /// Inputs of uneven energy that correlate by 0.9 to the power of their distance, in an order that scatters neighbours
 /// over the groups.
 struct CorrelatedInputs {
@@ -51,6 +49,8 @@ struct CorrelatedInputs {
     int64_t columns;
     std::vector<float> products;
 };
+
+namespace {
 
 using PackWeight = std::function<void(Weight&)>;
 

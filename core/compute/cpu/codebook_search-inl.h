@@ -1,5 +1,5 @@
-// The nearest entry of a codebook under weights, for each row of a tile. Every entry is tried, at the cost of one
-// comparison. Highway compiles this once for each target, hence the guard.
+// The nearest entry of a codebook under weights, for each row of a tile. Every entry is tried, at the cost of at most
+// one comparison. Highway compiles this once for each target, hence the guard.
 
 #if defined(WS_CPU_CODEBOOK_SEARCH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef WS_CPU_CODEBOOK_SEARCH_INL_H
@@ -46,10 +46,13 @@ struct QuarterErrors {
 HWY_NOINLINE Lanes nearestEntry(const Codebook& book, const Lanes* values, const Lanes* weights, Lanes* levels) {
     const QuarterErrors quarters(book, values, weights);
     // The lowest byte of an error is given up for the digits that it belongs to, so a minimum carries them along.
-    Lanes starts[81];
+    Lanes starts[Codebook::mostPositions];
     Lanes* next = starts;
     for (const Codebook::Half& start : book.starts()) {
         *next++ = (quarters.of(start, 0) & eachBits(~0xFFU)) | eachBits(start.digits);
+    }
+    for (const auto& [first, second] : book.pairs()) {
+        *next++ = lesser(starts[first], starts[second]);
     }
     Lanes least = eachBits(floatInfinityBits - 0x100 + book.branches().front().end.digits);
     Lanes bestStart = eachBits(book.starts().front().digits);
