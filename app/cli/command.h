@@ -71,6 +71,7 @@ Command convertCommand();
 Command pruneCommand();
 Command padCommand();
 Command quantizeCommand();
+Command calibrateCommand();
 Command applyCommand();
 Command doctorCommand();
 Command checkCommand();

@@ -127,6 +127,27 @@ Measuring measuringFor(Job& job, const Arguments& arguments, const Model& source
                                  isRunnable || !recipe.empty() ? "" : ", add --save-recipe FILE and run", command)};
 }
 
+struct OutputReport {
+    Json json{};
+    std::string line{};
+};
+
+OutputReport outputReport(const std::optional<Evaluation>& heldOut, const Measuring* unmeasured) {
+    if (heldOut && heldOut->edited) {
+        return {{{"measured", true},
+                 {"kl", heldOut->edited->meanDivergence},
+                 {"top1_agreement", heldOut->edited->topAgreement},
+                 {"tokens", heldOut->scored}},
+                "Output  " + heldOutText(*heldOut) + "\n"};
+    }
+    if (unmeasured == nullptr) {
+        return {};
+    }
+    return {
+        {{"measured", false}, {"command", unmeasured->command.empty() ? Json() : Json(asUtf8(unmeasured->command))}},
+        "Output  not measured. " + printable(unmeasured->advice) + "\n"};
+}
+
 std::string endingText(const ExportPlan& plan, const fs::path& output, const std::vector<LoadingLine>& loading) {
     std::string text = "Wrote   " + printable(output.string()) + ": " + plan.sizeText() + "\n";
     for (const LoadingLine& each : loading) {
@@ -160,6 +181,7 @@ Options editingOptions(const Options& own) {
     options.insert(options.end(), own.begin(), own.end());
     options.insert(options.end(),
                    {{"--dry-run", "", "Report the size and error, and write no model"},
+                    {"--no-measure", "", "Do not measure a calibrated model on held-out text"},
                     {"--save-recipe", "FILE", "Save these edits for `apply`"},
                     {"--shard-mb", "N", "The largest shard of a folder, in megabytes or such as 2GB (default: 5000)"},
                     deviceOption,
@@ -173,6 +195,10 @@ Options selectingOptions(Options own) {
     own.push_back({"--only", "GLOB", "Take only the tensors that match (repeatable)", Option::Count::Repeated});
     own.push_back({"--skip", "GLOB", "Leave the tensors that match (repeatable)", Option::Count::Repeated});
     return editingOptions(own);
+}
+
+CalibrationSettings calibrationFrom(const Arguments& arguments) {
+    return {arguments.text("--text"), arguments.integer("--context"), arguments.has("--text-only")};
 }
 
 Selection selectionFrom(const Arguments& arguments) {
@@ -220,6 +246,8 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     }
     // It reads the model, and nothing may fail once the export is in place.
     const Measuring howToMeasure = measuringFor(job, arguments, *source, plan, recipe.keepsMasks);
+    const std::optional<Evaluation> heldOut =
+        arguments.has("--no-measure") ? std::nullopt : measureHeldOut(job, *source, recipe, plan.edited);
     const bool asJson = arguments.has("--json");
     const Outcome outcome =
         dryRun ? previewExport(job, *source, plan.edited.model, asJson ? Coverage::AllWeights : Coverage::EditedWeights)
@@ -235,18 +263,15 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
         saveRecipe({recipe, RecipeOrigin::of(*source)}, recipePath, replace);
     }
     const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
-    const std::optional<Measuring> measuring =
-        isLossy(plan.edited, outcome) ? std::optional(howToMeasure) : std::nullopt;
+    const OutputReport onOutput = outputReport(heldOut, isLossy(plan.edited, outcome) ? &howToMeasure : nullptr);
     if (asJson) {
         Json report = reportJson(plan, outcome, loading);
-        if (measuring) {
-            report["output"] = {{"measured", false},
-                                {"command", measuring->command.empty() ? Json() : Json(asUtf8(measuring->command))}};
+        if (!onOutput.json.is_null()) {
+            report["output"] = onOutput.json;
         }
         printJson(report);
     } else {
-        print(reportText(*source, plan, outcome) +
-              (measuring ? "Output  not measured. " + printable(measuring->advice) + "\n" : "") +
+        print(reportText(*source, plan, outcome) + onOutput.line +
               (dryRun ? "This was a dry run: no model was written.\n" : endingText(plan, output, loading)));
     }
 }

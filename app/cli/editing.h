@@ -13,6 +13,11 @@ Options editingOptions(const Options& own);
 /// The same, with --only and --skip.
 Options selectingOptions(Options own);
 
+inline const Option calibrationTextOption{"--text", "FILE", "A text to calibrate on, beside the model's own"};
+inline const Option textOnlyOption{"--text-only", "", "Calibrate on that text alone"};
+inline const Option calibrationContextOption{"--context", "N", "Tokens in each window of that text (default: 512)"};
+
+CalibrationSettings calibrationFrom(const Arguments& arguments);
 Selection selectionFrom(const Arguments& arguments);
 
 /// Previews or exports, and reports.

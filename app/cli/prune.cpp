@@ -14,7 +14,7 @@ NarrowStep narrowingFrom(const Arguments& arguments) {
         }
     }
     return {arguments.has("--amount") ? Amount::parse(arguments.text("--amount")) : NarrowStep().amount,
-            arguments.text("--text"), arguments.integer("--context"), arguments.has("--by-weights")};
+            calibrationFrom(arguments), arguments.has("--by-weights")};
 }
 
 Amount amountFrom(const Arguments& arguments) {
@@ -33,8 +33,7 @@ PruneStep stepFrom(const Arguments& arguments) {
     step.seed = arguments.integer("--seed").value_or(0);
     step.pattern = Pattern::parse(arguments.text("--pattern", step.pattern.text()));
     step.masksOffsets = arguments.has("--mask-bias");
-    step.text = arguments.text("--text");
-    step.context = arguments.integer("--context");
+    step.calibration = calibrationFrom(arguments);
     return step;
 }
 
@@ -64,8 +63,9 @@ Command pruneCommand() {
              {"--dim", "D", "The dimension of the channels (default: outputs) or of the pattern (default: inputs)"},
              {"--norm", "N", "ln: the norm, such as 1 or inf (default: 2)"},
              {"--pattern", "N:M", "nm, wanda: keep N of every M neighbours (default for nm: 2:4)"},
-             {"--text", "FILE", "wanda, mlp: the text to calibrate on (default: a built-in one)"},
-             {"--context", "N", "wanda, mlp: tokens in each window of that text (default: 512)"},
+             calibrationTextOption,
+             textOnlyOption,
+             calibrationContextOption,
              {"--by-weights", "", "mlp: rank channels without running the model, for one that will be trained again"},
              {"--seed", "S", "For the random methods (default: 0)"},
              {"--mask-bias", "", "Also mask a pruned channel's bias and batch norm"},

@@ -17,6 +17,7 @@ void quantize(Job& job, const Arguments& arguments) {
     if (arguments.has("--method")) {
         step.method = QuantizeStep::parseMethod(arguments.text("--method"));
     }
+    step.calibration = calibrationFrom(arguments);
     step.imatrix = arguments.text("--imatrix");
     runRecipe(job, arguments, {{{std::move(step)}}});
 }
@@ -44,6 +45,9 @@ Command quantizeCommand() {
             {typeOption(),
              Option{"--method", "METHOD", "nearest, importance or feedback (default: the best that the inputs allow)"}
                  .offering({"nearest", "importance", "feedback"}),
+             calibrationTextOption,
+             textOnlyOption,
+             calibrationContextOption,
              {"--imatrix", "FILE", "An importance matrix, as GGUF or .dat, for llama.cpp's types"},
              {"--block-size", "N", "How many values share a scale, where the type has a choice"},
              {"--double-quant", "", "Quantize the scales of NF4 or FP4 too"},

@@ -29,6 +29,8 @@ public:
 
     /// "cpu" or "cuda:0". One that is steered names what it has used so far, which may be "cuda:0+cpu".
     virtual std::string device() const = 0;
+    /// The GPU that it may use, or else "cpu".
+    virtual std::string bestDevice() const { return device(); }
     virtual TaskResult run(const WsTask& task) const = 0;
 
     /// Whether tasks may run on a GPU, where large ones are more efficient.

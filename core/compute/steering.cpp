@@ -26,6 +26,7 @@ public:
     }
 
     std::string device() const override { return gpuTasks_ == 0 ? "cpu" : gpu_->device() + (usedCpu_ ? "+cpu" : ""); }
+    std::string bestDevice() const override { return mayUseGpu() ? gpu_->device() : "cpu"; }
     bool mayUseGpu() const override { return gpu_ && !hasFailed_; }
 
     std::vector<std::string> warnings() const override {

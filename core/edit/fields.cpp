@@ -74,6 +74,11 @@ Selection Fields::selection() {
     return {texts("only"), texts("skip")};
 }
 
+CalibrationSettings Fields::calibration() {
+    const std::string path = text("text").value_or("");
+    return {path, integer("context"), !flag("own_text").value_or(path.empty())};
+}
+
 void Fields::requireAllRead() const {
     for (const auto& item : object_.items()) {
         if (!read_.contains(item.key())) {
@@ -90,6 +95,18 @@ void requireExactAsDouble(std::string_view text) {
     if (error == std::errc() && end == digits.end() && significantBits > std::numeric_limits<double>::digits) {
         fail<UsageError>("The value {} would be rounded, since it needs more than 53 bits; choose a smaller one.",
                          text);
+    }
+}
+
+void writeCalibration(Json& object, const CalibrationSettings& settings) {
+    if (!settings.text.empty()) {
+        object["text"] = settings.text;
+    }
+    if (settings.text.empty() == settings.isTextOnly) {
+        object["own_text"] = !settings.isTextOnly;
+    }
+    if (settings.context) {
+        object["context"] = *settings.context;
     }
 }
 

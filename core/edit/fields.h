@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "edit/selection.h"
+#include "inference/calibration/calibration_settings.h"
 
 #include <set>
 
@@ -23,6 +24,7 @@ public:
     const Json* object(const char* key);
     std::vector<std::string> texts(const char* key);
     Selection selection();
+    CalibrationSettings calibration();
 
     /// Fails if the object has a key that was never asked for.
     void requireAllRead() const;
@@ -38,5 +40,6 @@ private:
 void requireExactAsDouble(std::string_view text);
 
 void writeSelection(Json& object, const Selection& selection);
+void writeCalibration(Json& object, const CalibrationSettings& settings);
 
 } // namespace ws

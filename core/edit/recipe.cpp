@@ -37,6 +37,33 @@ std::string Step::summary() const {
     return std::visit([](const auto& step) { return step.summary(); }, edit);
 }
 
+const CalibrationSettings* Step::calibration() const {
+    const auto settingsOf = [](const auto& own) -> const CalibrationSettings* {
+        if constexpr (requires { own.calibration; }) {
+            return own.runsModel() ? &own.calibration : nullptr;
+        }
+        return nullptr;
+    };
+    return enabled ? std::visit(settingsOf, edit) : nullptr;
+}
+
+std::vector<std::string*> Step::paths() {
+    std::vector<std::string*> found;
+    const auto addFrom = [&](auto& own) {
+        if constexpr (requires { own.calibration; }) {
+            found.push_back(&own.calibration.text);
+        }
+        if constexpr (requires { own.imatrix; }) {
+            found.push_back(&own.imatrix);
+        }
+        if constexpr (requires { own.adapter; }) {
+            found.push_back(&own.adapter);
+        }
+    };
+    std::visit(addFrom, edit);
+    return found;
+}
+
 bool Step::changesNames() const {
     return enabled && (std::holds_alternative<RenameStep>(edit) || std::holds_alternative<DropLayersStep>(edit));
 }
@@ -97,19 +124,8 @@ Target Recipe::suggestedTarget(const Model& source) const {
 
 std::vector<fs::path> Recipe::inputs() const {
     std::vector<fs::path> paths;
-    const auto addFrom = [&](const auto& edit) {
-        if constexpr (requires { edit.text; }) {
-            paths.emplace_back(edit.text);
-        }
-        if constexpr (requires { edit.imatrix; }) {
-            paths.emplace_back(edit.imatrix);
-        }
-        if constexpr (requires { edit.adapter; }) {
-            paths.emplace_back(edit.adapter);
-        }
-    };
-    for (const Step& step : steps) {
-        std::visit(addFrom, step.edit);
+    for (Step step : steps) {
+        std::ranges::transform(step.paths(), std::back_inserter(paths), [](const std::string* path) { return *path; });
     }
     std::erase(paths, fs::path());
     return paths;

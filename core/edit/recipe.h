@@ -14,6 +14,10 @@ struct Step {
     std::string summary() const;
     /// Whether it is switched on, and later steps may see tensors under other names.
     bool changesNames() const;
+    /// What it runs the model on. Null if it does not, or is switched off.
+    const CalibrationSettings* calibration() const;
+    /// Its fields that name files, which may be empty.
+    std::vector<std::string*> paths();
     bool operator==(const Step&) const = default;
 };
 
@@ -26,6 +30,7 @@ struct Recipe {
     std::vector<std::string> summaries() const;
     /// Null unless a step that is switched on quantizes.
     const QuantizeStep* quantization() const;
+    bool calibrates() const { return std::ranges::any_of(steps, &Step::calibration); }
     bool quantizes() const { return quantization() != nullptr; }
     /// `target`, or what `Source` stands for with this model and these steps. Fails if they rule it out.
     Target targetFor(const Model& source) const;

@@ -30,12 +30,11 @@ std::vector<fs::path> foldersNewestFirst(const fs::path& shelf) {
 /// The next start may have another working folder.
 Recipe withWholePaths(Recipe recipe) {
     for (Step& step : recipe.steps) {
-        auto* merge = std::get_if<MergeStep>(&step.edit);
-        auto* prune = std::get_if<PruneStep>(&step.edit);
-        std::string* path = merge != nullptr ? &merge->adapter : prune != nullptr ? &prune->text : nullptr;
-        // What is no file stays as it is, since it may be "org/name".
-        if (path != nullptr && isTaken(*path)) {
-            *path = fs::absolute(*path);
+        for (std::string* path : step.paths()) {
+            // What is no file stays as it is, since it may be "org/name".
+            if (isTaken(*path)) {
+                *path = fs::absolute(*path);
+            }
         }
     }
     return recipe;

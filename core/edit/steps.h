@@ -31,10 +31,10 @@ struct NarrowStep {
     static constexpr std::string_view kind = "narrow";
 
     Amount amount{0.25};
-    std::string text{};               ///< The path of the text that ranks the channels. Empty for the built-in one.
-    std::optional<int64_t> context{}; ///< Of the windows that it is cut into
-    bool byWeights = false;           ///< The weights alone rank the channels, and the model is not run
+    CalibrationSettings calibration{};
+    bool byWeights = false; ///< The weights alone rank the channels, and the model is not run
 
+    bool runsModel() const { return !byWeights; }
     std::string summary() const;
     void validate() const;
     void write(nlohmann::ordered_json& object) const;

@@ -2,8 +2,11 @@
 
 #include "base/read_failure.h"
 #include "base/text.h"
+#include "compute/backend.h"
+#include "hardware/load_problem.h"
 #include "inference/network.h"
 #include "model/counts.h"
+#include "tokenizer/texts.h"
 #include "tokenizer/tokenizer_file.h"
 
 namespace ws {
@@ -44,6 +47,27 @@ bool canMeasureOutput(Job& job, const Model& source, const Model& edited) {
     } catch (const Error&) {
         return false;
     }
+}
+
+std::optional<Evaluation> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
+                                         const EditedModel& edited) {
+    const bool hasMatrix = recipe.quantizes() && !recipe.quantization()->imatrix.empty();
+    if ((!recipe.calibrates() && !hasMatrix) || recipe.keepsMasks || !canMeasureOutput(job, source, edited.model)) {
+        return std::nullopt;
+    }
+    try {
+        const bool hasGpu = edited.backend->mayUseGpu();
+        return evaluate(job, source, &edited.model, builtInEvaluationText(),
+                        {{hasGpu ? DeviceRequest::Kind::Auto : DeviceRequest::Kind::Cpu}});
+    } catch (const ProblemError&) {
+        return std::nullopt; // A matrix from a file needs no engine.
+    }
+}
+
+std::string heldOutText(const Evaluation& evaluation) {
+    const Damage damage = evaluation.edited.value_or(Damage());
+    return fmt::format("KL {:.4f} and the same top token {:.1f}% of the time, on {}", damage.meanDivergence,
+                       100 * damage.topAgreement, countOf(evaluation.scored, "held-out token"));
 }
 
 } // namespace ws

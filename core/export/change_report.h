@@ -3,6 +3,7 @@
 // What the command line and the window say of an edit, beside its figures.
 
 #include "export/preview.h"
+#include "inference/evaluation/evaluate.h"
 
 namespace ws {
 
@@ -21,5 +22,12 @@ bool isLossy(const EditedModel& edited, const Outcome& outcome);
 
 /// Whether the engine runs both models, and the source has a tokenizer.
 bool canMeasureOutput(Job& job, const Model& source, const Model& edited);
+
+/// What a calibrated recipe does to the output, on the built-in text, which nothing is calibrated on. Empty for another
+/// recipe, and where the models cannot be run.
+std::optional<Evaluation> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
+                                         const EditedModel& edited);
+/// Such as "KL 0.0412 and the same top token 88.1% of the time, on 1,100 held-out tokens".
+std::string heldOutText(const Evaluation& evaluation);
 
 } // namespace ws

@@ -31,6 +31,7 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     const ExportPlan plan = planFor(job, source, recipe, target, backend, shardBytes);
     Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
     const bool canMeasure = canMeasureOutput(job, source, plan.edited.model); // It reads, which may fail.
+    const std::optional<Evaluation> heldOut = measureHeldOut(job, source, recipe, plan.edited);
     const Outcome outcome = writeExport(job, source, plan, output, replace);
     std::ranges::copy(outcome.warnings, std::back_inserter(written.warnings));
     written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
@@ -41,7 +42,9 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     if (const std::string removed = removalText(source, plan.edited); !removed.empty()) {
         written.summary += " Removed " + removed + ".";
     }
-    if (isLossy(plan.edited, outcome)) {
+    if (heldOut) {
+        written.summary += fmt::format(" Its output has {}.", heldOutText(*heldOut));
+    } else if (isLossy(plan.edited, outcome)) {
         written.summary += canMeasure
                                ? " The export did not measure the model's output; the Evaluate page does."
                                : " The model's output was not measured, and Weightscope cannot run this model; compare "

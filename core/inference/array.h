@@ -31,6 +31,7 @@ public:
     Shape shape() const;
     /// A negative dimension counts from the last, here and below.
     int64_t size(int64_t dimension) const;
+    int32_t device() const { return facts().device; }
     int64_t elements() const { return elementCount(shape()); }
     /// Of an array on the CPU that has no gaps.
     template <typename Value>
@@ -48,7 +49,7 @@ public:
 
     Array to(ArrayType type) const;
     Array onDevice(int32_t device) const;
-    Array beside(const Array& other) const { return onDevice(other.facts().device); }
+    Array beside(const Array& other) const { return onDevice(other.device()); }
     /// Of this one's type and device.
     Array zeros(const Shape& shape) const;
     Array copy() const { return call("clone"); }

@@ -16,10 +16,15 @@ struct Module {
     bool isInterleaved = false; ///< The two projections that it fuses alternate
     /// Which matrix it stands for, where the tensors are stacks.
     std::optional<int64_t> slice{};
+    bool givesSteps = false; ///< A matrix among a recurrent block's state tensors
 
     explicit operator bool() const { return weight != nullptr; }
     int64_t inputs() const { return *(weight->shape().end() - (isTransposed ? 2 : 1)); }
     int64_t outputs() const { return *(weight->shape().end() - (isTransposed ? 1 : 2)); }
+    /// Whether it goes through `Pass::project`. The stacks of latent attention do not, since they are folded together.
+    bool isProjected() const {
+        return givesSteps || (part.isMatrix() && (slices() == 1 || part.block == Block::Experts));
+    }
     /// 1 for a plain matrix.
     int64_t slices() const { return weight->shape().size() > 2 ? weight->shape().front() : 1; }
 };

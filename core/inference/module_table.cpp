@@ -57,6 +57,7 @@ void ModuleTable::add(const Weight& weight, size_t position) {
                   row.part,
                   isTransposed,
                   std::ranges::any_of(row.dimensions, isPair)};
+        module.givesSteps = row.part.slot == Slot::State && row.dimensions.size() == 2;
         entry.row = &row;
     }
     key_ = makeKey("tensor", key_, weight.name, weight.values->key(), isTransposed);

@@ -26,11 +26,11 @@ Attention parseAttention(std::string_view name) {
     return static_cast<Attention>(found - attentionNames.begin());
 }
 
-Session::Session(Job& job, const RunSettings& settings) : job_(job), engine_(moduleFolder()) {
+Session::Session(Job& job, const RunSettings& settings, WithoutGpu withoutGpu) : job_(job), engine_(moduleFolder()) {
     useArrayApi(engine_.arrays());
     checkArrayCall(engine_.arrays().useThreads(job.threads()));
     if (settings.device.kind != DeviceRequest::Kind::Cpu) {
-        chooseDevice(settings.device);
+        chooseDevice(settings.device, withoutGpu);
     }
     chooseAttention(settings.attention);
     loading_ = Clock::now() - start_;
@@ -42,7 +42,7 @@ Session::~Session() {
     engine_.arrays().returnMemory(device_);
 }
 
-void Session::chooseDevice(const DeviceRequest& request) {
+void Session::chooseDevice(const DeviceRequest& request, WithoutGpu withoutGpu) {
     const NvidiaDriver driver = detectNvidiaDriver();
     std::optional<Problem> problem = driver.problem;
     for (const Gpu& gpu : driver.gpus) {
@@ -56,7 +56,7 @@ void Session::chooseDevice(const DeviceRequest& request) {
             return;
         }
     }
-    if (request.kind == DeviceRequest::Kind::Cuda) {
+    if (request.kind == DeviceRequest::Kind::Cuda && withoutGpu == WithoutGpu::Fail) {
         const Problem why =
             problem.value_or(Problem{fmt::format("there is no GPU {}", request.index), "choose the CPU as the device"});
         fail("CUDA cannot be used, because {}; {}.", why.message, why.fix);
@@ -84,6 +84,12 @@ void Session::chooseAttention(Attention wanted) {
 void Session::keepWeights() {
     // The rest is for one layer that does not fit, the keys and values, and other programs.
     roomToKeep_ = (isOnGpu() ? deviceBytes_ : detectCpu().availableMemoryBytes) / 5 * 3;
+}
+
+void Session::dropKeptWeights() {
+    roomToKeep_ = 0;
+    kept_.clear();
+    checkArrayCall(engine_.arrays().returnMemory(device_));
 }
 
 const Reader& Session::readerOf(const TensorPtr& tensor) {

@@ -13,7 +13,10 @@ namespace ws {
 /// One job's use of the engine: its device, the weights that are on it, and where the time went. For one thread.
 class Session {
 public:
-    Session(Job& job, const RunSettings& settings);
+    /// What happens where the GPU that was asked for by name cannot be used.
+    enum class WithoutGpu : uint8_t { Fail, UseCpu };
+
+    Session(Job& job, const RunSettings& settings, WithoutGpu withoutGpu = WithoutGpu::Fail);
     ~Session();
     Session(const Session&) = delete;
     Session& operator=(const Session&) = delete;
@@ -25,6 +28,7 @@ public:
 
     /// From now on weights stay in memory once loaded, as far as they fit.
     void keepWeights();
+    void dropKeptWeights();
     /// Does the scans that the module's tensors depend on, which may report stages of their own.
     void prepare(const Module& module);
 
@@ -53,7 +57,7 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
-    void chooseDevice(const DeviceRequest& request);
+    void chooseDevice(const DeviceRequest& request, WithoutGpu withoutGpu);
     void chooseAttention(Attention wanted);
     const Reader& readerOf(const TensorPtr& tensor);
 

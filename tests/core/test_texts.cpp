@@ -1,3 +1,4 @@
+#include "base/time_left.h"
 #include "tokenizer/texts.h"
 
 #include "base/text.h"
@@ -17,12 +18,16 @@ private slots:
         QCOMPARE(validUtf8("\xED\xA0\x80é\xFF"), "\uFFFD\uFFFD\uFFFDé\uFFFD");
     }
 
-    void theBuiltInTextsShareNoSentence() {
-        const std::vector<std::string> sentences = split(builtInEvaluationText(), '.');
-        QVERIFY(sentences.size() > 30);
-        for (const std::string& sentence : sentences) {
-            QVERIFY2(sentence.size() < 5 || !contains(builtInCalibrationText(), sentence), sentence.c_str());
-        }
+    void theTimeLeftFollowsThePaceOfTheStage() {
+        using namespace std::chrono_literals;
+        const char* stage = "Calibrating";
+        const TimeLeft::Clock::time_point start;
+        TimeLeft left;
+        QCOMPARE(left.update({stage, 0.1}, start), "");
+        QCOMPARE(left.update({stage, 0.15}, start + 1s), "");
+        QCOMPARE(left.update({stage, 0.2}, start + 30s), "about 4 min left");
+        QCOMPARE(left.update({stage, 0.9}, start + 60s), "about 10 s left");
+        QCOMPARE(left.update({stage, 0.5}, start + 61s), "");
     }
 };
 

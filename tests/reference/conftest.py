@@ -18,6 +18,13 @@ def seeded():
 
 
 @pytest.fixture(autouse=True)
+def calibration_cache(monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("WEIGHTSCOPE_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(autouse=True)
 def plain_bitsandbytes_layout(monkeypatch):
     """On CPUs with AVX512-BF16, bitsandbytes repacks 4-bit weights and then fails on odd shapes."""
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)

@@ -21,6 +21,12 @@ def windows_of(folder, text, context):
     return torch.tensor(Tokenizer.from_file(f"{folder}/tokenizer.json").encode(text).ids).split(context)
 
 
+def calibration_windows(folder, text, context):
+    """Each begins with the tokenizer's first token, if it has one."""
+    opening = torch.tensor(Tokenizer.from_file(f"{folder}/tokenizer.json").encode("").ids[:1], dtype=torch.long)
+    return [torch.cat([opening, window[len(opening) :]]) for window in windows_of(folder, text, context)]
+
+
 def in_float32(folder):
     return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 

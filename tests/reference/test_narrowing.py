@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 import torch
-from eval_harness import TEXT, in_float32, save_text, windows_of
+from eval_harness import TEXT, calibration_windows, in_float32, save_text
 from harness import SAMPLE, apply, load_whole, logits_of, needs_engine, report, run, tensors_of, total_of
 from llama_harness import save_random
 from transformers import BertConfig, BertForMaskedLM
@@ -36,14 +36,14 @@ def test_the_channels_that_add_least_on_the_text_go(kind, source, tmp_path):
     folder = save_random(tmp_path / "folder", kind)
     if source != "folder":
         run("convert", folder, "-o", tmp_path / source)
-    options = ["--method", "mlp", "--amount", "30%", "--text", save_text(tmp_path), "--context", 64]
+    options = ["--method", "mlp", "--amount", "30%", "--text-only", "--text", save_text(tmp_path), "--context", 64]
     run("prune", tmp_path / source, "-o", tmp_path / "out", *options)
-    expected = silence_least_used(in_float32(folder), windows_of(folder, TEXT, 64), 0.3)
+    expected = silence_least_used(in_float32(folder), calibration_windows(folder, TEXT, 64), 0.3)
     torch.testing.assert_close(logits_of(in_float32(tmp_path / "out")), logits_of(expected), rtol=1e-4, atol=1e-4)
 
 
 @needs_engine
-def test_without_a_text_the_built_in_one_finds_channels_that_never_fire(tmp_path):
+def test_without_a_text_the_models_own_finds_channels_that_never_fire(tmp_path):
     """Their weights are the largest, so ranking by weights would keep them."""
     folder = save_random(tmp_path / "in", "gpt2")
     model = in_float32(folder)
@@ -60,7 +60,7 @@ def test_without_a_text_the_built_in_one_finds_channels_that_never_fire(tmp_path
 def test_the_text_is_saved_with_the_step_and_not_evaluated_on_unawares(tmp_path):
     text, recipe = save_text(tmp_path), tmp_path / "r.json"
     run("prune", SAMPLE, "--dry-run", "--method", "mlp", "--text", text, "--context", 32, "--save-recipe", recipe)
-    step = {"step": "narrow", "fraction": 0.25, "text": str(text), "context": 32}
+    step = {"step": "narrow", "fraction": 0.25, "text": str(text), "own_text": True, "context": 32}
     assert json.loads(recipe.read_text())["steps"] == [step]
     assert "flatters" in run("eval", SAMPLE, "--text", text, "--recipe", recipe).stderr
 

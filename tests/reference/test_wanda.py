@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from eval_harness import TEXT, evaluate, in_float32, save_text, windows_of
+from eval_harness import TEXT, calibration_windows, evaluate, in_float32, save_text
 from harness import SAMPLE, needs_engine, report, run
 from llama_harness import STORY, save_random
 from transformers.pytorch_utils import Conv1D
@@ -52,9 +52,9 @@ def prune_by_wanda(model, windows, fraction=None, pattern=None, skip=()):
 )
 def test_the_mask_is_the_definitions(tmp_path, kind, options, rule):
     folder = save_random(tmp_path / "model", kind)
-    calibration = ["--method", "wanda", "--text", save_text(tmp_path), "--context", 64]
+    calibration = ["--method", "wanda", "--text-only", "--text", save_text(tmp_path), "--context", 64]
     run("prune", folder, "-o", tmp_path / "out", *calibration, *options.split())
-    expected = prune_by_wanda(in_float32(folder), windows_of(folder, TEXT, 64), **rule).state_dict()
+    expected = prune_by_wanda(in_float32(folder), calibration_windows(folder, TEXT, 64), **rule).state_dict()
     for name, found in in_float32(tmp_path / "out").state_dict().items():
         assert torch.equal(found, expected[name]), name
 
@@ -63,8 +63,8 @@ def test_the_mask_is_the_definitions(tmp_path, kind, options, rule):
 def test_rows_that_straddle_chunks_and_strips(tmp_path, kind):
     width = {"n_inner": 2500} if kind == "gpt2" else {"intermediate_size": 1500}
     folder = save_random(tmp_path / "model", kind, **width, **({} if kind == "gpt2" else {"num_hidden_layers": 1}))
-    run("prune", folder, "-o", tmp_path / "out", "--method", "wanda", "--text", save_text(tmp_path))
-    expected = prune_by_wanda(in_float32(folder), windows_of(folder, TEXT, 512), 0.5).state_dict()
+    run("prune", folder, "-o", tmp_path / "out", "--method", "wanda", "--text-only", "--text", save_text(tmp_path))
+    expected = prune_by_wanda(in_float32(folder), calibration_windows(folder, TEXT, 512), 0.5).state_dict()
     for name, found in in_float32(tmp_path / "out").state_dict().items():
         # A near tie may fall the other way, as the norms are sums of floats.
         assert (found != expected[name]).sum() <= 4, name
@@ -73,8 +73,18 @@ def test_rows_that_straddle_chunks_and_strips(tmp_path, kind):
 def test_a_gguf_is_pruned_as_its_folder_is(tmp_path):
     folder = save_random(tmp_path / "model", "qwen3")
     run("convert", folder, "-o", tmp_path / "m.gguf")
-    run("prune", tmp_path / "m.gguf", "-o", tmp_path / "out", "--method", "wanda", "--text", save_text(tmp_path))
-    expected = prune_by_wanda(in_float32(folder), windows_of(folder, TEXT, 512), 0.5).state_dict()
+    run(
+        "prune",
+        tmp_path / "m.gguf",
+        "-o",
+        tmp_path / "out",
+        "--method",
+        "wanda",
+        "--text-only",
+        "--text",
+        save_text(tmp_path),
+    )
+    expected = prune_by_wanda(in_float32(folder), calibration_windows(folder, TEXT, 512), 0.5).state_dict()
     assert all(torch.equal(found, expected[name]) for name, found in in_float32(tmp_path / "out").state_dict().items())
 
 
@@ -88,6 +98,7 @@ def test_it_warns_when_evaluated_on_its_calibration_text(tmp_path):
         "method": "wanda",
         "pattern": "2:4",
         "text": str(text),
+        "own_text": True,
     }
     copy = tmp_path / "copy.txt"
     copy.write_text(TEXT, encoding="utf-16")

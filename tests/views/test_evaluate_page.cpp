@@ -269,15 +269,16 @@ private Q_SLOTS:
         openSample();
         click("recipeToggle");
         click("addPrune");
-        QVERIFY(!find("pruneText")->isVisible());
+        QVERIFY(!find("calibrationText")->isVisible());
         pick("pruneMethod", "Wanda, N");
         QVERIFY(find("prunePattern")->isVisible() && !find("pruneDimension")->isVisible());
         writeFile(bench().path("c.txt"), recited.toStdString());
         willChooseFile(pathOf("c.txt"));
         click("chooseCalibration");
-        type("pruneContext", "16\r");
-        const PruneStep expected{
-            .method = PruneStep::Method::WandaPattern, .text = bench().path("c.txt"), .context = 16};
+        type("calibrationContext", "16\r");
+        click("calibrationTextOnly");
+        const PruneStep expected{.method = PruneStep::Method::WandaPattern,
+                                 .calibration = {bench().path("c.txt"), 16, true}};
         QVERIFY(document().recipe() == Recipe{{{expected}}});
         click("evaluateRun");
         VERIFY_CONTAINS(text("perplexityWarnings"), "calibrat");

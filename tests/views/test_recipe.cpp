@@ -201,11 +201,11 @@ private Q_SLOTS:
         type("narrowAmount", "20\r");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("20 of the 320 hidden channels in 4 MLPs"), patience);
         QCOMPARE(text("resultEdited"), "30.7 K");
-        QVERIFY(find("narrowText")->isVisible());
+        QVERIFY(find("calibrationText")->isVisible());
         click("narrowByWeights");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("do not measure the model's output"), patience);
         QCOMPARE(text("resultRmse"), "–");
-        QVERIFY(!find("narrowText")->isVisible());
+        QVERIFY(!find("calibrationText")->isVisible());
         trigger("Drop layers");
         type("layers", "1-2\r");
         trigger("Drop tensors");

@@ -37,7 +37,11 @@ ProgressStrip::ProgressStrip(const Worker& worker, bool showsStage)
 void ProgressStrip::refresh() {
     const auto progress = worker_.isBusy() ? worker_.progress() : std::nullopt;
     bar_->setVisible(progress.has_value());
-    stage_->setText(progress ? QString("%1… %2%").arg(progress->stage).arg(qRound(progress->fraction * 100))
+    const std::string left = timeLeft_.update(progress.value_or(Job::Progress{nullptr, 0}));
+    stage_->setText(progress ? QString("%1… %2%%3")
+                                   .arg(progress->stage)
+                                   .arg(qRound(progress->fraction * 100))
+                                   .arg(left.empty() ? "" : QString::fromStdString(", " + left))
                              : QString());
     // Without stages there is no one scale of progress, so the bar only shows that work goes on.
     bar_->setRange(0, isMeasured_ ? resolution : 0);

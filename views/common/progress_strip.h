@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/time_left.h"
+
 #include "common/worker.h"
 
 #include <QTimer>
@@ -27,6 +29,7 @@ private:
     QProgressBar* bar_;
     ElidedLabel* stage_;
     QTimer timer_;
+    TimeLeft timeLeft_;
 };
 
 } // namespace ws

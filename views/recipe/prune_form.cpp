@@ -22,7 +22,8 @@ public:
             settings->addWidget(label);
             settings->addWidget(box, 1);
         }
-        setLayout(makeColumn({method_, amount_, settings, calibration_, global_, offsets_, makeSelectionRow()}, 6));
+        setLayout(
+            makeColumn({method_, amount_, settings, makeCalibrationRows(), global_, offsets_, makeSelectionRow()}, 6));
 
         connect(method_, &Picker::currentIndexChanged, this, [this](int method) {
             edit([&](PruneStep& step) { step.setMethod(static_cast<PruneStep::Method>(method)); });
@@ -65,12 +66,8 @@ private:
         dimension_->setPlaceholderText(isPattern ? "inputs" : "outputs");
         norm_->setText(QString::number(step.norm));
         seed_->setText(QString::number(step.seed));
-        context_->setText(step.context ? QString::number(*step.context) : "");
-        context_->setPlaceholderText("usual");
-        text_->setText(QString::fromStdString(step.text));
-        calibration_->setVisible(step.isWanda());
         const std::array applies{isPattern, !step.isUnstructured() && !step.isWanda(),
-                                 step.method == PruneStep::Method::Norm, step.isRandom(), step.isWanda()};
+                                 step.method == PruneStep::Method::Norm, step.isRandom()};
         for (size_t setting = 0; setting < applies.size(); ++setting) {
             labelled_[setting].first->setVisible(applies[setting]);
             labelled_[setting].second->setVisible(applies[setting]);
@@ -105,13 +102,6 @@ private:
         step.seed = seed.value_or(0);
         return seed.has_value();
     });
-    QLineEdit* context_ = makeSetting("pruneContext", "Context", [](PruneStep& step, const QString& text) {
-        step.context = parseCount(text.toStdString());
-        return step.context || text.isEmpty();
-    });
-    QLineEdit* text_ = makeCalibrationBox(
-        "pruneText", [this](const std::string& path) { edit([&](PruneStep& step) { step.text = path; }); });
-    QWidget* calibration_ = text_->parentWidget();
     QCheckBox* global_ = new QCheckBox("Across all the tensors together");
     QCheckBox* offsets_ = new QCheckBox("Mask biases and batch norms too");
 };

@@ -37,8 +37,8 @@ public:
         imatrix_->setToolTip("A file from Weightscope's calibrate or from llama-imatrix, as GGUF or .dat");
         QPushButton* choose = makeButton("Choose…", "chooseImatrix", "compact");
         imatrixRow_->setLayout(makeRow({imatrix_, choose}, 6));
-        setLayout(makeColumn({type_, about_, method_, imatrixRow_, makeRow({block_, storage_}, 6), doubleQuant_,
-                              makeSelectionRow(), ownTypes_, mistake_},
+        setLayout(makeColumn({type_, about_, method_, imatrixRow_, makeCalibrationRows(),
+                              makeRow({block_, storage_}, 6), doubleQuant_, makeSelectionRow(), ownTypes_, mistake_},
                              6));
 
         connect(type_, &Picker::activated, this, [this] {
@@ -78,12 +78,14 @@ private:
             if (step.chosenMethod() != QuantizeStep::Method::Importance) {
                 step.imatrix.clear();
             }
+            step.calibration = step.runsModel() ? step.calibration : CalibrationSettings();
         });
     }
 
     void takeImatrix(const std::string& path) {
         edit([&](QuantizeStep& step) {
             step.imatrix = path;
+            step.calibration = path.empty() ? step.calibration : CalibrationSettings();
             if (!path.empty() && step.method != QuantizeStep::Method::Importance) {
                 step.method.reset();
             }

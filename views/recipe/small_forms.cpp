@@ -62,22 +62,10 @@ private:
 struct NarrowForm final : MemberForm<NarrowStep> {
     NarrowForm() {
         auto* amount = new AmountRow("narrow", "Channels to remove");
-        QLineEdit* text = makeCalibrationBox("narrowText", [this](const std::string& path) {
-            change<NarrowStep>([&](NarrowStep& step) { step.text = path; });
-        });
-        QLineEdit* context =
-            makeTextBox("narrowContext", "Tokens in each window: 512", [this](const std::string& typed) {
-                change<NarrowStep>([&](NarrowStep& step) {
-                    if (const std::optional<int64_t> size = parseSize(typed); size || typed.empty()) {
-                        step.context = size;
-                    }
-                    display(step);
-                });
-            });
         auto* byWeights = new QCheckBox("Rank by the weights alone");
         byWeights->setObjectName("narrowByWeights");
         byWeights->setToolTip("Without running the model, for one that will be trained again");
-        setLayout(makeColumn({amount, text->parentWidget(), context, byWeights,
+        setLayout(makeColumn({amount, makeCalibrationRows(), byWeights,
                               makeParagraph("Removes the channels that matter least, so the file shrinks.", "caption")},
                              6));
         connect(amount, &AmountRow::changed, this, [this](const Amount& chosen, quint64 gesture) {
@@ -88,10 +76,6 @@ struct NarrowForm final : MemberForm<NarrowStep> {
         });
         displays_.emplace_back([=](const NarrowStep& step) {
             amount->setAmount(step.amount);
-            text->setText(QString::fromStdString(step.text));
-            text->parentWidget()->setVisible(!step.byWeights);
-            context->setText(step.context ? QString::number(*step.context) : "");
-            context->setVisible(!step.byWeights);
             byWeights->setChecked(step.byWeights);
         });
     }

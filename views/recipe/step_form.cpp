@@ -1,9 +1,12 @@
 #include "recipe/step_form.h"
 
 #include "base/text.h"
+#include "base/typed_values.h"
 #include "common/widgets.h"
+#include "edit/recipe.h"
 
 #include <QAbstractSpinBox>
+#include <QCheckBox>
 #include <QFileDialog>
 #include <QLineEdit>
 #include <QPointer>
@@ -16,6 +19,9 @@ void StepForm::setEdit(const Edit& edit) {
     display(edit_);
     for (const auto& [box, globs] : globBoxes_) {
         box->setText(QString::fromStdString(join(selectionOf(edit_)->*globs, ", ")));
+    }
+    if (displayCalibration_) {
+        displayCalibration_();
     }
     displaying_ = false;
 }
@@ -41,20 +47,61 @@ QLineEdit* StepForm::makeTextBox(const char* name, const QString& placeholder,
     return box;
 }
 
-QLineEdit* StepForm::makeCalibrationBox(const char* name, const std::function<void(const std::string&)>& take) {
-    QLineEdit* box = makeTextBox(name, "The built-in calibration text", take);
-    box->setAccessibleName("The calibration text");
-    box->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
+void StepForm::changeCalibration(const std::function<void(CalibrationSettings&)>& modify) {
+    Edit changed = edit_;
+    std::visit(
+        [&](auto& step) {
+            if constexpr (requires { step.calibration; }) {
+                modify(step.calibration);
+                step.calibration.isTextOnly = step.calibration.isTextOnly && !step.calibration.text.empty();
+            }
+        },
+        changed);
+    if (!displaying_) {
+        Q_EMIT edited(changed, 0);
+    }
+}
+
+QWidget* StepForm::makeCalibrationRows() {
+    const auto takeText = [this](const std::string& path) {
+        changeCalibration([&](CalibrationSettings& settings) { settings.text = path; });
+    };
+    QLineEdit* text = makeTextBox("calibrationText", "A text beside the model's own", takeText);
+    text->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
     QPushButton* choose = makeButton("Choose…", "chooseCalibration", "compact");
-    connect(choose, &QPushButton::clicked, this, [this, take] {
+    auto* only = new QCheckBox("That text alone");
+    only->setObjectName("calibrationTextOnly");
+    only->setToolTip("Otherwise the model also writes text of its own, in many languages, code and chat");
+    QLineEdit* context = makeTextBox("calibrationContext", "Window: 512 tokens", [this](const std::string& typed) {
+        const std::optional<int64_t> size = parseCount(typed);
+        changeCalibration(
+            [&](CalibrationSettings& settings) { settings.context = size || typed.empty() ? size : settings.context; });
+        displayCalibration_();
+    });
+    connect(choose, &QPushButton::clicked, this, [this, takeText] {
         const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
         const QString path = QFileDialog::getOpenFileName(window(), "Choose a calibration text");
         if (form && !path.isEmpty()) {
-            take(path.toStdString());
+            takeText(path.toStdString());
         }
     });
-    (new QWidget(this))->setLayout(makeRow({box, choose}, 6));
-    return box;
+    connect(only, &QCheckBox::clicked, this,
+            [this](bool on) { changeCalibration([&](CalibrationSettings& settings) { settings.isTextOnly = on; }); });
+    auto* rows = new QWidget;
+    rows->setLayout(makeColumn({makeRow({text, choose}, 6), makeRow({only, context}, 6)}, 6));
+    displayCalibration_ = [=, this] {
+        const Step step{edit_};
+        const CalibrationSettings* settings = step.calibration();
+        rows->setVisible(settings != nullptr);
+        if (settings != nullptr) {
+            text->setText(QString::fromStdString(settings->text));
+            only->setChecked(settings->isTextOnly);
+            only->setVisible(!settings->text.empty());
+            context->setText(settings->context ? QString::number(*settings->context) : "");
+            context->setVisible(!settings->text.empty() || settings->context);
+        }
+    };
+    return rows;
 }
 
 void StepForm::setUpNumberBox(QAbstractSpinBox& box, const char* name, const QString& accessibleName) {

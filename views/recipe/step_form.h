@@ -40,17 +40,20 @@ protected:
 
     /// A text box that calls `take` when its text was changed and left.
     QLineEdit* makeTextBox(const char* name, const QString& placeholder, std::function<void(const std::string&)> take);
-    /// A box for the path of a calibration text. Its parent widget is a row that also has a button to choose the file.
-    QLineEdit* makeCalibrationBox(const char* name, const std::function<void(const std::string&)>& take);
     static void setUpNumberBox(QAbstractSpinBox& box, const char* name, const QString& accessibleName);
 
     /// The "only" and "skip" boxes, for a kind of step that has a selection.
     QWidget* makeSelectionRow();
+    /// What to calibrate on, for a kind of step that may. They are shown while the step does.
+    QWidget* makeCalibrationRows();
 
 private:
     QLineEdit* makeGlobBox(const char* name, const QString& placeholder, std::vector<std::string> Selection::* globs);
 
+    void changeCalibration(const std::function<void(CalibrationSettings&)>& modify);
+
     Edit edit_;
+    std::function<void()> displayCalibration_;
     bool displaying_ = false;
     std::vector<std::pair<QLineEdit*, std::vector<std::string> Selection::*>> globBoxes_;
 };

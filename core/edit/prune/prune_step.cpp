@@ -1,7 +1,6 @@
 #include "edit/prune/prune_step.h"
 
 #include "edit/fields.h"
-#include "inference/calibration.h"
 
 #include <cmath>
 
@@ -61,8 +60,7 @@ void PruneStep::setMethod(Method another) {
     amount = hasPattern() ? Amount() : amount;
     pattern = hasPattern() ? old.pattern : pattern;
     if (isWanda()) {
-        text = old.text;
-        context = old.context;
+        calibration = old.calibration;
     }
     global = old.global && isUnstructured();
     seed = isRandom() ? old.seed : 0;
@@ -95,12 +93,12 @@ void PruneStep::validate() const {
     if (const bool isInRange = norm > 0 && (norm <= largestNorm || std::isinf(norm)); !isInRange) {
         fail<UsageError>("The norm {} is out of range; use a number above 0 and up to {}, or inf.", norm, largestNorm);
     }
-    validateCalibrationContext(context);
+    calibration.validate();
     // A setting that was ignored would give another result than the one asked for.
     for (const auto& [isStray, setting] :
          {std::pair{global && !isUnstructured(), "global threshold"},
           {dimension && (isUnstructured() || isWanda()), "dimension"},
-          {(!text.empty() || context) && !isWanda(), "calibration text"},
+          {!calibration.isUsual() && !isWanda(), "calibration text"},
           {norm != 2 && method != Method::Norm, "norm"},
           {seed != 0 && !isRandom(), "seed"},
           {pattern != Pattern() && !hasPattern(), "pattern"},
@@ -137,12 +135,7 @@ void PruneStep::write(Json& object) const {
     if (masksOffsets) {
         object["mask_bias"] = true;
     }
-    if (!text.empty()) {
-        object["text"] = text;
-    }
-    if (context) {
-        object["context"] = *context;
-    }
+    writeCalibration(object, calibration);
     writeSelection(object, selection);
 }
 
@@ -164,8 +157,7 @@ void PruneStep::read(Fields& fields) {
         const std::optional<Pattern> numbers = twoNumbersIn(*statedPattern);
         pattern = numbers ? *numbers : Pattern::parse(*statedPattern);
     }
-    text = fields.text("text").value_or("");
-    context = fields.integer("context");
+    calibration = fields.calibration();
     masksOffsets = fields.flag("mask_bias").value_or(false);
     selection = fields.selection();
 }

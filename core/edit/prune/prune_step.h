@@ -3,6 +3,7 @@
 #include "edit/amount.h"
 #include "edit/draft.h"
 #include "edit/selection.h"
+#include "inference/calibration/calibration_settings.h"
 
 namespace ws {
 
@@ -33,12 +34,12 @@ struct PruneStep {
     double norm = 2;
     int64_t seed = 0;
     Pattern pattern{};
-    bool masksOffsets = false;        ///< A pruned output channel loses its bias and its batch norm too
-    std::string text{};               ///< The path of what Wanda is calibrated on. Empty for the built-in text.
-    std::optional<int64_t> context{}; ///< Of the windows that it is cut into
+    bool masksOffsets = false;         ///< A pruned output channel loses its bias and its batch norm too
+    CalibrationSettings calibration{}; ///< For Wanda
 
     /// "l1", "random", "random-channels", "ln", "nm" or "wanda". With a dimension, "random" takes channels.
     static Method parseMethod(std::string_view name, bool hasDimension, bool hasPattern = false);
+    bool runsModel() const { return isWanda(); }
     bool isWanda() const { return method == Method::Wanda || method == Method::WandaPattern; }
     bool hasPattern() const { return method == Method::Pattern || method == Method::WandaPattern; }
     bool takesChannels() const { return method == Method::Norm || method == Method::RandomChannels; }

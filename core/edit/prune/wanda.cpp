@@ -1,27 +1,28 @@
 #include "edit/prune/wanda.h"
 
+#include "edit/draft_calibration.h"
 #include "edit/prune/by_score.h"
 #include "edit/prune/estimate.h"
-#include "inference/calibration.h"
+#include "inference/calibration/input_squares.h"
 
 namespace ws {
 namespace {
 
 class WandaPruner final : public Pruner {
 public:
-    WandaPruner(std::shared_ptr<const Calibration> calibration, size_t position, ScoreRule rule, PrunerPtr estimator)
-        : Pruner(makeKey("wanda", calibration->key(), position)), calibration_(std::move(calibration)),
-          position_(position), rule_(std::move(rule)), estimator_(std::move(estimator)) {}
+    WandaPruner(std::shared_ptr<const InputSquares> inputs, size_t position, ScoreRule rule, PrunerPtr estimator)
+        : Pruner(makeKey("wanda", inputs->key(), position)), inputs_(std::move(inputs)), position_(position),
+          rule_(std::move(rule)), estimator_(std::move(estimator)) {}
 
     Reader apply(Job& job, const Reader& source, DType dtype) const override {
-        return prunedByScore(job, rule_, calibration_->inputNorms(job, position_), source, dtype);
+        return prunedByScore(job, rule_, inputs_->normsOf(job, position_), source, dtype);
     }
 
     /// As if all inputs were alike, since a slider cannot wait for the model to run.
     void thin(Job& job, Magnitudes& magnitudes) const override { estimator_->thin(job, magnitudes); }
 
 private:
-    std::shared_ptr<const Calibration> calibration_;
+    std::shared_ptr<const InputSquares> inputs_;
     size_t position_;
     ScoreRule rule_;
     PrunerPtr estimator_;
@@ -50,12 +51,12 @@ PrunerPtr estimatorFor(const PruneStep& step, const ScoreRule& rule, const std::
 }
 
 /// Prunes each layer before the next one is calibrated.
-Calibration::Edit pruningBy(const std::map<size_t, ScoreRule>& rules) {
+InputSquares::Edit pruningBy(const std::map<size_t, ScoreRule>& rules) {
     Key key = makeKey("wanda");
     for (const auto& [position, rule] : rules) {
         key = makeKey("rule", key, position, rule.group, rule.pruned);
     }
-    return {key, [rules, key](size_t position, const TensorPtr& matrix, const Calibration::Norms& norms) {
+    return {key, [rules, key](size_t position, const TensorPtr& matrix, const InputSquares::Norms& norms) {
                 const std::string_view bytes(reinterpret_cast<const char*>(norms->data()),
                                              norms->size() * sizeof(float));
                 return makeTensor(matrix->dtype(), matrix->shape(),
@@ -69,15 +70,8 @@ Calibration::Edit pruningBy(const std::map<size_t, ScoreRule>& rules) {
 } // namespace
 
 std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const std::vector<size_t>& chosen) {
-    Network network = networkOf(draft.job, draft.model);
-    std::map<size_t, bool> matrices;
-    for (const NetworkLayer& layer : network.layers) {
-        for (const Module& module : layer.modules) {
-            if (module.part.isMatrix()) {
-                matrices.emplace(module.position, module.isTransposed);
-            }
-        }
-    }
+    const CalibrationPtr calibration = calibrationFor(draft, draft.model, step.calibration);
+    const std::map<size_t, Module> matrices = layerMatrices(calibration->network());
     std::map<size_t, ScoreRule> rules;
     for (const size_t position : chosen) {
         const Weight& weight = draft.model.weights[position];
@@ -85,22 +79,14 @@ std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const s
             fail("Wanda takes only the linear weights within a model's layers, and '{}' is not one; skip it.",
                  weight.name);
         }
-        rules[position] = ruleFor(step, weight, matrices[position]);
+        rules[position] = ruleFor(step, weight, matrices.at(position).isTransposed);
     }
-    if (step.context.value_or(0) > network.context) {
-        draft.warnings.push_back(
-            fmt::format("Wanda's context is longer than the model's own {}.", countOf(network.context, "token")));
-    }
-    if (step.text.empty()) {
-        draft.notes.emplace_back("Wanda is calibrated on the built-in text. A longer one like your data does better.");
-    }
-    const auto calibration = std::make_shared<const Calibration>(
-        std::move(network), draft.model, readCalibrationText(step.text), step.context,
-        std::set<size_t>(chosen.begin(), chosen.end()), pruningBy(rules));
+    const auto inputs =
+        std::make_shared<const InputSquares>(calibration, std::set(chosen.begin(), chosen.end()), pruningBy(rules));
     std::vector<PrunerPtr> pruners(chosen.size());
     std::ranges::transform(chosen, pruners.begin(), [&](size_t position) {
         const ScoreRule& rule = rules[position];
-        return std::make_shared<WandaPruner>(calibration, position, rule,
+        return std::make_shared<WandaPruner>(inputs, position, rule,
                                              estimatorFor(step, rule, draft.model.weights[position].name));
     });
     return pruners;

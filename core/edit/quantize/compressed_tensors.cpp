@@ -16,11 +16,10 @@ namespace {
 constexpr std::array<int64_t, 3> groupSizes{32, 64, 128};
 
 constexpr std::array compressedTypes{
-    QuantizationType{"w4a16", "W4A16", "4-bit integers for vLLM, rounded to nearest: not GPTQ or AWQ.", groupSizes,
+    QuantizationType{"w4a16", "W4A16", "4-bit integers for vLLM, in groups with a scale each.", groupSizes,
                      groupSizes.back()},
-    QuantizationType{"w8a16", "W8A16", "8-bit integers for vLLM, rounded to nearest: almost lossless.", groupSizes,
-                     groupSizes.back()},
-    QuantizationType{"fp8", "FP8", "8-bit floats, rounded to nearest, which recent GPUs compute in."},
+    QuantizationType{"w8a16", "W8A16", "8-bit integers for vLLM: almost lossless.", groupSizes, groupSizes.back()},
+    QuantizationType{"fp8", "FP8", "8-bit floats, which recent GPUs compute in."},
 };
 
 LinearType linearTypeOf(std::string_view name) {
@@ -156,7 +155,9 @@ void quantizeCompressed(Draft& draft, const QuantizeStep& step) {
     if (const std::string obstacle = isKnownToVllm(model) ? vllmObstacle(model) : ""; !obstacle.empty()) {
         draft.notes.push_back(fmt::format("The export is for transformers alone, since {}.", obstacle));
     }
-    draft.notes.emplace_back("The weights are rounded to nearest, without the calibration of GPTQ or AWQ.");
+    if (!step.runsModel()) {
+        draft.notes.emplace_back("The weights are rounded to nearest. The method feedback calibrates, and loses less.");
+    }
 }
 
 std::vector<std::string_view> compressedTypeNames() {

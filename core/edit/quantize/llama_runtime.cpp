@@ -1,3 +1,4 @@
+#include "edit/quantize/calibrated.h"
 #include "edit/quantize/importance.h"
 #include "edit/quantize/llama_mixes.h"
 #include "edit/quantize/types.h"
@@ -133,19 +134,22 @@ std::optional<DType> floatTypeNamed(std::string_view type) {
 /// Hands each weight its importance, and notes those that the matrix lacks.
 class ImportanceSource {
 public:
-    ImportanceSource(Draft& draft, const QuantizeStep& step) : path_(step.imatrix) {
+    ImportanceSource(Draft& draft, const QuantizeStep& step)
+        : path_(step.imatrix), isEven_(step.chosenMethod() == QuantizeStep::Method::Feedback) {
         if (!path_.empty()) {
             matrix_ = readImportanceMatrix(draft.job, path_);
             requireMatrixFits(*matrix_, draft.model, path_);
+        } else if (step.chosenMethod() == QuantizeStep::Method::Importance) {
+            matrix_ = measuredImportance(calibrationFor(draft, draft.model, step.calibration));
         }
     }
 
     std::string hash() const { return matrix_ ? matrix_->hash : ""; }
 
-    /// Null without a matrix.
+    /// Null for the method nearest.
     TensorPtr of(const Weight& weight, std::string_view type) {
         if (!matrix_) {
-            return nullptr;
+            return isEven_ ? importanceOf(nullptr, weight.values->shape()) : nullptr;
         }
         const ImportanceMatrix::Entry* entry = findImportance(*matrix_, weight.name);
         // Embeddings have no input, and llama-imatrix leaves out the head unless it is asked.
@@ -171,6 +175,7 @@ public:
 
 private:
     fs::path path_;
+    bool isEven_; ///< For what error feedback then leaves out, such as an embedding
     std::optional<ImportanceMatrix> matrix_;
     std::vector<std::string> missing_;
 };
@@ -220,22 +225,6 @@ void noteFallBacks(Draft& draft) {
     }
 }
 
-void recordCalibration(GgufKeys& keys, QuantizeStep::Method method, const std::string& hash) {
-    constexpr const char* methodKey = "weightscope.calibration.method";
-    constexpr const char* hashKey = "weightscope.calibration.hash";
-    if (method == QuantizeStep::Method::Nearest) {
-        keys.remove(methodKey);
-        keys.remove(hashKey);
-        return;
-    }
-    // A source may say which matrix llama-quantize made it with.
-    for (const char* key : {"file", "dataset", "entries_count", "chunks_count"}) {
-        keys.remove(fmt::format("quantize.imatrix.{}", key));
-    }
-    keys.setText(methodKey, QuantizeStep::nameOf(method));
-    keys.setText(hashKey, hash);
-}
-
 void quantizeForLlama(Draft& draft, const QuantizeStep& step) {
     Model& model = draft.model;
     const LlamaMix& mix = *findLlamaMix(step.type);
@@ -260,7 +249,9 @@ void quantizeForLlama(Draft& draft, const QuantizeStep& step) {
     GgufKeys keys(model.container.properties);
     keys.setSize("general.quantization_version", blockLayoutVersion);
     keys.setSize("general.file_type", mix.fileType);
-    recordCalibration(keys, step.chosenMethod(), importance.hash());
+    if (step.chosenMethod() == QuantizeStep::Method::Importance) {
+        recordCalibration(model, QuantizeStep::nameOf(step.chosenMethod()), importance.hash());
+    }
 }
 
 std::vector<std::string_view> llamaTensorTypes() {

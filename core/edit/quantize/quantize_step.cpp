@@ -2,6 +2,7 @@
 
 #include "base/typed_values.h"
 #include "edit/fields.h"
+#include "edit/quantize/calibrated.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/unpacked.h"
 
@@ -38,6 +39,11 @@ void validateMethod(const QuantizeStep& step, const QuantizationType& type) {
     if (method != Importance && !step.imatrix.empty()) {
         fail<UsageError>("The method {} does not use an importance matrix; leave out one of the two.",
                          QuantizeStep::nameOf(method));
+    }
+    step.calibration.validate();
+    if (!step.runsModel() && !step.calibration.isUsual()) {
+        fail<UsageError>("{} runs no text; leave out one of the two.",
+                         method == Nearest ? "The method nearest" : "An importance matrix");
     }
     if (method == Nearest && step.needsCalibration()) {
         fail<UsageError>("{} is unusable without calibration; use the method importance or feedback, or a larger type.",
@@ -90,9 +96,9 @@ std::string_view QuantizeStep::nameOf(Method method) {
 }
 
 QuantizeStep::Method QuantizeStep::chosenMethod() const {
-    return method.value_or(!imatrix.empty()     ? Method::Importance
-                           : needsCalibration() ? Method::Feedback
-                                                : Method::Nearest);
+    return method.value_or(!imatrix.empty()                                  ? Method::Importance
+                           : needsCalibration() || !calibration.text.empty() ? Method::Feedback
+                                                                             : Method::Nearest);
 }
 
 bool QuantizeStep::needsCalibration() const {
@@ -146,6 +152,7 @@ void QuantizeStep::write(Json& object) const {
     if (!imatrix.empty()) {
         object["imatrix"] = imatrix;
     }
+    writeCalibration(object, calibration);
     writeSelection(object, selection);
 }
 
@@ -159,6 +166,7 @@ void QuantizeStep::read(Fields& fields) {
         method = parseMethod(*named);
     }
     imatrix = fields.text("imatrix").value_or("");
+    calibration = fields.calibration();
     selection = fields.selection();
 }
 
@@ -167,11 +175,13 @@ void QuantizeStep::describe(Draft& draft) const {
         failAt(draft.model.container.path,
                "it is an adapter, which PEFT cannot load packed; quantize its base instead.");
     }
-    if (chosenMethod() != Method::Nearest && imatrix.empty()) {
-        fail("This type or method needs calibration; give an importance matrix, with the method importance.");
-    }
     widenFloat8(draft);
     runtimeOf(requireQuantizationType(type)).quantize(draft, *this);
+    if (chosenMethod() == Method::Feedback) {
+        feedErrorsBack(draft, calibration);
+    } else if (chosenMethod() == Method::Nearest) {
+        recordCalibration(draft.model, {}, {});
+    }
 }
 
 } // namespace ws

@@ -2,6 +2,7 @@
 
 #include "edit/draft.h"
 #include "edit/selection.h"
+#include "inference/calibration/calibration_settings.h"
 
 namespace ws {
 
@@ -36,10 +37,12 @@ struct QuantizeStep {
     std::vector<TensorType> tensorTypes{};
     std::optional<Method> method{}; ///< Empty for the best that the inputs allow
     std::string imatrix{};          ///< The path of an importance matrix
+    CalibrationSettings calibration{};
 
     static Method parseMethod(std::string_view text);
     static std::string_view nameOf(Method method);
     Method chosenMethod() const;
+    bool runsModel() const { return chosenMethod() != Method::Nearest && imatrix.empty(); }
     /// Whether its type, or that of some tensors, is unusable with the method nearest.
     bool needsCalibration() const;
 

@@ -1,9 +1,11 @@
 #include "base/text.h"
+#include "edit/draft_calibration.h"
 #include "edit/steps.h"
 #include "edit/structure/layer_stack.h"
 #include "edit/structure/mlps.h"
 #include "edit/structure/narrow_ranking.h"
 #include "model/config.h"
+#include "tokenizer/texts.h"
 
 namespace ws {
 namespace {
@@ -91,11 +93,12 @@ Ranking rankingFor(const NarrowStep& step, Draft& draft, const std::vector<Mlp>&
                                     "it is trained again.");
         return rankByWeights;
     }
-    std::string text = readCalibrationText(step.text);
-    Network network;
+    if (!step.calibration.text.empty()) {
+        readProse(step.calibration.text); // A text that cannot be read is an error, unlike a model that cannot be run.
+    }
+    CalibrationPtr calibration;
     try {
-        network = networkOf(draft.job, draft.model);
-        calibrationTokenizer(draft.job, draft.model);
+        calibration = calibrationFor(draft, draft.model, step.calibration);
     } catch (const FileChanged&) {
         throw;
     } catch (const Error& error) {
@@ -105,15 +108,12 @@ Ranking rankingFor(const NarrowStep& step, Draft& draft, const std::vector<Mlp>&
             return rankDeadChannels(mlp, kept, why);
         };
     }
-    draft.notes.push_back(fmt::format("The channels are ranked by what they add to the output on {}.",
-                                      step.text.empty() ? "the built-in text" : step.text));
     std::set<size_t> contracting;
     for (const Mlp& mlp : mlps) {
         contracting.insert(mlp.projections.at(Slot::Down).matrix.value_or(Mlp::Member()).weight);
     }
-    const auto calibration = std::make_shared<const Calibration>(
-        std::move(network), draft.model, std::move(text), step.context, std::move(contracting), Calibration::Edit());
-    return [calibration](const MlpTensors& mlp, int64_t kept) { return rankByActivations(mlp, kept, calibration); };
+    const auto inputs = std::make_shared<const InputSquares>(calibration, contracting, InputSquares::Edit());
+    return [inputs](const MlpTensors& mlp, int64_t kept) { return rankByActivations(mlp, kept, inputs); };
 }
 
 void narrowMlps(const NarrowStep& step, Draft& draft, const Architecture& architecture) {

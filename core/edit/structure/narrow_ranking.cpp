@@ -106,11 +106,11 @@ Key keyOfWeights(const MlpTensors& mlp) {
 } // namespace
 
 KeptIndicesPtr rankByActivations(const MlpTensors& mlp, int64_t count,
-                                 const std::shared_ptr<const Calibration>& calibration) {
-    const Key key = makeKey("activations", calibration->key(), mlp.contractingPosition);
-    return keepStrongest(mlp, count, key, [mlp, calibration](Job& job, int64_t expert) {
+                                 const std::shared_ptr<const InputSquares>& inputs) {
+    const Key key = makeKey("activations", inputs->key(), mlp.contractingPosition);
+    return keepStrongest(mlp, count, key, [mlp, inputs](Job& job, int64_t expert) {
         // The product of the norms is in the same order as the product of their squares.
-        const Calibration::Norms activations = calibration->inputNorms(job, mlp.contractingPosition);
+        const InputSquares::Norms activations = inputs->normsOf(job, mlp.contractingPosition);
         std::vector<double> strengths = normsAlongChannels(job, mlp.contracting, expert);
         std::transform(strengths.begin(), strengths.end(), activations->begin() + expert * mlp.width, strengths.begin(),
                        productOfNorms);

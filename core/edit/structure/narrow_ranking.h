@@ -3,7 +3,7 @@
 // Which hidden channels an MLP keeps. Among equally weak channels, the lowest indices are the ones that go.
 
 #include "edit/structure/narrowed_tensor.h"
-#include "inference/calibration.h"
+#include "inference/calibration/input_squares.h"
 
 namespace ws {
 
@@ -27,7 +27,7 @@ using KeptIndicesPtr = std::shared_ptr<const KeptIndices>;
 /// Keeps the `count` channels that add most to the MLP's output on a text: their mean squared activation times the
 /// squared norm of their outgoing weights.
 KeptIndicesPtr rankByActivations(const MlpTensors& mlp, int64_t count,
-                                 const std::shared_ptr<const Calibration>& calibration);
+                                 const std::shared_ptr<const InputSquares>& inputs);
 
 /// Keeps those with the largest product of their norms in the matrices, with a bias as one more input. Scaling a
 /// channel up in one matrix and down in the next changes no output, and no choice either.

@@ -1,6 +1,5 @@
 #include "edit/fields.h"
 #include "edit/steps.h"
-#include "inference/calibration.h"
 
 namespace ws {
 
@@ -10,8 +9,8 @@ std::string NarrowStep::summary() const {
 
 void NarrowStep::validate() const {
     amount.validate();
-    validateCalibrationContext(context);
-    if (byWeights && (!text.empty() || context)) {
+    calibration.validate();
+    if (byWeights && !calibration.isUsual()) {
         fail<UsageError>("Ranking by the weights runs no text; leave out the text and its context, or rank by them.");
     }
 }
@@ -19,12 +18,7 @@ void NarrowStep::validate() const {
 void NarrowStep::write(Json& object) const {
     const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
     std::visit([&](auto number) { object[key] = number; }, amount.value);
-    if (!text.empty()) {
-        object["text"] = text;
-    }
-    if (context) {
-        object["context"] = *context;
-    }
+    writeCalibration(object, calibration);
     if (byWeights) {
         object["by_weights"] = true;
     }
@@ -37,8 +31,7 @@ void NarrowStep::read(Fields& fields) {
         fail(R"(narrowing needs one amount; give either "fraction" or "count".)");
     }
     amount = fraction ? Amount{*fraction} : Amount{count.value_or(0)};
-    text = fields.text("text").value_or("");
-    context = fields.integer("context");
+    calibration = fields.calibration();
     byWeights = fields.flag("by_weights").value_or(false);
 }
 

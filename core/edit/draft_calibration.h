@@ -1,0 +1,11 @@
+#pragma once
+
+#include "edit/draft.h"
+#include "inference/calibration/calibration.h"
+
+namespace ws {
+
+/// Of `model`, which is the draft's or stands for it, on the draft's device. Fails unless it can be run on a text.
+CalibrationPtr calibrationFor(Draft& draft, const Model& model, const CalibrationSettings& settings);
+
+} // namespace ws

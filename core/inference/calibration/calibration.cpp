@@ -1,0 +1,190 @@
+#include "inference/calibration/calibration.h"
+
+#include "inference/calibration/disk_cache.h"
+#include "inference/calibration/own_text.h"
+#include "inference/evaluation/scoring.h"
+#include "model/tokenizer_fit.h"
+#include "tokenizer/texts.h"
+
+#include <spdlog/spdlog.h>
+
+#include <mutex>
+
+namespace ws {
+namespace {
+
+/// A walk may need another's results for its weights, so a thread may take its turn twice.
+std::unique_lock<std::recursive_timed_mutex> waitForTurn(Job& job) {
+    static std::recursive_timed_mutex mutex;
+    std::unique_lock lock(mutex, std::try_to_lock);
+    while (!lock.owns_lock()) {
+        job.beginStage("Waiting for a calibration", 0);
+        lock.try_lock_for(std::chrono::milliseconds(50));
+    }
+    return lock;
+}
+
+/// The states before a layer, from which a stopped walk goes on. The last value is that layer's number.
+class SavedStates {
+public:
+    explicit SavedStates(const Key& walk) : key_(makeKey("states", walk)) {}
+
+    /// Returns the layer that the states are now ready for.
+    int64_t restore(Job& job, std::vector<States>& passes, int64_t latest) const {
+        const TensorPtr stored = findOnDisk(job, key_);
+        const std::vector<float> values = stored ? valuesIn<float>(readAll(job, *stored)) : std::vector<float>();
+        if (values.empty() || static_cast<int64_t>(values.back()) > latest) {
+            return 0;
+        }
+        std::span rest(values);
+        for (States& states : passes) {
+            const auto count = static_cast<size_t>(states.values.elements());
+            states.values = Array::of(rest.first(count)).reshape(states.values.shape()).beside(states.values);
+            rest = rest.subspan(count);
+        }
+        return static_cast<int64_t>(values.back());
+    }
+
+    void save(const std::vector<States>& passes, int64_t layer) const {
+        // Stopping must be quick for someone who only tries a recipe out. Shared caches are not saved.
+        if (std::chrono::steady_clock::now() - start_ < std::chrono::seconds(10) || !passes.front().shared.empty()) {
+            return;
+        }
+        std::string bytes;
+        for (const States& states : passes) {
+            bytes += bytesOfAll(states.values.floats());
+        }
+        bytes += bytesOfAll(std::vector{static_cast<float>(layer)});
+        storeOnDisk(key_, std::move(bytes));
+    }
+
+    void remove() const { removeFromDisk(key_); }
+
+private:
+    Key key_;
+    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+template <typename Item>
+std::vector<Item> evenlySpaced(const std::vector<Item>& items, size_t most) {
+    const size_t count = std::min(items.size(), most);
+    std::vector<Item> chosen;
+    chosen.reserve(count);
+    for (size_t index = 0; index < count; ++index) {
+        chosen.push_back(items[index * items.size() / count]);
+    }
+    return chosen;
+}
+
+std::string hashText(const Key& key) {
+    return fmt::format("{:016x}{:016x}", key.high, key.low);
+}
+
+/// The model's own, also where translating a GGUF has left it behind in the file.
+TokenizerPtr calibrationTokenizer(Job& job, const Model& model) {
+    const bool isLeftInFile = model.container.format->isSelfContained && model.container.properties.empty();
+    return fittingTokenizer(job, isLeftInFile ? *openModel(job, model.container.path) : model);
+}
+
+} // namespace
+
+Calibration::Calibration(Job& job, Model model, const CalibrationSettings& settings, DeviceRequest device)
+    : model_(std::move(model)), network_(networkOf(job, model_)), tokenizer_(calibrationTokenizer(job, model_)),
+      settings_(settings), device_(device), text_(settings.text.empty() ? "" : readProse(settings.text)),
+      dataHash_(hashText(makeKey("calibration data", settings.isTextOnly ? "" : ownTextPrompts(), text_))),
+      // The tokenizer goes by what it does, since its file may be one that a recipe has only described.
+      key_(makeKey("calibration", network_.key, dataHash_, settings.context.value_or(0), settings.text.empty(),
+                   tokenizer_->encode(job, builtInEvaluationText()), chatFormatOf(model_.container))) {}
+
+int64_t Calibration::windowLength() const {
+    return settings_.context.value_or(std::min(usualContext, network_.context));
+}
+
+std::vector<Calibration::Sequence> Calibration::sequences(const Runner& runner, int64_t mostTokens) const {
+    Job& job = runner.session().job();
+    const int64_t context = contextFor(runner.session(), network_, settings_.context);
+    std::vector<Sequence> windows;
+    if (!settings_.text.empty()) {
+        const Sequence tokens = tokensToScore(job, *tokenizer_, text_);
+        const Sequence opening = promptTokens(job, *tokenizer_, "");
+        for (auto first = tokens.begin(); first != tokens.end(); first += std::ssize(windows.back())) {
+            Sequence& window = windows.emplace_back(first, first + std::min(context, tokens.end() - first));
+            // A model that was trained with a first token of its own computes badly without it.
+            window.front() = opening.empty() ? window.front() : opening.front();
+        }
+    }
+    std::vector<Sequence> own;
+    if (!settings_.isTextOnly) {
+        own = sampleOwnText(runner, *tokenizer_, chatFormatOf(model_.container));
+        const int64_t length = std::ssize(own.front());
+        own = evenlySpaced(own,
+                           static_cast<size_t>(std::max<int64_t>(mostTokens / (windows.empty() ? 1 : 2) / length, 1)));
+        mostTokens -= std::ssize(own) * length;
+    }
+    windows = evenlySpaced(windows, static_cast<size_t>(std::max<int64_t>(mostTokens / context, 1)));
+    own.insert(own.end(), windows.begin(), windows.end());
+    return own;
+}
+
+std::vector<States> Calibration::embed(const Runner& runner, const Walk& walk) const {
+    const int64_t most = walk.isOnePass ? INT64_MAX : tokensPerPass(runner.session(), network_, windowLength());
+    std::vector<States> passes;
+    Sequence tokens;
+    std::vector<int64_t> lengths;
+    const auto endPass = [&] {
+        passes.push_back(runner.embed(std::exchange(tokens, {}), std::exchange(lengths, {})));
+        if (walk.begin) {
+            walk.begin(runner, passes.back());
+        }
+    };
+    for (const Sequence& sequence : sequences(runner, walk.mostTokens)) {
+        if (!tokens.empty() && std::ssize(tokens) + std::ssize(sequence) > most) {
+            endPass();
+        }
+        tokens.insert(tokens.end(), sequence.begin(), sequence.end());
+        lengths.push_back(std::ssize(sequence));
+    }
+    endPass();
+    return passes;
+}
+
+void Calibration::walk(Job& job, const std::function<std::optional<Walk>()>& plan) const {
+    const std::unique_lock turn = waitForTurn(job);
+    const std::optional<Walk> walk = plan();
+    if (!walk) {
+        return;
+    }
+    trimDiskCache();
+    job.beginStage("Starting LibTorch", 0);
+    Session session(job, {device_}, Session::WithoutGpu::UseCpu);
+    for (const std::string& warning : session.report().warnings) {
+        spdlog::warn("{}", warning);
+    }
+    const Runner runner(session, network_);
+    std::vector<States> passes = embed(runner, *walk);
+    const SavedStates saved(makeKey("walk", walk->key, passes.size()));
+    int64_t layer = saved.restore(job, passes, walk->firstUnfinished);
+    int64_t rows = 0;
+    for (const States& states : passes) {
+        rows += states.rows();
+    }
+    job.beginStage("Calibrating", walk->runsOfEachLayer * rows * (walk->end - layer + (walk->finish ? 1 : 0)));
+    try {
+        for (; layer < walk->end; ++layer) {
+            std::vector<States> next = passes;
+            walk->step(runner, layer, next);
+            passes = std::move(next);
+            model_.requireUnchanged();
+        }
+        if (std::vector<States> last = passes; walk->finish) {
+            walk->finish(runner, last);
+        }
+    } catch (const Cancelled&) {
+        saved.save(passes, layer);
+        throw;
+    }
+    saved.remove();
+    trimDiskCache();
+}
+
+} // namespace ws

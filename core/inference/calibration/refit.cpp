@@ -1,0 +1,179 @@
+#include "inference/calibration/refit.h"
+
+#include "base/system.h"
+#include "inference/calibration/disk_cache.h"
+#include "inference/calibration/input_products.h"
+#include "inference/calibration/input_squares.h"
+#include "inference/runner.h"
+
+namespace ws {
+namespace {
+
+using Stored = std::map<size_t, std::vector<TensorPtr>>;
+
+std::set<size_t> refittedPositions(const Network& network, const Refitting& refitting) {
+    std::set<size_t> observed{network.head.position};
+    for (const auto& [position, module] : layerMatrices(network)) {
+        if (module.isProjected()) {
+            observed.insert(position);
+        }
+    }
+    std::erase_if(observed, [&](size_t position) { return !refitting.positions.contains(position); });
+    return observed;
+}
+
+/// All tokens go through a layer at once, so the widest layer limits them.
+int64_t mostRefitTokens(const Network& network, bool isRough) {
+    int64_t widest = network.hidden;
+    for (const auto& [position, module] : layerMatrices(network)) {
+        widest = std::max({widest, module.inputs(), module.outputs()});
+    }
+    if (const std::string v = environmentVariable("T_TOKENS"); !v.empty()) {
+        return std::stoll(v);
+    }
+    return isRough ? 4096 : std::clamp<int64_t>((int64_t{1} << 28) / widest, 16'384, 49'152);
+}
+
+/// Stands in for the linear layers of one layer. Its inputs are the original model's and then the edited one's.
+class RefitProjector {
+public:
+    RefitProjector(Session& session, const Refitting& refitting, const Key& key, Stored& stored)
+        : session_(session), refitting_(refitting), key_(key), stored_(stored) {}
+
+    Array operator()(const Module& module, const Array& input, const Array& residual) {
+        if (!stored_.contains(module.position)) {
+            return session_.project(module, input);
+        }
+        const Array fitted = fit(module, input, residual);
+        if (refitting_.isRough) {
+            return session_.project(module, input);
+        }
+        const Array output = input.call("new_empty", {Shape{input.size(0), module.outputs()}});
+        const auto [original, edited] = sidesOf(input);
+        original.call("mm.out", {session_.matrixOf(module).transpose(), sidesOf(output).first});
+        edited.call("mm.out", {fitted.transpose(), sidesOf(output).second});
+        return module.bias ? output.call("add_.Tensor", {session_.biasOf(module)}) : output;
+    }
+
+    Array fit(const Module& module, const Array& input, const Array& residual) {
+        Job& job = session_.job();
+        const int64_t slice = module.slice.value_or(0);
+        TensorPtr& stored = stored_.at(module.position).at(static_cast<size_t>(slice));
+        if (stored) {
+            return session_.place(refitting_.decode(job, module, readAll(job, *stored)));
+        }
+        if (input.handle() != lastInput_.handle()) {
+            lastInput_ = input;
+            products_.reset();
+            const auto [original, edited] = sidesOf(input);
+            products_ = std::make_unique<InputProducts>(original, edited, sidesOf(residual));
+            solver_ = refitting_.solverFor(products_->products());
+        }
+        Refitting::Fitted fitted = solver_(job, module, products_->targetFor(session_.matrixOf(module)));
+        stored = storeOnDisk(makeKey("of", key_, module.position, slice), std::move(fitted.bytes));
+        return session_.place(fitted.values);
+    }
+
+private:
+    std::pair<Array, Array> sidesOf(const Array& both) const {
+        if (!both || refitting_.isRough) {
+            return {both, both};
+        }
+        const int64_t tokens = both.size(0) / 2;
+        return {both.rows(0, tokens), both.rows(tokens, tokens)};
+    }
+
+    Session& session_;
+    const Refitting& refitting_;
+    Key key_;
+    Stored& stored_;
+    Array lastInput_;
+    std::unique_ptr<InputProducts> products_;
+    Refitting::Solver solver_;
+};
+
+class RefitWalk {
+public:
+    RefitWalk(CalibrationPtr calibration, Refitting refitting)
+        : calibration_(std::move(calibration)), refitting_(std::move(refitting)),
+          positions_(refittedPositions(calibration_->network(), refitting_)),
+          key_(makeKey("refit", calibration_->key(), refitting_.key, refitting_.isRough,
+                       environmentVariable("T_KEY"))) {}
+
+    const Key& key() const { return key_; }
+
+    Stored operator()(Job& job) const {
+        Stored stored;
+        calibration_->walk(job, [&] { return plan(job, stored); });
+        return stored;
+    }
+
+private:
+    /// Tells whether all of the module's results are at hand.
+    bool lookUp(Job& job, const Module& module, Stored& stored) const {
+        if (!positions_.contains(module.position)) {
+            return true;
+        }
+        std::vector<TensorPtr>& slices = stored[module.position];
+        while (std::ssize(slices) < module.slices()) {
+            slices.push_back(findOnDisk(job, makeKey("of", key_, module.position, std::ssize(slices))));
+        }
+        return std::ranges::count(slices, nullptr) == 0;
+    }
+
+    std::optional<Calibration::Walk> plan(Job& job, Stored& stored) const {
+        const Network& network = calibration_->network();
+        Calibration::Walk walk{key_, network.depth(), 0, 1, mostRefitTokens(network, refitting_.isRough), true};
+        for (int64_t layer = 0; layer < network.depth(); ++layer) {
+            for (const Module& module : network.layers[static_cast<size_t>(layer)].modules) {
+                if (!lookUp(job, module, stored)) {
+                    walk.firstUnfinished = std::min(walk.firstUnfinished, layer);
+                    walk.end = layer + 1;
+                }
+            }
+        }
+        if (!lookUp(job, network.head, stored)) {
+            walk.end = network.depth();
+            walk.finish = [this, &stored](const Runner& runner, std::vector<States>& passes) {
+                runner.finish(passes.front());
+                RefitProjector(runner.session(), refitting_, key_, stored)
+                    .fit(runner.network().head, passes.front().values, {});
+            };
+        }
+        if (!refitting_.isRough) {
+            walk.begin = std::bind_front(&RefitWalk::addEditedSide, this);
+        }
+        walk.step = [this, &stored](const Runner& runner, int64_t layer, std::vector<States>& passes) {
+            constexpr int64_t leastExpertTokens = 512;
+            RefitProjector projector(runner.session(), refitting_, key_, stored);
+            const Observer observer{std::ref(projector), nullptr, leastExpertTokens, refitting_.isRough ? 1 : 2};
+            runner.run(layer, passes.front(), &observer);
+        };
+        return walk.end > 0 ? std::optional(walk) : std::nullopt;
+    }
+
+    void addEditedSide(const Runner& runner, States& states) const {
+        States edited = states;
+        if (refitting_.embed) {
+            Pass pass{runner.session(), edited};
+            refitting_.embed(pass);
+        }
+        states.values = concatenate({states.values, edited.values});
+        states.embeddings = states.embeddings ? states.values : Array();
+        states.lengths.insert(states.lengths.end(), edited.lengths.begin(), edited.lengths.end());
+        states.tokens.insert(states.tokens.end(), edited.tokens.begin(), edited.tokens.end());
+    }
+
+    CalibrationPtr calibration_;
+    Refitting refitting_;
+    std::set<size_t> positions_;
+    Key key_;
+};
+
+} // namespace
+
+Refit::Refit(const CalibrationPtr& calibration, const Refitting& refitting)
+    : positions_(refittedPositions(calibration->network(), refitting)),
+      result_(RefitWalk(calibration, refitting).key(), RefitWalk(calibration, refitting)) {}
+
+} // namespace ws
