@@ -22,13 +22,17 @@ string(REGEX MATCHALL "[0-9]+" numbers "${numbers}")
 list(JOIN numbers . torch_release)
 tell_engine_of_release(${torch_release})
 
+pkg_check_modules(pictures REQUIRED IMPORTED_TARGET libjpeg libpng libwebp libwebpdemux libexif)
+find_library(csv_library csv REQUIRED)
+
 file(GLOB engine_sources CONFIGURE_DEPENDS inference/engine/*_module.cpp)
 add_library(ws_engine_module MODULE ${engine_sources})
 target_include_directories(ws_engine_module PRIVATE "${PROJECT_BINARY_DIR}/include/inference")
 target_include_directories(ws_engine_module SYSTEM PRIVATE
     "${WEIGHTSCOPE_TORCH_DIR}/include" "${WEIGHTSCOPE_TORCH_DIR}/include/torch/csrc/api/include")
 target_link_libraries(ws_engine_module PRIVATE
-    "${WEIGHTSCOPE_TORCH_DIR}/lib/libtorch_cpu.so" "${WEIGHTSCOPE_TORCH_DIR}/lib/libc10.so")
+    "${WEIGHTSCOPE_TORCH_DIR}/lib/libtorch_cpu.so" "${WEIGHTSCOPE_TORCH_DIR}/lib/libc10.so"
+    PkgConfig::pictures "${csv_library}")
 # LibTorch's inline checks hold the paths of its headers, and of our sources.
 target_compile_options(ws_engine_module PRIVATE "-fmacro-prefix-map=${WEIGHTSCOPE_TORCH_DIR}=torch"
     "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")

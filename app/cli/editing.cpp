@@ -12,6 +12,7 @@
 #include "export/export_job.h"
 #include "export/writer.h"
 #include "formats/folder_names.h"
+#include "inference/encoders/encoder_network.h"
 #include "model/counts.h"
 #include "study/tradeoff.h"
 
@@ -119,8 +120,12 @@ Measuring measuringFor(Job& job, const Arguments& arguments, const Model& source
     const bool isRunnable =
         !arguments.has("--dry-run") && !keepsMasks && plan.format().layout != TargetFormat::Layout::Source;
     const std::string recipe = arguments.text("--save-recipe", arguments.text("--recipe"));
+    const std::optional<ExampleKind> kind = exampleKindOf(source);
     const std::string command =
-        fmt::format("weightscope eval {} {}", quotedForShell(arguments.text("PATH")),
+        fmt::format("weightscope eval {}{} {}", quotedForShell(arguments.text("PATH")),
+                    !kind                        ? ""
+                    : kind == ExampleKind::Texts ? " --table FILE"
+                                                 : " --images DIR",
                     isRunnable ? "--against " + quotedForShell(arguments.text("--output"))
                                : "--recipe " + (recipe.empty() ? "FILE" : quotedForShell(recipe)));
     return {command, fmt::format("To measure it{}: {}",

@@ -4,6 +4,7 @@
 #include "edit/recipe_file.h"
 #include "inference/evaluation/evaluate.h"
 #include "inference/evaluation/generate.h"
+#include "inference/network.h"
 #include "model/tokenizer_fit.h"
 
 #include <spdlog/spdlog.h>
@@ -41,9 +42,7 @@ void generateText(Job& job, const Arguments& arguments) {
         fail<UsageError>("The prompt is not UTF-8; check the terminal's encoding.");
     }
     const ModelPtr source = openAndWarn(job, arguments.text("PATH"));
-    if (const std::string why = whyNotRunnable(job, *source); !why.empty()) {
-        throw Error(why);
-    }
+    networkOf(job, *source); // Fails before the recipe is applied.
     std::optional<Model> edited;
     if (arguments.has("--recipe")) {
         edited = editedBy(job, *source, recipeFor(*source, loadRecipe(arguments.text("--recipe"))));

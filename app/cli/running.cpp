@@ -33,16 +33,16 @@ void addRunJson(const RunReport& report, Json& result) {
     result.update({{"device", report.device},
                    {"attention", report.attention},
                    {"load_seconds", report.loadSeconds},
-                   {"tokens_per_second", report.tokensPerSecond},
+                   {fmt::format("{}_per_second", report.counted), report.tokensPerSecond},
                    {"peak_memory", report.peakBytes},
                    {"peak_device_memory", report.peakDeviceBytes > 0 ? Json(report.peakDeviceBytes) : Json()}});
 }
 
 std::string runText(const RunReport& report) {
     return fmt::format(
-        "On {} with {}: {:.1f} s of loading, {} tokens a second, {} of memory at the peak{}.\n", report.device,
-        report.attention, report.loadSeconds, formatCount(std::llround(report.tokensPerSecond)),
-        formatBytes(report.peakBytes),
+        "On {}{}: {:.1f} s of loading, {} {} a second, {} of memory at the peak{}.\n", report.device,
+        report.attention.empty() ? "" : " with " + report.attention, report.loadSeconds,
+        formatCount(std::llround(report.tokensPerSecond)), report.counted, formatBytes(report.peakBytes),
         report.peakDeviceBytes > 0 ? fmt::format(" and {} of the GPU's", formatBytes(report.peakDeviceBytes)) : "");
 }
 

@@ -1,5 +1,5 @@
 #include "architecture/descriptions.h"
-#include "architecture/family.h"
+#include "architecture/timm_families.h"
 #include "base/text.h"
 
 #include <mutex>
@@ -64,6 +64,19 @@ std::vector<const Family*> allFamilies() {
             families.push_back(&familyOf(file.name.substr(familiesFolder.size())));
         }
     }
+    return families;
+}
+
+const std::vector<Family>& timmFamilies() {
+    static const std::vector<Family> families = [] {
+        std::vector<Family> found;
+        for (const DescriptionFile& file : descriptionFiles()) {
+            if (file.name.starts_with("timm/")) {
+                found.emplace_back(std::string(file.name), parseDescription(file));
+            }
+        }
+        return found;
+    }();
     return families;
 }
 

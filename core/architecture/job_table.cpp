@@ -19,7 +19,8 @@ std::string jobCells(const Family& family) {
                        architecture.keyOf("mlp").empty() ? "no"
                        : runs                            ? "yes"
                                                          : "by weights",
-                       cell(runs), cell(isTrue(&family.fact("/gguf/translated"))));
+                       runs || family.fact("/engine").is_null() ? cell(runs) : "on " + asText(&family.fact("/engine")),
+                       cell(isTrue(&family.fact("/gguf/translated"))));
 }
 
 } // namespace

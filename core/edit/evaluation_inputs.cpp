@@ -20,6 +20,15 @@ bool EvaluationInputs::hasSteps() const {
     return std::ranges::any_of(recipe.steps, &Step::enabled);
 }
 
+Examples EvaluationInputs::readChosenExamples(Job& job) const {
+    if (!exampleKind || examplesPath.empty()) {
+        fail<UsageError>("Choose the {} to run the model on.",
+                         exampleKind == ExampleKind::Texts ? "table of texts" : "folder of pictures");
+    }
+    job.beginStage("Reading the examples", 0);
+    return readExamples(job, *exampleKind, examplesPath);
+}
+
 const char* EvaluationInputs::changeOfModelOrSettings(const EvaluationInputs& now) const {
     const auto fieldsOf = [](const RunSettings& each) {
         return std::tuple(each.device.kind, each.device.index, each.attention, each.context);
@@ -30,6 +39,9 @@ const char* EvaluationInputs::changeOfModelOrSettings(const EvaluationInputs& no
 }
 
 const char* EvaluationInputs::changeOfText(const EvaluationInputs& now) const {
+    if (exampleKind) {
+        return examplesPath != now.examplesPath ? "The examples have changed" : nullptr;
+    }
     return text != now.text && *text != *now.text ? "The text has changed" : nullptr;
 }
 
@@ -53,7 +65,9 @@ OtherSide openOtherSide(Job& job, const EvaluationInputs& inputs, std::string_vi
             fail<UsageError>("Choose the checkpoint to compare with, or compare with the recipe.");
         }
         const ModelPtr other = openModel(job, modelOrLastStep(*inputs.checkpoint));
-        requireSameTokens(job, *inputs.model, *other, text);
+        if (!inputs.exampleKind) {
+            requireSameTokens(job, *inputs.model, *other, text);
+        }
         return {other, modelTitle(other->container.path), other->container.warnings};
     }
     if (!inputs.hasSteps()) {
@@ -61,7 +75,8 @@ OtherSide openOtherSide(Job& job, const EvaluationInputs& inputs, std::string_vi
     }
     OtherSide side{std::make_shared<const Model>(modelToEvaluate(job, *inputs.model, inputs.previewedRecipe()).model),
                    "With the recipe"};
-    if (const std::optional<std::string> warning = calibrationWarning(inputs.recipe, text)) {
+    if (const std::optional<std::string> warning = calibrationWarning(inputs.recipe, text);
+        warning && !inputs.exampleKind) {
         side.warnings.push_back(*warning);
     }
     return side;

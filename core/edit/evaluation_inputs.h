@@ -1,6 +1,7 @@
 #pragma once
 
 #include "edit/recipe.h"
+#include "inference/inputs/examples.h"
 #include "inference/settings.h"
 
 namespace ws {
@@ -15,6 +16,20 @@ struct EvaluationInputs {
     Target target = Target::Source;          ///< What the preview is of
     std::optional<std::string> checkpoint{}; ///< The other side's path, in place of the recipe
     RunSettings settings{};
+    /// For a model that is run on examples in place of the text: their kind, and their table or folder.
+    std::optional<ExampleKind> exampleKind{};
+    std::string examplesPath{};
+
+    /// Calls `use` with the examples, once they are read, or else with the text.
+    template <typename Use>
+    void withSample(Job& job, const Use& use) const {
+        if (exampleKind) {
+            use(readChosenExamples(job));
+        } else {
+            use(std::string_view(*text));
+        }
+    }
+    Examples readChosenExamples(Job& job) const;
 
     bool hasSteps() const;
     bool hasOtherSide() const { return checkpoint || hasSteps(); }
@@ -36,7 +51,7 @@ struct OtherSide {
     std::vector<std::string> warnings{};
 };
 
-/// A second checkpoint must give `text` the same tokens.
+/// A second language model must give `text` the same tokens.
 OtherSide openOtherSide(Job& job, const EvaluationInputs& inputs, std::string_view text);
 
 } // namespace ws

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "compute/backend.h"
 #include "hardware/load_problem.h"
-#include "inference/network.h"
+#include "inference/encoders/encoder_network.h"
 #include "model/counts.h"
 #include "tokenizer/texts.h"
 #include "tokenizer/tokenizer_file.h"
@@ -35,12 +35,19 @@ bool isLossy(const EditedModel& edited, const Outcome& outcome) {
 }
 
 bool canMeasureOutput(Job& job, const Model& source, const Model& edited) {
-    if (!findTokenizerFile(source.container) && !source.container.format->isSelfContained) {
-        return false;
-    }
     try {
-        networkOf(job, source);
-        networkOf(job, edited);
+        const std::optional<ExampleKind> kind = exampleKindOf(source);
+        if (kind != ExampleKind::Pictures && !findTokenizerFile(source.container) &&
+            !source.container.format->isSelfContained) {
+            return false;
+        }
+        for (const Model* model : {&source, &edited}) {
+            if (kind) {
+                encoderOf(job, *model);
+            } else {
+                networkOf(job, *model);
+            }
+        }
         return true;
     } catch (const ReadFailure&) {
         throw;

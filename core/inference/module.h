@@ -29,4 +29,12 @@ struct Module {
     int64_t slices() const { return weight->shape().size() > 2 ? weight->shape().front() : 1; }
 };
 
+/// Its module's weight is outputs by a group's inputs by height by width.
+struct Convolution {
+    Module module;
+    int64_t stride = 1;
+    int64_t padding = 0;
+    int64_t groups = 1;
+};
+
 } // namespace ws

@@ -2,6 +2,7 @@
 
 #include "architecture/rope.h"
 #include "inference/blocks/blocks.h"
+#include "inference/encoders/encoder_network.h"
 #include "model/config.h"
 #include "model/parts.h"
 #include "model/translation/translation.h"
@@ -11,6 +12,24 @@
 
 namespace ws {
 namespace {
+
+/// Whether a scheme of compressed-tensors rounds activations. Eight bits change little, and fewer much.
+bool roundsActivations(const Json& groups) {
+    bool rounds = false;
+    for (const Json& group : groups) {
+        for (const char* key : {"input_activations", "output_activations"}) {
+            if (const Json* scheme = setting(group, key)) {
+                if (asSize(member(*scheme, "num_bits")).value_or(8) < 8) {
+                    refuse("its quantization rounds {} to fewer than 8 bits, which is not implemented", key);
+                }
+                rounds = true;
+            }
+        }
+    }
+    return rounds;
+}
+
+} // namespace
 
 void requireWhole(const Model& model) {
     if (model.isAdapter) {
@@ -24,8 +43,7 @@ void requireWhole(const Model& model) {
     }
 }
 
-/// The config that opening an export of the model would give.
-Json configOf(Job& job, const Model& model, Naming naming) {
+Json configToRun(Job& job, const Model& model, Naming naming) {
     if (naming == Naming::Transformers) {
         if (!model.hasConfig()) {
             refuse("it has no {} to say what it computes", configFileName);
@@ -44,22 +62,6 @@ Json configOf(Job& job, const Model& model, Naming naming) {
     return plain.translation->config;
 }
 
-/// Whether a scheme of compressed-tensors rounds activations. Eight bits change little, and fewer much.
-bool roundsActivations(const Json& groups) {
-    bool rounds = false;
-    for (const Json& group : groups) {
-        for (const char* key : {"input_activations", "output_activations"}) {
-            if (const Json* scheme = setting(group, key)) {
-                if (asSize(member(*scheme, "num_bits")).value_or(8) < 8) {
-                    refuse("its quantization rounds {} to fewer than 8 bits, which is not implemented", key);
-                }
-                rounds = true;
-            }
-        }
-    }
-    return rounds;
-}
-
 /// The engine knows only the weights' rounding.
 void readQuantization(const Json& config, Network& network) {
     const Json* quantization = setting(config, "quantization_config");
@@ -76,6 +78,8 @@ void readQuantization(const Json& config, Network& network) {
                                        isTrue(member(*quantization, "load_in_8bit")) ||
                                        asText(member(*quantization, "quant_method")).ends_with("fp8");
 }
+
+namespace {
 
 /// A tied pair may be stored under either name.
 std::pair<Module, Module> takeEmbeddingAndHead(const LayerSource& outside, bool mayShare) {
@@ -131,7 +135,8 @@ std::vector<TokenId> endTokensOf(std::initializer_list<Json> configs) {
 Architecture runnableArchitecture(const Json& config) {
     const std::optional<Architecture> architecture = Architecture::of(config);
     const auto runs = [](const Family& family) { return isTrue(&family.fact("/engine")); };
-    const std::string type = asText(member(config, "model_type"));
+    // timm's configs have the second key.
+    const std::string type = asText(member(config, config.contains("model_type") ? "model_type" : "architecture"));
     if (!architecture || !runs(familyOf(type)) || !runs(architecture->family())) {
         refuse("its architecture, '{}', is not implemented; `weightscope --print-families` lists those that are",
                architecture && runs(familyOf(type)) ? architecture->family().modelType : type);
@@ -144,8 +149,12 @@ Architecture runnableArchitecture(const Json& config) {
 
 Network describe(Job& job, Model model) {
     requireWhole(model);
+    if (const std::optional<ExampleKind> kind = exampleKindOf(model)) {
+        refuse("it predicts no text, and is run on {}",
+               kind == ExampleKind::Texts ? "a table of texts" : "a folder of pictures");
+    }
     const Naming naming = namingOf(model);
-    const Json config = configOf(job, model, naming);
+    const Json config = configToRun(job, model, naming);
     if (naming == Naming::Transformers) {
         unwrap(model);
     }

@@ -38,4 +38,10 @@ struct Network {
 /// Fails, naming the cause, unless the engine computes just what transformers would.
 Network networkOf(Job& job, const Model& model);
 
+// Shared with the other kinds of network. They refuse what cannot be run.
+void requireWhole(const Model& model);
+/// The config that opening an export of the model would give.
+Json configToRun(Job& job, const Model& model, Naming naming);
+void readQuantization(const Json& config, Network& network);
+
 } // namespace ws

@@ -27,6 +27,11 @@ Array Pass::projectOutput(const Module& module, const Array& input) const {
                                                     : session.project(module, input);
 }
 
+Array Pass::convolve(const Convolution& convolution, const Array& input) const {
+    return observer != nullptr && observer->convolve ? observer->convolve(convolution, input)
+                                                     : session.convolve(convolution, input);
+}
+
 Array Pass::forEachBatch(const std::function<Array(const Batch&)>& compute) const {
     const int64_t most = cache != nullptr ? INT64_MAX : rowsAtOnce(session);
     std::vector<Array> results;

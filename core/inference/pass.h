@@ -51,6 +51,8 @@ struct ExpertUse {
 struct Observer {
     /// Stands in for each linear layer. It gets all the tokens of the states at once.
     std::function<Array(const Module&, const Array& input, const Array& residual)> project{};
+    /// The same for each convolution over pictures.
+    std::function<Array(const Convolution&, const Array& input)> convolve{};
     std::function<void(const ExpertUse&)> seeExpert{};
     /// An expert that fewer tokens choose also gets those that came nearest to it. They add nothing to the output.
     int64_t leastExpertTokens = 0;
@@ -70,6 +72,7 @@ struct Pass {
     Array project(const Module& module, const Array& input) const;
     /// For the last linear layer of a block.
     Array projectOutput(const Module& module, const Array& input) const;
+    Array convolve(const Convolution& convolution, const Array& input) const;
     /// All of a small parameter, without its shape.
     Array vectorOf(const Module& module) const { return session.load(module.weight).reshape({-1}); }
 

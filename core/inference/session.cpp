@@ -171,6 +171,13 @@ Array Session::project(const Module& module, const Array& input) {
     return input.call("linear", {matrixOf(module), biasOf(module)});
 }
 
+Array Session::convolve(const Convolution& convolution, const Array& input) {
+    job_.throwIfCancelled();
+    return input.call("conv2d",
+                      {load(convolution.module.weight), biasOf(convolution.module), Shape(2, convolution.stride),
+                       Shape(2, convolution.padding), Shape(2, 1), convolution.groups});
+}
+
 Array Session::attend(const WsAttentionCall& call) {
     job_.throwIfCancelled();
     WsAttention used = attention_;

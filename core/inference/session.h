@@ -44,6 +44,8 @@ public:
     /// Empty if it has none.
     Array biasOf(const Module& module);
     Array project(const Module& module, const Array& input);
+    /// The input is pictures by channels by height by width.
+    Array convolve(const Convolution& convolution, const Array& input);
 
     Array attend(const WsAttentionCall& call);
     /// For attention that no back end offers, which is computed from plain products.

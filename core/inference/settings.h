@@ -30,6 +30,7 @@ struct RunReport {
     int64_t peakBytes = 0;      ///< Of the whole process, since it started
     int64_t peakDeviceBytes = 0;
     std::vector<std::string> warnings{};
+    const char* counted = "tokens"; ///< Or "pictures", for `tokensPerSecond`
 };
 
 } // namespace ws

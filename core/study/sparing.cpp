@@ -125,7 +125,7 @@ std::vector<size_t> worstFirst(std::span<const PartDamage> parts) {
     Positions order(parts.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
-        const double divergence = parts[index].damage.meanDivergence;
+        const double divergence = parts[index].damage.distance();
         return std::isnan(divergence) ? HUGE_VAL : divergence;
     });
     return order;

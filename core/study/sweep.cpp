@@ -34,6 +34,40 @@ void adoptReport(RunReport& report, RunReport newer) {
     report.warnings = std::move(warnings);
 }
 
+/// `sweep` has the original's figures, and `measure` evaluates an edited model.
+template <typename Measure>
+Sweep measurePoints(Job& job, const Model& source, const Recipe& recipe, Sweep sweep, const Measure& measure,
+                    const std::function<void(const Sweep&)>& onProgress, std::optional<Target> previewed) {
+    std::vector<SweepPoint> points = sweepPoints(recipe, sweep.axis);
+    sweep.pointCount = points.size();
+    const auto report = [&] {
+        if (onProgress) {
+            onProgress(sweep);
+        }
+    };
+    report();
+    sweep.points.reserve(points.size());
+    for (SweepPoint& point : points) {
+        job.throwIfCancelled();
+        try {
+            Recipe measured = point.recipe;
+            measured.target = sweep.axis == SweepAxis::Sparsity ? previewed.value_or(measured.target) : measured.target;
+            point.bytes =
+                planExport(applyRecipe(job, source, measured, cpuBackend()), measured.targetFor(source)).bytes();
+            const auto evaluation = measure(modelToEvaluate(job, source, measured).model);
+            point.damage = evaluation.edited.value_or(Damage());
+            adoptReport(sweep.run, evaluation.run);
+        } catch (const FileChanged&) {
+            throw;
+        } catch (const Error& error) {
+            point.refusal = error.what();
+        }
+        sweep.points.push_back(std::move(point));
+        report();
+    }
+    return sweep;
+}
+
 } // namespace
 
 std::vector<SweepPoint> sweepPoints(const Recipe& recipe, SweepAxis axis) {
@@ -55,40 +89,24 @@ std::vector<SweepPoint> sweepPoints(const Recipe& recipe, SweepAxis axis) {
 Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, std::string_view text,
                    const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress,
                    std::optional<Target> previewed) {
-    std::vector<SweepPoint> points = sweepPoints(recipe, axis);
     // A problem with the model, the text or the settings fails here, once, and not as a refusal of each point.
     const Evaluation alone = evaluate(job, source, nullptr, text, settings);
-    Sweep sweep{axis, alone.original, points.size(), {}, alone.run};
+    Sweep sweep{axis, {.perplexity = alone.original}, 0, {}, alone.run};
     if (const std::optional<std::string> warning = calibrationWarning(recipe, text)) {
         sweep.run.warnings.push_back(*warning);
     }
-    const auto report = [&] {
-        if (onProgress) {
-            onProgress(sweep);
-        }
+    const auto measure = [&](const Model& edited) { return evaluate(job, source, &edited, text, settings); };
+    return measurePoints(job, source, recipe, std::move(sweep), measure, onProgress, previewed);
+}
+
+Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, const Examples& examples,
+                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress,
+                   std::optional<Target> previewed) {
+    const ExampleEvaluation alone = evaluateExamples(job, source, nullptr, examples, settings);
+    const auto measure = [&](const Model& edited) {
+        return evaluateExamples(job, source, &edited, examples, settings);
     };
-    report();
-    sweep.points.reserve(points.size());
-    for (SweepPoint& point : points) {
-        job.throwIfCancelled();
-        try {
-            Recipe measured = point.recipe;
-            measured.target = axis == SweepAxis::Sparsity ? previewed.value_or(measured.target) : measured.target;
-            point.bytes =
-                planExport(applyRecipe(job, source, measured, cpuBackend()), measured.targetFor(source)).bytes();
-            const Model edited = modelToEvaluate(job, source, measured).model;
-            const Evaluation evaluation = evaluate(job, source, &edited, text, settings);
-            point.damage = evaluation.edited.value_or(Damage());
-            adoptReport(sweep.run, evaluation.run);
-        } catch (const FileChanged&) {
-            throw;
-        } catch (const Error& error) {
-            point.refusal = error.what();
-        }
-        sweep.points.push_back(std::move(point));
-        report();
-    }
-    return sweep;
+    return measurePoints(job, source, recipe, {axis, alone.original, 0, {}, alone.run}, measure, onProgress, previewed);
 }
 
 bool isSameSweep(const Recipe& swept, const Recipe& recipe, SweepAxis axis) {

@@ -3,7 +3,7 @@
 // Evaluates a series of recipes that differ in one setting, to help choose that setting.
 
 #include "edit/recipe.h"
-#include "inference/evaluation/evaluate.h"
+#include "inference/evaluation/evaluate_examples.h"
 
 namespace ws {
 
@@ -23,7 +23,7 @@ struct SweepPoint {
 
 struct Sweep {
     SweepAxis axis = SweepAxis::Sparsity;
-    Perplexity original{};
+    Baseline original{};
     size_t pointCount = 0;
     std::vector<SweepPoint> points{}; ///< The first of `sweepPoints`, until it is done
     RunReport run{};                  ///< Of the last point, with the warnings of all
@@ -35,6 +35,10 @@ std::vector<SweepPoint> sweepPoints(const Recipe& recipe, SweepAxis axis);
 /// `onProgress`, if given, sees the result once the original is measured, and after each point. `previewed` stands
 /// in for the recipe's target along sparsity, since names depend on it. The points keep the recipe's own.
 Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, std::string_view text,
+                   const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress = nullptr,
+                   std::optional<Target> previewed = std::nullopt);
+/// The same for a classifier or an embedding model.
+Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, const Examples& examples,
                    const RunSettings& settings, const std::function<void(const Sweep&)>& onProgress = nullptr,
                    std::optional<Target> previewed = std::nullopt);
 

@@ -7,8 +7,10 @@ import shutil
 
 import pytest
 import torch
+from encoder_harness import photograph, save_picture_model, save_text_model
 from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, command_names, load_whole, run
 from peft import LoraConfig, get_peft_model
+from transformers import ViTImageProcessor
 
 PAGES = [ROOT / "README.md", ROOT / "NOTICES.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -36,6 +38,11 @@ def named_files(tmp_path_factory):
     paragraphs = [line for line in (ROOT / "tools/sample/text.txt").read_text().splitlines() if line]
     for name, text in zip(["calibration", "sample", "story"], paragraphs, strict=False):
         (place / f"{name}.txt").write_text(text)
+    save_text_model(place / "sentiment")
+    (place / "reviews.csv").write_text("text,label\nthe sky is bright,good\n")
+    save_picture_model(place / "vit", "vit", ViTImageProcessor(size=32))
+    (place / "photos").mkdir()
+    photograph(40, 40).save(place / "photos/a.jpg")
     (place / ".venv/lib/python3.11/site-packages").mkdir(parents=True)
     return place
 

@@ -69,7 +69,7 @@ def test_a_model_that_cannot_be_run_loses_only_dead_channels(tmp_path):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 80}
     BertForMaskedLM(BertConfig(vocab_size=96, **sizes)).save_pretrained(tmp_path / "in")
     errors = run("prune", tmp_path / "in", "-o", tmp_path / "out", "--method", "mlp", status=1).stderr
-    assert all(words in errors for words in ("'bert'", "has 0 of those, not 20", "--by-weights"))
+    assert all(words in errors for words in ("predicts no text", "has 0 of those, not 20", "--by-weights"))
     assert not (tmp_path / "out").exists()
 
     zeroing = ["--method", "ln", "--amount", "25%", "--mask-bias", "--only", "*.intermediate.dense"]

@@ -6,6 +6,7 @@
 #include "evaluate/damage_text.h"
 #include "evaluate/wording.h"
 #include "export/writer.h"
+#include "inference/evaluation/evaluate_examples.h"
 #include "plots/bar_plot.h"
 #include "plots/scatter_plot.h"
 
@@ -20,6 +21,24 @@ const QString recited = "The ferry leaves the island at seven and comes back at 
 
 Recipe pruning(double amount) {
     return {{{PruneStep{.amount = {amount}}}}};
+}
+
+/// As torchvision names its tensors.
+std::map<std::string, TensorPtr> tinyResNet() {
+    std::map<std::string, TensorPtr> tensors{{"fc.weight", normalTensor({50, 8}, 1)},
+                                             {"fc.bias", tensorOf({50}, std::vector<float>(50))}};
+    for (const std::string step : {"#1", "layer1.0.#1", "layer1.0.#2"}) {
+        const auto name = [&](const char* kind) { return std::string(step).replace(step.find('#'), 1, kind); };
+        tensors[name("conv") + ".weight"] =
+            normalTensor(step == "#1" ? Shape{8, 3, 7, 7} : Shape{8, 8, 3, 3}, static_cast<unsigned>(tensors.size()));
+        for (const char* leaf : {".weight", ".running_var"}) {
+            tensors[name("bn") + leaf] = tensorOf({8}, std::vector<float>(8, 1));
+        }
+        for (const char* leaf : {".bias", ".running_mean"}) {
+            tensors[name("bn") + leaf] = tensorOf({8}, std::vector<float>(8));
+        }
+    }
+    return tensors;
 }
 
 bool isTorchLoaded() {
@@ -298,6 +317,43 @@ private Q_SLOTS:
         type("evaluateContext", "9");
         QVERIFY(window().minimumSizeHint().width() <= 1280);
         QVERIFY(window().minimumSizeHint().height() <= 720 - 70);
+    }
+
+    void aClassifierShowsThePicturesWhoseAnswersChanged() {
+        SKIP_WITHOUT_ENGINE();
+        open(tinyResNet());
+        for (int index = 0; index < 6; ++index) {
+            QImage picture(40, 30, QImage::Format_RGB888);
+            picture.fill(QColor::fromHsv(60 * index, 255, 255));
+            const QString folder = pathOf(fmt::format("pictures/{}", index % 2));
+            QVERIFY(QDir().mkpath(folder) && picture.save(folder + QString("/<b>%1.png").arg(index)));
+        }
+        setRecipe(pruning(0.7));
+        press("Ctrl+9");
+        QVERIFY(find("answersTab")->isVisible() && !find("perplexityTab")->isVisible());
+        click("evaluateRun");
+        VERIFY_CONTAINS(text("answersError"), "Choose the folder of pictures");
+        type("evaluateExamples", pathOf("pictures"));
+        click("evaluateRun");
+
+        const Model& source = *document().opened()->model;
+        const Model edited = modelToEvaluate(bench().job, source, document().recipe()).model;
+        const Examples examples = readPictureFolder(bench().job, bench().path("pictures"));
+        const ExampleEvaluation direct = evaluateExamples(bench().job, source, &edited, examples, {});
+        QCOMPARE(text("answerDivergence"), formatDivergence(direct.edited.value_or(Damage()).meanDivergence).c_str());
+        const std::vector<size_t> changed = direct.notable();
+        QVERIFY(!changed.empty());
+        QCOMPARE(column("answersPictures").size(), std::ssize(changed));
+        clickCell("answersPictures", 0);
+        VERIFY_CONTAINS(text("chosenAnswer"), examples.items[changed.front()].input.c_str());
+
+        for (const QString pane : {"sweep", "sensitivity"}) {
+            click(pane + "Tab");
+            click("evaluateRun");
+            QCOMPARE(find<QLabel>(pane + "State")->text(), "Complete");
+        }
+        type("evaluateExamples", pathOf("pictures/0"));
+        QVERIFY(isStale("sensitivity"));
     }
 
     void aModelThatCannotRunGetsItsReason() {

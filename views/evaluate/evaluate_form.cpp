@@ -4,6 +4,7 @@
 #include "base/typed_values.h"
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
+#include "evaluate/example_source.h"
 #include "evaluate/text_source.h"
 #include "tokenizer/texts.h"
 
@@ -26,13 +27,17 @@ QString stepsOf(const Recipe& recipe) {
 } // namespace
 
 EvaluateForm::EvaluateForm(Document& document)
-    : document_(document), text_(new TextSource(document.workspace())),
+    : document_(document), text_(new TextSource(document.workspace())), examples_(new ExampleSource),
       deviceLister_(document.workspace(), Priority::Interactive) {
     setProperty("kind", "panel");
     setFixedWidth(280);
-    QVBoxLayout* column = makeColumn({text_, makeOtherSide(), makeSettings()}, 16, {14, 14, 14, 14});
+    QVBoxLayout* column = makeColumn({text_, examples_, makeOtherSide(), makeSettings()}, 16, {14, 14, 14, 14});
     column->setStretchFactor(text_, 1);
+    column->addStretch(0);
     setLayout(column);
+    setExampleKind(std::nullopt);
+    connect(examples_, &ExampleSource::changed, this, &EvaluateForm::changed);
+    connect(examples_, &ExampleSource::runWanted, this, &EvaluateForm::runWanted);
     showOtherSide();
     connect(text_, &TextSource::fileOpened, &document, &Document::addInput);
     if (const auto own =
@@ -83,8 +88,8 @@ QLayout* EvaluateForm::makeSettings() {
     context_ = new QLineEdit;
     context_->setObjectName("evaluateContext");
     context_->setAccessibleName("Context, in tokens");
-    context_->setPlaceholderText(QString("Up to %1 tokens").arg(usualContext));
-    context_->setToolTip("The text is cut into windows of this many tokens");
+    contextRow_ = new QWidget;
+    contextRow_->setLayout(labelled("Context", context_));
     context_->setValidator(new QRegularExpressionValidator(
         QRegularExpression("[0-9]{1,6} ?[kK]|[1-9][0-9]{0,2}(,[0-9]{3}){1,2}|[0-9]{0,9}"), context_));
     device_ = new Picker({}, "evaluateDevice", "Device");
@@ -97,9 +102,20 @@ QLayout* EvaluateForm::makeSettings() {
     for (const Picker* picker : {device_, attention_}) {
         connect(picker, &Picker::currentIndexChanged, this, &EvaluateForm::changed);
     }
-    return makeColumn({makeLabel("Running", "heading"), labelled("Context", context_), labelled("Device", device_),
-                       labelled("Attention", attention_)},
-                      6);
+    return makeColumn(
+        {makeLabel("Running", "heading"), contextRow_, labelled("Device", device_), labelled("Attention", attention_)},
+        6);
+}
+
+void EvaluateForm::setExampleKind(std::optional<ExampleKind> kind) {
+    exampleKind_ = kind;
+    text_->setHidden(kind.has_value());
+    examples_->setHidden(!kind);
+    examples_->setKind(kind.value_or(ExampleKind::Texts));
+    contextRow_->setHidden(kind == ExampleKind::Pictures);
+    context_->setPlaceholderText(kind ? "The model's own" : QString("Up to %1 tokens").arg(usualContext));
+    context_->setToolTip(kind ? "Longer texts are cut to this many tokens"
+                              : "The text is cut into windows of this many tokens");
 }
 
 void EvaluateForm::showOtherSide() {
@@ -121,6 +137,8 @@ EvaluationInputs EvaluateForm::inputs() const {
     inputs.settings = {DeviceRequest::parse(device_->currentData().toString().toStdString()),
                        parseAttention(attentionNames[static_cast<size_t>(attention_->currentIndex())]),
                        parseCount(context_->text().toStdString())};
+    inputs.exampleKind = exampleKind_;
+    inputs.examplesPath = examples_->path();
     return inputs;
 }
 

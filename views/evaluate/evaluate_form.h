@@ -11,16 +11,19 @@ class QPushButton;
 
 namespace ws {
 
+class ExampleSource;
 class Picker;
 class TextSource;
 
-/// Chooses the text, the model to compare with, and how the models are run.
+/// Chooses the text or the examples, the model to compare with, and how the models are run.
 class EvaluateForm : public QFrame {
     Q_OBJECT
 
 public:
     explicit EvaluateForm(Document& document);
 
+    /// Empty for a language model, which is evaluated on the text.
+    void setExampleKind(std::optional<ExampleKind> kind);
     EvaluationInputs inputs() const;
     bool isReading() const;
     bool isSettled() const { return !isReading() && !deviceLister_.isBusy(); }
@@ -35,11 +38,14 @@ private:
     void showOtherSide();
 
     Document& document_;
+    std::optional<ExampleKind> exampleKind_;
     TextSource* text_;
+    ExampleSource* examples_;
     QPushButton* usesCheckpoint_ = nullptr;
     QLabel* steps_ = nullptr;
     QWidget* checkpointRows_ = nullptr;
     QLineEdit* path_ = nullptr;
+    QWidget* contextRow_ = nullptr;
     QLineEdit* context_ = nullptr;
     Picker* device_ = nullptr;
     Picker* attention_ = nullptr;

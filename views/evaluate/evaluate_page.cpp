@@ -2,12 +2,14 @@
 
 #include "common/progress_strip.h"
 #include "common/widgets.h"
+#include "evaluate/answers_pane.h"
 #include "evaluate/continuation_pane.h"
 #include "evaluate/evaluate_form.h"
 #include "evaluate/perplexity_pane.h"
 #include "evaluate/sensitivity_pane.h"
 #include "evaluate/sweep_pane.h"
 #include "export/refusals.h"
+#include "inference/encoders/encoder_network.h"
 #include "inference/evaluation/evaluate.h"
 
 #include <QButtonGroup>
@@ -19,7 +21,8 @@ namespace ws {
 
 EvaluatePage::EvaluatePage(Document& document)
     : document_(document), form_(new EvaluateForm(document)),
-      panes_{new PerplexityPane, new ContinuationPane, new SweepPane(document), new SensitivityPane(document)},
+      panes_{new PerplexityPane, new ContinuationPane, new AnswersPane, new SweepPane(document),
+             new SensitivityPane(document)},
       paneStack_(new QStackedLayout), content_(new QWidget), checker_(document.workspace(), Priority::Interactive),
       runner_(document.workspace(), Priority::Background) {
     QVBoxLayout* column = makeColumn({makeBar(), paneStack_}, 0);
@@ -38,19 +41,20 @@ EvaluatePage::EvaluatePage(Document& document)
     connect(&runner_, &Worker::busyChanged, this, &EvaluatePage::showRunning);
     connect(&runner_, &Worker::cancelled, this, [this] { running_->stop(); });
     connect(&runner_, &Worker::failed, this, [this](const QString& message) { running_->showFailure(message); });
+    showPanesFor(std::nullopt);
     showRunning();
     checkModel();
 }
 
 QWidget* EvaluatePage::makeBar() {
     QHBoxLayout* row = makeRow({}, 2, {18, 12, 18, 0});
-    auto* tabs = new QButtonGroup(this);
+    tabs_ = new QButtonGroup(this);
     for (EvaluationPane* pane : panes_) {
         QPushButton* tab = makeButton(pane->labels().tab, "", "quiet");
         tab->setObjectName(QString(pane->labels().name) + "Tab");
         tab->setCheckable(true);
         tab->setChecked(pane == panes_.front());
-        tabs->addButton(tab);
+        tabs_->addButton(tab, static_cast<int>(tabs_->buttons().size()));
         row->addWidget(tab);
         connect(tab, &QPushButton::clicked, this, [this, pane] {
             paneStack_->setCurrentWidget(pane);
@@ -98,13 +102,37 @@ void EvaluatePage::checkModel() {
     // A running evaluation still reads the previous model.
     runner_.requestStop();
     followInputs();
+    isChecking_ = true;
     checker_.run(
-        [model = document_.opened()->model](Job& job) { return withoutPath(whyNotRunnable(job, *model), *model); },
-        [this](const std::string& reason) {
+        [model = document_.opened()->model](Job& job) {
+            const std::string reason = withoutPath(whyNotRunnable(job, *model), *model);
+            return std::pair(reason, reason.empty() ? exampleKindOf(*model) : std::nullopt);
+        },
+        [this](const std::pair<std::string, std::optional<ExampleKind>>& found) {
+            const auto& [reason, kind] = found;
+            showPanesFor(kind);
             reason_->setText(shown(reason));
             content_->setHidden(!reason.empty());
             refusal_->setHidden(reason.empty());
+            isChecking_ = false;
+            if (startsOnceChecked_) {
+                start();
+            }
         });
+}
+
+void EvaluatePage::showPanesFor(std::optional<ExampleKind> kind) {
+    // Positions in `panes_`.
+    constexpr int perplexity = 0;
+    constexpr int continuations = 1;
+    constexpr int answers = 2;
+    form_->setExampleKind(kind);
+    tabs_->button(perplexity)->setHidden(kind.has_value());
+    tabs_->button(continuations)->setHidden(kind.has_value());
+    tabs_->button(answers)->setHidden(!kind);
+    if (tabs_->checkedButton()->isHidden()) {
+        tabs_->button(kind ? answers : perplexity)->click();
+    }
 }
 
 EvaluationPane& EvaluatePage::currentPane() const {
@@ -120,7 +148,9 @@ void EvaluatePage::startOrStop() {
 }
 
 void EvaluatePage::start() {
-    if (runner_.isBusy() || !document_.opened() || form_->isReading() || !refusal_->isHidden()) {
+    // The check decides which pane is in sight.
+    startsOnceChecked_ = isChecking_;
+    if (runner_.isBusy() || isChecking_ || !document_.opened() || form_->isReading() || !refusal_->isHidden()) {
         return;
     }
     running_ = &currentPane();
@@ -136,6 +166,7 @@ void EvaluatePage::start() {
     };
     const EvaluationInputs inputs = form_->inputs();
     document_.addInput(inputs.checkpoint.value_or(""));
+    document_.addInput(inputs.examplesPath);
     runner_.run(
         [work = running_->begin(inputs), post](Job& job) {
             work(job, post);

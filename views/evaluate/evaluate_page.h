@@ -1,9 +1,11 @@
 #pragma once
 
 #include "document/document.h"
+#include "inference/inputs/examples.h"
 
 #include <QWidget>
 
+class QButtonGroup;
 class QLabel;
 class QPushButton;
 class QStackedLayout;
@@ -31,6 +33,7 @@ private:
     QWidget* makeBar();
     QWidget* makeRefusal();
     void checkModel();
+    void showPanesFor(std::optional<ExampleKind> kind);
     EvaluationPane& currentPane() const;
     void start();
     void showRunning();
@@ -40,11 +43,14 @@ private:
     EvaluateForm* form_;
     std::vector<EvaluationPane*> panes_;
     EvaluationPane* running_ = nullptr;
+    QButtonGroup* tabs_ = nullptr;
     QStackedLayout* paneStack_;
     QWidget* content_;
     QWidget* refusal_ = nullptr;
     QLabel* reason_ = nullptr;
     QPushButton* run_ = nullptr;
+    bool isChecking_ = false;
+    bool startsOnceChecked_ = false;
     Worker checker_;
     Worker runner_;
 };

@@ -35,42 +35,23 @@ PerplexityPane::PerplexityPane()
     : EvaluationPane({"perplexity", "Perplexity", "Evaluate", "Does the model still work?",
                       "Evaluate runs the text through the original and the edited model, and shows which words the "
                       "edit hurt. Nothing is written, and nothing leaves this machine."}),
-      original_(makeHeadline("originalPerplexity", "Original perplexity",
-                             "The exponential of the mean loss, with its standard error. Lower is better.")),
-      edited_(makeHeadline("editedPerplexity", {}, "The other side's perplexity on the same tokens")),
-      divergence_(makeHeadline("meanDivergence", "Mean KL divergence",
-                               "How far the predictions have moved from the original's. 0 is not at all.")),
-      agreement_(makeHeadline("topAgreement", "Top-1 agreement", "How often both would choose the same next token")),
+      original_("originalPerplexity", "Original perplexity",
+                "The exponential of the mean loss, with its standard error. Lower is better."),
+      edited_("editedPerplexity", {}, "The other side's perplexity on the same tokens"),
+      divergence_("meanDivergence", "Mean KL divergence",
+                  "How far the predictions have moved from the original's. 0 is not at all."),
+      agreement_("topAgreement", "Top-1 agreement", "How often both would choose the same next token"),
       text_(new DamageText), measure_(makeCompactPicker({"KL divergence", "Change in loss", "Original's loss"},
                                                         "damageMeasure", "Colour the tokens by")),
       low_(makeLabel({}, "caption")), high_(makeLabel({}, "caption")),
       worst_(makeButton("Next worst", "worstToken", "link")), previous_(makeButton("‹", "previousTextPage", "quiet")),
       next_(makeButton("›", "nextTextPage", "quiet")), page_(makeLabel({}, "caption")) {
-    QHBoxLayout* row = makeRow({}, 14, {18, 12, 18, 14});
-    for (const Headline& headline : {original_, edited_, divergence_, agreement_}) {
-        row->addWidget(headline.box, 1);
-    }
-    QFrame* figures = makeFrame("sheet");
-    figures->setLayout(row);
-    QVBoxLayout* column = makeColumn({figures, makeTextCard()}, 10);
+    QVBoxLayout* column =
+        makeColumn({makeHeadlineRow({original_, edited_, divergence_, agreement_}), makeTextCard()}, 10);
     column->setStretch(1, 1);
     auto* results = new QWidget;
     results->setLayout(column);
     setParts(nullptr, results);
-}
-
-PerplexityPane::Headline PerplexityPane::makeHeadline(const char* name, const QString& caption,
-                                                      const QString& explanation) {
-    const Headline headline{new QWidget, new ElidedLabel("muted"), makeLabel({}, "headline"),
-                            new ElidedLabel("caption")};
-    headline.caption->setText(caption);
-    headline.value->setObjectName(name);
-    headline.value->setTextInteractionFlags(Qt::TextSelectableByMouse);
-    headline.detail->setObjectName(QString(name) + "Detail");
-    headline.box->setMinimumWidth(126);
-    headline.box->setToolTip(explanation);
-    headline.box->setLayout(makeColumn({headline.caption, headline.value, headline.detail}, 0));
-    return headline;
 }
 
 QWidget* PerplexityPane::makeTextCard() {
@@ -131,30 +112,26 @@ void PerplexityPane::adopt(std::shared_ptr<const MarkedEvaluation> marked, const
 
 void PerplexityPane::showFigures(const std::string& otherTitle) {
     const Evaluation& evaluation = marked_->evaluation;
-    const auto set = [](const Headline& headline, const std::string& value, const std::string& detail) {
-        headline.value->setText(shown(value));
-        headline.detail->setText(shown(detail));
-    };
     const std::string error = "± " + formatStandardError(evaluation.original.standardError);
     const std::string scored = countOf(evaluation.scored, "token");
     for (const Headline& headline : {edited_, divergence_, agreement_}) {
         headline.box->setHidden(!evaluation.edited);
     }
     if (!evaluation.edited) {
-        set(original_, formatPerplexity(evaluation.original.value),
-            fmt::format("{} over {}, in windows of {}. Add a step to the recipe to compare.", error, scored,
-                        formatCount(evaluation.context)));
+        original_.set(formatPerplexity(evaluation.original.value),
+                      fmt::format("{} over {}, in windows of {}. Add a step to the recipe to compare.", error, scored,
+                                  formatCount(evaluation.context)));
         return;
     }
     const Damage& damage = *evaluation.edited;
-    set(original_, formatPerplexity(evaluation.original.value),
-        fmt::format("{}  ·  context {}", error, formatCount(evaluation.context)));
+    original_.set(formatPerplexity(evaluation.original.value),
+                  fmt::format("{}  ·  context {}", error, formatCount(evaluation.context)));
     edited_.caption->setText(shown(otherTitle));
-    set(edited_, formatPerplexity(damage.perplexity.value),
-        fmt::format("± {}  ·  {}", formatStandardError(damage.perplexity.standardError),
-                    formatGrowth(evaluation.original.value, damage.perplexity.value)));
-    set(divergence_, formatDivergence(damage.meanDivergence), "nats a token");
-    set(agreement_, formatAgreement(damage.topAgreement), "of " + scored);
+    edited_.set(formatPerplexity(damage.perplexity.value),
+                fmt::format("± {}  ·  {}", formatStandardError(damage.perplexity.standardError),
+                            formatGrowth(evaluation.original.value, damage.perplexity.value)));
+    divergence_.set(formatDivergence(damage.meanDivergence), "nats a token");
+    agreement_.set(formatAgreement(damage.topAgreement), "of " + scored);
 }
 
 TokenMeasure PerplexityPane::measure() const {

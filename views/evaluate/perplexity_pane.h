@@ -2,6 +2,7 @@
 
 #include "evaluate/damage_text.h"
 #include "evaluate/evaluation_pane.h"
+#include "evaluate/headline.h"
 
 class QPushButton;
 
@@ -19,14 +20,6 @@ protected:
     const char* changeIn(const EvaluationInputs& now) const override;
 
 private:
-    struct Headline {
-        QWidget* box;
-        QLabel* caption;
-        QLabel* value;
-        QLabel* detail;
-    };
-
-    static Headline makeHeadline(const char* name, const QString& caption, const QString& explanation);
     QWidget* makeTextCard();
     void adopt(std::shared_ptr<const MarkedEvaluation> marked, const OtherSide& side);
     void showFigures(const std::string& otherTitle);

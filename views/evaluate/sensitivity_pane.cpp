@@ -40,7 +40,6 @@ SensitivityPane::SensitivityPane(Document& document)
       table_(new Table("sensitivityTable", "The layers, from the worst")),
       sparer_(document.workspace(), Priority::Interactive) {
     summary_->setObjectName("sensitivitySummary");
-    plot_->setLabels("Layer", "Mean KL, edited alone");
     table_->setMinimumHeight(60);
     QHBoxLayout* header = makeRow({summary_, spareSelected_, spareWorst_}, 6);
     header->setStretch(0, 1);
@@ -75,7 +74,9 @@ EvaluationPane::Work SensitivityPane::prepare(const EvaluationInputs& inputs) {
                 adopt(copy, warnings);
             });
         };
-        report(measureSensitivity(job, *inputs.model, *side.model, *inputs.text, inputs.settings, report));
+        inputs.withSample(job, [&](const auto& sample) {
+            report(measureSensitivity(job, *inputs.model, *side.model, sample, inputs.settings, report));
+        });
     };
 }
 
@@ -121,12 +122,18 @@ void SensitivityPane::refresh() {
         }
         bars.push_back({part.layer ? QString::number(*part.layer) : shown(part.label.substr(0, 5)),
                         shown(part.label + " alone: " + describeDamage(part.damage, sensitivity_->original)),
-                        part.damage.meanDivergence, isSpared});
+                        part.damage.distance(), isSpared});
     }
+    const Baseline& original = sensitivity_->original;
+    plot_->setLabels("Layer",
+                     original.task == ModelTask::Embedding ? "1 − cosine, edited alone" : "Mean KL, edited alone");
     plot_->setBars(std::move(bars), sensitivity_->partCount);
     table_->setColumns(columnsOf(sensitivity_, spared));
-    summary_->setText(shown(spared.empty() ? "Original perplexity: " + formatPerplexity(sensitivity_->original.value)
-                                           : "Measured before sparing " + listSome(sparedLabels)));
+    const std::string figure = original.task == ModelTask::Language
+                                   ? "Original perplexity: " + formatPerplexity(original.perplexity.value)
+                               : original.accuracy ? "Original accuracy: " + formatAgreement(*original.accuracy)
+                                                   : "";
+    summary_->setText(shown(spared.empty() ? figure : "Measured before sparing " + listSome(sparedLabels)));
     const Sparing* sparing = sparingOf(document_.recipe());
     unspared_->setMessages(sparing != nullptr ? sparing->warnings : std::vector<std::string>());
     showButtons();

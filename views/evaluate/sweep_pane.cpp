@@ -55,14 +55,14 @@ std::vector<std::string> refusalsOf(const Sweep& sweep, const Model& model) {
 
 SweepPane::SweepPane(Document& document)
     : EvaluationPane({"sweep", "Sweep", "Sweep", "How far can it go?",
-                      "A sweep evaluates the text at each amount of pruning, or in each of the main quantization "
+                      "A sweep evaluates the model at each amount of pruning, or in each of the main quantization "
                       "types, with the recipe's other steps. Click a point to make it the recipe."}),
       document_(document), bySize_(makeButton("Size", "sweepSize", "toggle")),
-      plot_(new ScatterPlot("sweepPlot", "The perplexity at each point of the sweep",
-                            "Click a point to make it the recipe. Lower is better.")),
+      plot_(new ScatterPlot("sweepPlot", "The result at each point of the sweep",
+                            "Click a point to make it the recipe.")),
       table_(new Table("sweepTable", "The points of the sweep")), refusals_(new Banner("caption", "sweepRefusals")) {
     QPushButton* bySparsity = makeButton("Sparsity", "sweepSparsity", "toggle");
-    QLayout* options = makeRow({makeLabel("Perplexity against", "muted"), makeSwitch({bySparsity, bySize_}), nullptr});
+    QLayout* options = makeRow({makeLabel("Against", "muted"), makeSwitch({bySparsity, bySize_}), nullptr});
     table_->setMinimumHeight(60);
     QVBoxLayout* column =
         makeColumn({new Splitter(Qt::Vertical, "sweepRows", {{plot_, 330}, {table_, 190}}), refusals_}, 6);
@@ -84,10 +84,12 @@ SweepAxis SweepPane::chosenAxis() const {
 
 EvaluationPane::Work SweepPane::prepare(const EvaluationInputs& inputs) {
     return [this, inputs, axis = chosenAxis()](Job& job, const Post& post) {
-        measureSweep(
-            job, *inputs.model, inputs.recipe, axis, *inputs.text, inputs.settings,
-            [&](const Sweep& sweep) { post([this, copy = std::make_shared<const Sweep>(sweep)] { adopt(copy); }); },
-            inputs.target);
+        inputs.withSample(job, [&](const auto& sample) {
+            measureSweep(
+                job, *inputs.model, inputs.recipe, axis, sample, inputs.settings,
+                [&](const Sweep& sweep) { post([this, copy = std::make_shared<const Sweep>(sweep)] { adopt(copy); }); },
+                inputs.target);
+        });
     };
 }
 
@@ -112,22 +114,24 @@ void SweepPane::refresh() {
     const bool isSize = sweep_->axis == SweepAxis::Size;
     const bool inGigabytes =
         std::ranges::any_of(sweep_->points, [](const SweepPoint& point) { return point.bytes >= 2'000'000'000; });
+    const MainFigure figure = mainFigureOf(sweep_->original);
     std::vector<ScatterPlot::Point> points;
     for (const SweepPoint& point : sweep_->points) {
-        const Perplexity& perplexity = point.damage.perplexity;
-        if (point.refusal.empty() && std::isfinite(perplexity.value)) {
+        const double value = figure.of(point.damage);
+        if (point.refusal.empty() && std::isfinite(value)) {
             points.push_back(
                 {shown(point.label),
                  shown(fmt::format("{}: {}, {}", point.label, formatBytes(point.bytes),
                                    describeDamage(point.damage, sweep_->original))),
-                 isSize ? static_cast<double>(point.bytes) / (inGigabytes ? 1e9 : 1e6) : point.amount * 100,
-                 perplexity.value, seriesOf(runtimeOf(*sweep_, point)), false, point.recipe == document_.recipe()});
+                 isSize ? static_cast<double>(point.bytes) / (inGigabytes ? 1e9 : 1e6) : point.amount * 100, value,
+                 seriesOf(runtimeOf(*sweep_, point)), false, point.recipe == document_.recipe()});
         }
     }
     plot_->setNotice(!points.empty() ? "" : isRunning() ? "Measuring the first point…" : "There is no point to plot.");
-    plot_->setLabels(!isSize ? "Amount pruned, %" : inGigabytes ? "Export size, GB" : "Export size, MB", "Perplexity");
+    plot_->setLabels(!isSize ? "Amount pruned, %" : inGigabytes ? "Export size, GB" : "Export size, MB", figure.name);
     plot_->setCurve(!isSize);
-    plot_->setBaseline(sweep_->original.value, "Original: " + shown(formatPerplexity(sweep_->original.value)));
+    plot_->setBaseline(figure.original, "Original: " + shown(figure.format(figure.original)),
+                       sweep_->original.task != ModelTask::Language);
     plot_->setPoints(std::move(points));
 }
 

@@ -11,7 +11,7 @@ namespace ws {
 class ScatterPlot;
 class Table;
 
-/// Perplexity against sparsity or size. Choosing a point makes it the recipe.
+/// The model's main figure against sparsity or size. Choosing a point makes it the recipe.
 class SweepPane : public EvaluationPane {
 public:
     explicit SweepPane(Document& document);

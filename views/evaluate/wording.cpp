@@ -42,11 +42,36 @@ std::string formatAgreement(double share) {
     return formatPercent(std::llround(share * whole), whole);
 }
 
-std::string describeDamage(const Damage& damage, const Perplexity& original) {
+std::string formatCosine(double cosine) {
+    return fmt::format("{:.{}f}", cosine, cosine > 0.999 ? 6 : 4);
+}
+
+MainFigure mainFigureOf(const Baseline& original) {
+    const auto percent = [](double value) { return formatAgreement(value / 100); };
+    if (original.task == ModelTask::Language) {
+        return {"Perplexity", original.perplexity.value, [](const Damage& damage) { return damage.perplexity.value; },
+                formatPerplexity};
+    }
+    if (original.task == ModelTask::Embedding) {
+        return {"Mean cosine", 1, [](const Damage& damage) { return damage.cosine.value_or(1); }, formatCosine};
+    }
+    return {original.accuracy ? "Accuracy, %" : "Top-1 agreement, %", 100 * original.accuracy.value_or(1),
+            [](const Damage& damage) { return 100 * damage.accuracy.value_or(damage.topAgreement); }, percent};
+}
+
+std::string describeDamage(const Damage& damage, const Baseline& original) {
+    if (damage.cosine) {
+        return "mean cosine " + formatCosine(*damage.cosine);
+    }
+    if (original.task == ModelTask::Classification) {
+        return fmt::format("{}mean KL {}, top-1 agreement {}",
+                           damage.accuracy ? "accuracy " + formatAgreement(*damage.accuracy) + ", " : "",
+                           formatDivergence(damage.meanDivergence), formatAgreement(damage.topAgreement));
+    }
     return fmt::format("perplexity {} ± {} ({}), mean KL {}, top-1 agreement {}",
                        formatPerplexity(damage.perplexity.value), formatStandardError(damage.perplexity.standardError),
-                       formatGrowth(original.value, damage.perplexity.value), formatDivergence(damage.meanDivergence),
-                       formatAgreement(damage.topAgreement));
+                       formatGrowth(original.perplexity.value, damage.perplexity.value),
+                       formatDivergence(damage.meanDivergence), formatAgreement(damage.topAgreement));
 }
 
 std::string describeRun(const RunReport& run) {
@@ -61,14 +86,14 @@ std::string describeRun(const RunReport& run) {
     if (run.tokensPerSecond > 0 && std::isfinite(run.tokensPerSecond)) {
         parts.push_back((run.tokensPerSecond < 100 ? fmt::format("{:.3g}", run.tokensPerSecond)
                                                    : formatCount(std::llround(run.tokensPerSecond))) +
-                        " tokens/s");
+                        " " + run.counted + "/s");
     }
     parts.push_back("peak memory " + formatBytes(run.peakBytes) +
                     (run.peakDeviceBytes > 0 ? ", and " + formatBytes(run.peakDeviceBytes) + " on the GPU" : ""));
     return join(parts, "  ·  ");
 }
 
-std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Perplexity& original) {
+std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Baseline& original) {
     const auto column = [&](const char* title, int width, const auto& number, const auto& format) {
         const auto valueOf = [damageOf, number](size_t item) { return number(damageOf(item)); };
         // NaN cannot be sorted.
@@ -76,17 +101,30 @@ std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& da
             title, width, [valueOf, format](size_t item) { return format(valueOf(item)); },
             [valueOf](size_t item) { return std::isnan(valueOf(item)) ? std::nullopt : std::optional(valueOf(item)); }};
     };
-    return {
-        column(
-            "Perplexity", 84, [](const Damage& damage) { return damage.perplexity.value; }, formatPerplexity),
-        column(
-            "± error", 70, [](const Damage& damage) { return damage.perplexity.standardError; }, formatStandardError),
-        column(
-            "Change", 76, [original](const Damage& damage) { return damage.perplexity.value / original.value - 1; },
-            [](double growth) { return formatGrowth(1, 1 + growth); }),
-        column(
-            "Mean KL", 84, [](const Damage& damage) { return damage.meanDivergence; }, formatDivergence),
-        column("Top-1", 62, [](const Damage& damage) { return damage.topAgreement; }, formatAgreement)};
+    if (original.task == ModelTask::Embedding) {
+        return {
+            column("Mean cosine", 100, [](const Damage& damage) { return damage.cosine.value_or(1); }, formatCosine)};
+    }
+    std::vector<Table::Column> columns;
+    if (original.accuracy) {
+        columns = {
+            column("Accuracy", 84, [](const Damage& damage) { return damage.accuracy.value_or(0); }, formatAgreement)};
+    } else if (original.task == ModelTask::Language) {
+        columns = {
+            column(
+                "Perplexity", 84, [](const Damage& damage) { return damage.perplexity.value; }, formatPerplexity),
+            column(
+                "± error", 70, [](const Damage& damage) { return damage.perplexity.standardError; },
+                formatStandardError),
+            column(
+                "Change", 76,
+                [original](const Damage& damage) { return damage.perplexity.value / original.perplexity.value - 1; },
+                [](double growth) { return formatGrowth(1, 1 + growth); })};
+    }
+    columns.push_back(
+        column("Mean KL", 84, [](const Damage& damage) { return damage.meanDivergence; }, formatDivergence));
+    columns.push_back(column("Top-1", 62, [](const Damage& damage) { return damage.topAgreement; }, formatAgreement));
+    return columns;
 }
 
 QString shownProse(std::string_view text) {

@@ -13,11 +13,23 @@ std::string formatStandardError(double error);
 std::string formatGrowth(double before, double after);
 std::string formatDivergence(double nats);
 std::string formatAgreement(double share);
+std::string formatCosine(double cosine);
 /// "perplexity 31.20 ± 1.90 (+4.1%), mean KL 0.052, top-1 agreement 88.0%"
-std::string describeDamage(const Damage& damage, const Perplexity& original);
+std::string describeDamage(const Damage& damage, const Baseline& original);
+
+/// The figure that says most for a model's task, which a sweep plots.
+struct MainFigure {
+    const char* name;
+    double original;
+    double (*of)(const Damage&);
+    std::string (*format)(double);
+};
+
+MainFigure mainFigureOf(const Baseline& original);
+
 std::string describeRun(const RunReport& run);
 
-std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Perplexity& original);
+std::vector<Table::Column> damageColumns(const std::function<Damage(size_t)>& damageOf, const Baseline& original);
 
 /// As `shown`, but line feeds and tabs stay what they are.
 QString shownProse(std::string_view text);

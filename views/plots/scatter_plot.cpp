@@ -52,8 +52,9 @@ void ScatterPlot::setCurve(bool isCurve) {
     plot_->xAxis->setScaleType(isCurve ? QCPAxis::stLinear : QCPAxis::stLogarithmic);
 }
 
-void ScatterPlot::setBaseline(double y, const QString& label) {
-    baseline_ = std::isfinite(y) && y > 0 ? std::optional(y) : std::nullopt;
+void ScatterPlot::setBaseline(double y, const QString& label, bool isLinear) {
+    isLinear_ = isLinear;
+    baseline_ = std::isfinite(y) && (y > 0 || isLinear) ? std::optional(y) : std::nullopt;
     baselineLabel_ = label;
 }
 
@@ -84,6 +85,13 @@ void ScatterPlot::fitAxes() {
     if (baseline_) {
         const double low = std::min(std::ranges::min(points_, {}, &Point::y).y, *baseline_);
         const double high = std::max(largest, *baseline_);
+        if (isLinear_) {
+            const double spare = std::max(high - low, high / 1000 + 1e-6) * 0.12;
+            setLogarithmic(false);
+            plot_->yAxis->setRange(low - spare, high + spare);
+            lowestDrawn_ = low - spare;
+            return;
+        }
         const double room = std::pow(std::max(high / low, 1.02), 0.12);
         plot_->yAxis->setRange(low / room, high * room);
         setLogarithmic(true);

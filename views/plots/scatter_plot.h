@@ -27,7 +27,7 @@ public:
     /// Joins the points and leaves them unlabelled, over a linear horizontal axis. Call it before `setPoints`.
     void setCurve(bool isCurve);
     /// A labelled level that the points are compared with. The vertical axis then spans only what there is.
-    void setBaseline(double y, const QString& label);
+    void setBaseline(double y, const QString& label, bool isLinear = false);
     void setPoints(std::vector<Point> points);
     /// From left to right.
     const std::vector<Point>& points() const { return points_; }
@@ -53,6 +53,7 @@ private:
     std::vector<Point> points_;
     std::optional<size_t> pointed_;
     bool isCurve_ = false;
+    bool isLinear_ = false; ///< The vertical axis, where there is a baseline
     std::optional<double> baseline_;
     QString baselineLabel_;
     double lowestDrawn_ = 0; ///< Lower points are drawn here, as arrows

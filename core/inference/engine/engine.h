@@ -30,6 +30,7 @@ public:
     void padComponent(const WsComponent& component, void* out) const;
 
     const WsArrayApi& arrays() const { return module_->arrays; }
+    const WsInputApi& inputs() const { return module_->inputs; }
     /// Loads LibTorch's CUDA library, which takes seconds. Empty if this GPU then computes.
     std::optional<Problem> startGpu(int index) const;
 

@@ -3,11 +3,12 @@
 // The table of C functions that the LibTorch module exports. No C++ type or exception crosses it.
 
 #include "inference/engine/array_api.h"
+#include "inference/engine/input_api.h"
 
 extern "C" {
 
-/// Raise it with any change to this file or to array_api.h.
-constexpr int32_t wsEngineVersion = 5;
+/// Raise it with any change to this file or to those that it includes.
+constexpr int32_t wsEngineVersion = 6;
 
 /// An estimate multiplies the matrix by as many vectors as it gives values, once in each pass over the rows.
 constexpr int64_t wsLeadingValues = 64;
@@ -50,6 +51,7 @@ struct WsEngineModule {
     /// As `to_padded_tensor` does. Any thread may call it, and does the work alone.
     const char* (*padComponent)(const WsComponent* component, void* out);
     WsArrayApi arrays;
+    WsInputApi inputs;
 };
 
 __attribute__((visibility("default"))) const WsEngineModule* weightscopeEngineModule();

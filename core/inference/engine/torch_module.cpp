@@ -67,7 +67,12 @@ const char* padComponent(const WsComponent* component, void* out) {
 } // namespace
 
 const WsEngineModule* weightscopeEngineModule() {
-    static const WsEngineModule table{wsEngineVersion,  TORCH_VERSION, singularValues,
-                                      estimateSpectrum, padComponent,  ws::arrayApi()};
+    static const WsEngineModule table{wsEngineVersion,
+                                      TORCH_VERSION,
+                                      singularValues,
+                                      estimateSpectrum,
+                                      padComponent,
+                                      ws::arrayApi(),
+                                      {ws::readCells, ws::decodePicture}};
     return &table;
 }

@@ -1,5 +1,6 @@
 #include "inference/evaluation/evaluate.h"
 
+#include "inference/encoders/encoder_network.h"
 #include "inference/evaluation/scoring.h"
 #include "model/tokenizer_fit.h"
 #include "tokenizer/vocabulary.h"
@@ -46,7 +47,11 @@ bool givesSameTokens(Job& job, const Model& model, std::string_view text, const 
 
 std::string whyNotRunnable(Job& job, const Model& model) {
     try {
-        networkOf(job, model);
+        if (exampleKindOf(model)) {
+            encoderOf(job, model);
+        } else {
+            networkOf(job, model);
+        }
     } catch (const Error& error) {
         return error.what();
     }

@@ -27,10 +27,25 @@ struct Perplexity {
     double standardError = 0; ///< As if the tokens' losses were independent
 };
 
+enum class ModelTask : uint8_t { Language, Classification, Embedding };
+
+/// How well the original does.
+struct Baseline {
+    ModelTask task = ModelTask::Language;
+    Perplexity perplexity{};
+    std::optional<double> accuracy{}; ///< Of a classifier, on examples that have labels
+};
+
+/// Only the figures of the model's task are set.
 struct Damage {
-    Perplexity perplexity;
+    Perplexity perplexity{};
     double meanDivergence = 0;
     double topAgreement = 0; ///< From 0 to 1
+    std::optional<double> accuracy{};
+    std::optional<double> cosine{}; ///< The mean, of an embedding model
+
+    /// 0 where nothing has changed, whatever the task.
+    double distance() const { return cosine ? 1 - *cosine : meanDivergence; }
 };
 
 struct Evaluation {

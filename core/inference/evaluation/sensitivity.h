@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inference/evaluation/evaluate.h"
+#include "inference/evaluation/evaluate_examples.h"
 
 namespace ws {
 
@@ -13,7 +13,7 @@ struct PartDamage {
 };
 
 struct Sensitivity {
-    Perplexity original{};
+    Baseline original{};
     size_t partCount = 0;
     std::vector<PartDamage> parts{}; ///< Those that are edited, in the model's order, until it is done
     RunReport run{};
@@ -21,6 +21,10 @@ struct Sensitivity {
 
 /// `edited` is `original` after a recipe. Fails if the recipe changes nothing, or the number of layers.
 Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edited, std::string_view text,
+                               const RunSettings& settings,
+                               const std::function<void(const Sensitivity&)>& onProgress = nullptr);
+/// The same for a classifier or an embedding model.
+Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edited, const Examples& examples,
                                const RunSettings& settings,
                                const std::function<void(const Sensitivity&)>& onProgress = nullptr);
 
