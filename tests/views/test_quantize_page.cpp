@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "common/table.h"
+#include "formats/gguf/importance_matrix.h"
 #include "plots/histogram_plot.h"
 #include "plots/scatter_plot.h"
 #include "study/tradeoff.h"
@@ -99,6 +100,23 @@ private Q_SLOTS:
         chooseType("Q8_0");
         QVERIFY(column("quantizedTensors", 1).contains("q8_0, not q6_k"));
         VERIFY_CONTAINS(text("quantizeSummary"), "fall-back");
+    }
+
+    void anImportanceMatrixIsChosenInTheForm() {
+        Bench bench;
+        openSample();
+        pick("tradeoffRuntime", "llama.cpp");
+        chooseType("Q8_0");
+        const int64_t columns = document().plan()->edited.model.require("blk.0.attn_q.weight").values->shape().back();
+        const TensorPtr sums = tensorOf({1, columns}, std::vector<float>(static_cast<size_t>(columns), 1));
+        writeImportanceMatrix(bench.job, {{{"blk.0.attn_q.weight", {sums, nullptr}}}}, bench.path("matrix"), false);
+        type("imatrix", QString::fromStdString(bench.path("matrix").string()) + "\r");
+        QCOMPARE(step().chosenMethod(), QuantizeStep::Method::Importance);
+        pick("quantizeType", "IQ2_XS,");
+        QCOMPARE(document().plan()->edited.model.require("blk.0.attn_q.weight").wantedType, "iq2_xs");
+        pick("quantizeType", "Q8_0,");
+        pick("quantizeMethod", "Round to nearest");
+        QVERIFY(step().imatrix.empty() && step().method == QuantizeStep::Method::Nearest);
     }
 
     void aRowMeansItsLayerAfterOthersAreDropped() {
