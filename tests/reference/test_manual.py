@@ -5,9 +5,12 @@ import re
 import shlex
 import shutil
 
+import gguf
+import numpy as np
 import pytest
 import torch
 from encoder_harness import photograph, save_picture_model, save_text_model
+from gguf_harness import write_importance
 from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, command_names, load_whole, run
 from peft import LoraConfig, get_peft_model
 from transformers import ViTImageProcessor
@@ -32,6 +35,8 @@ def named_files(tmp_path_factory):
     run("prune", SAMPLE, "-o", place / "fine-tuned", "--method", "l1", "--amount", "1%")
     run("quantize", SAMPLE, "-o", place / "base-q4_0.gguf", "--type", "q4_0")
     run("convert", SAMPLE, "-o", place / "big-f16.gguf", "--dtype", "f16")
+    tensors = gguf.GGUFReader(place / "big-f16.gguf").tensors
+    write_importance(place / "big.imatrix.gguf", {each.name: np.ones(each.shape[0], np.float32) for each in tensors})
     lora = LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
     get_peft_model(load_whole(SAMPLE), lora).save_pretrained(place / "my-lora")
     torch.save({"state_dict": {"fc.weight": torch.ones(2, 2)}, "epoch": 3}, place / "last.ckpt")
