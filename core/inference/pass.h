@@ -51,13 +51,13 @@ struct ExpertUse {
 struct Observer {
     /// Stands in for each linear layer. It gets all the tokens of the states at once.
     std::function<Array(const Module&, const Array& input, const Array& residual)> project{};
-    /// The same for each convolution over pictures.
-    std::function<Array(const Convolution&, const Array& input)> convolve{};
     std::function<void(const ExpertUse&)> seeExpert{};
     /// An expert that fewer tokens choose also gets those that came nearest to it. They add nothing to the output.
     int64_t leastExpertTokens = 0;
     /// The states hold the same sequences this many times over. All are routed as the first are.
     int64_t copies = 1;
+    /// Stands in for each convolution over pictures.
+    std::function<Array(const Convolution&, const Array& input)> convolve{};
 };
 
 /// One layer's work on some states.
