@@ -82,6 +82,15 @@ double positiveNumber(const Architecture& architecture, const std::string& name,
     return requirePositive(value.is_null() ? fallback : asNumber(&value).value_or(0), keyOrName(architecture, name));
 }
 
+double scoreScaleOf(const Architecture& architecture, int64_t layer) {
+    const auto headSize = static_cast<double>(positiveSize(architecture, "head_size", layer));
+    const double usual = architecture.holds("leaves_scores_unscaled", layer)
+                             ? 1
+                             : 1 / std::sqrt(positiveNumber(architecture, "score_size", layer, headSize));
+    return positiveNumber(architecture, "score_scale", layer, usual) /
+           static_cast<double>(architecture.holds("divides_scores_by_layer", layer) ? layer + 1 : 1);
+}
+
 void requireAsDescribed(const Json& wholeConfig, const Architecture& architecture) {
     // transformers' own classes ignore keys that they do not know, so only theirs can change what a model computes.
     if (const Json* classes = setting(wholeConfig, "auto_map")) {

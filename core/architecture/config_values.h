@@ -24,6 +24,9 @@ int64_t positiveSize(const Architecture& architecture, const std::string& name, 
 double positiveNumber(const Architecture& architecture, const std::string& name, int64_t layer = 0,
                       double fallback = 0);
 
+/// What a layer multiplies the products of its queries and keys by.
+double scoreScaleOf(const Architecture& architecture, int64_t layer);
+
 /// Refuses a config whose model may compute something else than its description says: one with code of its own, or
 /// with a value that the description's `requires` rules out.
 void requireAsDescribed(const Json& wholeConfig, const Architecture& architecture);

@@ -20,7 +20,7 @@ std::string jobCells(const Family& family) {
                        : runs                            ? "yes"
                                                          : "by weights",
                        runs || family.fact("/engine").is_null() ? cell(runs) : "on " + asText(&family.fact("/engine")),
-                       cell(isTrue(&family.fact("/gguf/translated"))));
+                       cell(isTrue(&layers.fact("/gguf/translated"))));
 }
 
 } // namespace

@@ -105,11 +105,12 @@ double yarnDivisor(const Rope& rope, int64_t pair) {
 double llama3DivisorOf(const Rope& rope, int64_t pair) {
     const double low = numberIn(rope.stated, "low_freq_factor");
     const double high = numberIn(rope.stated, "high_freq_factor");
-    if (high <= low) {
-        refuse("its high_freq_factor is not above its low_freq_factor");
+    if (high < low) {
+        refuse("its high_freq_factor is below its low_freq_factor");
     }
     const double turns = static_cast<double>(rope.originalContext) * rope.plainFrequency(pair) / (2 * std::numbers::pi);
-    const double kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
+    // Llama 4 states the two as equal, and so has no pairs between.
+    const double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
     return 1 / ((1 - kept) / rope.factor + kept);
 }
 

@@ -14,7 +14,9 @@ Key changeKey(const Weight& weight) {
 }
 
 bool isEditedAt(const Model& source, const Model& edited, size_t index) {
-    return index >= source.weights.size() || isEdited(edited.weights[index], source.weights[index]);
+    const Weight& weight = edited.weights[index];
+    return index < source.weights.size() ? isEdited(weight, source.weights[index])
+                                         : weight.values->key() != weight.translatedKey;
 }
 
 std::optional<Change> changeWithoutScan(Job& job, const Weight& weight) {

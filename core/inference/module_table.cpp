@@ -8,10 +8,7 @@ ModuleTable::ModuleTable(const Model& model, Architecture architecture, Naming n
     : architecture_(std::move(architecture)), naming_(naming), key_(makeKey("modules", naming)) {
     const Family& family = architecture_.family();
     for (const TensorRow& row : family.rows) {
-        std::string& use = uses_[&row] = row.part.block == Block::None ? row.name : nameOfPart(row.part);
-        for (const auto& [own, name] : family.fact("/uses").items()) {
-            use = name == row.name ? own : use;
-        }
+        uses_[&row] = useOfRow(family, row);
     }
     for (size_t position = 0; position < model.weights.size(); ++position) {
         const Weight& weight = model.weights[position];
@@ -23,7 +20,7 @@ ModuleTable::ModuleTable(const Model& model, Architecture architecture, Naming n
 }
 
 void ModuleTable::add(const Weight& weight, size_t position) {
-    const std::optional<TensorMatch> match = architecture_.family().match(weight.name, naming_);
+    const std::optional<TensorMatch> match = matchInLayer(architecture_, weight.name, naming_);
     if (!match || match->layer >= architecture_.depthOf(match->row->stack)) {
         refuse("nothing that is implemented uses its '{}'", weight.name);
     }

@@ -112,11 +112,13 @@ void deriveFromDescription(const Model& model, const LoadedModel& loaded, Attent
     requireShapes(loaded, *architecture);
 }
 
-/// A GGUF states all its sizes, and not which layers have a window.
+/// For a GGUF that has no config in transformers' terms. It states all its sizes, and not which layers have a window.
 void deriveFromGguf(const Model& model, const LoadedModel& loaded, AttentionShape& attention) {
     const std::string name = ggufArchitectureOf(model);
     const auto stated = [&](const char* key) { return ggufValue(model.container, name + "." + key); };
-    if (familyOfGguf(name).modelType.empty()) {
+    // The keys do not tell the size of a latent cache or of a recurrent state in this way.
+    const Family& family = familyOfGguf(name);
+    if (family.modelType.empty() || Architecture::withDefaults(family).holds("kv_latent || recurrence")) {
         refuse("Weightscope does not know how the architecture '{}' attends", name);
     }
     if (const Json* heads = stated("attention.head_count_kv"); heads != nullptr && !asSize(heads)) {
@@ -152,7 +154,9 @@ AttentionShape attentionOf(const Model& model, const LoadedModel& loaded) {
     attention.heads = stated[Dimension::Heads];
     attention.keyValueHeads = stated[Dimension::KeyValueHeads] > 0 ? stated[Dimension::KeyValueHeads] : attention.heads;
     try {
-        (ggufArchitectureOf(model).empty() ? deriveFromDescription : deriveFromGguf)(model, loaded, attention);
+        const bool isTranslated = model.translation && model.translation->refusal.empty();
+        (ggufArchitectureOf(model).empty() || isTranslated ? deriveFromDescription : deriveFromGguf)(model, loaded,
+                                                                                                     attention);
         attention.cache = AttentionShape::Cache::Known;
     } catch (const Refusal& reason) {
         attention.reason = reason.what();

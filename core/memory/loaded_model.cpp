@@ -4,7 +4,6 @@
 #include "model/config.h"
 #include "model/counts.h"
 #include "model/translation/tensor_table.h"
-#include "model/translation/translation.h"
 
 #include <set>
 #include <unordered_map>
@@ -13,19 +12,15 @@ namespace ws {
 namespace {
 
 void giveTransformersNames(const Model& model, std::vector<LoadedParameter>& parameters) {
-    const std::string architecture = ggufArchitectureOf(model);
-    std::unordered_map<std::string, std::string> metaNames;
-    if (architecture.empty() && model.translation && model.translation->refusal.empty()) {
-        for (const DecoderTensor& tensor : decoderTensors(model.translation->config, true)) {
-            metaNames.emplace(tensor.meta, tensor.transformers);
-        }
+    if (!model.translation && ggufArchitectureOf(model).empty()) {
+        return;
     }
+    const Naming naming = ggufArchitectureOf(model).empty() ? Naming::Meta : Naming::Gguf;
     // A GGUF that is no plain decoder keeps its own names throughout, so that its layers stay one stack.
     std::vector<std::string> names;
     names.reserve(parameters.size());
     for (const LoadedParameter& parameter : parameters) {
-        names.push_back(architecture.empty() ? metaNames[parameter.name]
-                                             : transformersNameOf(architecture, parameter.name));
+        names.push_back(transformersNameOf(model.modelType, parameter.name, naming));
         if (names.back().empty()) {
             return;
         }

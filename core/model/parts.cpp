@@ -1,9 +1,9 @@
 #include "model/parts.h"
 
 #include "architecture/inferred_parts.h"
-#include "formats/gguf/reader.h"
 #include "model/config.h"
 #include "model/dimensions.h"
+#include "model/translation/gguf_family.h"
 
 #include <unordered_map>
 
@@ -41,8 +41,9 @@ public:
         found_.resize(examples.size());
         std::ranges::transform(examples, found_.begin(), [this](const Weight* example) { return find(*example); });
         try {
-            firstDraftLayer_ =
-                architecture_ && architecture_->holds("draft_layers") ? architecture_->size("layers") : INT64_MAX;
+            firstDraftLayer_ = naming_ != Naming::Gguf && architecture_ && architecture_->holds("draft_layers")
+                                   ? architecture_->size("layers")
+                                   : firstGgufDraftLayer(model.container);
         } catch (const Refusal&) {
             firstDraftLayer_ = INT64_MAX;
         }
@@ -130,9 +131,7 @@ std::optional<Architecture> architectureOf(const Model& model) {
     if (naming == Naming::Transformers) {
         return Architecture::of(readConfig(model));
     }
-    const Family& family = naming == Naming::Gguf
-                               ? familyOfGguf(asText(ggufValue(model.container, "general.architecture")))
-                               : familyOf(model.modelType);
+    const Family& family = naming == Naming::Gguf ? ggufFamilyOf(model.container) : familyOf(model.modelType);
     return family.rows.empty() ? std::nullopt : std::optional(Architecture::withSizes(family, statedAxes(model)));
 }
 

@@ -19,6 +19,24 @@ def write(path, tensors, keys=lambda writer: None, architecture="llama", **optio
     return path
 
 
+def rewrite(source, path, change):
+    """Copies a GGUF of float32 tensors, after `change` has edited its architecture's keys and its tensors."""
+    reader = gguf.GGUFReader(source)
+    architecture = reader.fields["general.architecture"].contents()
+    fields = {key: field for key, field in reader.fields.items() if not key.startswith(("GGUF.", "general."))}
+    own = {key.partition(".")[2]: fields.pop(key).contents() for key in list(fields) if key.startswith(architecture)}
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    change(own, tensors)
+
+    def keys(writer):
+        for key, field in fields.items():
+            writer.add_key_value(key, field.contents(), *field.types[:2])
+        for key, value in own.items():
+            writer.add_key_value(f"{architecture}.{key}", value, gguf.GGUFValueType.get_type(value))
+
+    return write(path, {name: np.ascontiguousarray(data) for name, data in tensors.items()}, keys, architecture)
+
+
 def random_blocks(name, rows=3, columns=512):
     elements, size = gguf.GGML_QUANT_SIZES[Type[name]]
     return np.random.default_rng(0).integers(0, 256, (rows, columns // elements * size), np.uint8), Type[name]

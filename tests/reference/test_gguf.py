@@ -188,11 +188,11 @@ def test_a_quantized_gguf_converts_as_transformers_reads_it(tmp_path):
     ("options", "cause"),
     [
         ({"keys": lambda writer: writer.add_sliding_window(8)}, "llama.attention.sliding_window"),
-        ({"keys": lambda writer: writer.add_expert_count(8)}, "mixture of experts"),
+        ({"keys": lambda writer: writer.add_expert_count(8)}, "no llama.expert_used_count"),
         ({"keys": lambda writer: writer.add_rope_dimension_count(8)}, "part of each head"),
         ({"keys": lambda writer: writer.add_head_count_kv(4)}, "settings call for"),
         ({"more": {"blk.0.extra.weight": np.ones(4, np.float32)}}, "no place for 'blk.0.extra.weight'"),
-        ({"more": {"rope_freqs.weight": np.arange(1, 17, dtype=np.float32)}}, "not those of Llama 3"),
+        ({"more": {"rope_freqs.weight": np.arange(16, dtype=np.float32)}}, "rope_freqs.weight does not fit"),
     ],
 )
 def test_what_would_only_look_right_is_refused(options, cause, tmp_path):
@@ -211,5 +211,5 @@ def test_converting_again_keeps_a_tokenizer_that_was_added(tmp_path):
 
 
 def test_another_architecture_is_refused(tmp_path):
-    path = write(tmp_path / "a.gguf", plain_tensors(), architecture="gemma")
-    assert "'gemma'" in run("convert", path, "-o", tmp_path / "folder", status=1).stderr
+    path = write(tmp_path / "a.gguf", plain_tensors(), architecture="bloom")
+    assert "'bloom'" in run("convert", path, "-o", tmp_path / "folder", status=1).stderr

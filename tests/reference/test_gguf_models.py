@@ -170,15 +170,16 @@ def test_a_sliding_window_limits_the_context(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "gemma"}, "architecture is 'gemma'"),
+        ({"model_type": "cohere"}, "architecture is 'cohere'"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "auto_map"),
         ({"hidden_act": "gelu"}, 'hidden_act to "gelu"'),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic"'),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 2, "mscale": 2}}, "mscale"),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 2, "beta_fast": 8}}, "beta_fast"),
-        ({"model_type": "qwen3", "architectures": [], "rope_scaling": LLAMA3}, "no llama3 RoPE scaling for qwen3"),
+        (
+            {"model_type": "smollm3", "architectures": [], "rope_scaling": LLAMA3},
+            'no "llama3" RoPE scaling for smollm3',
+        ),
         ({"tie_word_embeddings": False}, "it has no lm_head.weight"),
         ({"num_hidden_layers": 3}, "no place for 'model.layers.3."),
         ({"num_key_value_heads": 4}, "its config calls for 128 × 128"),  # noqa: RUF001

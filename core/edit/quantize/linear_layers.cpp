@@ -87,8 +87,7 @@ std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, bool ne
     }
     for (const size_t index : selected) {
         if (isExpertMatrix(weights[index]) && !isModulesMatrix(weights[index])) {
-            refuseExperts(draft.model, step, weights[index],
-                          "q4_k_m or another of llama.cpp's types on a GGUF that its converter makes");
+            refuseExperts(draft.model, step, weights[index], "a GGUF in q4_k_m or another of llama.cpp's types");
         }
     }
     return selected;

@@ -21,10 +21,14 @@ void translateFromTransformers(Draft& draft, const Model& source, std::vector<st
     widenFloat8(draft);
     std::ranges::move(translateToGguf(draft.job, model, source, draft.notes), std::back_inserter(losses));
     std::vector<std::string> dropped;
+    std::vector<std::string> towers;
     for (const Weight& weight : model.weights) {
-        if (weight.isDropped && weight.tiedTo.empty() && weight.role != Role::Buffer) {
-            dropped.push_back(weight.name);
+        if (weight.isDropped && weight.tiedTo.empty() && weight.role != Role::Buffer && weight.role != Role::Part) {
+            (weight.part.component == Component::Main ? dropped : towers).push_back(weight.name);
         }
+    }
+    if (!towers.empty()) {
+        losses.push_back(fmt::format("The GGUF holds the language model alone, without {}.", listSome(towers)));
     }
     if (!dropped.empty()) {
         losses.push_back(fmt::format("llama.cpp has no use for {}, which are left out.", listSome(dropped)));
@@ -128,8 +132,11 @@ void undoCastsOfSmallTensors(Draft& draft, const std::vector<Weight>& before) {
     const bool hasGgufNames = isInGgufLayout(draft.model);
     for (size_t index = 0; index < before.size(); ++index) {
         const Weight& weight = before[index];
-        const bool isMatrix = hasGgufNames ? isLlamaMatrix(weight)
-                                           : weight.values->shape().size() > 1 && !weight.name.ends_with("wpe.weight");
+        const Part& part = weight.part;
+        const bool staysWide = part.block == Block::Router || weight.role == Role::Bias ||
+                               (part.block == Block::Embedding && part.slot != Slot::Tokens) ||
+                               (part.slot == Slot::State && weight.role == Role::Convolution);
+        const bool isMatrix = hasGgufNames ? isLlamaMatrix(weight) : weight.values->shape().size() > 1 && !staysWide;
         if (!isMatrix && !weight.isQuantized()) {
             draft.model.weights[index] = weight;
         }

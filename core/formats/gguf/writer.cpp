@@ -187,6 +187,10 @@ void GgufKeys::setArray(std::string key, std::span<const float> items) {
     set(array(std::move(key), gguf::F32, items));
 }
 
+void GgufKeys::setFlags(std::string key, std::span<const uint8_t> flags) {
+    set(array(std::move(key), gguf::Bool, flags));
+}
+
 void GgufKeys::setTyped(const std::string& key, const std::string& typed) {
     using namespace gguf;
     const auto found = std::ranges::find(properties_, key, &Property::key);

@@ -23,6 +23,8 @@ public:
     void setArray(std::string key, std::span<const std::string> items);
     void setArray(std::string key, std::span<const int32_t> items);
     void setArray(std::string key, std::span<const float> items);
+    /// An array of bools, from ones and zeros.
+    void setFlags(std::string key, std::span<const uint8_t> flags);
     /// Sets a key to what a person typed. One that is there keeps its type. A new one is a flag or a number if it reads
     /// as such, and else text. Fails if the value does not fit.
     void setTyped(const std::string& key, const std::string& typed);

@@ -5,14 +5,6 @@
 namespace ws {
 namespace {
 
-double scoreScaleOf(const LayerSource& layer) {
-    const auto headSize = static_cast<double>(layer.size("head_size"));
-    const double usual =
-        layer.holds("leaves_scores_unscaled") ? 1 : 1 / std::sqrt(layer.numberOr("score_size", headSize));
-    return layer.numberOr("score_scale", usual) /
-           static_cast<double>(layer.holds("divides_scores_by_layer") ? layer.number + 1 : 1);
-}
-
 /// The last layer of the same type that has keys and values of its own. That is the layer itself if it shares none.
 int64_t cacheOwnerOf(const Architecture& architecture, int64_t layer) {
     for (int64_t owner = layer; owner >= 0; --owner) {
@@ -73,7 +65,8 @@ public:
           valueNorm_(layer.holds("normalizes_values") ? std::optional(layer.plainNorm()) : std::nullopt),
           rotatedNorm_(layer.holds("normalizes_heads") ? std::optional(layer.plainNorm()) : std::nullopt),
           rotation_(layer.holds("rotates") ? std::optional(Rotation(layer)) : std::nullopt), growth_(layer, rotation_),
-          attending_(layer, scoreScaleOf(layer)), cacheOwner_(cacheOwnerOf(layer.architecture(), layer.number)),
+          attending_(layer, scoreScaleOf(layer.architecture(), layer.number)),
+          cacheOwner_(cacheOwnerOf(layer.architecture(), layer.number)),
           isShared_(isCacheShared(layer.architecture(), layer.number)), isGated_(layer.holds("gates_attention")),
           // llama.cpp's converter puts all the queries first.
           isGrouped_(layer.holds("groups_fused_heads") && !layer.isGguf()) {

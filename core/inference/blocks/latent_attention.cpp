@@ -9,7 +9,8 @@ namespace {
 
 std::optional<Norm> latentNorm(const LayerSource& layer, const std::string& use) {
     std::optional<Norm> norm = layer.normIfDescribed(use);
-    if (norm) {
+    // In a GGUF the latents are scaled to suit the one epsilon that llama.cpp has.
+    if (norm && !layer.isGguf()) {
         norm->epsilon = layer.numberOr("latent_norm_epsilon", norm->epsilon);
     }
     return norm;

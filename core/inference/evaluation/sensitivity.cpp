@@ -35,8 +35,10 @@ std::map<size_t, PartDamage> editedStages(const Model& original, const Model& ed
             const std::vector<size_t> positions =
                 module.bias ? std::vector{module.position, module.biasPosition} : std::vector{module.position};
             std::ranges::copy_if(positions, std::back_inserter(found.weights), [&](size_t position) {
-                return position < original.weights.size() &&
-                       isEdited(edited.weights[position], original.weights[position]);
+                // Translation makes new weights of the experts that it cuts or joins.
+                const Weight& weight = edited.weights[position];
+                return position < original.weights.size() ? isEdited(weight, original.weights[position])
+                                                          : weight.values->key() != weight.reference->key();
             });
         }
         if (!found.weights.empty()) {

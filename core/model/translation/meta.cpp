@@ -1,7 +1,9 @@
 #include "formats/meta.h"
 
+#include "architecture/rope.h"
 #include "formats/side_files.h"
-#include "model/translation/decoder.h"
+#include "model/translation/gguf_rope.h"
+#include "model/translation/source_config.h"
 
 namespace ws {
 namespace {
@@ -40,9 +42,11 @@ void requireKnownKeys(const Json& params) {
 }
 
 /// Meta's files say only that the frequencies are stretched. Its own configs for transformers give the factor.
-void chooseRopeScaling(const Json& params, Decoder& decoder, Translation& translation) {
-    const bool isSmallLlama32 =
-        (decoder.hidden == 2048 && decoder.layers == 16) || (decoder.hidden == 3072 && decoder.layers == 28);
+Json metaRopeScaling(const Json& params, Translation& translation) {
+    const auto hasSizes = [&](int64_t hidden, int64_t layers) {
+        return asSize(member(params, "dim")) == hidden && asSize(member(params, "n_layers")) == layers;
+    };
+    const bool isSmallLlama32 = hasSizes(2048, 16) || hasSizes(3072, 28);
     std::optional<double> factor = asNumber(member(params, "rope_scale_factor"));
     factor = factor ? factor : asNumber(member(params, "rope_scaling_factor"));
     if (!factor) {
@@ -51,19 +55,32 @@ void chooseRopeScaling(const Json& params, Decoder& decoder, Translation& transl
             fmt::format("params.json gives no RoPE scaling factor, so the config has Llama {}'s, {}.",
                         isSmallLlama32 ? "3.2" : "3.1", *factor));
     }
-    decoder.settings["rope_scaling"] = llama3RopeScaling(*factor);
+    return llama3RopeScaling(*factor);
 }
 
-int64_t usualContext(const Decoder& decoder, bool isLlama3) {
-    if (decoder.settings.contains("rope_scaling")) {
+int64_t usualMetaContext(const Json& config, bool isLlama3) {
+    if (config.contains("rope_scaling")) {
         return 131'072;
     }
-    return isLlama3 ? 8192 : decoder.ropeBase > 10'000 || decoder.settings.contains("sliding_window") ? 16'384 : 4096;
+    return isLlama3 ? 8192 : config["rope_theta"] > 10'000 || config.contains("sliding_window") ? 16'384 : 4096;
+}
+
+/// Of a tensor whose size params.json may state too.
+int64_t metaRows(const Model& model, const Json& params, const char* key, const char* name) {
+    const Weight* weight = model.find(name);
+    if (weight == nullptr) {
+        refuse("it has no {}", name);
+    }
+    const int64_t rows = asMatrix(weight->values->shape()).rows;
+    if (const int64_t stated = asSize(member(params, key)).value_or(0); stated > 0 && stated != rows) {
+        refuse("the {} in its params.json is not that of '{}'", key, name);
+    }
+    return rows;
 }
 
 } // namespace
 
-Decoder describeMeta(const Model& model, Translation& translation) {
+Architecture describeMeta(const Model& model, Translation& translation) {
     if (sideFile(model.container, metaParamsFileName) == nullptr) {
         refuse("its params.json cannot be read");
     }
@@ -72,41 +89,43 @@ Decoder describeMeta(const Model& model, Translation& translation) {
     const auto size = [&](const char* key, int64_t fallback = 0) {
         return asSize(member(params, key)).value_or(fallback);
     };
-    Decoder decoder{"llama", size("dim"), size("n_layers"), size("n_heads"), size("n_kv_heads", size("n_heads"))};
-    decoder.headSize = size("head_dim", decoder.hidden / std::max<int64_t>(decoder.heads, 1));
-    decoder.normEpsilon = asNumber(member(params, "norm_eps")).value_or(1e-5);
-    decoder.ropeBase = asNumber(member(params, "rope_theta")).value_or(decoder.ropeBase);
+    if (model.find("output.weight") == nullptr && !isTrue(member(params, "tied_embeddings"))) {
+        refuse("it has no output.weight");
+    }
+    const int64_t vocabulary = metaRows(model, params, "vocab_size", "tok_embeddings.weight");
+    const bool isLlama3 = vocabulary == llama3Vocabulary;
+    Json config{{"vocab_size", vocabulary},
+                {"hidden_size", size("dim")},
+                {"intermediate_size", metaRows(model, params, "hidden_dim", "layers.0.feed_forward.w1.weight")},
+                {"num_hidden_layers", size("n_layers")},
+                {"num_attention_heads", size("n_heads")},
+                {"num_key_value_heads", size("n_kv_heads", size("n_heads"))},
+                {"head_dim", size("head_dim", size("dim") / std::max<int64_t>(size("n_heads"), 1))},
+                {"hidden_act", "silu"},
+                {"rms_norm_eps", asNumber(member(params, "norm_eps")).value_or(1e-5)},
+                {"rope_theta", asNumber(member(params, "rope_theta")).value_or(10'000)},
+                {"bos_token_id", isLlama3 ? 128'000 : 1},
+                {"eos_token_id", isLlama3 ? Json::array({128'001, 128'009}) : Json(2)}};
     if (const Json* window = member(params, "sliding_window"); window != nullptr && !window->is_null()) {
         if (!asSize(window)) {
             refuse("its sliding window differs from layer to layer");
         }
-        decoder.type = "mistral";
-        decoder.settings["sliding_window"] = *window;
+        config["sliding_window"] = *window;
     }
     if (isTrue(member(params, "use_scaled_rope"))) {
-        chooseRopeScaling(params, decoder, translation);
+        config["rope_scaling"] = metaRopeScaling(params, translation);
     }
-    if (model.find("output.weight") == nullptr && !isTrue(member(params, "tied_embeddings"))) {
-        refuse("it has no output.weight");
-    }
-    for (const auto& [key, name] :
-         {std::pair{"vocab_size", "tok_embeddings.weight"}, {"hidden_dim", "layers.0.feed_forward.w1.weight"}}) {
-        const Weight* weight = model.find(name);
-        if (size(key) > 0 && weight != nullptr && asMatrix(weight->values->shape()).rows != size(key)) {
-            refuse("the {} in its params.json is not that of '{}'", key, name);
-        }
-    }
-    const Weight* embedding = model.find("tok_embeddings.weight");
-    const bool isLlama3 = embedding != nullptr && asMatrix(embedding->values->shape()).rows == llama3Vocabulary;
-    decoder.settings.update({{"bos_token_id", isLlama3 ? 128'000 : 1},
-                             {"eos_token_id", isLlama3 ? Json::array({128'001, 128'009}) : Json(2)}});
-    decoder.context = size("max_position_embeddings", size("max_seq_len"));
-    if (decoder.context == 0) {
-        decoder.context = usualContext(decoder, isLlama3);
+    int64_t context = size("max_position_embeddings", size("max_seq_len"));
+    if (context == 0) {
+        context = usualMetaContext(config, isLlama3);
         translation.notes.push_back(
-            fmt::format("params.json gives no context length, so the config says {}.", decoder.context));
+            fmt::format("params.json gives no context length, so the config says {}.", context));
     }
-    return decoder;
+    config["max_position_embeddings"] = context;
+    const Family& family = familyOf(config.contains("sliding_window") ? "mistral" : "llama");
+    Architecture architecture = Architecture::withDefaults(family).withConfig(std::move(config));
+    ropeOf(architecture, 0); // It refuses what is unusable.
+    return architecture;
 }
 
 } // namespace ws

@@ -1,42 +1,80 @@
 #pragma once
 
-// The tensors of the decoders that are translated, under their names in each format.
+// A described model's tensors in each format. Formats cut the same values into other tensors, so both sides of a
+// translation are related to places, which no format changes.
 
-#include "model/translation/decoder.h"
+#include "architecture/architecture.h"
+#include "model/model.h"
+
+#include <set>
 
 namespace ws {
 
-struct DecoderTensor {
-    std::string ggml;
-    std::string meta;
-    std::string transformers;
-    Part part;
-    std::vector<JoinedAxes> dimensions; ///< Outputs by inputs
-    bool isConv1d;                      ///< transformers holds it as inputs by outputs
-    /// Meta and llama.cpp rotate neighbouring pairs of its heads' rows, and transformers their two halves.
-    bool pairsRows;
+/// One matrix or vector of a model, as outputs by inputs. The experts of a layer count as one stack.
+struct TensorPlace {
+    int64_t layer; ///< -1 outside the layers
+    std::string use;
+    bool isBias = false;
 
-    /// Outputs by inputs.
-    Shape shapeIn(const Decoder& decoder) const;
+    auto operator<=>(const TensorPlace&) const = default;
 };
 
-/// A model saved without its head has no "model." or "transformer." before its names.
-std::string withoutBase(const std::string& name);
+inline const TensorPlace embeddingPlace{-1, "embedding.tokens"};
+inline const TensorPlace headPlace{-1, "head.logits"};
+
+/// A tensor as one format stores it.
+struct TensorForm {
+    const TensorRow* row = nullptr;
+    std::string name;
+    Shape shape;
+    Shape plainShape; ///< Of its places together, or of one expert's share in them
+    /// Several lie side by side along the second dimension of `plainShape`, each with this length.
+    std::vector<std::pair<TensorPlace, int64_t>> places;
+    std::optional<int64_t> expert;
+    bool isTransposed = false;
+    bool isInterleaved = false; ///< Its two places alternate
+};
+
+/// A weight that holds a place, or one expert's share in it.
+struct PlaceHolder {
+    size_t position;
+    std::shared_ptr<const TensorForm> form;
+};
+
+struct FoundTensors {
+    /// By the expert's number, or under -1 if one tensor holds all of the place.
+    std::map<TensorPlace, std::map<int64_t, PlaceHolder>> holders;
+    std::vector<size_t> unused; ///< Towers, draft layers and what the other format works out for itself
+
+    std::set<TensorPlace> places() const;
+    size_t positionOf(const TensorPlace& place) const { return holders.at(place).begin()->second.position; }
+};
+
+/// Refuses a weight that the description has no place for, or that has another shape.
+FoundTensors findTensors(const Model& model, const Architecture& architecture, Naming naming);
+
+/// Those that every model with this config has, so without the head.
+std::set<TensorPlace> requiredPlaces(const Architecture& architecture);
+
+/// Refuses by the name of a missing tensor.
+void requirePlaces(const FoundTensors& found, const std::set<TensorPlace>& places, const Architecture& architecture,
+                   Naming naming);
+
+/// The tensors in which a format stores these places.
+std::vector<TensorForm> formsOf(const Architecture& architecture, Naming naming, std::set<TensorPlace> places);
+
+/// The name that the description's `uses` gives a row, or else its part. A row of no block goes by its own name.
+std::string useOfRow(const Family& family, const TensorRow& row);
+
+/// As `Family::match`. Of rows that share a name in a GGUF, it takes the one that the layer has.
+std::optional<TensorMatch> matchInLayer(const Architecture& architecture, const std::string& name, Naming naming);
+
 /// What older versions of transformers saved and now work out, and what training or packing left.
 bool isLeftOver(const Weight& weight);
 /// Meta's or GGUF's, which transformers works out from the config.
 bool isRotaryTable(const Weight& weight);
 
-/// Refuses a weight of another shape than its description's, or that is no plain float.
-void requireFit(const Weight& weight, const DecoderTensor& tensor, const Decoder& decoder, bool isTransposed);
-
-/// Every tensor of a model with this config.
-std::vector<DecoderTensor> decoderTensors(const Json& config, bool hasHead);
-
-/// Empty if the family is not translated, or has no such tensor.
-std::string transformersNameOf(std::string_view type, const std::string& ggmlName);
-
-TensorPtr withHalvesApart(const TensorPtr& tensor, int64_t headSize);
-TensorPtr withRowsPaired(const TensorPtr& tensor, int64_t headSize);
+/// Empty if the family is not translated, or transformers has no one tensor for it.
+std::string transformersNameOf(std::string_view type, const std::string& name, Naming naming = Naming::Gguf);
 
 } // namespace ws

@@ -1,116 +1,69 @@
 #include "model/translation/to_gguf.h"
 
+#include "architecture/config_values.h"
 #include "model/config.h"
 #include "model/translation/gguf_general.h"
-#include "model/translation/gguf_settings.h"
-#include "model/translation/tensor_table.h"
-#include "tensor/cast.h"
-#include "tensor/layout.h"
+#include "model/translation/gguf_keys.h"
+#include "model/translation/llama_fit.h"
+#include "model/translation/weight_rewriting.h"
 #include "tensor/numbers.h"
 #include "tokenizer/gguf_tokenizer.h"
 
 namespace ws {
 namespace {
 
-/// safetensors' own `save_model` keeps a tie under the name that sorts first, which is the head's.
-void takeLoneHeadAsEmbedding(Model& model, const Json& config) {
-    const auto named = [&](const std::string& name) {
-        return std::ranges::find_if(model.weights, [&](const Weight& weight) {
-            return !weight.isDropped && withoutBase(weight.name) == withoutBase(name);
-        });
-    };
-    const std::string embedding = transformersNameOf(asText(member(config, "model_type")), "token_embd.weight");
-    const auto head = named("lm_head.weight");
-    if (configTiesHead(model).value_or(false) && head != model.weights.end() &&
-        named(embedding) == model.weights.end()) {
-        head->name = embedding;
-        head->role = Role::Embedding;
+/// Of the language model, with the vocabulary that its embedding has.
+Architecture translatedArchitecture(const Model& model, const Json& config) {
+    const std::optional<Architecture> architecture = Architecture::of(config);
+    if (!architecture || !isTrue(&architecture->family().fact("/gguf/translated"))) {
+        refuse("its architecture is '{}', and only {} are translated",
+               architecture ? architecture->family().modelType : asText(member(config, "model_type")),
+               familiesWith("/gguf/translated"));
     }
-}
-
-/// llama.cpp takes the embedding where there is no head. A separate copy is written, since it might differ.
-bool keepsHead(Model& model) {
-    const auto head = std::ranges::find_if(
-        model.weights, [](const Weight& weight) { return weight.name == "lm_head.weight" && !weight.isDropped; });
-    if (head == model.weights.end()) {
-        return !configTiesHead(model).value_or(false);
-    }
-    const auto owner = std::ranges::find(model.weights, head->tiedTo, &Weight::id);
-    head->isDropped =
-        owner != model.weights.end() && owner->role == Role::Embedding && owner->values->key() == head->values->key();
-    return !head->isDropped;
-}
-
-using Pairing = std::vector<std::pair<size_t, DecoderTensor>>;
-
-/// Each weight's position with its row of the table, which the model must fill exactly.
-Pairing pairWithTable(Model& model, const Json& config) {
-    std::map<std::string, DecoderTensor> expected;
-    for (const DecoderTensor& tensor : decoderTensors(config, keepsHead(model))) {
-        expected.emplace(withoutBase(tensor.transformers), tensor);
-    }
-    Pairing pairing;
-    for (size_t index = 0; index < model.weights.size(); ++index) {
-        Weight& weight = model.weights[index];
-        if (weight.isDropped) {
-            continue;
-        }
-        if (auto found = expected.extract(withoutBase(weight.name))) {
-            pairing.emplace_back(index, std::move(found.mapped()));
-        } else if (isLeftOver(weight)) {
-            weight.isDropped = true;
-        } else {
-            refuse("llama.cpp has no place for '{}'", weight.name);
+    requireLanguageModelClass(config);
+    requireAsDescribed(config, *architecture);
+    requireUsual(architecture->config(), "is_causal", {true});
+    for (const Weight& weight : model.weights) {
+        if (!weight.isDropped && weight.part.is(Block::Embedding, Slot::Tokens) && weight.part.isKnown &&
+            weight.values->shape().size() == 2) {
+            return architecture->with(architecture->keyOf("vocabulary"), weight.values->shape().front());
         }
     }
-    if (!expected.empty()) {
-        refuse("it has no {}", expected.begin()->second.transformers);
-    }
-    return pairing;
+    return *architecture;
 }
 
-int64_t outputsOf(const Model& model, const Pairing& pairing, std::string_view ggmlName) {
-    const auto& [index, tensor] =
-        *std::ranges::find_if(pairing, [&](const auto& pair) { return pair.second.ggml == ggmlName; });
-    const Weight& weight = model.weights[index];
-    if (weight.values->shape().size() != 2 || weight.values->elements() == 0) {
-        refuse("'{}' is not a matrix", weight.name);
+/// Most of llama.cpp's architectures take the embedding where there is no head. Some always do, and some never.
+void placeHead(Model& model, const Architecture& architecture, FoundTensors& found) {
+    const bool isTied =
+        configTiesHead(model).value_or(false) || isTrue(member(architecture.config(), "tie_word_embeddings"));
+    const Json& rule = architecture.family().fact("/gguf/head");
+    if (isTied && found.holders.contains(headPlace) && !found.holders.contains(embeddingPlace)) {
+        // safetensors' own `save_model` keeps a tie under the name that sorts first, which is the head's.
+        Weight& head = model.weights[found.positionOf(headPlace)];
+        head.name = formsOf(architecture, Naming::Transformers, {embeddingPlace}).front().name;
+        head.role = Role::Embedding;
+        head.part = {Block::Embedding, Slot::Tokens, Component::Main, true};
+        found = findTensors(model, architecture, Naming::Transformers);
     }
-    return weight.values->shape()[tensor.isConv1d ? 1 : 0];
-}
-
-void translateWeight(Weight& weight, const DecoderTensor& tensor, const Decoder& decoder) {
-    requireFit(weight, tensor, decoder, tensor.isConv1d);
-    // llama.cpp adds and multiplies element by element only in float32.
-    const bool needsFloat32 =
-        tensor.dimensions.size() == 1 || tensor.part.slot == Slot::Positions || weight.values->dtype() == DType::F64;
-    for (TensorPtr* values : {&weight.values, &weight.reference}) {
-        if (tensor.isConv1d) {
-            *values = transposed(*values);
-        } else if (tensor.pairsRows) {
-            *values = withRowsPaired(*values, decoder.headSize);
+    requirePlaces(found, isTied ? std::set{embeddingPlace} : std::set{embeddingPlace, headPlace}, architecture,
+                  Naming::Transformers);
+    if (!found.holders.contains(headPlace)) {
+        if (rule == "own") {
+            found.holders[headPlace] = found.holders.at(embeddingPlace);
         }
-        if (needsFloat32 && (*values)->dtype() != DType::F64) {
-            *values = castTensor(*values, DType::F32);
-        }
+        return;
     }
-    if (needsFloat32) {
-        weight.values = castTensor(weight.values, DType::F32);
+    const Weight& head = model.weights[found.positionOf(headPlace)];
+    const Weight& embedding = model.weights[found.positionOf(embeddingPlace)];
+    // A separate copy is written where it can be, since it might differ.
+    if (rule != "own" && head.tiedTo == embedding.id &&
+        (rule == "tied" || head.values->key() == embedding.values->key())) {
+        found.unused.push_back(found.positionOf(headPlace));
+        found.holders.erase(headPlace);
+    } else if (rule == "tied") {
+        refuse("it has a head of its own, and llama.cpp's {} computes as if tie_word_embeddings were true",
+               llamaNameOf(architecture.family()));
     }
-    weight.name = tensor.ggml;
-    weight.conv1d = false;
-    weight.tiedTo.clear();
-}
-
-Weight ropeDivisors(const GgufSettings& settings) {
-    const int64_t pairs = settings.decoder.headSize / 2;
-    std::vector<float> divisors;
-    divisors.reserve(static_cast<size_t>(pairs));
-    for (int64_t pair = 0; pair < pairs; ++pair) {
-        divisors.push_back(static_cast<float>(llama3Divisor(settings.scaling, settings.decoder.ropeBase, pair, pairs)));
-    }
-    const TensorPtr values = tensorOfNumbers(DType::F32, divisors);
-    return {"rope_freqs.weight", "rope_freqs.weight", Role::Buffer, values, values};
 }
 
 /// Each config may give one id or a list.
@@ -127,25 +80,46 @@ Json withAllEndTokens(Json config, const Json& generation) {
     return config;
 }
 
-GgufSettings translateWeights(Model& model, const Model& opened, const Json& config) {
-    GgufSettings settings = readGgufSettings(config);
-    Decoder& decoder = settings.decoder;
-    requireSoundSizes(model, decoder);
-    takeLoneHeadAsEmbedding(model, config);
-    const Pairing pairing = pairWithTable(model, config);
-    decoder.vocabulary = outputsOf(model, pairing, "token_embd.weight");
-    decoder.mlp = outputsOf(model, pairing, "blk.0.ffn_up.weight");
-    for (const auto& [index, tensor] : pairing) {
-        Weight& weight = model.weights[index];
-        const bool wasEdited = index >= opened.weights.size() || isEdited(weight, opened.weights[index]) ||
-                               weight.values->dtype() == DType::F64;
-        translateWeight(weight, tensor, decoder);
-        weight.translatedKey = wasEdited ? Key() : weight.values->key();
+/// What a GGUF says besides its tensors and its tokenizer.
+struct TranslatedSettings {
+    std::vector<Property> properties;
+    int64_t vocabulary = 0;
+    LlamaFit fit;
+};
+
+TranslatedSettings translateWeights(Model& model, const Model& opened, const Json& config) {
+    const Architecture architecture = translatedArchitecture(model, config);
+    WeightRewriting rewriting{architecture, findTensors(model, architecture, Naming::Transformers), {}};
+    placeHead(model, architecture, rewriting.found);
+    std::set<TensorPlace> places = requiredPlaces(architecture);
+    places.merge(rewriting.found.places());
+
+    GgufSettings settings = ggufSettingsFor(architecture, config);
+    for (const TensorForm& form : formsOf(architecture, Naming::Gguf, places)) {
+        settings.rows.emplace(form.name, form.shape.front());
     }
-    if (asText(member(settings.scaling, "rope_type")) == "llama3") {
-        model.weights.push_back(ropeDivisors(settings));
+    // Reading the keys back tells what llama.cpp will compute.
+    const Architecture computed = architectureFromGguf(architecture.family(), settings);
+    LlamaFit fit = fitToLlamaCpp(architecture, computed);
+    requirePlaces(rewriting.found, places, architecture, Naming::Transformers);
+    if (fit.context > 0) {
+        settings.keys["context_length"] = fit.context;
     }
-    return settings;
+
+    places.merge(requiredPlaces(computed));
+    rewriting.forms = formsOf(computed, Naming::Gguf, places);
+    rewriting.queryFactors = fit.queryFactors;
+    for (size_t index = 0; index < model.weights.size(); ++index) {
+        const Weight& weight = model.weights[index];
+        rewriting.isEdited.push_back(index >= opened.weights.size() || isEdited(weight, opened.weights[index]) ||
+                                     weight.values->dtype() == DType::F64);
+    }
+    rewriteWeights(model, rewriting);
+    for (const auto& [name, table] : settings.ropeTables) {
+        const TensorPtr values = tensorOfNumbers(DType::F32, table);
+        model.weights.push_back({name, name, Role::Buffer, values, values});
+    }
+    return {ggufPropertiesOf(architecture.family(), settings), architecture.size("vocabulary"), std::move(fit)};
 }
 
 } // namespace
@@ -153,7 +127,7 @@ GgufSettings translateWeights(Model& model, const Model& opened, const Json& con
 std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened, std::vector<std::string>& notes) {
     Container& container = model.container;
     const Json config = readConfig(model);
-    GgufSettings settings;
+    TranslatedSettings settings;
     try {
         settings = translateWeights(model, opened, config);
     } catch (const Refusal& reason) {
@@ -161,20 +135,21 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
                reason.what());
     }
     const Json generation = readConfig(model, generationConfigFileName);
-    const auto tokenizer =
-        ggufTokenizerOf(job, container, withAllEndTokens(config, generation), settings.decoder.vocabulary);
+    const auto tokenizer = ggufTokenizerOf(job, container, withAllEndTokens(config, generation), settings.vocabulary);
     std::ranges::copy(tokenizer->notes, std::back_inserter(notes));
     std::vector<std::string> differences = tokenizer->differences;
-    if (settings.window > 0) {
-        differences.push_back(fmt::format("llama.cpp has no sliding window for {}, so the GGUF's context length is the "
-                                          "window's {} tokens; beyond that the model would compute something else.",
-                                          settings.decoder.type, formatCount(settings.window)));
+    std::ranges::copy(settings.fit.notes, std::back_inserter(notes));
+    if (settings.fit.context > 0) {
+        differences.push_back(
+            fmt::format("llama.cpp does not follow this model's {}, so the GGUF's context length is {} "
+                        "tokens; beyond that the model would compute something else.",
+                        settings.fit.contextCause, formatCount(settings.fit.context)));
     }
     if (!generation.value("suppress_tokens", Json()).empty()) {
         differences.emplace_back("A GGUF cannot suppress tokens as generation_config.json does, so llama.cpp may "
                                  "choose them; rule them out with its --logit-bias.");
     }
-    container.properties = ggufKeysFor(settings);
+    container.properties = std::move(settings.properties);
     setGeneralKeys(container, generation, tokenizer->stripsAsPhi3);
     container.properties.insert(container.properties.end(), tokenizer->keys.begin(), tokenizer->keys.end());
     container.format = &ggufFormat;

@@ -6,8 +6,8 @@
 
 namespace ws {
 
-/// Gives an unpacked model with a config GGUF's names, layout and keys, in place of its side files. Weights keep their
-/// positions. Returns what the GGUF loses, and adds to `notes` where llama.cpp always tokenizes otherwise.
+/// Gives an unpacked model with a config GGUF's names, layout and keys, in place of its side files. Towers are
+/// dropped. Returns what the GGUF loses, and adds to `notes` where llama.cpp always differs from transformers.
 std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& opened, std::vector<std::string>& notes);
 
 } // namespace ws

@@ -3,81 +3,41 @@
 #include "formats/gguf/reader.h"
 #include "formats/meta.h"
 #include "model/config.h"
-#include "model/translation/tensor_table.h"
-#include "tensor/layout.h"
+#include "model/translation/source_config.h"
+#include "model/translation/weight_rewriting.h"
 
 namespace ws {
 namespace {
 
-/// By their names in the source.
-std::map<std::string, DecoderTensor> expectedTensors(const Model& model, const Json& config) {
-    std::map<std::string, DecoderTensor> expected;
-    for (const DecoderTensor& tensor : decoderTensors(config, model.find("output.weight") != nullptr)) {
-        expected.emplace(model.container.format->hasGgmlNames() ? tensor.ggml : tensor.meta, tensor);
-    }
-    return expected;
+Naming sourceNamingOf(const Model& model) {
+    return model.container.format->hasGgmlNames() ? Naming::Gguf : Naming::Meta;
 }
 
-int64_t rowsOf(const Model& model, std::string_view ggmlName, std::string_view metaName) {
-    const std::string_view name = model.container.format->hasGgmlNames() ? ggmlName : metaName;
-    const Weight* weight = model.find(name);
-    if (weight == nullptr || weight->values->shape().empty()) {
-        refuse("it has no {}", name);
-    }
-    return weight->values->shape().front();
-}
-
-void requireExactTensors(const Model& model, const Json& config, const Decoder& decoder) {
-    std::map<std::string, DecoderTensor> expected = expectedTensors(model, config);
-    for (const Weight& weight : model.weights) {
-        const auto found = expected.find(weight.name);
-        if (found == expected.end() && !isRotaryTable(weight)) {
-            refuse("transformers' {} has no place for '{}'", modelClass(config), weight.name);
-        }
-        if (found == expected.end()) {
-            continue;
-        }
-        const Shape shape = found->second.shapeIn(decoder);
-        if (weight.values->shape() != shape || !isFloat(weight.values->dtype()) || weight.packing) {
-            refuse("'{}' is {} of {} where its settings call for {} floats", weight.name,
-                   formatShape(weight.values->shape()), weight.typeName(), formatShape(shape));
-        }
-        expected.erase(found);
-    }
-    if (!expected.empty()) {
-        refuse("it has no {}", expected.begin()->first);
-    }
-}
-
-/// The type that loses nothing of the matrices. Norms beside them are often float32 for speed alone.
-DType matrixType(const Model& model) {
+/// The type that loses nothing of the matrices. Norms and routers beside them are often float32 for speed alone.
+DType matrixType(const Model& model, const FoundTensors& found) {
     std::optional<DType> common;
-    for (const Weight& weight : model.weights) {
-        if (const DType dtype = weight.values->dtype(); weight.values->shape().size() == 2) {
+    for (const auto& [place, holders] : found.holders) {
+        const PlaceHolder& holder = holders.begin()->second;
+        const Part& part = holder.form->row->part;
+        if (!place.isBias && (part.isMatrix() || part.slot == Slot::Tokens || part.slot == Slot::Logits)) {
+            const DType dtype = model.weights[holder.position].values->dtype();
             common = common.value_or(dtype) == dtype && bytesOf(dtype) > 1 ? dtype : DType::F32;
         }
     }
     return common.value_or(DType::F32);
 }
 
-/// Checks that the model has exactly the tensors of such a decoder, in their shapes.
-Json configFor(const Model& model, Decoder decoder) {
-    requireSoundSizes(model, decoder);
-    decoder.vocabulary = rowsOf(model, "token_embd.weight", "tok_embeddings.weight");
-    decoder.mlp = rowsOf(model, "blk.0.ffn_up.weight", "layers.0.feed_forward.w3.weight");
-    const Weight* head = model.find("output.weight");
-    const Family& family = familyOf(decoder.type);
-    Json config{{"architectures", Json::array({family.className})},
-                {"model_type", decoder.type},
-                {"tie_word_embeddings", head == nullptr || !head->tiedTo.empty()},
-                {"torch_dtype", elementType(matrixType(model)).name}};
-    std::vector<std::pair<std::string, Json>> stated = decoder.axes();
-    stated.emplace_back("norm_epsilon", decoder.normEpsilon);
-    stated.emplace_back("rope_base", decoder.ropeBase);
-    stated.emplace_back("activation", Architecture::withDefaults(family).value("activation"));
-    config.update(Architecture::withSizes(family, stated).config());
-    config.update(decoder.settings);
-    requireExactTensors(model, config, decoder);
+/// Checks that the model has exactly the tensors of such a config, in their shapes.
+Json wholeConfigFor(const Model& model, const Architecture& architecture) {
+    const FoundTensors found = findTensors(model, architecture, sourceNamingOf(model));
+    requirePlaces(found, requiredPlaces(architecture), architecture, sourceNamingOf(model));
+    const bool hasOwnHead =
+        found.holders.contains(headPlace) && model.weights[found.positionOf(headPlace)].tiedTo.empty();
+    Json config{{"architectures", Json::array({architecture.family().className})},
+                {"model_type", architecture.family().modelType},
+                {"tie_word_embeddings", !hasOwnHead},
+                {"torch_dtype", elementType(matrixType(model, found)).name}};
+    config.update(architecture.config());
     return config;
 }
 
@@ -99,9 +59,9 @@ void prepareTranslation(Job& job, Model& model) {
     Translation translation;
     model.modelType = isGguf ? asText(ggufValue(model.container, "general.architecture")) : "llama";
     try {
-        const Decoder decoder = isGguf ? describeGguf(job, model, translation) : describeMeta(model, translation);
-        translation.config = configFor(model, decoder);
-        model.modelType = decoder.type;
+        const Architecture architecture = isGguf ? describeGguf(job, model) : describeMeta(model, translation);
+        translation.config = wholeConfigFor(model, architecture);
+        model.modelType = architecture.family().modelType;
     } catch (const Refusal& reason) {
         translation.refusal = reason.what();
     } catch (const SizeOverflow&) {
@@ -119,23 +79,9 @@ void translate(Model& model) {
             translation->refusal);
     }
     const Json& config = translation->config;
-    const std::map<std::string, DecoderTensor> expected = expectedTensors(model, config);
-    for (Weight& weight : model.weights) {
-        weight.isDropped = isRotaryTable(weight);
-        if (weight.isDropped) {
-            continue;
-        }
-        const DecoderTensor& tensor = expected.at(weight.name);
-        weight.name = tensor.transformers;
-        weight.conv1d = tensor.isConv1d;
-        if (weight.conv1d) {
-            weight.values = transposed(weight.values);
-        } else if (tensor.pairsRows) {
-            weight.values = withHalvesApart(weight.values, config["head_dim"].get<int64_t>());
-        }
-        weight.reference = weight.values;
-        weight.translatedKey = weight.values->key();
-    }
+    const Architecture architecture = Architecture::withDefaults(familyOf(model.modelType)).withConfig(config);
+    const FoundTensors found = findTensors(model, architecture, sourceNamingOf(model));
+    rewriteWeights(model, {architecture, found, formsOf(architecture, Naming::Transformers, found.places()), true});
     Container& container = model.container;
     model.family = &familyOf(model.modelType);
     container.properties.clear();
