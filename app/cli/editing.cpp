@@ -21,7 +21,7 @@
 namespace ws::cli {
 namespace {
 
-Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vector<LoadingLine>& loading) {
+Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vector<LoadingLine>& loading, const fs::path& output) {
     Json tensors = Json::array();
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
@@ -49,7 +49,7 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
     for (const LoadingLine& each : loading) {
         load[each.runtime] = each.line;
     }
-    return {{"device", plan.edited.device()},
+    Json report{{"device", plan.edited.device()},
             {"bytes", plan.bytes()},
             {"total_bytes", plan.totalBytes()},
             {"side_files", plan.sideFileBytes()},
@@ -60,6 +60,11 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
             {"removed", {{"parts", plan.edited.removals.parts}, {"parameters", plan.edited.removals.parameters}}},
             {"dropped", droppedNames(plan.edited)},
             {"renamed", renamedJson(plan.edited)}};
+    if (plan.mmproj) {
+        report["mmproj"] = {{"path", output.empty() ? Json() : Json(asUtf8(mmprojPathFor(output).string()))},
+                            {"bytes", plan.mmproj->bytes()}};
+    }
+    return report;
 }
 
 std::string uneditedText(const Model& source, const ExportPlan& plan) {
@@ -101,6 +106,9 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
                             countOf(outcome.alteredCount, "tensor"), plan.edited.device(),
                             formatPercent(total.zeros, total.elements), total.rmse(),
                             removed.empty() ? "" : " in what is kept");
+    }
+    if (plan.mmproj) {
+        text += fmt::format("Vision  {} of the size is an mmproj file beside the GGUF\n", formatBytes(plan.mmproj->bytes()));
     }
     return text + fmt::format("Size    {}, from {}: {:.2f} bits a weight\n", formatBytes(plan.bytes()),
                               formatBytes(weightFileBytes(source)), bitsPerParameter(plan.edited.model));
@@ -154,7 +162,7 @@ OutputReport outputReport(const std::optional<Evaluation>& heldOut, const Measur
 }
 
 std::string endingText(const ExportPlan& plan, const fs::path& output, const std::vector<LoadingLine>& loading) {
-    std::string text = "Wrote   " + printable(output.string()) + ": " + plan.sizeText() + "\n";
+    std::string text = "Wrote   " + printable(output.string()) + (plan.mmproj ? " and " + printable(mmprojPathFor(output).string()) : "") + ": " + plan.sizeText() + "\n";
     for (const LoadingLine& each : loading) {
         text += "Load    " + printable(each.line) + "\n";
     }
@@ -173,7 +181,8 @@ int64_t shardBytesFrom(const Arguments& arguments) {
 /// The recipe is saved last, and must not take the place of anything just exported.
 void requireApartFromExport(const fs::path& recipePath, const fs::path& output, const ExportPlan& plan) {
     const std::string inside = resolvedPath(recipePath).lexically_relative(resolvedPath(output)).string();
-    if (inside == "." || (staysInFolder(inside) && isLoadedFile(inside)) || plan.sideFiles.contains(inside)) {
+    const bool isMmproj = plan.mmproj && resolvedPath(recipePath) == resolvedPath(mmprojPathFor(output));
+    if (inside == "." || isMmproj || (staysInFolder(inside) && isLoadedFile(inside)) || plan.sideFiles.contains(inside)) {
         fail<UsageError>("--save-recipe names a file of the export; give the recipe a name of its own.");
     }
 }
@@ -270,7 +279,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     const std::vector<LoadingLine> loading = output.empty() ? std::vector<LoadingLine>() : loadingLines(plan, output);
     const OutputReport onOutput = outputReport(heldOut, isLossy(plan.edited, outcome) ? &howToMeasure : nullptr);
     if (asJson) {
-        Json report = reportJson(plan, outcome, loading);
+        Json report = reportJson(plan, outcome, loading, output);
         if (!onOutput.json.is_null()) {
             report["output"] = onOutput.json;
         }

@@ -148,7 +148,7 @@ using Touched = std::vector<std::vector<size_t>>;
 
 /// Steps see a transformers model as it is, and only quantization sees GGUF's names and layout.
 Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe, const TargetFormat& target,
-                        std::vector<std::string>& losses, std::map<size_t, Unpadded>& unpadded) {
+                        std::vector<std::string>& losses, std::map<size_t, Unpadded>& unpadded, ModelPtr& mmproj) {
     Touched touched(recipe.steps.size());
     std::vector<MetadataStep> metadataSteps;
     std::optional<size_t> quantization;
@@ -168,6 +168,7 @@ Touched describeForGguf(Draft& draft, const Model& source, const Recipe& recipe,
         }
     }
     std::erase_if(unpadded, [&](const auto& entry) { return draft.model.weights[entry.first].conv1d; });
+    mmproj = splitOffMmproj(draft, recipe.quantization(), losses);
     fitToGguf(draft, source, metadataSteps, losses);
     if (quantization) {
         touched[*quantization] = describeStep(draft, recipe.steps[*quantization], target, unpadded);
@@ -252,7 +253,8 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
     fitToTarget(draft, source, target, losses);
     std::map<size_t, Unpadded> unpadded;
-    Touched touched = target.hasGgufLayout() ? describeForGguf(draft, source, recipe, target, losses, unpadded)
+    ModelPtr mmproj;
+    Touched touched = target.hasGgufLayout() ? describeForGguf(draft, source, recipe, target, losses, unpadded, mmproj)
                                              : describeSteps(draft, source, recipe, target, unpadded);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
@@ -277,7 +279,8 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
             std::move(draft.otherSources),
             std::move(draft.removals),
             draft.fitsConfig,
-            recipe.inputs()};
+            recipe.inputs(),
+            std::move(mmproj)};
 }
 
 } // namespace ws

@@ -6,7 +6,7 @@
 namespace ws {
 
 int64_t ExportPlan::bytes() const {
-    int64_t total = 0;
+    int64_t total = mmproj ? mmproj->bytes() : 0;
     for (const File& file : files) {
         total = checkedAdd(total, file.bytes);
     }
@@ -30,15 +30,19 @@ int64_t ExportPlan::totalBytes() const {
 }
 
 std::string ExportPlan::sizeText() const {
-    return sideFiles.empty() ? formatBytes(bytes())
-                             : fmt::format("{} in {}", formatBytes(totalBytes()),
-                                           countOf(std::ssize(files) + std::ssize(sideFiles), "file"));
+    const int64_t count = std::ssize(files) + std::ssize(sideFiles) + (mmproj ? 1 : 0);
+    return sideFiles.empty() && !mmproj ? formatBytes(bytes())
+                                        : fmt::format("{} in {}", formatBytes(totalBytes()), countOf(count, "file"));
 }
 
 std::string ExportPlan::leftBehindText() const {
     return leftBehind.empty()
                ? ""
                : fmt::format("Not copied, since the exported model does not need them: {}.", listFiles(leftBehind));
+}
+
+fs::path mmprojPathFor(const fs::path& output) {
+    return output.parent_path() / ("mmproj-" + output.filename().string());
 }
 
 std::string listFiles(const std::vector<std::string>& names) {

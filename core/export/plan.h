@@ -29,10 +29,12 @@ struct ExportPlan {
     std::vector<std::string> leftBehind{}; ///< What the source's folder holds, and the export's does not
     /// For that target, in place of the placements and the file's header.
     std::shared_ptr<const PyTorchFile> pyTorch{};
+    /// The second file of a GGUF with a vision tower, which goes to `mmprojPathFor` the output.
+    std::shared_ptr<const ExportPlan> mmproj{};
 
     const TargetFormat& format() const { return formatOf(target); }
 
-    /// The size of the weight files.
+    /// The size of the weight files, with the mmproj.
     int64_t bytes() const;
     std::map<std::string, int64_t> sideFileBytes() const;
     /// The size of all that is written.
@@ -42,6 +44,9 @@ struct ExportPlan {
     /// A sentence. Empty if nothing is left behind.
     std::string leftBehindText() const;
 };
+
+/// "mmproj-NAME.gguf" beside it, as llama.cpp's converter names it.
+fs::path mmprojPathFor(const fs::path& output);
 
 /// Like `listSome`, but it cuts only a list that is too long to read.
 std::string listFiles(const std::vector<std::string>& names);

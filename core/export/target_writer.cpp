@@ -36,6 +36,9 @@ void planPyTorch(ExportPlan& plan, int64_t /*shardBytes*/) {
 
 void planGguf(ExportPlan& plan, int64_t /*shardBytes*/) {
     layOutGgufFile(plan);
+    if (const ModelPtr& tower = plan.edited.mmproj) {
+        plan.mmproj = std::make_shared<const ExportPlan>(planExport({*tower, plan.edited.backend, {}, {}}, Target::Gguf));
+    }
 }
 
 std::vector<LoadingLine> folderLines(const ExportPlan& plan, const fs::path& output) {
@@ -64,7 +67,8 @@ std::vector<LoadingLine> ggufLines(const ExportPlan& plan, const fs::path& outpu
         (isCausal != nullptr && !isTrue(isCausal))) {
         return {};
     }
-    return {{"llama.cpp", "llama-cli -m " + quotedForShell(output)}};
+    const std::string mmproj = plan.mmproj ? " --mmproj " + quotedForShell(mmprojPathFor(output)) : "";
+    return {{"llama.cpp", "llama-cli -m " + quotedForShell(output) + mmproj}};
 }
 
 constexpr std::array targetWriters{

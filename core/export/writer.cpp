@@ -92,29 +92,77 @@ Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const
     return outcome;
 }
 
-Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
-    requireWritableFile(output, replace);
-    Staging staging(output, Staging::Kind::File);
-    requireFreeSpace(staging.path(), plan.bytes());
+Outcome writeStaged(Job& job, const Model& source, const ExportPlan& plan, const Staging& staging, const fs::path& output) {
+    requireFreeSpace(staging.path(), plan.files.front().bytes);
     std::vector<OutputFile> files;
     files.emplace_back(staging.path(), output);
     Outcome outcome = writeWeights(job, source, plan, files);
     verifyExport(job, plan, {staging.path()}, output);
+    return outcome;
+}
+
+Outcome writeSingleFile(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    requireWritableFile(output, replace);
+    Staging staging(output, Staging::Kind::File);
+    Outcome outcome = writeStaged(job, source, plan, staging, output);
     staging.commit(replace);
     return outcome;
 }
 
-} // namespace
+/// Two files cannot take their names in one step. The old mmproj is moved aside, and comes back if the model fails.
+Outcome writeWithMmproj(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    const fs::path towerPath = mmprojPathFor(output);
+    requireWritableFile(output, replace);
+    requireWritableFile(towerPath, replace);
+    Staging model(output, Staging::Kind::File);
+    Staging tower(towerPath, Staging::Kind::File);
+    Staging oldTower(towerPath, Staging::Kind::File);
+    requireFreeSpace(model.path(), plan.bytes());
+    writeStaged(job, plan.mmproj->edited.model, *plan.mmproj, tower, towerPath);
+    Outcome outcome = writeStaged(job, source, plan, model, output);
 
-Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    std::error_code failure;
+    const bool replacesTower = replace && isTaken(towerPath);
+    if (replacesTower) {
+        requireWritableFile(towerPath, replace); // A folder that took the name by now must not be removed.
+        fs::permissions(tower.path(), fs::status(towerPath, failure).permissions() & fs::status(tower.path()).permissions(), failure);
+        fs::rename(towerPath, oldTower.path());
+    }
+    try {
+        tower.commit(false);
+        model.commit(replace);
+    } catch (...) {
+        if (!model.isCommitted() && replacesTower) {
+            fs::rename(oldTower.path(), towerPath, failure);
+            if (failure) {
+                oldTower.keep();
+            }
+        } else if (!model.isCommitted() && tower.isCommitted()) {
+            fs::remove(towerPath, failure);
+        }
+        throw;
+    }
+    return outcome;
+}
+
+void requireApartFromAllRead(const Model& source, const EditedModel& edited, const fs::path& output) {
     requireApartFromSource(source.container, output);
-    requireApartFromInputs(plan.edited.inputs, output);
-    for (const Container& other : plan.edited.otherSources) {
+    requireApartFromInputs(edited.inputs, output);
+    for (const Container& other : edited.otherSources) {
         requireApartFromSource(other, output);
         if (wouldShadowSource(other, output)) {
             failAt(output, "it would be loaded instead of the weights of {}; choose another name or folder.",
                    other.path.string());
         }
+    }
+}
+
+} // namespace
+
+Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const fs::path& output, bool replace) {
+    requireApartFromAllRead(source, plan.edited, output);
+    if (plan.mmproj) {
+        requireApartFromAllRead(source, plan.edited, mmprojPathFor(output));
     }
     const bool isPlainCopy = !source.translation && plan.edited.names.empty() &&
                              std::ranges::equal(plan.edited.model.weights, source.weights, std::not_fn(isEdited));
@@ -122,7 +170,8 @@ Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const
         failAt(output, "it would be loaded instead of the source's own weights; choose another name or folder.");
     }
     try {
-        return (plan.format().isFolder() ? writeFolder : writeSingleFile)(job, source, plan, output, replace);
+        const auto write = plan.format().isFolder() ? writeFolder : plan.mmproj ? writeWithMmproj : writeSingleFile;
+        return write(job, source, plan, output, replace);
     } catch (const fs::filesystem_error& error) {
         failAt(error.path1().empty() ? output : error.path1(),
                "the export failed here ({}); check the permissions, or choose another place.",

@@ -8,6 +8,7 @@ import gguf
 import pytest
 import tiktoken
 import torch
+from families import descriptions
 from gguf_harness import write_decoder
 from harness import edit_json, run, small_decoder
 from llama_harness import STORY, ids_by_llama, keys_of, save_random
@@ -22,6 +23,7 @@ from tokenizer_harness import (
     trained_json,
     trained_sentencepiece,
 )
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer, GenerationConfig
 
 LLAMA2 = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False, "byte_fallback": True}
@@ -90,6 +92,23 @@ def test_a_folder_from_a_gguf_gives_llama_cpps_tokens(pre, kind, flags, llama, t
     assert {"</s>", "<|eom_id|>"} <= set(tokenizer.convert_ids_to_tokens(ends))
     run("convert", tmp_path / "folder", "-o", tmp_path / "again.gguf")
     assert_same_ids(tokenizer, lambda text: ids_by_llama(llama, tmp_path / "again.gguf", text), SAMPLES[:1])
+
+
+def test_transformers_follows_the_tokenizer_of_every_family_unless_the_description_says_not(tmp_path):
+    judges = {}
+    for pre in ("falcon", "qwen2", "qwen35"):
+        run("convert", gguf_with(tmp_path / f"{pre}.gguf", pre), "-o", tmp_path / pre)
+        judges[pre] = Tokenizer.from_file(str(tmp_path / pre / "tokenizer.json")).encode(SAMPLES[0]).ids
+
+    def is_followed(pre, kind):
+        (tmp_path / pre / "config.json").write_text(json.dumps({"model_type": kind}))
+        return AutoTokenizer.from_pretrained(tmp_path / pre).encode(SAMPLES[0]) == judges[pre]
+
+    for kind, facts in descriptions().items():
+        forced = facts.get("tokenizer", {}).get("forced_splitting")
+        if forced or facts.get("gguf", {}).get("translated"):
+            assert is_followed("falcon", kind) == (not forced), kind
+            assert not forced or is_followed(forced, kind), kind
 
 
 def test_named_chat_templates_and_what_has_no_place(tmp_path):

@@ -147,6 +147,10 @@ void ExportDialog::plan() {
             lines.insert(lines.end(), edited.warnings.begin(), edited.warnings.end());
             losses_->setMessages(lines, lines.size());
             lines = {fmt::format("The export will take {}.", size)};
+            hasMmproj_ = planned->mmproj != nullptr;
+            if (hasMmproj_) {
+                lines.emplace_back("The vision tower goes into the second, whose name has “mmproj-” in front.");
+            }
             if (!planned->leftBehind.empty()) {
                 lines.push_back(planned->leftBehindText());
             }
@@ -230,8 +234,11 @@ void ExportDialog::start(bool replace) {
     exporter_.run(
         [source = source_, recipe = recipe_, device = device_->currentData().toString().toStdString(),
          output = absolutePath(path_->text()).toStdString(), shardBytes = shard_->value() * megabyte, replace,
-         guard = guard_](Job& job) {
+         guard = guard_, hasMmproj = hasMmproj_](Job& job) {
             guard(output);
+            if (hasMmproj) {
+                guard(mmprojPathFor(output));
+            }
             return exportModel(job, *source, recipe, device, output, shardBytes, replace);
         },
         [this](const Written& written) {
@@ -247,7 +254,7 @@ void ExportDialog::start(bool replace) {
 void ExportDialog::showFailure(const QString& message, bool outputExists) {
     replace_->setVisible(outputExists);
     if (outputExists) {
-        warning_->setMessage(!formatAt(format_->currentIndex()).isFolder()
+        warning_->setMessage(hasMmproj_ ? "This file or its mmproj already exists. Replace both?" : !formatAt(format_->currentIndex()).isFolder()
                                  ? "This file already exists. Replace it?"
                                  : "This folder already exists. Replace the model in it, with "
                                    "its config and tokenizer? Its other files are kept.");

@@ -58,6 +58,7 @@ private:
     QPushButton* replace_;
     QPushButton* close_;
     QPushButton* start_;
+    bool hasMmproj_ = false; ///< In the plan that is shown
 };
 
 } // namespace ws

@@ -1,24 +1,44 @@
 #include "edit/quantize/llama_target.h"
 
+#include "architecture/refusal.h"
 #include "compute/ggml_types.h"
 #include "edit/quantize/llama_mixes.h"
 #include "edit/quantize/unpacked.h"
 #include "formats/folder_names.h"
 #include "formats/gguf/reader.h"
 #include "formats/gguf/writer.h"
+#include "model/translation/mmproj.h"
 #include "model/translation/to_gguf.h"
 
 namespace ws {
 namespace {
 
-void translateFromTransformers(Draft& draft, const Model& source, std::vector<std::string>& losses) {
-    Model& model = draft.model;
-    for (Weight& weight : model.weights) {
+void unpackAll(Draft& draft) {
+    for (Weight& weight : draft.model.weights) {
         if (!weight.isDropped && !weight.isNested()) {
             draft.unpack(weight);
         }
     }
     widenFloat8(draft);
+}
+
+/// The type of the tower's largest matrix. A tower is small and sensitive, so quantizing leaves it 16 bits.
+DType towerMatrixType(const Model& model, const QuantizeStep* quantization) {
+    const Weight& largest = *std::ranges::max_element(model.weights, {}, [](const Weight& weight) {
+        const bool isTowerMatrix = weight.part.component == Component::Vision && weight.part.isMatrix();
+        return isTowerMatrix && !weight.isDropped ? weight.values->elements() : 0;
+    });
+    const DType own = largest.values->dtype();
+    if (quantization == nullptr) {
+        return own == DType::F16 || own == DType::BF16 ? own : DType::F32;
+    }
+    const std::string type = lowerCase(quantization->type);
+    return type == "bf16" || (type != "f16" && own == DType::BF16) ? DType::BF16 : DType::F16;
+}
+
+void translateFromTransformers(Draft& draft, const Model& source, std::vector<std::string>& losses) {
+    Model& model = draft.model;
+    unpackAll(draft);
     std::ranges::move(translateToGguf(draft.job, model, source, draft.notes), std::back_inserter(losses));
     std::vector<std::string> dropped;
     std::vector<std::string> towers;
@@ -142,6 +162,28 @@ void undoCastsOfSmallTensors(Draft& draft, const std::vector<Weight>& before) {
         }
     }
     draft.notes.emplace_back("Only matrices are cast, since llama.cpp needs norms, biases and the like in float32.");
+}
+
+ModelPtr splitOffMmproj(Draft& draft, const QuantizeStep* quantization, std::vector<std::string>& losses) {
+    Model& model = draft.model;
+    if (isInGgufLayout(model) || std::ranges::none_of(model.weights, [](const Weight& weight) {
+            return !weight.isDropped && weight.part.component == Component::Vision;
+        })) {
+        return nullptr;
+    }
+    unpackAll(draft);
+    try {
+        Mmproj mmproj = mmprojOf(model, towerMatrixType(model, quantization));
+        for (const size_t index : mmproj.sources) {
+            model.weights[index].isDropped = true;
+            model.weights[index].role = Role::Part;
+        }
+        draft.notes.push_back(std::move(mmproj.note));
+        return std::make_shared<const Model>(std::move(mmproj.model));
+    } catch (const Refusal& reason) {
+        losses.push_back(fmt::format("No mmproj file is written, so llama.cpp cannot show the model pictures, since {}.", reason.what()));
+        return nullptr;
+    }
 }
 
 void fitToGguf(Draft& draft, const Model& source, const std::vector<MetadataStep>& metadataSteps,

@@ -8,7 +8,7 @@ namespace ws {
 
 /// Sets the name, the licence and the like from the model's card, config and folder, and general.sampling.* from its
 /// generation_config.json. `stripsAsPhi3` is the tokenizer's, since llama.cpp takes that from the name.
-void setGeneralKeys(Container& container, const Json& generationConfig, bool stripsAsPhi3 = false);
+void setGeneralKeys(Container& container, const Json& generationConfig, bool stripsAsPhi3);
 
 /// The settings of generation_config.json that a GGUF's general.sampling.* keys stand for.
 Json samplingConfigOf(const Container& gguf);

@@ -66,8 +66,15 @@ void placeHead(Model& model, const Architecture& architecture, FoundTensors& fou
     }
 }
 
-/// Each config may give one id or a list.
-Json withAllEndTokens(Json config, const Json& generation) {
+/// The config with the token ids that only its language model's part has, and with the end tokens of all configs, of
+/// which each may give one id or a list.
+Json withAllTokenIds(Json config, const Json& generation) {
+    const Json text = config.value("text_config", Json()).is_object() ? config["text_config"] : Json::object();
+    for (const auto& [key, id] : text.items()) {
+        if (key.ends_with("_token_id") && config.value(key, Json()).is_null()) {
+            config[key] = id;
+        }
+    }
     Json ends = Json::array();
     for (const Json& stated : {config.value("eos_token_id", Json()), generation.value("eos_token_id", Json())}) {
         for (const Json& id : stated) {
@@ -135,7 +142,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
                reason.what());
     }
     const Json generation = readConfig(model, generationConfigFileName);
-    const auto tokenizer = ggufTokenizerOf(job, container, withAllEndTokens(config, generation), settings.vocabulary);
+    const auto tokenizer = ggufTokenizerOf(job, container, withAllTokenIds(config, generation), settings.vocabulary);
     std::ranges::copy(tokenizer->notes, std::back_inserter(notes));
     std::vector<std::string> differences = tokenizer->differences;
     std::ranges::copy(settings.fit.notes, std::back_inserter(notes));
