@@ -22,8 +22,7 @@ NamedModules::NamedModules(Model& model, const std::string& base) : model_(model
         if (weight.name.ends_with("LayerNorm.gamma") || weight.name.ends_with("LayerNorm.beta")) {
             weight.name = siblingOf(weight.name, weight.name.ends_with("gamma") ? "weight" : "bias");
         }
-        weight.isDropped = weight.isDropped || isLeftOver(weight) ||
-                           isOneOf(lastPart(weight.name), {"num_batches_tracked", "position_ids", "token_type_ids"});
+        weight.isDropped = weight.isDropped || isLeftOver(weight) || lastPart(weight.name) == "num_batches_tracked";
         if (weight.isDropped) {
             continue;
         }

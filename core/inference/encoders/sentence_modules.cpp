@@ -3,37 +3,13 @@
 #include "inference/encoders/encoder_source.h"
 #include "model/config.h"
 #include "model/tokenizer_fit.h"
+#include "model/translation/gguf_pooling.h"
 #include "tokenizer/configs.h"
 
 #include <cmath>
 
 namespace ws {
 namespace {
-
-/// Each mode's key in older configs, and its name. Their outputs are joined in this order.
-constexpr std::array<std::pair<const char*, const char*>, 6> poolingModes{
-    {{"pooling_mode_cls_token", "cls"},
-     {"pooling_mode_max_tokens", "max"},
-     {"pooling_mode_mean_tokens", "mean"},
-     {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
-     {"pooling_mode_weightedmean_tokens", "weightedmean"},
-     {"pooling_mode_lasttoken", "lasttoken"}}};
-
-std::vector<std::string> poolingModesOf(const Json& config) {
-    std::vector<std::string> modes;
-    for (const Json& mode : config.value("pooling_mode", Json())) {
-        modes.push_back(asText(&mode));
-        if (std::ranges::none_of(poolingModes, [&](const auto& known) { return modes.back() == known.second; })) {
-            refuse("its pooling mode {} is not implemented", mode.dump());
-        }
-    }
-    for (const auto& [key, name] : poolingModes) {
-        if (!config.contains("pooling_mode") && isTrue(member(config, key))) {
-            modes.emplace_back(name);
-        }
-    }
-    return modes.empty() ? std::vector<std::string>{"mean"} : modes;
-}
 
 /// Of one text's rows, the first of which is at position `first`.
 Array pooled(const Session& session, const std::string& mode, const Array& rows, int64_t first) {
@@ -166,7 +142,9 @@ Head sentenceHead(EncoderSource& source) {
     Head head{{}, source.network.hidden};
     const SideFile* list = sideFile(source.model.container, stageListFileName);
     if (list == nullptr) {
-        addPooling(source, Json::object(), head);
+        const Json pooling = poolingConfigOfGguf(source.model.container);
+        source.network.key = makeKey("pooling", source.network.key, jsonText(pooling));
+        addPooling(source, pooling, head);
         return head;
     }
     const std::optional<int64_t> kept = readTextSettings(source);

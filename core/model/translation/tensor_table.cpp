@@ -22,6 +22,10 @@ bool layerHas(const Architecture& architecture, const TensorRow& row, int64_t la
 
 std::string tensorName(const Family& family, const TensorMatch& match, Naming naming) {
     std::string name = family.moduleName(*match.row, match.layer, naming);
+    if (naming == Naming::Transformers && isTrue(&family.fact("/gguf/pools"))) {
+        // Its class is the base model itself.
+        name.erase(0, name.find('.') + 1);
+    }
     if (const size_t mark = name.find('#'); mark != std::string::npos) {
         name.replace(mark, 1, std::to_string(match.expert.value_or(0)));
     }
@@ -110,7 +114,8 @@ public:
     TensorFinder(const Model& model, const Architecture& architecture, Naming naming)
         : model_(model), architecture_(architecture), naming_(naming), allowed_(requiredPlaces(architecture)),
           firstDraftLayer_(firstGgufDraftLayer(model.container)), depth_(architecture.size("layers")),
-          experts_(architecture.size("experts")) {
+          experts_(architecture.size("experts")),
+          headGlobs_(naming == Naming::Transformers ? architecture.family().fact("/encoder/unused") : Json()) {
         allowed_.insert(headPlace);
     }
 
@@ -149,6 +154,11 @@ private:
                                              : ggufLayerOf(weight.name) >= firstDraftLayer_)) {
             return true;
         }
+        for (const Json& glob : headGlobs_) {
+            if (matchesGlob(asText(&glob), weight.name) || matchesGlob("*." + asText(&glob), weight.name)) {
+                return true;
+            }
+        }
         // Published checkpoints keep the projections of layers that share a cache.
         return match && match->row->part.block == Block::Attention && match->layer < depth_ &&
                architecture_.holds("shares_cache", match->layer) && !architecture_.hasRow(*match->row, match->layer);
@@ -167,6 +177,7 @@ private:
     int64_t firstDraftLayer_;
     int64_t depth_;
     int64_t experts_;
+    Json headGlobs_; ///< Of an encoder's heads, which its embeddings do not go through
     std::map<std::tuple<const TensorRow*, int64_t, bool>, std::shared_ptr<const TensorForm>> forms_;
 };
 
@@ -308,7 +319,10 @@ std::string useOfRow(const Family& family, const TensorRow& row) {
 }
 
 std::optional<TensorMatch> matchInLayer(const Architecture& architecture, const std::string& name, Naming naming) {
-    std::optional<TensorMatch> match = architecture.family().match(name, naming);
+    // Old files call a norm's parameters gamma and beta.
+    const bool isOld = name.ends_with("LayerNorm.gamma") || name.ends_with("LayerNorm.beta");
+    std::optional<TensorMatch> match =
+        architecture.family().match(isOld ? siblingOf(name, name.ends_with("gamma") ? "weight" : "bias") : name, naming);
     if (!match || naming != Naming::Gguf || match->layer >= architecture.depthOf(match->row->stack) ||
         architecture.hasRow(*match->row, match->layer)) {
         return match;
@@ -323,7 +337,7 @@ std::optional<TensorMatch> matchInLayer(const Architecture& architecture, const 
 
 bool isLeftOver(const Weight& weight) {
     return weight.name.ends_with("rotary_emb.inv_freq") || weight.name.ends_with(".attn.bias") ||
-           weight.name.ends_with(".attn.masked_bias") || weight.role == Role::Optimizer || weight.role == Role::Ema ||
+           weight.name.ends_with(".attn.masked_bias") || isOneOf(lastPart(weight.name), {"position_ids", "token_type_ids"}) || weight.role == Role::Optimizer || weight.role == Role::Ema ||
            (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
 }
 

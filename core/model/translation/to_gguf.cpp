@@ -1,9 +1,11 @@
 #include "model/translation/to_gguf.h"
 
 #include "architecture/config_values.h"
+#include "formats/gguf/writer.h"
 #include "model/config.h"
 #include "model/translation/gguf_general.h"
 #include "model/translation/gguf_keys.h"
+#include "model/translation/gguf_pooling.h"
 #include "model/translation/llama_fit.h"
 #include "model/translation/weight_rewriting.h"
 #include "tensor/numbers.h"
@@ -11,6 +13,16 @@
 
 namespace ws {
 namespace {
+
+/// A GGUF of an encoder gives embeddings, which the heads that it was pretrained with play no part in.
+void requireEmbeddingModel(const Json& config, const Architecture& architecture) {
+    const std::string name = modelClass(config);
+    const std::string& own = architecture.family().className;
+    if (!name.empty() && name != own && !name.ends_with("ForMaskedLM") && !name.ends_with("ForPreTraining")) {
+        refuse("it is a {}, and not a {}", name, own);
+    }
+    requireUsual(config, architecture.family().fact("/encoder/requires"));
+}
 
 /// Of the language model, with the vocabulary that its embedding has.
 Architecture translatedArchitecture(const Model& model, const Json& config) {
@@ -20,9 +32,13 @@ Architecture translatedArchitecture(const Model& model, const Json& config) {
                architecture ? architecture->family().modelType : asText(member(config, "model_type")),
                familiesWith("/gguf/translated"));
     }
-    requireLanguageModelClass(config);
+    if (isTrue(&architecture->family().fact("/gguf/pools"))) {
+        requireEmbeddingModel(config, *architecture);
+    } else {
+        requireLanguageModelClass(config);
+        requireUsual(architecture->config(), "is_causal", {true});
+    }
     requireAsDescribed(config, *architecture);
-    requireUsual(architecture->config(), "is_causal", {true});
     for (const Weight& weight : model.weights) {
         if (!weight.isDropped && weight.part.is(Block::Embedding, Slot::Tokens) && weight.part.isKnown &&
             weight.values->shape().size() == 2) {
@@ -97,11 +113,14 @@ struct TranslatedSettings {
 TranslatedSettings translateWeights(Model& model, const Model& opened, const Json& config) {
     const Architecture architecture = translatedArchitecture(model, config);
     WeightRewriting rewriting{architecture, findTensors(model, architecture, Naming::Transformers), {}};
-    placeHead(model, architecture, rewriting.found);
+    GgufSettings settings = ggufSettingsFor(architecture, config);
+    if (isTrue(&architecture.family().fact("/gguf/pools"))) {
+        settings.keys["pooling_type"] = ggufPoolingTypeOf(model);
+    } else {
+        placeHead(model, architecture, rewriting.found);
+    }
     std::set<TensorPlace> places = requiredPlaces(architecture);
     places.merge(rewriting.found.places());
-
-    GgufSettings settings = ggufSettingsFor(architecture, config);
     for (const TensorForm& form : formsOf(architecture, Naming::Gguf, places)) {
         settings.rows.emplace(form.name, form.shape.front());
     }
@@ -126,7 +145,11 @@ TranslatedSettings translateWeights(Model& model, const Model& opened, const Jso
         const TensorPtr values = tensorOfNumbers(DType::F32, table);
         model.weights.push_back({name, name, Role::Buffer, values, values});
     }
-    return {ggufPropertiesOf(architecture.family(), settings), architecture.size("vocabulary"), std::move(fit)};
+    std::vector<Property> properties = ggufPropertiesOf(architecture.family(), settings);
+    if (const int64_t types = architecture.size("token_types"); types > 0) {
+        GgufKeys(properties).setSize("tokenizer.ggml.token_type_count", types);
+    }
+    return {std::move(properties), architecture.size("vocabulary"), std::move(fit)};
 }
 
 } // namespace
@@ -138,7 +161,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
     try {
         settings = translateWeights(model, opened, config);
     } catch (const Refusal& reason) {
-        failAt(container.path, "it cannot be made a GGUF, since {}; export a folder, or try llama.cpp's own converter.",
+        failAt(container.path, "it cannot be made a GGUF, since {}; export a folder instead.",
                reason.what());
     }
     const Json generation = readConfig(model, generationConfigFileName);

@@ -3,6 +3,7 @@
 #include "formats/gguf/reader.h"
 #include "formats/meta.h"
 #include "model/config.h"
+#include "model/translation/gguf_pooling.h"
 #include "model/translation/source_config.h"
 #include "model/translation/weight_rewriting.h"
 
@@ -62,6 +63,10 @@ void prepareTranslation(Job& job, Model& model) {
         const Architecture architecture = isGguf ? describeGguf(job, model) : describeMeta(model, translation);
         translation.config = wholeConfigFor(model, architecture);
         model.modelType = architecture.family().modelType;
+        if (isTrue(&architecture.family().fact("/gguf/pools"))) {
+            translation.notes.emplace_back("A GGUF has no pooler, which its embeddings do not use; load the folder with "
+                                           "sentence-transformers, or with add_pooling_layer=False.");
+        }
     } catch (const Refusal& reason) {
         translation.refusal = reason.what();
     } catch (const SizeOverflow&) {
@@ -84,6 +89,9 @@ void translate(Model& model) {
     rewriteWeights(model, {architecture, found, formsOf(architecture, Naming::Transformers, found.places()), true});
     Container& container = model.container;
     model.family = &familyOf(model.modelType);
+    if (isTrue(&model.family->fact("/gguf/pools"))) {
+        addSentenceModules(model, architecture.size("hidden"));
+    }
     container.properties.clear();
     for (const char* name : {metaParamsFileName, "checklist.chk"}) {
         container.sideFiles.erase(name);
