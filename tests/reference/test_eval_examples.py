@@ -207,7 +207,7 @@ def test_tables_as_people_save_them(classifier, tmp_path):
         (csv_text([("sentence", "label"), *rows], delimiter="\t").encode("utf-16"), rows),
         (csv_text([("My table", "", ""), (), ("", "label", "text"), *named, ("", "", "")]).encode(), rows),
         (
-            csv_text([("text", "label"), ("a", "2.0"), ("a", "middling")], quoting=csv.QUOTE_ALL).encode(),
+            csv_text([("text", "label"), ("a", "2.0e+00"), ("a", "middling")], quoting=csv.QUOTE_ALL).encode(),
             [("a", 2), ("a", 1)],
         ),
         ("\n".join(json.dumps({"label": label, "text": text}) for text, label in rows).encode(), rows),

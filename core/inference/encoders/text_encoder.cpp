@@ -18,8 +18,8 @@ std::vector<int64_t> tokenPositions(const States& states, std::optional<int64_t>
     return positions;
 }
 
-std::function<void(Pass&)> textEmbedding(const LayerSource& outside, std::optional<int64_t> padding) {
-    return [tokens = outside.take("embedding.tokens"), positions = outside.take("embedding.positions"),
+std::function<void(Pass&)> textEmbedding(const LayerSource& outside, const Module& positions, std::optional<int64_t> padding) {
+    return [tokens = outside.take("embedding.tokens"), positions,
             types = outside.takeIfDescribed("token_types"), norm = outside.normIfDescribed("embedding.norm"),
             padding](Pass& pass) {
         Session& session = pass.session;
@@ -61,14 +61,17 @@ void buildTextEncoder(EncoderSource& source) {
                                                : std::optional(architecture.size("padding_position"));
     network.hidden = positiveSize(architecture, "hidden");
     network.vocabulary = positiveSize(architecture, "vocabulary");
-    network.context = positiveSize(architecture, "context") - (padding.value_or(-1) + 1);
     const Json tokenizer = readConfig(source.model, "tokenizer_config.json");
-    network.text.longest = asSize(member(tokenizer, "model_max_length")).value_or(network.context);
+    network.text.longest = asSize(member(tokenizer, "model_max_length")).value_or(INT32_MAX);
     network.text.cutsStart = asText(member(tokenizer, "truncation_side")) == "left";
     source.classifies = source.classifies && sideFile(source.model.container, stageListFileName) == nullptr;
     source.finishWith(source.classifies ? Head{{firstRows}, network.hidden} : sentenceHead(source));
+    source.composeFromRows([&](const LayerSource& outside) {
+        const Module positions = outside.take("embedding.positions");
+        network.context = positions.outputs() - (padding.value_or(-1) + 1);
+        network.embed = textEmbedding(outside, positions, padding);
+    });
     network.text.longest = std::min(network.text.longest, network.context);
-    source.composeFromRows([&](const LayerSource& outside) { network.embed = textEmbedding(outside, padding); });
 }
 
 } // namespace ws

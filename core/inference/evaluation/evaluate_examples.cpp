@@ -51,7 +51,8 @@ ExampleEvaluation evaluateExamples(Job& job, const Model& original, const Model*
     int64_t units = plain.rowsOf(all) * before.depth();
     std::optional<ExampleRunner> altered;
     if (edited != nullptr) {
-        units += altered.emplace(session, after, readerFor(original, *edited), examples, settings.context).rowsOf(all) *
+        altered.emplace(otherSideRunner(session, original, before, *edited, after, examples, settings.context));
+        units += altered->rowsOf(all) *
                  after.depth();
     }
     job.beginStage("Evaluating", units);

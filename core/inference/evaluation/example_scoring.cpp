@@ -107,8 +107,14 @@ Damage ExampleScorer::damageOf(std::span<const ExampleScore> scores) const {
             .accuracy = accuracyOf(scores, &ExampleScore::edited)};
 }
 
-const Model& readerFor(const Model& original, const Model& edited) {
-    return namingOf(edited) == Naming::Transformers && hasVocabulary(edited.container) ? edited : original;
+ExampleRunner otherSideRunner(Session& session, const Model& original, const EncoderNetwork& before, const Model& edited,
+                              EncoderNetwork after, const Examples& examples, std::optional<int64_t> context) {
+    const bool readsItself = namingOf(edited) == Naming::Transformers && hasVocabulary(edited.container);
+    if (!readsItself) {
+        after.text = before.text;
+        after.text.longest = std::min(after.text.longest, after.context);
+    }
+    return {session, after, readsItself ? edited : original, examples, context};
 }
 
 RunReport exampleRunReport(const Session& session, const EncoderNetwork& network) {

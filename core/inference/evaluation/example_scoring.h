@@ -25,8 +25,10 @@ private:
     std::vector<int64_t> labels_;
 };
 
-/// Of the original's and the edited model's, the one whose tokenizer the edited model gets its texts from.
-const Model& readerFor(const Model& original, const Model& edited);
+/// The edited side's runner. A GGUF says too little of how texts are prepared, so it gets the original's tokens, as
+/// does a model without a tokenizer.
+ExampleRunner otherSideRunner(Session& session, const Model& original, const EncoderNetwork& before, const Model& edited,
+                              EncoderNetwork after, const Examples& examples, std::optional<int64_t> context);
 
 /// The session's, which counts pictures in place of their rows.
 RunReport exampleRunReport(const Session& session, const EncoderNetwork& network);

@@ -137,7 +137,7 @@ Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edi
         session.warn(fmt::format("Sensitivity is measured on {} of the examples, evenly spaced.", sample.size()));
     }
     const ExampleRunner plain(session, before, original, sample, settings.context);
-    const ExampleRunner altered(session, after, readerFor(original, edited), sample, settings.context);
+    const ExampleRunner altered = otherSideRunner(session, original, before, edited, after, sample, settings.context);
     job.beginStage("Trying each layer", layersTried(stages, before.depth()) * plain.rowsOf({0, sample.size()}));
     Sensitivity result{{}, stages.size()};
     std::map<std::string, std::vector<ExampleScore>> scores;

@@ -2,6 +2,8 @@
 #include "base/text.h"
 #include "inference/inputs/examples.h"
 
+#include <charconv>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -15,12 +17,18 @@ std::string looseName(std::string_view name) {
     return loose;
 }
 
-/// Also as a column of floats is saved, such as "1.0".
-std::optional<int64_t> indexIn(std::string_view label, size_t classes) {
-    const size_t point = std::min(label.find_first_of(".,"), label.size());
-    const std::optional<int64_t> index = parseSize(label.substr(0, point));
-    const bool isWhole = label.find_first_not_of('0', point + 1) == std::string_view::npos;
-    return index && isWhole && std::cmp_less(*index, classes) ? index : std::nullopt;
+/// Also as a column of floats is saved, such as "1.0", "1,0" or "1.0e+00".
+std::optional<int64_t> wholeNumberIn(std::string label) {
+    // Three digits after a comma may be thousands.
+    if (const size_t comma = label.find(','); comma != std::string::npos && label.size() - comma != 4) {
+        label[comma] = '.';
+    }
+    double number = -1;
+    const char* end = label.data() + label.size();
+    const bool isNumber = std::from_chars(label.data(), end, number).ptr == end;
+    return isNumber && number >= 0 && number <= INT32_MAX && number == std::floor(number)
+               ? std::optional(static_cast<int64_t>(number))
+               : std::nullopt;
 }
 
 class ClassNames {
@@ -61,13 +69,14 @@ std::vector<int64_t> classesOfLabels(const Examples& examples, const std::vector
     const ClassNames names(classes);
     // Names may be numbers too, as with ratings from 1 to 5. They count as names unless some label is an index only.
     const bool areIndices = std::ranges::any_of(examples.items, [&](const Example& example) {
-        return indexIn(example.label, classes.size()) && names.classesNamed(example.label).empty() &&
-               names.classesNamed(example.label.substr(0, example.label.find_first_of(".,"))).empty();
+        const std::optional<int64_t> number = wholeNumberIn(example.label);
+        return number && *number < std::ssize(classes) && names.classesNamed(example.label).empty() &&
+               names.classesNamed(std::to_string(*number)).empty();
     });
     std::vector<int64_t> found;
     found.reserve(examples.items.size());
     for (const Example& example : examples.items) {
-        const std::optional<int64_t> number = indexIn(example.label, SIZE_MAX);
+        const std::optional<int64_t> number = wholeNumberIn(example.label);
         std::set<int64_t> candidates = names.classesNamed(example.label);
         if (number && areIndices) {
             candidates = std::cmp_less(*number, classes.size()) ? std::set{*number} : std::set<int64_t>();
