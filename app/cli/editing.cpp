@@ -21,7 +21,8 @@
 namespace ws::cli {
 namespace {
 
-Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vector<LoadingLine>& loading, const fs::path& output) {
+Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vector<LoadingLine>& loading,
+                const fs::path& output) {
     Json tensors = Json::array();
     for (size_t index = 0; index < outcome.weights.size(); ++index) {
         const Weight& weight = plan.edited.model.weights[index];
@@ -50,16 +51,16 @@ Json reportJson(const ExportPlan& plan, const Outcome& outcome, const std::vecto
         load[each.runtime] = each.line;
     }
     Json report{{"device", plan.edited.device()},
-            {"bytes", plan.bytes()},
-            {"total_bytes", plan.totalBytes()},
-            {"side_files", plan.sideFileBytes()},
-            {"left_behind", plan.leftBehind},
-            {"bits_per_weight", bitsPerParameter(plan.edited.model)},
-            {"load", std::move(load)},
-            {"tensors", std::move(tensors)},
-            {"removed", {{"parts", plan.edited.removals.parts}, {"parameters", plan.edited.removals.parameters}}},
-            {"dropped", droppedNames(plan.edited)},
-            {"renamed", renamedJson(plan.edited)}};
+                {"bytes", plan.bytes()},
+                {"total_bytes", plan.totalBytes()},
+                {"side_files", plan.sideFileBytes()},
+                {"left_behind", plan.leftBehind},
+                {"bits_per_weight", bitsPerParameter(plan.edited.model)},
+                {"load", std::move(load)},
+                {"tensors", std::move(tensors)},
+                {"removed", {{"parts", plan.edited.removals.parts}, {"parameters", plan.edited.removals.parameters}}},
+                {"dropped", droppedNames(plan.edited)},
+                {"renamed", renamedJson(plan.edited)}};
     if (plan.mmproj) {
         report["mmproj"] = {{"path", output.empty() ? Json() : Json(asUtf8(mmprojPathFor(output).string()))},
                             {"bytes", plan.mmproj->bytes()}};
@@ -108,7 +109,8 @@ std::string reportText(const Model& source, const ExportPlan& plan, const Outcom
                             removed.empty() ? "" : " in what is kept");
     }
     if (plan.mmproj) {
-        text += fmt::format("Vision  {} of the size is an mmproj file beside the GGUF\n", formatBytes(plan.mmproj->bytes()));
+        text += fmt::format("Vision  {} of the size is an mmproj file beside the GGUF\n",
+                            formatBytes(plan.mmproj->bytes()));
     }
     return text + fmt::format("Size    {}, from {}: {:.2f} bits a weight\n", formatBytes(plan.bytes()),
                               formatBytes(weightFileBytes(source)), bitsPerParameter(plan.edited.model));
@@ -162,7 +164,9 @@ OutputReport outputReport(const std::optional<Evaluation>& heldOut, const Measur
 }
 
 std::string endingText(const ExportPlan& plan, const fs::path& output, const std::vector<LoadingLine>& loading) {
-    std::string text = "Wrote   " + printable(output.string()) + (plan.mmproj ? " and " + printable(mmprojPathFor(output).string()) : "") + ": " + plan.sizeText() + "\n";
+    std::string text = "Wrote   " + printable(output.string()) +
+                       (plan.mmproj ? " and " + printable(mmprojPathFor(output).string()) : "") + ": " +
+                       plan.sizeText() + "\n";
     for (const LoadingLine& each : loading) {
         text += "Load    " + printable(each.line) + "\n";
     }
@@ -182,7 +186,8 @@ int64_t shardBytesFrom(const Arguments& arguments) {
 void requireApartFromExport(const fs::path& recipePath, const fs::path& output, const ExportPlan& plan) {
     const std::string inside = resolvedPath(recipePath).lexically_relative(resolvedPath(output)).string();
     const bool isMmproj = plan.mmproj && resolvedPath(recipePath) == resolvedPath(mmprojPathFor(output));
-    if (inside == "." || isMmproj || (staysInFolder(inside) && isLoadedFile(inside)) || plan.sideFiles.contains(inside)) {
+    if (inside == "." || isMmproj || (staysInFolder(inside) && isLoadedFile(inside)) ||
+        plan.sideFiles.contains(inside)) {
         fail<UsageError>("--save-recipe names a file of the export; give the recipe a name of its own.");
     }
 }

@@ -267,20 +267,13 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     }
     removeRepeats(draft.notes);
     removeRepeats(draft.warnings);
-    return {std::move(draft.model),
-            backend,
-            std::move(draft.warnings),
-            std::move(draft.notes),
-            std::move(losses),
-            std::move(draft.checks),
-            std::move(touched),
-            std::move(unpadded),
-            std::move(draft.names),
-            std::move(draft.otherSources),
-            std::move(draft.removals),
-            draft.fitsConfig,
-            recipe.inputs(),
-            std::move(mmproj)};
+    return {std::move(draft.model),    backend,
+            std::move(draft.warnings), std::move(draft.notes),
+            std::move(losses),         std::move(draft.checks),
+            std::move(touched),        std::move(unpadded),
+            std::move(draft.names),    std::move(draft.otherSources),
+            std::move(draft.removals), draft.fitsConfig,
+            recipe.inputs(),           std::move(mmproj)};
 }
 
 } // namespace ws

@@ -61,7 +61,7 @@ struct EditedModel {
     Removals removals{};
     bool fitsConfig = true;         ///< See `Draft`
     std::vector<fs::path> inputs{}; ///< The recipe's
-    ModelPtr mmproj{}; ///< The vision tower that goes beside a GGUF. Null if there is none.
+    ModelPtr mmproj{};              ///< The vision tower that goes beside a GGUF. Null if there is none.
 
     /// What has computed its values so far.
     std::string device() const;

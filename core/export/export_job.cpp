@@ -34,8 +34,9 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     const std::optional<Evaluation> heldOut = measureHeldOut(job, source, recipe, plan.edited);
     const Outcome outcome = writeExport(job, source, plan, output, replace);
     std::ranges::copy(outcome.warnings, std::back_inserter(written.warnings));
-    written.summary = fmt::format("Wrote {} to {}, computed on {}. It was reopened, and is as planned.",
-                                  plan.sizeText(), output.string() + (plan.mmproj ? " and " + mmprojPathFor(output).string() : ""), plan.edited.device());
+    written.summary = fmt::format(
+        "Wrote {} to {}, computed on {}. It was reopened, and is as planned.", plan.sizeText(),
+        output.string() + (plan.mmproj ? " and " + mmprojPathFor(output).string() : ""), plan.edited.device());
     for (const std::string& note : outcome.notes) {
         written.summary += " " + note;
     }

@@ -37,7 +37,8 @@ void planPyTorch(ExportPlan& plan, int64_t /*shardBytes*/) {
 void planGguf(ExportPlan& plan, int64_t /*shardBytes*/) {
     layOutGgufFile(plan);
     if (const ModelPtr& tower = plan.edited.mmproj) {
-        plan.mmproj = std::make_shared<const ExportPlan>(planExport({*tower, plan.edited.backend, {}, {}}, Target::Gguf));
+        plan.mmproj =
+            std::make_shared<const ExportPlan>(planExport({*tower, plan.edited.backend, {}, {}}, Target::Gguf));
     }
 }
 

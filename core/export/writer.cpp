@@ -92,7 +92,8 @@ Outcome writeFolder(Job& job, const Model& source, const ExportPlan& plan, const
     return outcome;
 }
 
-Outcome writeStaged(Job& job, const Model& source, const ExportPlan& plan, const Staging& staging, const fs::path& output) {
+Outcome writeStaged(Job& job, const Model& source, const ExportPlan& plan, const Staging& staging,
+                    const fs::path& output) {
     requireFreeSpace(staging.path(), plan.files.front().bytes);
     std::vector<OutputFile> files;
     files.emplace_back(staging.path(), output);
@@ -125,7 +126,8 @@ Outcome writeWithMmproj(Job& job, const Model& source, const ExportPlan& plan, c
     const bool replacesTower = replace && isTaken(towerPath);
     if (replacesTower) {
         requireWritableFile(towerPath, replace); // A folder that took the name by now must not be removed.
-        fs::permissions(tower.path(), fs::status(towerPath, failure).permissions() & fs::status(tower.path()).permissions(), failure);
+        fs::permissions(tower.path(),
+                        fs::status(towerPath, failure).permissions() & fs::status(tower.path()).permissions(), failure);
         fs::rename(towerPath, oldTower.path());
     }
     try {

@@ -92,6 +92,15 @@ void Session::dropKeptWeights() {
     checkArrayCall(engine_.arrays().returnMemory(device_));
 }
 
+void Session::substitute(std::map<Key, TensorPtr> substitutes) {
+    substitutes_ = std::move(substitutes);
+}
+
+const TensorPtr& Session::sourceOf(const TensorPtr& tensor) const {
+    const auto found = substitutes_.find(tensor->key());
+    return found != substitutes_.end() ? found->second : tensor;
+}
+
 const Reader& Session::readerOf(const TensorPtr& tensor) {
     if (const auto found = readers_.find(tensor->key()); found != readers_.end()) {
         return found->second;
@@ -111,7 +120,8 @@ void Session::prepare(const Module& module) {
     }
 }
 
-Array Session::load(const TensorPtr& tensor, std::optional<Range> rows) {
+Array Session::load(const TensorPtr& wanted, std::optional<Range> rows) {
+    const TensorPtr& tensor = sourceOf(wanted);
     Shape shape = tensor->shape();
     const Range taken = rows.value_or(Range{0, shape.front()});
     const Key key = makeKey("rows", tensor->key(), shape, taken.first, taken.count);
@@ -138,7 +148,8 @@ Array Session::load(const TensorPtr& tensor, std::optional<Range> rows) {
     return values;
 }
 
-Array Session::lookUp(const TensorPtr& table, std::span<const int64_t> rows, Range columns) {
+Array Session::lookUp(const TensorPtr& wanted, std::span<const int64_t> rows, Range columns) {
+    const TensorPtr& table = sourceOf(wanted);
     std::vector<int64_t> distinct(rows.begin(), rows.end());
     std::ranges::sort(distinct);
     distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());

@@ -29,14 +29,16 @@ public:
     /// From now on weights stay in memory once loaded, as far as they fit.
     void keepWeights();
     void dropKeptWeights();
+    /// From now on, the tensor with one of these keys is read from the one that it leads to, which has its shape.
+    void substitute(std::map<Key, TensorPtr> substitutes);
     /// Does the scans that the module's tensors depend on, which may report stages of their own.
     void prepare(const Module& module);
 
     /// A tensor in float32 on the device, or a range of its first dimension. It is held until `releaseWeights`.
-    Array load(const TensorPtr& tensor, std::optional<Range> rows = std::nullopt);
+    Array load(const TensorPtr& wanted, std::optional<Range> rows = std::nullopt);
     void releaseWeights() { held_.clear(); }
     /// The same columns of some rows of a table.
-    Array lookUp(const TensorPtr& table, std::span<const int64_t> rows, Range columns);
+    Array lookUp(const TensorPtr& wanted, std::span<const int64_t> rows, Range columns);
     Array place(const Array& array) const { return array.onDevice(device_); }
 
     /// A linear layer's matrix, as outputs by inputs.
@@ -61,6 +63,7 @@ private:
 
     void chooseDevice(const DeviceRequest& request, WithoutGpu withoutGpu);
     void chooseAttention(Attention wanted);
+    const TensorPtr& sourceOf(const TensorPtr& tensor) const;
     const Reader& readerOf(const TensorPtr& tensor);
 
     Job& job_;
@@ -71,6 +74,7 @@ private:
     WsAttention attention_ = WsFlash;
     std::set<WsAttention> attentionsUsed_;
     std::map<Key, Reader> readers_;
+    std::map<Key, TensorPtr> substitutes_;
     std::map<Key, Array> held_;
     std::map<Key, Array> kept_;
     int64_t roomToKeep_ = 0;

@@ -1,6 +1,9 @@
 #include "study/tradeoff.h"
 
+#include "base/system.h"
 #include "export/forecast.h"
+#include "inference/calibration/calibration.h"
+#include "inference/engine/engine.h"
 #include "model/counts.h"
 #include "model/translation/tensor_table.h"
 
@@ -60,8 +63,19 @@ QuantizeStep withType(QuantizeStep step, const QuantizationType& type) {
     return step;
 }
 
-Recipe withQuantization(Recipe recipe, const QuantizationType& type) {
+QuantizeStep bestQuantizeStep(Job& job, const Model& model) {
     QuantizeStep step;
+    try {
+        const Calibration calibration(job, model, {}, {});
+        step.method =
+            Engine::isInstalled(moduleFolder()) ? std::optional(QuantizeStep::Method::Feedback) : std::nullopt;
+    } catch (const Error&) {
+        step.method.reset();
+    }
+    return step;
+}
+
+Recipe withQuantization(Recipe recipe, const QuantizationType& type, QuantizeStep step) {
     if (const QuantizeStep* current = recipe.quantization()) {
         step = *current;
     } else if (!recipe.steps.empty() && std::holds_alternative<QuantizeStep>(recipe.steps.back().edit)) {
@@ -84,7 +98,15 @@ std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weig
     return globFor(inTransformers.empty() ? name : inTransformers);
 }
 
-Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate) {
+Cost costOf(Job& job, const Model& source, Recipe recipe, bool isEstimate) {
+    // Calibrating for every type would take far too long, and changes no size.
+    for (Step& step : recipe.steps) {
+        if (auto* quantization = std::get_if<QuantizeStep>(&step.edit);
+            quantization != nullptr && quantization->runsModel()) {
+            quantization->method = QuantizeStep::Method::Feedback;
+            quantization->effort = QuantizeStep::Effort::None;
+        }
+    }
     try {
         const ExportPlan plan = planExport(applyRecipe(job, source, recipe, cpuBackend()), recipe.targetFor(source));
         const Model& edited = plan.edited.model;

@@ -13,8 +13,11 @@ std::vector<const QuantizationType*> distinctQuantizationTypes();
 /// `step` with another type, and without the options that this type lacks.
 QuantizeStep withType(QuantizeStep step, const QuantizationType& type);
 
-/// The recipe with its quantization step of that type, added or switched on if need be.
-Recipe withQuantization(Recipe recipe, const QuantizationType& type);
+/// A new step, with error feedback where the model can be calibrated.
+QuantizeStep bestQuantizeStep(Job& job, const Model& model);
+
+/// The recipe with its quantization step of that type, switched on if need be. If it has none, `step` is added.
+Recipe withQuantization(Recipe recipe, const QuantizationType& type, QuantizeStep step = {});
 
 /// Matches just this weight of the plan in the recipe's quantization step, whatever its type.
 std::string globWithin(const Recipe& recipe, const ExportPlan& plan, size_t weight);
@@ -27,7 +30,7 @@ struct Cost {
     bool isEstimate = false;
 };
 
-Cost costOf(Job& job, const Model& source, const Recipe& recipe, bool isEstimate);
+Cost costOf(Job& job, const Model& source, Recipe recipe, bool isEstimate);
 
 /// As it is written, scales included.
 double bitsOf(const Weight& weight);

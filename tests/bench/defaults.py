@@ -9,18 +9,14 @@ usage: ./dev bench defaults
 import math
 import sys
 import tempfile
-import urllib.request
 from pathlib import Path
 
 import torch
+from corpus import wikitext
 from hub import download_model
 from measure import parse_arguments, run_process, verdict
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-WIKITEXT = (
-    "https://raw.githubusercontent.com/pytorch/examples/77f55b912142e11fcfdf5b530231fb9c52f181e8"
-    "/word_language_model/data/wikitext-2/test.txt"
-)
 CONTEXT = 512
 WINDOWS = 16
 # The model, the command, and the most that the perplexity may be multiplied by.
@@ -28,15 +24,6 @@ EDITS = [
     ("HuggingFaceTB/SmolLM2-135M", "prune --method mlp --amount 25%", 2.0),
     ("distilbert/distilgpt2", "pad --vocab --multiple 64", 1.01),
 ]
-
-
-def wikitext(models: Path) -> str:
-    path = models / "wikitext-2-test.txt"
-    if not path.exists():
-        models.mkdir(parents=True, exist_ok=True)
-        with urllib.request.urlopen(WIKITEXT, timeout=60) as response:
-            path.write_bytes(response.read())
-    return path.read_text(encoding="utf-8")
 
 
 def perplexity(folder: str | Path, text: str) -> float:
@@ -49,7 +36,7 @@ def perplexity(folder: str | Path, text: str) -> float:
 
 def main() -> int:
     args = parse_arguments(__doc__, runs=1)
-    text = wikitext(args.models)
+    text = wikitext(args.models, "test")
     results = []
     for name, command, limit in EDITS:
         source = download_model(name)

@@ -14,7 +14,7 @@ import json, os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(json.dumps([time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6]))
+print(json.dumps([time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime]))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -24,6 +24,7 @@ class Run:
     seconds: float
     peak_mb: float
     errors: str
+    cpu_seconds: float
 
 
 def parse_arguments(description: str | None, runs: int) -> argparse.Namespace:
@@ -31,6 +32,7 @@ def parse_arguments(description: str | None, runs: int) -> argparse.Namespace:
     parser.add_argument("program", type=Path)
     parser.add_argument("--models", type=Path, required=True, help="where models are made; it must allow sparse files")
     parser.add_argument("--runs", type=int, default=runs)
+    parser.add_argument("--only", default="", help="where a benchmark has named rows, those that contain this")
     return parser.parse_args()
 
 
@@ -38,8 +40,8 @@ def run_process(*command: str | Path, status: int = 0) -> Run:
     done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *command], check=False, capture_output=True, text=True)
     if done.returncode != status:
         sys.exit(f"{command} ended with status {done.returncode}: {done.stderr}")
-    seconds, peak_mb = json.loads(done.stdout)
-    return Run(seconds, peak_mb, done.stderr)
+    seconds, peak_mb, cpu_seconds = json.loads(done.stdout)
+    return Run(seconds, peak_mb, done.stderr, cpu_seconds)
 
 
 def spread(seconds: list[float]) -> str:

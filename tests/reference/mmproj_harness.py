@@ -34,7 +34,9 @@ def encode(installed, model_path, mmproj_path, picture):
         assert result is not c_void_p or value, f"{name} failed"
         return c_void_p(value) if result is c_void_p else value
 
-    model = call("llama_model_load_from_file", c_void_p, bytes(model_path), call("llama_model_default_params", ModelParams))
+    model = call(
+        "llama_model_load_from_file", c_void_p, bytes(model_path), call("llama_model_default_params", ModelParams)
+    )
     params = call("mtmd_context_params_default", ContextParams)
     params.threads, params.flash_attention, params.warms_up, params.least_tokens = 1, 0, False, 1
     context = call("mtmd_init_from_file", c_void_p, bytes(mmproj_path), model, params)

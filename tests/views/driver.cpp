@@ -40,7 +40,9 @@ void WindowDriver::start() {
     settings_ = std::make_unique<QTemporaryDir>();
     QSettings::setPath(QSettings::IniFormat, QSettings::UserScope, settings_->path());
     QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, settings_->path());
-    qputenv("WEIGHTSCOPE_CACHE", settings_->filePath("cache").toUtf8());
+    // Shared, so that the sample is calibrated once.
+    static const QTemporaryDir cache;
+    qputenv("WEIGHTSCOPE_CACHE", cache.path().toUtf8());
     qputenv("XDG_STATE_HOME", settings_->path().toUtf8());
     QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
     restart();

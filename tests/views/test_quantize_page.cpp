@@ -65,6 +65,36 @@ private Q_SLOTS:
         QVERIFY(step().type == "nf4" && step().doubleQuant);
     }
 
+    void aNewStepHasFeedbackAndTheImportanceMatrixIsSaved() {
+        SKIP_WITHOUT_ENGINE();
+        openSample();
+        chooseType("NF4");
+        QVERIFY(step().chosenMethod() == QuantizeStep::Method::Feedback);
+        QVERIFY(find("calibrationText")->isVisible());
+        willChooseFile(pathOf("matrix.gguf"));
+        click("saveImportance");
+        VERIFY_CONTAINS(text("importanceResult"), "the model's own text");
+        QVERIFY(fs::exists(bench().path("matrix.gguf")));
+    }
+
+    void aSizeIsFilledWithTypesForEachTensor() {
+        SKIP_WITHOUT_ENGINE();
+        openSample();
+        click("quantizeBySize");
+        type("sizeLimit", "much\r");
+        VERIFY_CONTAINS(text("sizeError"), "not a size");
+        type("sizeLimit", "1 kB\r");
+        VERIFY_CONTAINS(text("sizeError"), "at least");
+        type("sizeLimit", "480 kB\r");
+        QVERIFY(!find("sizeError")->isVisible());
+        QVERIFY(document().plan()->totalBytes() <= 480'000 && document().plan()->totalBytes() > 470'000);
+        const QStringList types = column("quantizedTensors", 1);
+        QVERIFY(QSet(types.begin(), types.end()).size() > 1);
+        const std::vector<ScatterPlot::Point>& curve = find<ScatterPlot>("sizeCurve")->points();
+        QCOMPARE(std::ranges::count(curve, "Q4_K_M", &ScatterPlot::Point::label), 1);
+        QCOMPARE(std::ranges::count(curve, true, &ScatterPlot::Point::isChosen), 1);
+    }
+
     void refiningCanBeStopped() {
         open({{"fc.weight", normalTensor({512, 512}, 1)}});
         model().showPage(ModelPage::Page::Quantize);

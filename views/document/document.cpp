@@ -7,6 +7,7 @@
 #include "export/destination.h"
 #include "export/forecast.h"
 #include "model/adapter/adapter.h"
+#include "study/tradeoff.h"
 
 #include <spdlog/spdlog.h>
 
@@ -42,7 +43,7 @@ private:
 Document::Document(Workspace& workspace)
     : workspace_(workspace), opener_(workspace, Priority::Interactive), recipeFiles_(workspace, Priority::Interactive),
       planner_(workspace, Priority::Interactive), measurer_(workspace, Priority::Background),
-      watcher_(workspace, Priority::Background), scanner_(workspace) {
+      watcher_(workspace, Priority::Background), prober_(workspace, Priority::Background), scanner_(workspace) {
     for (const Worker* worker : {&opener_, &recipeFiles_}) {
         connect(worker, &Worker::failed, this, [this](const QString& message) {
             spdlog::error("{}", message.toStdString());
@@ -114,6 +115,8 @@ void Document::adopt(const Views& views) {
     watchTimer_.start();
     Q_EMIT changedOnDisk({});
     if (isAnotherModel) {
+        prober_.run([model = opened()->model](Job& job) { return bestQuantizeStep(job, *model); },
+                    [this](const QuantizeStep& step) { newQuantizeStep_ = step; });
         const Container& container = opened()->model->container;
         spdlog::info("Opened {}: {}, {}.", opened()->title, countOf(std::ssize(opened()->model->weights), "tensor"),
                      countOf(opened()->counts.total, "parameter"));

@@ -50,6 +50,8 @@ public:
     void resetTraining();
 
     const Recipe& recipe() const { return recipe_; }
+    /// What a quantization step starts as: with error feedback, once it is known that the model runs.
+    const QuantizeStep& newQuantizeStep() const { return newQuantizeStep_; }
     /// Changes in a row with the same nonzero `gesture`, such as a slider's drag, are undone as one.
     void setRecipe(const Recipe& recipe, const QString& description, quint64 gesture = 0);
     /// Sets a recipe that was read from a file. `doubt` says how it may not suit this model, or is empty.
@@ -83,7 +85,7 @@ public:
     /// Whether the plan and the outcome are those of the current recipe.
     bool isSettled() const {
         return !opener_.isBusy() && !recipeFiles_.isBusy() && !planner_.isBusy() && !measurer_.isBusy() &&
-               !refine_.isActive();
+               !prober_.isBusy() && !refine_.isActive();
     }
 
 Q_SIGNALS:
@@ -128,6 +130,7 @@ private:
     std::unique_ptr<TrainingChoice> training_;
     Recipe recipe_;
     Recipe savedRecipe_;
+    QuantizeStep newQuantizeStep_;
     std::shared_ptr<const ExportPlan> plan_;
     ModelPtr edited_;
     std::shared_ptr<const Outcome> outcome_;
@@ -144,6 +147,7 @@ private:
     Worker planner_;
     Worker measurer_;
     Worker watcher_;
+    Worker prober_;
     Scanner scanner_;
 };
 

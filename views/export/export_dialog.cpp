@@ -254,7 +254,8 @@ void ExportDialog::start(bool replace) {
 void ExportDialog::showFailure(const QString& message, bool outputExists) {
     replace_->setVisible(outputExists);
     if (outputExists) {
-        warning_->setMessage(hasMmproj_ ? "This file or its mmproj already exists. Replace both?" : !formatAt(format_->currentIndex()).isFolder()
+        warning_->setMessage(hasMmproj_ ? "This file or its mmproj already exists. Replace both?"
+                             : !formatAt(format_->currentIndex()).isFolder()
                                  ? "This file already exists. Replace it?"
                                  : "This folder already exists. Replace the model in it, with "
                                    "its config and tokenizer? Its other files are kept.");

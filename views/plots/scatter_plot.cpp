@@ -124,9 +124,13 @@ void ScatterPlot::drawGuides(QPainter& painter) const {
         painter.drawText(QRectF(area().left() + 6, y + 16 < area().bottom() ? y + 2 : y - 16, area().width() - 12, 14),
                          isCurve_ ? Qt::AlignRight : Qt::AlignLeft, baselineLabel_);
     }
-    for (size_t index = 1; isCurve_ && index < points_.size(); ++index) {
-        painter.setPen(QPen(theme::series(points_[index].series), 1.6));
-        painter.drawLine(pixelOf(index - 1), pixelOf(index));
+    std::optional<size_t> last;
+    for (size_t index = 0; index < points_.size(); ++index) {
+        if (isCurve_ || points_[index].series == joinedSeries_) {
+            painter.setPen(QPen(theme::series(points_[index].series), 1.6));
+            painter.drawLine(pixelOf(last.value_or(index)), pixelOf(index));
+            last = index;
+        }
     }
 }
 
@@ -139,7 +143,8 @@ void ScatterPlot::drawPoints(QPainter& painter) const {
             painter.drawPolygon(
                 QPolygonF({at + QPointF(-radius, -radius), at + QPointF(radius, -radius), at + QPointF(0, radius)}));
         } else {
-            painter.drawEllipse(at, radius, radius);
+            const double own = point.series == joinedSeries_ ? radius / 2 : radius;
+            painter.drawEllipse(at, own, own);
         }
         if (point.isChosen || index == pointed_) {
             painter.setPen(QPen(point.isChosen ? theme::colours().text : theme::colours().muted, 1.5));
@@ -173,7 +178,7 @@ void ScatterPlot::drawLabels(QPainter& painter) const {
             places.emplace_back(pixelOf(index) + offset, size);
         }
         const auto free = std::ranges::find_if(places, isFree);
-        if (free == places.end() && !point.isChosen) {
+        if ((free == places.end() || point.series == joinedSeries_) && !point.isChosen) {
             continue;
         }
         const QRectF box = free != places.end() ? *free : places.front();

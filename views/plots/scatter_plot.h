@@ -26,6 +26,8 @@ public:
     void setLabels(const QString& x, const QString& y);
     /// Joins the points and leaves them unlabelled, over a linear horizontal axis. Call it before `setPoints`.
     void setCurve(bool isCurve);
+    /// Joins the points of one series, and labels only a chosen one among them.
+    void setJoinedSeries(size_t series) { joinedSeries_ = series; }
     /// A labelled level that the points are compared with. The vertical axis then spans only what there is.
     void setBaseline(double y, const QString& label, bool isLinear = false);
     void setPoints(std::vector<Point> points);
@@ -54,6 +56,7 @@ private:
     std::optional<size_t> pointed_;
     bool isCurve_ = false;
     bool isLinear_ = false; ///< The vertical axis, where there is a baseline
+    std::optional<size_t> joinedSeries_;
     std::optional<double> baseline_;
     QString baselineLabel_;
     double lowestDrawn_ = 0; ///< Lower points are drawn here, as arrows

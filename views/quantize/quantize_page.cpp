@@ -4,9 +4,13 @@
 #include "common/table.h"
 #include "common/theme.h"
 #include "common/widgets.h"
+#include "quantize/importance_saver.h"
+#include "quantize/size_pane.h"
 #include "quantize/tradeoff_pane.h"
 #include "study/tensor_choice.h"
 #include "tensor/tensor_page.h"
+
+#include <QStackedWidget>
 
 namespace ws {
 namespace {
@@ -46,13 +50,14 @@ std::vector<Table::Column> columnsFor(const std::shared_ptr<const ExportPlan>& p
 } // namespace
 
 QuantizePage::QuantizePage(Document& document)
-    : document_(document), tradeoff_(new TradeoffPane(document)), summary_(new ElidedLabel("heading")),
+    : document_(document), tradeoff_(new TradeoffPane(document)), size_(new SizePane(document)),
+      importance_(new ImportanceSaver(document)), summary_(new ElidedLabel("heading")),
       table_(new Table("quantizedTensors", "The tensors and their types")),
       ownType_(new Picker({}, "ownType", "The type of this tensor")),
       view_(new TensorView(document.workspace(), TensorView::Side::Difference)),
       hint_(makeParagraph(
           "Click a type in the plot to see what it does to each tensor. Nothing is written until you export.")) {
-    auto* left = new Splitter(Qt::Vertical, "quantizeRows", {{tradeoff_, 390}, {makeTensorList(), 270}});
+    auto* left = new Splitter(Qt::Vertical, "quantizeRows", {{makeChooser(), 390}, {makeTensorList(), 270}});
     left->setMinimumWidth(440);
     hint_->setAlignment(Qt::AlignCenter);
     hint_->setObjectName("quantizeHint");
@@ -67,8 +72,25 @@ QuantizePage::QuantizePage(Document& document)
         list();
     });
     connect(tradeoff_, &TradeoffPane::typeChosen, this, &QuantizePage::recipeWanted);
+    connect(size_, &SizePane::typesChosen, this, &QuantizePage::recipeWanted);
     connect(table_, &Table::itemChosen, this, [this] { showWeight(true); });
     connect(ownType_, &Picker::activated, this, &QuantizePage::setOwnType);
+}
+
+QWidget* QuantizePage::makeChooser() {
+    QPushButton* byType = makeButton("Choose a type", "quantizeByType");
+    QPushButton* bySize = makeButton("Fit a size", "quantizeBySize");
+    auto* panes = new QStackedWidget;
+    panes->addWidget(tradeoff_);
+    panes->addWidget(size_);
+    connect(byType, &QPushButton::clicked, this, [panes] { panes->setCurrentIndex(0); });
+    connect(bySize, &QPushButton::clicked, this, [panes] { panes->setCurrentIndex(1); });
+    auto* chooser = new QWidget;
+    chooser->setLayout(
+        makeColumn({makeRow({makeSwitch({byType, bySize}), nullptr, importance_->button()}, 0, {14, 8, 10, 0}),
+                    importance_, panes},
+                   0));
+    return chooser;
 }
 
 QWidget* QuantizePage::makeTensorList() {
@@ -84,7 +106,7 @@ QWidget* QuantizePage::makeTensorList() {
 }
 
 bool QuantizePage::isSettled() const {
-    return tradeoff_->isSettled() && view_->isSettled();
+    return tradeoff_->isSettled() && size_->isSettled() && importance_->isSettled() && view_->isSettled();
 }
 
 void QuantizePage::showEvent(QShowEvent* /*event*/) {

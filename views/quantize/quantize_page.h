@@ -8,7 +8,9 @@ class QLabel;
 
 namespace ws {
 
+class ImportanceSaver;
 class Picker;
+class SizePane;
 class Table;
 class TensorView;
 class TradeoffPane;
@@ -29,6 +31,7 @@ protected:
     void showEvent(QShowEvent* event) override;
 
 private:
+    QWidget* makeChooser();
     QWidget* makeTensorList();
     void list();
     void showWeight(bool isAnother);
@@ -39,6 +42,8 @@ private:
     std::shared_ptr<const ExportPlan> plan_; ///< Null unless it quantizes
     std::vector<size_t> items_;
     TradeoffPane* tradeoff_;
+    SizePane* size_;
+    ImportanceSaver* importance_;
     QLabel* summary_;
     Table* table_;
     Picker* ownType_;

@@ -52,9 +52,10 @@ TradeoffPane::TradeoffPane(Document& document)
         entries_.push_back({type});
     }
     progress_->setObjectName("tradeoffProgress");
-    QVBoxLayout* column = makeColumn({makeRow({makeLabel("Size against error", "heading"), nullptr, runtime_}), plot_,
-                                      makeLegend(), makeRow({progress_, pause_, nullptr}), refusals_},
-                                     3, {14, 10, 10, 6});
+    QVBoxLayout* column =
+        makeColumn({makeRow({makeLabel("Size against error, uncalibrated", "heading"), nullptr, runtime_}), plot_,
+                    makeLegend(), makeRow({progress_, pause_, nullptr}), refusals_},
+                   3, {14, 10, 10, 6});
     column->setStretchFactor(plot_, 1);
     setLayout(column);
     connect(&document, &Document::recipeChanged, this, &TradeoffPane::forgetStaleCosts);
@@ -88,7 +89,7 @@ void TradeoffPane::forgetStaleCosts() {
     worker_.abandon();
     const bool isAnotherModel = std::exchange(model_, document_.opened()->model) != document_.opened()->model;
     for (Entry& entry : entries_) {
-        if (const Recipe recipe = withQuantization(document_.recipe(), *entry.type);
+        if (const Recipe recipe = withQuantization(document_.recipe(), *entry.type, document_.newQuantizeStep());
             recipe != entry.recipe || isAnotherModel) {
             entry = {entry.type, recipe};
         }
@@ -165,7 +166,8 @@ void TradeoffPane::presentRefusals() {
 
 void TradeoffPane::choose(const QString& label) {
     const auto entry = std::ranges::find(entries_, label, [](const Entry& each) { return shown(each.type->label); });
-    document_.setRecipe(withQuantization(document_.recipe(), *entry->type), "Quantize to " + label);
+    document_.setRecipe(withQuantization(document_.recipe(), *entry->type, document_.newQuantizeStep()),
+                        "Quantize to " + label);
     Q_EMIT typeChosen();
 }
 

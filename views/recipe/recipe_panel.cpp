@@ -97,8 +97,9 @@ QStringList RecipePanel::stepLabels() {
 }
 
 void RecipePanel::addStep(size_t kind) {
-    const Edit& edit = stepKinds()[kind].initial;
-    if (std::holds_alternative<QuantizeStep>(edit) && !addQuantize_->isEnabled()) {
+    const bool quantizes = std::holds_alternative<QuantizeStep>(stepKinds()[kind].initial);
+    const Edit edit = quantizes ? document_.newQuantizeStep() : stepKinds()[kind].initial;
+    if (quantizes && !addQuantize_->isEnabled()) {
         return;
     }
     Recipe recipe = document_.recipe();

@@ -15,6 +15,17 @@ namespace {
 
 using Encoders = std::map<size_t, EncoderPtr>;
 
+Encoders encodersOf(const Model& model) {
+    Encoders encoders;
+    for (size_t position = 0; position < model.weights.size(); ++position) {
+        if (const Weight& weight = model.weights[position];
+            !weight.isDropped && weight.packing && weight.packing->encoder) {
+            encoders[position] = weight.packing->encoder;
+        }
+    }
+    return encoders;
+}
+
 /// What is stored for one matrix is its share of each of the encoder's parts, one after another.
 std::vector<int64_t> partSizesOf(const Encoder& encoder, int64_t slices) {
     std::vector<int64_t> sizes;
@@ -98,18 +109,20 @@ ImportanceMatrix measuredImportance(const CalibrationPtr& calibration) {
     return matrix;
 }
 
+Model unroundedModel(Model model) {
+    for (const auto& [position, encoder] : encodersOf(model)) {
+        model.weights[position].values = encoder->input();
+    }
+    return model;
+}
+
 void feedErrorsBack(Draft& draft, const CalibrationSettings& settings, bool isRough) {
     Model& model = draft.model;
-    Model unrounded = model;
-    Encoders encoders;
-    for (size_t position = 0; position < model.weights.size(); ++position) {
-        if (Weight& weight = unrounded.weights[position];
-            !weight.isDropped && weight.packing && weight.packing->encoder) {
-            weight.values = (encoders[position] = weight.packing->encoder)->input();
-        }
+    if (encodersOf(model).empty()) {
+        return;
     }
-    const CalibrationPtr calibration = calibrationFor(draft, unrounded, settings);
-    Refitting refitting = feedbackOn(encoders, model);
+    const CalibrationPtr calibration = calibrationFor(draft, unroundedModel(model), settings);
+    Refitting refitting = feedbackOn(encodersOf(model), model);
     refitting.isRough = isRough;
     // A tied embedding gets its codes last, as the head.
     if (const Network& network = calibration->network();

@@ -181,7 +181,8 @@ ModelPtr splitOffMmproj(Draft& draft, const QuantizeStep* quantization, std::vec
         draft.notes.push_back(std::move(mmproj.note));
         return std::make_shared<const Model>(std::move(mmproj.model));
     } catch (const Refusal& reason) {
-        losses.push_back(fmt::format("No mmproj file is written, so llama.cpp cannot show the model pictures, since {}.", reason.what()));
+        losses.push_back(fmt::format(
+            "No mmproj file is written, so llama.cpp cannot show the model pictures, since {}.", reason.what()));
         return nullptr;
     }
 }

@@ -18,8 +18,8 @@ void requireGgufSource(const Model& source);
 /// After a cast: llama.cpp needs norms, biases and the like in the type that they had.
 void undoCastsOfSmallTensors(Draft& draft, const std::vector<Weight>& before);
 
-/// Before `fitToGguf`: moves the vision tower into a model of its own. Null if there is none, or it cannot be translated,
-/// and then `losses` says why. `quantization` may be null.
+/// Before `fitToGguf`: moves the vision tower into a model of its own. Null if there is none, or it cannot be
+/// translated, and then `losses` says why. `quantization` may be null.
 ModelPtr splitOffMmproj(Draft& draft, const QuantizeStep* quantization, std::vector<std::string>& losses);
 
 /// After all steps but quantization: gives the model GGUF's names, layout and keys, and edits those keys.

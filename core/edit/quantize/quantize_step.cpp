@@ -177,8 +177,8 @@ void QuantizeStep::describe(Draft& draft) const {
     }
     widenFloat8(draft);
     runtimeOf(requireQuantizationType(type)).quantize(draft, *this);
-    if (chosenMethod() == Method::Feedback) {
-        feedErrorsBack(draft, calibration);
+    if (chosenMethod() == Method::Feedback && effort != Effort::None) {
+        feedErrorsBack(draft, calibration, effort == Effort::Rough);
     } else if (chosenMethod() == Method::Nearest) {
         recordCalibration(draft.model, {}, {});
     }

@@ -29,6 +29,9 @@ struct QuantizeStep {
         Feedback,   ///< Later columns make up for the errors of earlier ones
     };
 
+    /// How much of error feedback is done. Less than all is for estimates, and is never saved in a recipe.
+    enum class Effort : uint8_t { Full, Rough, None };
+
     std::string type = "nf4"; ///< A name in the table of quantization types
     Selection selection{};
     std::optional<int64_t> blockSize{}; ///< How many values share a scale. Empty for the type's usual number.
@@ -38,6 +41,7 @@ struct QuantizeStep {
     std::optional<Method> method{}; ///< Empty for the best that the inputs allow
     std::string imatrix{};          ///< The path of an importance matrix
     CalibrationSettings calibration{};
+    Effort effort = Effort::Full;
 
     static Method parseMethod(std::string_view text);
     static std::string_view nameOf(Method method);

@@ -13,6 +13,8 @@
 namespace ws {
 namespace {
 
+constexpr size_t mostHeldOutSequences = 8;
+
 /// A walk may need another's results for its weights, so a thread may take its turn twice.
 std::unique_lock<std::recursive_timed_mutex> waitForTurn(Job& job) {
     static std::recursive_timed_mutex mutex;
@@ -66,12 +68,12 @@ private:
 };
 
 template <typename Item>
-std::vector<Item> evenlySpaced(const std::vector<Item>& items, size_t most) {
+std::vector<Item> evenlySpaced(const std::vector<Item>& items, size_t most, bool isBetween) {
     const size_t count = std::min(items.size(), most);
     std::vector<Item> chosen;
     chosen.reserve(count);
     for (size_t index = 0; index < count; ++index) {
-        chosen.push_back(items[index * items.size() / count]);
+        chosen.push_back(items[(2 * index + (isBetween ? 1 : 0)) * items.size() / (2 * count)]);
     }
     return chosen;
 }
@@ -100,7 +102,9 @@ int64_t Calibration::windowLength() const {
     return settings_.context.value_or(std::min(usualContext, network_.context));
 }
 
-std::vector<Calibration::Sequence> Calibration::sequences(const Runner& runner, int64_t mostTokens) const {
+std::vector<Calibration::Sequence> Calibration::sequences(const Runner& runner, const Walk& walk) const {
+    const bool isHeldOut = walk.heldOutLength > 0;
+    int64_t mostTokens = walk.mostTokens;
     Job& job = runner.session().job();
     const int64_t context = contextFor(runner.session(), network_, settings_.context);
     std::vector<Sequence> windows;
@@ -117,12 +121,19 @@ std::vector<Calibration::Sequence> Calibration::sequences(const Runner& runner, 
     if (!settings_.isTextOnly) {
         own = sampleOwnText(runner, *tokenizer_, chatFormatOf(model_.container));
         const int64_t length = std::ssize(own.front());
-        own = evenlySpaced(own,
-                           static_cast<size_t>(std::max<int64_t>(mostTokens / (windows.empty() ? 1 : 2) / length, 1)));
+        own = evenlySpaced(
+            own, static_cast<size_t>(std::max<int64_t>(mostTokens / (windows.empty() ? 1 : 2) / length, 1)), isHeldOut);
         mostTokens -= std::ssize(own) * length;
     }
-    windows = evenlySpaced(windows, static_cast<size_t>(std::max<int64_t>(mostTokens / context, 1)));
+    windows = evenlySpaced(windows, static_cast<size_t>(std::max<int64_t>(mostTokens / context, 1)), isHeldOut);
     own.insert(own.end(), windows.begin(), windows.end());
+    if (isHeldOut) {
+        // Scoring takes sequences of one length.
+        const auto length = std::min(static_cast<size_t>(walk.heldOutLength), own.front().size());
+        std::erase_if(own, [&](const Sequence& sequence) { return sequence.size() < length; });
+        own = evenlySpaced(own, mostHeldOutSequences, false);
+        std::ranges::for_each(own, [&](Sequence& sequence) { sequence.resize(length); });
+    }
     return own;
 }
 
@@ -137,7 +148,7 @@ std::vector<States> Calibration::embed(const Runner& runner, const Walk& walk) c
             walk.begin(runner, passes.back());
         }
     };
-    for (const Sequence& sequence : sequences(runner, walk.mostTokens)) {
+    for (const Sequence& sequence : sequences(runner, walk)) {
         if (!tokens.empty() && std::ssize(tokens) + std::ssize(sequence) > most) {
             endPass();
         }

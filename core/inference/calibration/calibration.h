@@ -22,6 +22,8 @@ public:
         int64_t runsOfEachLayer = 1;
         int64_t mostTokens = 0;
         bool isOnePass = false; ///< All tokens are in one `States`
+        /// If not 0, the sequences are cut to this length, and lie between those that a walk of as many tokens takes.
+        int64_t heldOutLength = 0;
         /// May add to the embedded states.
         std::function<void(const Runner&, States&)> begin{};
         std::function<void(const Runner&, int64_t layer, std::vector<States>&)> step{};
@@ -47,7 +49,7 @@ public:
 private:
     using Sequence = std::vector<TokenId>;
 
-    std::vector<Sequence> sequences(const Runner& runner, int64_t mostTokens) const;
+    std::vector<Sequence> sequences(const Runner& runner, const Walk& walk) const;
     std::vector<States> embed(const Runner& runner, const Walk& walk) const;
 
     Model model_;

@@ -31,7 +31,7 @@ int64_t mostRefitTokens(const Network& network, bool isRough) {
     if (const std::string v = environmentVariable("T_TOKENS"); !v.empty()) {
         return std::stoll(v);
     }
-    return isRough ? 4096 : std::clamp<int64_t>((int64_t{1} << 28) / widest, 16'384, 49'152);
+    return isRough ? roughRefitTokens : std::clamp<int64_t>((int64_t{1} << 28) / widest, 16'384, 49'152);
 }
 
 /// Stands in for the linear layers of one layer. Its inputs are the original model's and then the edited one's.

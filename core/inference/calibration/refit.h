@@ -10,6 +10,8 @@
 
 namespace ws {
 
+constexpr int64_t roughRefitTokens = 4096;
+
 /// What an edit makes of matrices. One expert of a stack counts as a matrix of its own.
 struct Refitting {
     struct Fitted {

@@ -18,10 +18,10 @@ std::vector<int64_t> tokenPositions(const States& states, std::optional<int64_t>
     return positions;
 }
 
-std::function<void(Pass&)> textEmbedding(const LayerSource& outside, const Module& positions, std::optional<int64_t> padding) {
-    return [tokens = outside.take("embedding.tokens"), positions,
-            types = outside.takeIfDescribed("token_types"), norm = outside.normIfDescribed("embedding.norm"),
-            padding](Pass& pass) {
+std::function<void(Pass&)> textEmbedding(const LayerSource& outside, const Module& positions,
+                                         std::optional<int64_t> padding) {
+    return [tokens = outside.take("embedding.tokens"), positions, types = outside.takeIfDescribed("token_types"),
+            norm = outside.normIfDescribed("embedding.norm"), padding](Pass& pass) {
         Session& session = pass.session;
         const Range columns{0, tokens.inputs()};
         Array sum = session.lookUp(tokens.weight, pass.states.tokens, columns);

@@ -34,6 +34,7 @@ void callOnMatrix(int64_t rows, int64_t columns, const Engine::ReadRows& read,
     }
 }
 
+constexpr const char* moduleFile = "libweightscope-engine.so";
 constexpr const char* torchVariable = "WEIGHTSCOPE_LIBTORCH";
 constexpr const char* torchLibrary = "libtorch_cpu.so";
 /// Such as "2.13". LibTorch's C++ interface changes with each such release.
@@ -71,7 +72,11 @@ void loadChosenTorch() {
 
 } // namespace
 
-Engine::Engine(const fs::path& modules) : path_(modules / "libweightscope-engine.so") {
+bool Engine::isInstalled(const fs::path& modules) {
+    return fs::exists(modules / moduleFile);
+}
+
+Engine::Engine(const fs::path& modules) : path_(modules / moduleFile) {
     constexpr const char* renew = "install or build Weightscope again";
     if (!fs::exists(path_)) {
         throw ProblemError(

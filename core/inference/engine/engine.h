@@ -19,6 +19,8 @@ public:
     /// Fails with the cause if the module is absent or does not load.
     explicit Engine(const std::filesystem::path& modules);
 
+    static bool isInstalled(const std::filesystem::path& modules);
+
     const std::filesystem::path& path() const { return path_; }
     std::string torchVersion() const { return module_->torchVersion; }
 

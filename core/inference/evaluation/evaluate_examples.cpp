@@ -52,8 +52,7 @@ ExampleEvaluation evaluateExamples(Job& job, const Model& original, const Model*
     std::optional<ExampleRunner> altered;
     if (edited != nullptr) {
         altered.emplace(otherSideRunner(session, original, before, *edited, after, examples, settings.context));
-        units += altered->rowsOf(all) *
-                 after.depth();
+        units += altered->rowsOf(all) * after.depth();
     }
     job.beginStage("Evaluating", units);
     ExampleEvaluation result{before.classes, {}, plain.cutTexts()};

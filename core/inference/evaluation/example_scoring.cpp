@@ -107,8 +107,9 @@ Damage ExampleScorer::damageOf(std::span<const ExampleScore> scores) const {
             .accuracy = accuracyOf(scores, &ExampleScore::edited)};
 }
 
-ExampleRunner otherSideRunner(Session& session, const Model& original, const EncoderNetwork& before, const Model& edited,
-                              EncoderNetwork after, const Examples& examples, std::optional<int64_t> context) {
+ExampleRunner otherSideRunner(Session& session, const Model& original, const EncoderNetwork& before,
+                              const Model& edited, EncoderNetwork after, const Examples& examples,
+                              std::optional<int64_t> context) {
     const bool readsItself = namingOf(edited) == Naming::Transformers && hasVocabulary(edited.container);
     if (!readsItself) {
         after.text = before.text;

@@ -27,8 +27,9 @@ private:
 
 /// The edited side's runner. A GGUF says too little of how texts are prepared, so it gets the original's tokens, as
 /// does a model without a tokenizer.
-ExampleRunner otherSideRunner(Session& session, const Model& original, const EncoderNetwork& before, const Model& edited,
-                              EncoderNetwork after, const Examples& examples, std::optional<int64_t> context);
+ExampleRunner otherSideRunner(Session& session, const Model& original, const EncoderNetwork& before,
+                              const Model& edited, EncoderNetwork after, const Examples& examples,
+                              std::optional<int64_t> context);
 
 /// The session's, which counts pictures in place of their rows.
 RunReport exampleRunReport(const Session& session, const EncoderNetwork& network);

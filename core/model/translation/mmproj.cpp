@@ -119,13 +119,15 @@ Json imageProcessorOf(const Model& model, const Json& description) {
 
 /// llama.cpp always divides a pixel by 255 and normalizes it, so other settings are folded into the mean and deviation.
 void setPixelKeys(GgufKeys& keys, const Json& processor) {
-    const double scale = processor.value("do_rescale", Json()) == false ? 1 : numberIn(processor, "rescale_factor", 1.0 / 255);
+    const double scale =
+        processor.value("do_rescale", Json()) == false ? 1 : numberIn(processor, "rescale_factor", 1.0 / 255);
     const bool normalizes = processor.value("do_normalize", Json()) != false;
     for (const auto& [key, neutral] : {std::pair{"image_mean", 0.0}, {"image_std", 1.0}}) {
         const Json stated = normalizes ? processor.value(key, Json()) : Json(neutral);
         std::array<float, 3> channels{};
         for (size_t channel = 0; channel < channels.size(); ++channel) {
-            const std::optional<double> number = asNumber(stated.is_array() && stated.size() == 3 ? &stated[channel] : &stated);
+            const std::optional<double> number =
+                asNumber(stated.is_array() && stated.size() == 3 ? &stated[channel] : &stated);
             if (!number || (neutral == 1 && *number <= 0)) {
                 refuse("its preprocessor has no usable {}", key);
             }
@@ -164,7 +166,8 @@ public:
         : model_(model), settings_(settings), matrixType_(matrixType), result_(result) {
         for (size_t index = 0; index < model.weights.size(); ++index) {
             const Weight& weight = model.weights[index];
-            if (!weight.isDropped && (weight.part.component == Component::Vision || weight.part.component == Component::Projector)) {
+            if (!weight.isDropped &&
+                (weight.part.component == Component::Vision || weight.part.component == Component::Projector)) {
                 remaining_.insert(index);
             }
         }
@@ -195,8 +198,9 @@ public:
     void requireAllTaken(const Json& unused) {
         for (const size_t index : remaining_) {
             const Weight& weight = model_.weights[index];
-            if (weight.role != Role::Buffer &&
-                std::ranges::none_of(unused, [&](const Json& glob) { return matchesGlob(asText(&glob), weight.name); })) {
+            if (weight.role != Role::Buffer && std::ranges::none_of(unused, [&](const Json& glob) {
+                    return matchesGlob(asText(&glob), weight.name);
+                })) {
                 refuse("llama.cpp has no place for '{}'", weight.name);
             }
             result_.sources.push_back(index);
@@ -221,7 +225,8 @@ private:
         return weight;
     }
 
-    void add(const Weight& source, const std::string& name, DType dtype, const std::function<TensorPtr(TensorPtr)>& change) {
+    void add(const Weight& source, const std::string& name, DType dtype,
+             const std::function<TensorPtr(TensorPtr)>& change) {
         const TensorPtr values = change(source.values);
         result_.model.weights.push_back({name, name, source.role, castTensor(values, dtype), values});
     }

@@ -321,8 +321,8 @@ std::string useOfRow(const Family& family, const TensorRow& row) {
 std::optional<TensorMatch> matchInLayer(const Architecture& architecture, const std::string& name, Naming naming) {
     // Old files call a norm's parameters gamma and beta.
     const bool isOld = name.ends_with("LayerNorm.gamma") || name.ends_with("LayerNorm.beta");
-    std::optional<TensorMatch> match =
-        architecture.family().match(isOld ? siblingOf(name, name.ends_with("gamma") ? "weight" : "bias") : name, naming);
+    std::optional<TensorMatch> match = architecture.family().match(
+        isOld ? siblingOf(name, name.ends_with("gamma") ? "weight" : "bias") : name, naming);
     if (!match || naming != Naming::Gguf || match->layer >= architecture.depthOf(match->row->stack) ||
         architecture.hasRow(*match->row, match->layer)) {
         return match;
@@ -337,8 +337,9 @@ std::optional<TensorMatch> matchInLayer(const Architecture& architecture, const 
 
 bool isLeftOver(const Weight& weight) {
     return weight.name.ends_with("rotary_emb.inv_freq") || weight.name.ends_with(".attn.bias") ||
-           weight.name.ends_with(".attn.masked_bias") || isOneOf(lastPart(weight.name), {"position_ids", "token_type_ids"}) || weight.role == Role::Optimizer || weight.role == Role::Ema ||
-           (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
+           weight.name.ends_with(".attn.masked_bias") ||
+           isOneOf(lastPart(weight.name), {"position_ids", "token_type_ids"}) || weight.role == Role::Optimizer ||
+           weight.role == Role::Ema || (weight.role == Role::Buffer && isQuantizationSideData(weight.name));
 }
 
 bool isRotaryTable(const Weight& weight) {

@@ -161,8 +161,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
     try {
         settings = translateWeights(model, opened, config);
     } catch (const Refusal& reason) {
-        failAt(container.path, "it cannot be made a GGUF, since {}; export a folder instead.",
-               reason.what());
+        failAt(container.path, "it cannot be made a GGUF, since {}; export a folder instead.", reason.what());
     }
     const Json generation = readConfig(model, generationConfigFileName);
     const auto tokenizer = ggufTokenizerOf(job, container, withAllTokenIds(config, generation), settings.vocabulary);

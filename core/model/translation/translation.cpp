@@ -64,8 +64,9 @@ void prepareTranslation(Job& job, Model& model) {
         translation.config = wholeConfigFor(model, architecture);
         model.modelType = architecture.family().modelType;
         if (isTrue(&architecture.family().fact("/gguf/pools"))) {
-            translation.notes.emplace_back("A GGUF has no pooler, which its embeddings do not use; load the folder with "
-                                           "sentence-transformers, or with add_pooling_layer=False.");
+            translation.notes.emplace_back(
+                "A GGUF has no pooler, which its embeddings do not use; load the folder with "
+                "sentence-transformers, or with add_pooling_layer=False.");
         }
     } catch (const Refusal& reason) {
         translation.refusal = reason.what();
