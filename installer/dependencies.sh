@@ -84,11 +84,12 @@ install_llama_cpp() {
     echo "$build" >"$prefix/installed"
 }
 
-# In a folder of its own, which only `./dev vllm` puts on the path. It uses the tests' PyTorch and transformers.
-install_vllm() {
-    local prefix=$cache_dir/vllm requirements=$installer_dir/vllm.txt
+# usage: install_peer NAME SIZE   where installer/NAME.txt lists the packages
+# In a folder of its own, which only the check that needs it puts on the path. It uses the tests' PyTorch.
+install_peer() {
+    local prefix=$cache_dir/$1 requirements=$installer_dir/$1.txt
     ! cmp -s "$requirements" "$prefix/installed" || return 0
-    say "Installing vLLM, without its CUDA libraries, into $prefix: about 650 MB on disk."
+    say "Installing $1 into $prefix: about $2 on disk."
     rm -rf "$prefix"
     "$venv/bin/python" -m pip install --quiet --no-cache-dir --no-compile --no-deps --target "$prefix" \
         -r "$requirements" >&2

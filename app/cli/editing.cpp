@@ -125,7 +125,7 @@ struct Measuring {
 Measuring measuringFor(Job& job, const Arguments& arguments, const Model& source, const ExportPlan& plan,
                        bool keepsMasks) {
     if (!canMeasureOutput(job, source, plan.edited.model)) {
-        return {"", "Weightscope cannot run this model, so compare it with the original on your own data."};
+        return {"", "Weightscope cannot run it beside the original, so compare the two on your own data."};
     }
     const bool isRunnable =
         !arguments.has("--dry-run") && !keepsMasks && plan.format().layout != TargetFormat::Layout::Source;
@@ -217,7 +217,8 @@ Options selectingOptions(Options own) {
 }
 
 CalibrationSettings calibrationFrom(const Arguments& arguments) {
-    return {arguments.text("--text"), arguments.integer("--context"), arguments.has("--text-only")};
+    return {arguments.text("--text"), arguments.integer("--context"), arguments.has("--text-only"),
+            arguments.text("--table"), arguments.text("--images")};
 }
 
 Selection selectionFrom(const Arguments& arguments) {

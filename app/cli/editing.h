@@ -16,6 +16,9 @@ Options selectingOptions(Options own);
 inline const Option calibrationTextOption{"--text", "FILE", "A text to calibrate on, beside the model's own"};
 inline const Option textOnlyOption{"--text-only", "", "Calibrate on that text alone"};
 inline const Option calibrationContextOption{"--context", "N", "Tokens in each window of that text (default: 512)"};
+inline const Option calibrationTableOption{"--table", "FILE",
+                                           "Texts to calibrate a classifier or an embedding model on"};
+inline const Option calibrationImagesOption{"--images", "DIR", "Pictures to calibrate on"};
 
 CalibrationSettings calibrationFrom(const Arguments& arguments);
 Selection selectionFrom(const Arguments& arguments);

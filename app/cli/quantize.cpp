@@ -92,6 +92,8 @@ Command quantizeCommand() {
              calibrationTextOption,
              textOnlyOption,
              calibrationContextOption,
+             calibrationTableOption,
+             calibrationImagesOption,
              {"--imatrix", "FILE", "An importance matrix, as GGUF or .dat, for llama.cpp's types"},
              {"--block-size", "N", "How many values share a scale, where the type has a choice"},
              {"--double-quant", "", "Quantize the scales of NF4 or FP4 too"},

@@ -16,9 +16,9 @@ std::string jobCells(const Family& family) {
     const auto cell = [](bool works) { return works ? "yes" : "no"; };
     return fmt::format("{} | {} | {} | {} | {} | {}", cell(hasLayers),
                        architecture.holds("generates") ? "yes" : "has none", cell(dropsLayers),
-                       architecture.keyOf("mlp").empty() ? "no"
-                       : runs                            ? "yes"
-                                                         : "by weights",
+                       architecture.keyOf("mlp").empty()   ? "no"
+                       : !family.fact("/engine").is_null() ? "yes"
+                                                           : "by weights",
                        runs || family.fact("/engine").is_null() ? cell(runs) : "on " + asText(&family.fact("/engine")),
                        cell(isTrue(&layers.fact("/gguf/translated"))));
 }

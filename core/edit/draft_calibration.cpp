@@ -12,7 +12,7 @@ CalibrationPtr calibrationFor(Draft& draft, const Model& model, const Calibratio
         draft.warnings.push_back(
             fmt::format("The calibration's context is longer than the model's own {}.", countOf(own, "token")));
     }
-    draft.notes.push_back(fmt::format("It is calibrated on {}.", settings.dataName()));
+    draft.notes.push_back(fmt::format("It is calibrated on {}.", calibration->dataName()));
     return calibration;
 }
 

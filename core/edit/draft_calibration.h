@@ -5,7 +5,7 @@
 
 namespace ws {
 
-/// Of `model`, which is the draft's or stands for it, on the draft's device. Fails unless it can be run on a text.
+/// Of `model`, which is the draft's or stands for it, on the draft's device. Fails unless it can be run on the data.
 CalibrationPtr calibrationFor(Draft& draft, const Model& model, const CalibrationSettings& settings);
 
 } // namespace ws

@@ -76,7 +76,8 @@ Selection Fields::selection() {
 
 CalibrationSettings Fields::calibration() {
     const std::string path = text("text").value_or("");
-    return {path, integer("context"), !flag("own_text").value_or(path.empty())};
+    return {path, integer("context"), !flag("own_text").value_or(path.empty()), text("table").value_or(""),
+            text("images").value_or("")};
 }
 
 void Fields::requireAllRead() const {
@@ -98,9 +99,15 @@ void requireExactAsDouble(std::string_view text) {
     }
 }
 
+void writeAmount(Json& object, const Amount& amount) {
+    // Two keys, since many JSON tools would turn the fraction 1.0 into the count 1.
+    const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
+    std::visit([&](auto number) { object[key] = number; }, amount.value);
+}
+
 void writeCalibration(Json& object, const CalibrationSettings& settings) {
-    if (!settings.text.empty()) {
-        object["text"] = settings.text;
+    if (!settings.path().empty()) {
+        object[!settings.table.empty() ? "table" : !settings.images.empty() ? "images" : "text"] = settings.path();
     }
     if (settings.text.empty() == settings.isTextOnly) {
         object["own_text"] = !settings.isTextOnly;

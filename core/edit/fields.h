@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "edit/amount.h"
 #include "edit/selection.h"
 #include "inference/calibration/calibration_settings.h"
 
@@ -40,6 +41,7 @@ private:
 void requireExactAsDouble(std::string_view text);
 
 void writeSelection(Json& object, const Selection& selection);
+void writeAmount(Json& object, const Amount& amount);
 void writeCalibration(Json& object, const CalibrationSettings& settings);
 
 } // namespace ws

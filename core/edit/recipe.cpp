@@ -15,6 +15,7 @@ bool isQuantization(const Step& step) {
 bool needsTransformers(const Step& step) {
     const auto* pad = std::get_if<PadStep>(&step.edit);
     return step.enabled && (isQuantization(step) || std::holds_alternative<NarrowStep>(step.edit) ||
+                            std::holds_alternative<TrimVocabularyStep>(step.edit) ||
                             std::holds_alternative<DropLayersStep>(step.edit) ||
                             std::holds_alternative<MergeStep>(step.edit) || (pad != nullptr && !pad->dimension));
 }
@@ -51,7 +52,10 @@ std::vector<std::string*> Step::paths() {
     std::vector<std::string*> found;
     const auto addFrom = [&](auto& own) {
         if constexpr (requires { own.calibration; }) {
-            found.push_back(&own.calibration.text);
+            found.insert(found.end(), {&own.calibration.text, &own.calibration.table, &own.calibration.images});
+        }
+        if constexpr (requires { own.text; }) {
+            found.push_back(&own.text);
         }
         if constexpr (requires { own.imatrix; }) {
             found.push_back(&own.imatrix);
@@ -65,7 +69,14 @@ std::vector<std::string*> Step::paths() {
 }
 
 bool Step::changesNames() const {
-    return enabled && (std::holds_alternative<RenameStep>(edit) || std::holds_alternative<DropLayersStep>(edit));
+    return renumbers() || (enabled && std::holds_alternative<RenameStep>(edit));
+}
+
+bool Step::renumbers() const {
+    const auto* narrow = std::get_if<NarrowStep>(&edit);
+    return enabled && (std::holds_alternative<DropLayersStep>(edit) ||
+                       (narrow != nullptr && (narrow->method == NarrowStep::Method::Layers ||
+                                              narrow->method == NarrowStep::Method::Experts)));
 }
 
 std::vector<std::string> Recipe::summaries() const {

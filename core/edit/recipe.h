@@ -14,6 +14,8 @@ struct Step {
     std::string summary() const;
     /// Whether it is switched on, and later steps may see tensors under other names.
     bool changesNames() const;
+    /// The same, for the numbers of layers or experts.
+    bool renumbers() const;
     /// What it runs the model on. Null if it does not, or is switched off.
     const CalibrationSettings* calibration() const;
     /// Its fields that name files, which may be empty.

@@ -6,6 +6,7 @@
 #include "edit/pad/pad_step.h"
 #include "edit/prune/prune_step.h"
 #include "edit/quantize/quantize_step.h"
+#include "edit/structure/narrow_step.h"
 
 namespace ws {
 
@@ -24,23 +25,6 @@ struct CastStep {
     void read(Fields& fields);
     void describe(Draft& draft) const;
     bool operator==(const CastStep&) const = default;
-};
-
-/// Removes the hidden channels that add least to each MLP's output, from all the weights that share them.
-struct NarrowStep {
-    static constexpr std::string_view kind = "narrow";
-
-    Amount amount{0.25};
-    CalibrationSettings calibration{};
-    bool byWeights = false; ///< The weights alone rank the channels, and the model is not run
-
-    bool runsModel() const { return !byWeights; }
-    std::string summary() const;
-    void validate() const;
-    void write(nlohmann::ordered_json& object) const;
-    void read(Fields& fields);
-    void describe(Draft& draft) const;
-    bool operator==(const NarrowStep&) const = default;
 };
 
 /// Drops whole layers, and numbers the rest again.
@@ -118,9 +102,24 @@ struct MergeStep {
     bool operator==(const MergeStep&) const = default;
 };
 
+/// Keeps the tokens that a text needs, and those that any other text can be spelt with.
+struct TrimVocabularyStep {
+    static constexpr std::string_view kind = "trim_vocabulary";
+
+    std::string text;     ///< Its path
+    int64_t multiple = 1; ///< More tokens stay, until their number is a multiple of this
+
+    std::string summary() const;
+    void validate() const;
+    void write(nlohmann::ordered_json& object) const;
+    void read(Fields& fields);
+    void describe(Draft& draft) const;
+    bool operator==(const TrimVocabularyStep&) const = default;
+};
+
 /// The step table.
 using Edit = std::variant<PruneStep, PadStep, CastStep, QuantizeStep, NarrowStep, DropLayersStep, RenameStep, DropStep,
-                          MetadataStep, MergeStep>;
+                          MetadataStep, MergeStep, TrimVocabularyStep>;
 
 /// Null for a step that has no globs.
 Selection* selectionOf(Edit& edit);

@@ -41,13 +41,11 @@ bool canMeasureOutput(Job& job, const Model& source, const Model& edited) {
             !source.container.format->isSelfContained) {
             return false;
         }
-        for (const Model* model : {&source, &edited}) {
-            if (kind) {
-                encoderOf(job, *model);
-            } else {
-                networkOf(job, *model);
-            }
+        if (!kind) {
+            return networkOf(job, edited).vocabulary >= networkOf(job, source).vocabulary;
         }
+        encoderOf(job, source);
+        encoderOf(job, edited);
         return true;
     } catch (const ReadFailure&) {
         throw;
@@ -59,7 +57,8 @@ bool canMeasureOutput(Job& job, const Model& source, const Model& edited) {
 std::optional<Evaluation> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
                                          const EditedModel& edited) {
     const bool hasMatrix = recipe.quantizes() && !recipe.quantization()->imatrix.empty();
-    if ((!recipe.calibrates() && !hasMatrix) || recipe.keepsMasks || !canMeasureOutput(job, source, edited.model)) {
+    if ((!recipe.calibrates() && !hasMatrix) || recipe.keepsMasks || exampleKindOf(source) ||
+        !canMeasureOutput(job, source, edited.model)) {
         return std::nullopt;
     }
     try {

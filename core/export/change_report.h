@@ -20,7 +20,7 @@ bool hasValueTotals(const EditedModel& edited, const Outcome& outcome);
 /// Whether the edited model may compute something else than its source.
 bool isLossy(const EditedModel& edited, const Outcome& outcome);
 
-/// Whether the engine runs both models, and the source has a tokenizer.
+/// Whether the engine runs both models, the source has a tokenizer, and a language model has kept its tokens.
 bool canMeasureOutput(Job& job, const Model& source, const Model& edited);
 
 /// What a calibrated recipe does to the output, on the built-in text, which nothing is calibrated on. Empty for another

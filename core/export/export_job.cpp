@@ -46,10 +46,11 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     if (heldOut) {
         written.summary += fmt::format(" Its output has {}.", heldOutText(*heldOut));
     } else if (isLossy(plan.edited, outcome)) {
-        written.summary += canMeasure
-                               ? " The export did not measure the model's output; the Evaluate page does."
-                               : " The model's output was not measured, and Weightscope cannot run this model; compare "
-                                 "it with the original on your own data.";
+        written.summary +=
+            canMeasure
+                ? " The export did not measure the model's output; the Evaluate page does."
+                : " The model's output was not measured, and Weightscope cannot run it beside the original; compare "
+                  "the two on your own data.";
     }
     if (const std::string note = backend->note(); !note.empty()) {
         written.summary += " " + note;

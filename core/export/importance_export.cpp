@@ -15,8 +15,8 @@ WrittenImportance exportImportance(Job& job, const Model& source, Recipe recipe,
         fail<UsageError>("An importance matrix is a GGUF; give it a name that ends in .gguf.");
     }
     std::vector<fs::path> inputs = recipe.inputs();
-    if (!settings.text.empty()) {
-        inputs.emplace_back(settings.text);
+    if (!settings.path().empty()) {
+        inputs.emplace_back(settings.path());
     }
     requireApartFromSource(source.container, output);
     requireApartFromInputs(inputs, output);
@@ -26,7 +26,8 @@ WrittenImportance exportImportance(Job& job, const Model& source, Recipe recipe,
     recipe.keepsMasks = false;
     const BackendPtr backend = chooseBackend(DeviceRequest::parse(device), job.threads());
     Draft draft{job, applyRecipe(job, source, recipe, backend).model, backend};
-    ImportanceMatrix matrix = measuredImportance(calibrationFor(draft, draft.model, settings));
+    const CalibrationPtr calibration = calibrationFor(draft, draft.model, settings);
+    ImportanceMatrix matrix = measuredImportance(calibration);
     int64_t tokens = 0;
     for (const auto& [name, entry] : matrix.entries) {
         tokens = std::max(tokens, std::ranges::max(readAllIntegers(job, *entry.counts)));
@@ -38,7 +39,7 @@ WrittenImportance exportImportance(Job& job, const Model& source, Recipe recipe,
     return {std::ssize(matrix.entries), tokens, matrix.hash,
             fmt::format("Wrote the importance of {} to {}, from {} of {}.",
                         countOf(std::ssize(matrix.entries), "tensor"), output.string(), countOf(tokens, "token"),
-                        settings.dataName()),
+                        calibration->dataName()),
             std::move(draft.warnings)};
 }
 

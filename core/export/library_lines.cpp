@@ -146,6 +146,27 @@ std::vector<LoadingLine> diffusersLines(const Model& model, const fs::path& outp
     return {{"diffusers", fmt::format("diffusers.{}.from_pretrained({})", loader, quotedForPython(output))}};
 }
 
+std::vector<LoadingLine> ownShapeLines(const ExportPlan& plan, const fs::path& output) {
+    const Json config = readConfig(plan.edited.model);
+    const bool isTimms = config.contains("architecture");
+    if (!isTimms && !isTransformersClass(modelClass(config), asText(member(config, "model_type")))) {
+        return {};
+    }
+    const std::string model =
+        isTimms ? fmt::format("timm.create_model({})", quotedForPython("local-dir:" + output.string()))
+                : fmt::format("transformers.{}(transformers.AutoConfig.from_pretrained({}))", modelClass(config),
+                              quotedForPython(output));
+    std::vector<std::string> files;
+    for (const ExportPlan::File& file : plan.files) {
+        files.push_back(fmt::format("safetensors.torch.load_file({})", quotedForPython(output / file.name)));
+    }
+    return {{isTimms ? "timm" : "transformers",
+             fmt::format(
+                 "(lambda model, state: [setattr(model.state_dict(keep_vars=True)[name], \"data\", state[name]) for "
+                 "name in state] and model.eval())({}, {})",
+                 model, join(files, " | "))}};
+}
+
 std::vector<LoadingLine> timmLines(const Model& /*model*/, const fs::path& output) {
     return {{"timm",
              fmt::format("timm.create_model({}, pretrained=True)", quotedForPython("local-dir:" + output.string()))}};

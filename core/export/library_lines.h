@@ -11,6 +11,8 @@ std::vector<LoadingLine> transformersLines(const Model& model, const fs::path& o
 std::vector<LoadingLine> peftLines(const Model& model, const fs::path& output);
 std::vector<LoadingLine> sentenceTransformersLines(const Model& model, const fs::path& output);
 std::vector<LoadingLine> diffusersLines(const Model& model, const fs::path& output);
+/// For a model whose tensors have other shapes than its config gives: it builds the model, and puts them in.
+std::vector<LoadingLine> ownShapeLines(const ExportPlan& plan, const fs::path& output);
 std::vector<LoadingLine> timmLines(const Model& model, const fs::path& output);
 
 } // namespace ws

@@ -2,10 +2,12 @@
 
 #include "export/gguf_file.h"
 #include "export/library.h"
+#include "export/library_lines.h"
 #include "export/losses.h"
 #include "export/pytorch_file.h"
 #include "export/safetensors_files.h"
 #include "formats/gguf/reader.h"
+#include "model/config.h"
 #include "model/packed/encoder.h"
 
 namespace ws {
@@ -44,6 +46,9 @@ void planGguf(ExportPlan& plan, int64_t /*shardBytes*/) {
 
 std::vector<LoadingLine> folderLines(const ExportPlan& plan, const fs::path& output) {
     const Model& model = plan.edited.model;
+    if (plan.edited.fitsConfig && model.container.metadata.contains(ownShapesMetadataKey)) {
+        return ownShapeLines(plan, output);
+    }
     return plan.edited.fitsConfig ? libraryOf(model).loadingLines(model, output) : std::vector<LoadingLine>();
 }
 

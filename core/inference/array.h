@@ -12,7 +12,15 @@ namespace ws {
 class Operand;
 
 /// Numbered as LibTorch's ScalarType.
-enum class ArrayType : uint8_t { UInt8 = 0, Int64 = 4, Float32 = 6, Float64 = 7, Bool = 11, BFloat16 = 15 };
+enum class ArrayType : uint8_t {
+    UInt8 = 0,
+    Int64 = 4,
+    Float16 = 5,
+    Float32 = 6,
+    Float64 = 7,
+    Bool = 11,
+    BFloat16 = 15
+};
 
 /// Values on the CPU or a GPU, held by LibTorch. Copies and views share them. A `Session` must have been started.
 class Array {

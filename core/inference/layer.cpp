@@ -20,10 +20,14 @@ struct Sublayer {
     double scale = 1;
     bool addsOneProjection = false; ///< Nothing lies between one linear layer and the residual sum
 
-    void run(Pass& pass) const {
+    void run(Pass& pass, bool isLast) const {
         Session& session = pass.session;
         const Array residual = pass.states.values;
-        pass.residual = addsOneProjection && pass.observer != nullptr ? residual * (1 / scale) : Array();
+        pass.residual = {};
+        if (addsOneProjection && pass.observer != nullptr) {
+            const Array& shift = pass.observer->outputShift;
+            pass.residual = (shift && isLast && !sumNorm ? residual + shift : residual) * (1 / scale);
+        }
         const Array input = normalized(norm, session, residual);
         Array sum;
         for (const Branch& branch : branches) {
@@ -115,7 +119,7 @@ std::vector<NetworkLayer> composeLayers(ModuleTable& table) {
             {std::move(modules),
              [all = std::make_shared<const std::vector<Sublayer>>(std::move(sublayers)), scale](Pass& pass) {
                  for (const Sublayer& sublayer : *all) {
-                     sublayer.run(pass);
+                     sublayer.run(pass, &sublayer == &all->back());
                  }
                  pass.states.values = scale ? pass.states.values * pass.vectorOf(scale) : pass.states.values;
              }});

@@ -19,14 +19,18 @@ struct Module {
     bool givesSteps = false; ///< A matrix among a recurrent block's state tensors
 
     explicit operator bool() const { return weight != nullptr; }
-    int64_t inputs() const { return *(weight->shape().end() - (isTransposed ? 2 : 1)); }
-    int64_t outputs() const { return *(weight->shape().end() - (isTransposed ? 1 : 2)); }
+    /// Its matrix has a row for each filter.
+    bool isConvolution() const { return weight->shape().size() == 4; }
+    int64_t inputs() const { return weight->elements() / slices() / outputs(); }
+    int64_t outputs() const {
+        return isConvolution() ? weight->shape().front() : *(weight->shape().end() - (isTransposed ? 1 : 2));
+    }
     /// Whether it goes through `Pass::project`. The stacks of latent attention do not, since they are folded together.
     bool isProjected() const {
         return givesSteps || (part.isMatrix() && (slices() == 1 || part.block == Block::Experts));
     }
     /// 1 for a plain matrix.
-    int64_t slices() const { return weight->shape().size() > 2 ? weight->shape().front() : 1; }
+    int64_t slices() const { return weight->shape().size() == 3 ? weight->shape().front() : 1; }
 };
 
 /// Its module's weight is outputs by a group's inputs by height by width.

@@ -10,6 +10,19 @@ int64_t rowsAtOnce(const Session& session) {
 
 } // namespace
 
+States joined(const std::vector<States>& parts) {
+    States all;
+    std::vector<Array> values;
+    for (const States& part : parts) {
+        values.push_back(part.values);
+        all.lengths.insert(all.lengths.end(), part.lengths.begin(), part.lengths.end());
+        all.tokens.insert(all.tokens.end(), part.tokens.begin(), part.tokens.end());
+    }
+    all.values = concatenate(values);
+    all.embeddings = parts.front().embeddings ? all.values : Array();
+    return all;
+}
+
 Array Batch::of(const Array& rows) const {
     Shape shape = rows.shape();
     shape.front() = length;

@@ -21,6 +21,9 @@ struct States {
     int64_t rows() const { return values.size(0); }
 };
 
+/// Of states that no layer has seen yet, one after another.
+States joined(const std::vector<States>& parts);
+
 /// For sequences of one length that go on: what each layer keeps of them.
 struct SequenceCache {
     int64_t capacity = 0; ///< The most tokens that each will have
@@ -58,6 +61,8 @@ struct Observer {
     int64_t copies = 1;
     /// Stands in for each convolution over pictures.
     std::function<Array(const Convolution&, const Array& input)> convolve{};
+    /// Added to the residual that the layer's last linear layer is shown, where their sum is the layer's output.
+    Array outputShift{};
 };
 
 /// One layer's work on some states.

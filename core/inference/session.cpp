@@ -167,6 +167,9 @@ Array Session::lookUp(const TensorPtr& wanted, std::span<const int64_t> rows, Ra
 
 Array Session::matrixOf(const Module& module) {
     const Array stored = module.slice ? load(module.weight, Range{*module.slice, 1}).select(0, 0) : load(module.weight);
+    if (module.isConvolution()) {
+        return stored.reshape({module.outputs(), -1});
+    }
     return module.isTransposed ? stored.transpose() : stored;
 }
 
@@ -182,11 +185,12 @@ Array Session::project(const Module& module, const Array& input) {
     return input.call("linear", {matrixOf(module), biasOf(module)});
 }
 
-Array Session::convolve(const Convolution& convolution, const Array& input) {
+Array Session::convolve(const Convolution& convolution, const Array& input, const Array& matrix) {
     job_.throwIfCancelled();
+    const TensorPtr& own = convolution.module.weight;
     return input.call("conv2d",
-                      {load(convolution.module.weight), biasOf(convolution.module), Shape(2, convolution.stride),
-                       Shape(2, convolution.padding), Shape(2, 1), convolution.groups});
+                      {matrix ? matrix.reshape(own->shape()) : load(own), biasOf(convolution.module),
+                       Shape(2, convolution.stride), Shape(2, convolution.padding), Shape(2, 1), convolution.groups});
 }
 
 Array Session::attend(const WsAttentionCall& call) {

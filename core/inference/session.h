@@ -46,8 +46,8 @@ public:
     /// Empty if it has none.
     Array biasOf(const Module& module);
     Array project(const Module& module, const Array& input);
-    /// The input is pictures by channels by height by width.
-    Array convolve(const Convolution& convolution, const Array& input);
+    /// The input is pictures by channels by height by width. `matrix`, if given, stands in for the module's own.
+    Array convolve(const Convolution& convolution, const Array& input, const Array& matrix = {});
 
     Array attend(const WsAttentionCall& call);
     /// For attention that no back end offers, which is computed from plain products.

@@ -6,6 +6,9 @@
 
 namespace ws {
 
+/// The safetensors metadata key of a model that was narrowed where its config cannot say so.
+inline constexpr const char* ownShapesMetadataKey = "weightscope.own_shapes";
+
 /// A JSON side file as the model has it now. An absent one is an empty object.
 Json readConfig(const Model& model, const std::string& file = configFileName);
 void writeConfig(Model& model, const Json& config, const std::string& file = configFileName);

@@ -31,13 +31,15 @@ def wikitext(models: Path, split: str) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def corpus(models: Path) -> Corpus:
+def corpus(models: Path, folder: Path | None = None, share: float = 1) -> Corpus:
+    """Writes that share of each text into `folder`, or else into `models`."""
+    folder, judged = folder or models, int(share * JUDGED_BYTES)
     code, law = (Path(path).read_text() for path in (argparse.__file__, "/usr/share/common-licenses/GPL-3"))
     texts = {
-        "calibration": wikitext(models, "valid")[:CALIBRATION_BYTES],
-        "test": wikitext(models, "test")[:JUDGED_BYTES],
-        "other": code[JUDGED_BYTES // 2 : JUDGED_BYTES] + law[: JUDGED_BYTES // 2],
+        "calibration": wikitext(models, "valid")[: int(share * CALIBRATION_BYTES)],
+        "test": wikitext(models, "test")[:judged],
+        "other": code[JUDGED_BYTES // 2 :][: judged // 2] + law[: judged // 2],
     }
     for name, text in texts.items():
-        (models / f"{name}.txt").write_text(text, encoding="utf-8")
-    return Corpus(**{name: models / f"{name}.txt" for name in texts})
+        (folder / f"{name}.txt").write_text(text, encoding="utf-8")
+    return Corpus(**{name: folder / f"{name}.txt" for name in texts})

@@ -11,6 +11,7 @@ usage: ./dev bench quality [--only WORDS]
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,9 @@ from pathlib import Path
 from corpus import corpus
 from hub import download_model
 from measure import parse_arguments, run_process, verdict
+from transformers import LlamaConfig, LlamaForCausalLM
 
+ROOT = Path(__file__).resolve().parents[2]
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 THREADS = str(len(os.sched_getaffinity(0)))
@@ -47,7 +50,7 @@ ROWS = [
     Row(SMOL, "q4_k_m", "same size", (0.60, 0.75)),
     Row(SMOL, "q4_0", "our matrix in llama-quantize", (1.05, 1.05)),
     Row(SMOL, "q4_0", "its matrix in ours", (1.05, 1.05)),
-    Row(GRANITE, "q4_k_m", "feedback", (1, 1)),
+    Row(GRANITE, "q4_k_m", "the text alone", (1, 1)),
 ]
 
 
@@ -58,6 +61,8 @@ class Bench:
         self.program, self.llama, self.texts = program, models.parent / "llama.cpp" / "bin", corpus(models)
         self.folder = models / "quality" / name.split("/")[1]
         self.folder.mkdir(parents=True, exist_ok=True)
+        if name == GRANITE:  # It takes ten times as long for a token.
+            self.texts = corpus(models, self.folder, share=0.25)
         self.source, self.matrix = self.folder / "f32.gguf", self.folder / "imatrix.gguf"
         if not self.source.exists():
             run_process(program, "convert", download_model(name), "-o", self.source, "--dtype", "f32")
@@ -102,6 +107,7 @@ class Bench:
         path, text = scratch / "ours.gguf", ["--text", str(self.texts.calibration)]
         options = {
             "feedback": ["--type", row.kind, *text],
+            "the text alone": ["--type", row.kind, *text, "--text-only"],
             "no text": ["--type", row.kind, "--method", "feedback"],
             "same size": ["--size", str(int(size)), *text],
             "its matrix in ours": ["--type", row.kind, "--imatrix", str(self.matrix)],
@@ -124,9 +130,38 @@ class Bench:
         return line, fits and all(share <= target for share, target in zip(shares, row.targets, strict=True))
 
 
+def memory_by_depth(program: Path, models: Path) -> tuple[str, bool]:
+    """Random Llamas with SmolLM2's layers and a small vocabulary. The deeper one has 850 MB in float32."""
+    peaks = []
+    for layers in (6, 60):
+        with tempfile.TemporaryDirectory(dir=models) as scratch:
+            os.environ["WEIGHTSCOPE_CACHE"] = f"{scratch}/cache"
+            sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+            LlamaForCausalLM(LlamaConfig(num_hidden_layers=layers, vocab_size=512, **sizes)).save_pretrained(
+                f"{scratch}/in"
+            )
+            shutil.copy(ROOT / "resources/sample/tokenizer.json", f"{scratch}/in")
+            options: list[str | Path] = [
+                "--type",
+                "q4_0",
+                "--text-only",
+                "--text",
+                corpus(models, Path(scratch), 0.05).calibration,
+            ]
+            peaks.append(
+                run_process(
+                    program, "quantize", f"{scratch}/in", "-o", f"{scratch}/m.gguf", *options, "--no-measure"
+                ).peak_mb
+            )
+    return (
+        f"peak memory of feedback: {peaks[0]:.0f} MB with 6 layers, {peaks[1]:.0f} MB with 60 (target 1.1 times)",
+        peaks[1] < 1.1 * peaks[0],
+    )
+
+
 def main() -> int:
     args = parse_arguments(__doc__, runs=1)
-    results = []
+    results = [memory_by_depth(args.program, args.models)] if args.only in "memory" else []
     for row in (row for row in ROWS if args.only in row.name):
         with tempfile.TemporaryDirectory(dir=args.models) as scratch:
             os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE", scratch)

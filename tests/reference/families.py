@@ -163,7 +163,7 @@ def description(name):
         own = json.loads(re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE))
         for parent in own.get("extends", []):
             apply(merged, parent)
-        for key in ("class", "engine", "gguf", "lora_targets", "tokenizer"):
+        for key in ("class", "engine", "gguf", "heads_divide_hidden", "lora_targets", "tokenizer"):
             merged.pop(key, None)
         return merge(merged, own)
 

@@ -16,8 +16,16 @@ class ModelParams(ctypes.Structure):
 
 
 class ContextParams(ctypes.Structure):
-    _fields_ = (("flags", c_bool * 2), ("threads", c_int), ("markers", c_char_p * 2), ("flash_attention", c_int),
-                ("warms_up", c_bool), ("least_tokens", c_int), ("most_tokens", c_int), ("callback", c_void_p * 2))  # fmt: skip
+    _fields_ = (
+        ("flags", c_bool * 2),
+        ("threads", c_int),
+        ("markers", c_char_p * 2),
+        ("flash_attention", c_int),
+        ("warms_up", c_bool),
+        ("least_tokens", c_int),
+        ("most_tokens", c_int),
+        ("callback", c_void_p * 2),
+    )
 
 
 class Text(ctypes.Structure):

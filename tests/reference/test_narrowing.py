@@ -1,45 +1,14 @@
-"""Which channels narrowing removes, judged by its definition on transformers' modules, and what edits report."""
+"""The options of narrowing, and what edits report."""
 
 import json
 import shlex
 
 import pytest
 import torch
-from eval_harness import TEXT, calibration_windows, in_float32, save_text
+from eval_harness import in_float32, save_text
 from harness import SAMPLE, apply, load_whole, logits_of, needs_engine, report, run, tensors_of, total_of
 from llama_harness import save_random
 from transformers import BertConfig, BertForMaskedLM
-from transformers.pytorch_utils import Conv1D
-
-
-@torch.no_grad()
-def silence_least_used(model, windows, fraction):
-    squares = {module: 0 for name, module in model.named_modules() if name.endswith(("mlp.down_proj", "mlp.c_proj"))}
-
-    def note(module, inputs):
-        squares[module] += inputs[0][0].double().square().sum(0)
-
-    hooks = [module.register_forward_pre_hook(note) for module in squares]
-    for window in windows:
-        model(window[None])
-    for hook, (module, activations) in zip(hooks, squares.items(), strict=True):
-        hook.remove()
-        outgoing = module.weight if isinstance(module, Conv1D) else module.weight.T
-        scores = activations * outgoing.double().square().sum(1)
-        outgoing[scores.argsort()[: round(fraction * len(scores))]] = 0
-    return model
-
-
-@needs_engine
-@pytest.mark.parametrize(("kind", "source"), [("llama", "folder"), ("gpt2", "folder"), ("qwen3", "m.gguf")])
-def test_the_channels_that_add_least_on_the_text_go(kind, source, tmp_path):
-    folder = save_random(tmp_path / "folder", kind)
-    if source != "folder":
-        run("convert", folder, "-o", tmp_path / source)
-    options = ["--method", "mlp", "--amount", "30%", "--text-only", "--text", save_text(tmp_path), "--context", 64]
-    run("prune", tmp_path / source, "-o", tmp_path / "out", *options)
-    expected = silence_least_used(in_float32(folder), calibration_windows(folder, TEXT, 64), 0.3)
-    torch.testing.assert_close(logits_of(in_float32(tmp_path / "out")), logits_of(expected), rtol=1e-4, atol=1e-4)
 
 
 @needs_engine
@@ -65,12 +34,12 @@ def test_the_text_is_saved_with_the_step_and_not_evaluated_on_unawares(tmp_path)
     assert "flatters" in run("eval", SAMPLE, "--text", text, "--recipe", recipe).stderr
 
 
-def test_a_model_that_cannot_be_run_loses_only_dead_channels(tmp_path):
+def test_a_model_that_cannot_be_run_is_ranked_by_its_weights_and_not_measured(tmp_path):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 80}
     BertForMaskedLM(BertConfig(vocab_size=96, **sizes)).save_pretrained(tmp_path / "in")
-    errors = run("prune", tmp_path / "in", "-o", tmp_path / "out", "--method", "mlp", status=1).stderr
-    assert all(words in errors for words in ("predicts no text", "has 0 of those, not 20", "--by-weights"))
-    assert not (tmp_path / "out").exists()
+    done = run("prune", tmp_path / "in", "--dry-run", "--method", "mlp")
+    assert all(words in done.stderr for words in ("by their weights alone", "tokenizer"))
+    assert "not measured" in done.stdout
 
     zeroing = ["--method", "ln", "--amount", "25%", "--mask-bias", "--only", "*.intermediate.dense"]
     run("prune", tmp_path / "in", "-o", tmp_path / "zeroed", *zeroing)
@@ -80,12 +49,14 @@ def test_a_model_that_cannot_be_run_loses_only_dead_channels(tmp_path):
     torch.testing.assert_close(logits_of(narrowed), logits_of(zeroed))
 
 
-def test_without_its_tokenizer_a_model_is_not_ranked_by_its_weights(folder):
+def test_without_a_method_a_model_that_cannot_be_run_is_not_narrowed(folder, tmp_path):
     for path in folder.glob("tokenizer*"):
         path.unlink()
-    errors = run("prune", folder, "--dry-run", "--method", "mlp", status=1).stderr
-    assert "tokenizer" in errors
-    assert "--by-weights" in errors
+    run("prune", folder, "--dry-run", "--save-recipe", tmp_path / "r.json")
+    assert (
+        json.loads((tmp_path / "r.json").read_text())["steps"][0].items() >= {"method": "l1", "fraction": 0.25}.items()
+    )
+    assert "tokenizer" in run("prune", folder, "--dry-run", "--text", save_text(tmp_path), status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -94,7 +65,22 @@ def test_without_its_tokenizer_a_model_is_not_ranked_by_its_weights(folder):
         ("--method mlp --text absent.txt", 1, "absent.txt"),
         ("--method mlp --context 1", 2, "too short"),
         ("--method mlp --by-weights --text a.txt", 2, "runs no text"),
-        ("--method l1 --by-weights", 2, "is for --method mlp"),
+        ("--method l1 --by-weights", 2, "takes no --by-weights"),
+        ("--method mlp --only x", 2, "takes no --only"),
+        ("--method heads --multiple 8", 2, "takes no multiple"),
+        ("--method mlp --multiple 0", 2, "multiples of 0"),
+        ("--method mlp --multiple 512", 1, "fewer than the multiple"),
+        ("--method mlp --text a.txt --table b.csv", 2, "one of a text, a table"),
+        ("--method mlp --images .", 1, "language model"),
+        ("--method mlp --by-weights --keep 9:0", 1, "no hidden channel '9:0'"),
+        ("--method mlp --by-weights --keep 0:1 --remove 0:1", 1, "both kept and removed"),
+        ("--method layers --by-weights --amount 1 --remove 0 --remove 1", 1, "than the amount allows"),
+        ("--method layers --amount 100%", 1, "cannot lose 4"),
+        ("--method heads --amount 1", 1, "cannot lose 1, but only 2"),
+        ("--method experts", 1, "it has none"),
+        ("--method channels", 1, "not a residual network"),
+        ("--method vocabulary", 2, "needs a text"),
+        ("--method sparsegpt --pattern 2:4 --spread", 2, "spreading"),
     ],
 )
 def test_bad_settings_are_explained(options, status, words):

@@ -59,7 +59,7 @@ class EvaluatePageTest : public WindowTest {
     void openSample(const Recipe& recipe = {}) const {
         open(sampleModelFolder());
         setRecipe(recipe);
-        press("Ctrl+9");
+        press("Ctrl+0");
         type("evaluateText", recited);
     }
 
@@ -287,7 +287,7 @@ private Q_SLOTS:
         SKIP_WITHOUT_ENGINE();
         openSample();
         click("recipeToggle");
-        click("addPrune");
+        trigger("Set weights to zero");
         QVERIFY(!find("calibrationText")->isVisible());
         pick("pruneMethod", "Wanda, N");
         QVERIFY(find("prunePattern")->isVisible() && !find("pruneDimension")->isVisible());
@@ -329,7 +329,7 @@ private Q_SLOTS:
             QVERIFY(QDir().mkpath(folder) && picture.save(folder + QString("/<b>%1.png").arg(index)));
         }
         setRecipe(pruning(0.7));
-        press("Ctrl+9");
+        press("Ctrl+0");
         QVERIFY(find("answersTab")->isVisible() && !find("perplexityTab")->isVisible());
         click("evaluateRun");
         VERIFY_CONTAINS(text("answersError"), "Choose the folder of pictures");
@@ -358,7 +358,7 @@ private Q_SLOTS:
 
     void aModelThatCannotRunGetsItsReason() {
         open({{"fc.weight", normalTensor({4, 5}, 1)}});
-        press("Ctrl+9");
+        press("Ctrl+0");
         QVERIFY(find("evaluateRefusal")->isVisible() && !find("evaluateRun")->isVisible());
         const QString reason = whyNotRunnable(bench().job, *document().opened()->model).c_str();
         QCOMPARE(pathOf("m.safetensors") + ": " + text("evaluateRefusal"), reason);

@@ -21,7 +21,7 @@ class PlanPageTest : public WindowTest {
 
     void openSample() const {
         open(sampleModelFolder());
-        press("Ctrl+8");
+        press("Ctrl+9");
     }
 
 private Q_SLOTS:

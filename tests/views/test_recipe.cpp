@@ -67,7 +67,7 @@ private Q_SLOTS:
         finishScan();
         QCOMPARE(content().summary.statistics.finite, weight.values->elements());
 
-        click("addPrune");
+        trigger("Set weights to zero");
         dragSliderBy({0.1, 0.2});
         const int percent = find<QSlider>("pruneSlider")->value();
         QVERIFY(percent >= 38 && percent <= 42);
@@ -106,7 +106,7 @@ private Q_SLOTS:
 
     void eachMethodHasItsOwnSettings() {
         openWithRecipe(sampleModelFolder());
-        click("addPrune");
+        trigger("Set weights to zero");
         QVERIFY(content().threshold > 0 && !content().isEstimate && !document().outcome()->isEstimate);
         pick("pruneMethod", "N:M");
         type("prunePattern", "1:4\r");
@@ -128,7 +128,7 @@ private Q_SLOTS:
 
     void aStepTakesTheSelectionAndListsWhatItTouches() {
         openWithRecipe(sampleModelFolder());
-        click("addPrune");
+        trigger("Set weights to zero");
         QCOMPARE(find<QPushButton>("showTouched")->text(), "Touches 28 tensors");
         choose("model.layers.2.mlp.up_proj.weight");
         press("Shift+Up");
@@ -144,7 +144,7 @@ private Q_SLOTS:
         click("addPad");
         pick("padSubject", "Dimension");
         type("padSize", "2\r");
-        click("addPrune");
+        trigger("Set weights to zero");
         type("pruneAmount", "50%\r");
         const auto values = [this] { return floatsOf(bench().job, *document().edited()->weights[0].values); };
         QCOMPARE(values(), (std::vector<float>{1, 2, 0, 0}));
@@ -157,7 +157,7 @@ private Q_SLOTS:
     void theCurveGivesTheErrorAndSetsTheAmount() {
         open({{"fc.weight", tensorOf({1, 2}, {3, 4}, DType::BF16)}});
         click("recipeToggle");
-        click("addPrune");
+        trigger("Set weights to zero");
         const LinePlot::Series curve = find<LinePlot>("pruningCurve")->series().front();
         QCOMPARE(curve.x[10], 50.0);
         QCOMPARE(curve.y[10], 60.0);
@@ -171,7 +171,7 @@ private Q_SLOTS:
     void aThresholdThatEmptiesALayerIsWarnedOf() {
         open({{"a.weight", tensorOf({1, 2}, {1, 2})}, {"b.weight", tensorOf({1, 2}, {3, 4})}});
         click("recipeToggle");
-        click("addPrune");
+        trigger("Set weights to zero");
         type("pruneAmount", "50%\r");
         QCOMPARE(text("recipeWarnings"), "");
         click("pruneGlobal");
@@ -200,9 +200,9 @@ private Q_SLOTS:
         trigger("Narrow");
         type("narrowAmount", "20\r");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("20 of the 320 hidden channels in 4 MLPs"), patience);
-        QCOMPARE(text("resultEdited"), "30.7 K");
         QVERIFY(find("calibrationText")->isVisible());
         click("narrowByWeights");
+        QTRY_COMPARE(text("resultEdited"), "30.7 K");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("do not measure the model's output"), patience);
         QCOMPARE(text("resultRmse"), "–");
         QVERIFY(!find("calibrationText")->isVisible());
@@ -253,7 +253,7 @@ private Q_SLOTS:
 
     void errorsAppearInPlaceAndLoseNothing() {
         openWithRecipe(sampleModelFolder());
-        click("addPrune");
+        trigger("Set weights to zero");
         writeFile(bench().path("bad.bin"), "<html>");
         open(bench().path("bad.bin"));
         VERIFY_CONTAINS(text("openError"), "HTML page");
@@ -270,7 +270,7 @@ private Q_SLOTS:
         openWithRecipe(sampleModelFolder());
         trigger("Cast");
         click("addPad");
-        click("addPrune");
+        trigger("Set weights to zero");
         find<QComboBox>("padSubject")->setCurrentIndex(1);
         type("padValue", "-inf\r");
         find<QCheckBox>("stepEnabled")->click();
@@ -329,7 +329,7 @@ private Q_SLOTS:
         const fs::path path = bench().path("m.safetensors");
         writeSafetensors(bench().job, path, {{"a.weight", normalTensor({4, 4}, 1)}});
         openWithRecipe(path);
-        click("addPrune");
+        trigger("Set weights to zero");
         QVERIFY(!find("reload")->isVisible());
         writeSafetensors(bench().job, bench().path("new"), {{"a.weight", normalTensor({10, 10}, 1)}});
         fs::rename(bench().path("new"), path);

@@ -153,7 +153,7 @@ private Q_SLOTS:
         QCOMPARE(number("totalParameters"), added);
         click("pageTensor");
         click("recipeToggle");
-        click("addPrune");
+        trigger("Set weights to zero");
         click("attachNamedBase");
         QCOMPARE(number("totalParameters"), added + countParameters(*base).total);
         QCOMPARE(number("trainableParameters"), added);

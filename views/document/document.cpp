@@ -7,6 +7,7 @@
 #include "export/destination.h"
 #include "export/forecast.h"
 #include "model/adapter/adapter.h"
+#include "study/pruning_choice.h"
 #include "study/tradeoff.h"
 
 #include <spdlog/spdlog.h>
@@ -115,8 +116,15 @@ void Document::adopt(const Views& views) {
     watchTimer_.start();
     Q_EMIT changedOnDisk({});
     if (isAnotherModel) {
-        prober_.run([model = opened()->model](Job& job) { return bestQuantizeStep(job, *model); },
-                    [this](const QuantizeStep& step) { newQuantizeStep_ = step; });
+        prober_.run(
+            [model = opened()->model](Job& job) {
+                return std::tuple(bestQuantizeStep(job, *model), bestPruning(job, *model, {}),
+                                  narrowingMethodsFor(job, *model));
+            },
+            [this](const auto& found) {
+                std::tie(newQuantizeStep_, newPruning_, narrowingMethods_) = found;
+                Q_EMIT methodsChanged();
+            });
         const Container& container = opened()->model->container;
         spdlog::info("Opened {}: {}, {}.", opened()->title, countOf(std::ssize(opened()->model->weights), "tensor"),
                      countOf(opened()->counts.total, "parameter"));
@@ -238,9 +246,25 @@ void Document::replan(const Recipe& recipe) {
                 planExport(applyRecipe(job, *model, recipe, cpuBackend()), recipe.target));
             return std::pair(plan, withEdits(*listed, *model, plan->edited.model));
         },
-        [this](const auto& planned) { setPlan(planned.first, planned.second, {}); }, Worker::Running::Finish);
+        [this](const auto& planned) { setPlan(planned.first, planned.second, {}); },
+        recipe.calibrates() ? Worker::Running::Cancel : Worker::Running::Finish);
     Q_EMIT recipeChanged();
     Q_EMIT outcomeChanged();
+}
+
+void Document::stopPreview() {
+    const bool wasPlanning = planner_.isBusy();
+    if (!wasPlanning && !measurer_.isBusy()) {
+        return;
+    }
+    planner_.abandon();
+    measurer_.abandon();
+    refine_.stop();
+    problem_ = "The preview was stopped. It goes on with the next change to the recipe.";
+    if (wasPlanning) {
+        setPlan(nullptr, listed()->model, QString(problem_));
+    }
+    forgetOutcome();
 }
 
 void Document::setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, const QString& problem) {

@@ -52,6 +52,9 @@ public:
     const Recipe& recipe() const { return recipe_; }
     /// What a quantization step starts as: with error feedback, once it is known that the model runs.
     const QuantizeStep& newQuantizeStep() const { return newQuantizeStep_; }
+    /// What a pruning step starts as: the best method that applies.
+    const Edit& newPruning() const { return newPruning_; }
+    const std::vector<NarrowStep::Method>& narrowingMethods() const { return narrowingMethods_; }
     /// Changes in a row with the same nonzero `gesture`, such as a slider's drag, are undone as one.
     void setRecipe(const Recipe& recipe, const QString& description, quint64 gesture = 0);
     /// Sets a recipe that was read from a file. `doubt` says how it may not suit this model, or is empty.
@@ -81,6 +84,10 @@ public:
 
     /// Whether the plan is still that of an earlier recipe.
     bool isPlanning() const { return planner_.isBusy(); }
+    /// A preview may have to run the model, which takes long. It starts again with the next change.
+    void stopPreview();
+    void resumePreview() { replan(recipe_); }
+    const Worker& planner() const { return planner_; }
     const Worker& measurer() const { return measurer_; }
     /// Whether the plan and the outcome are those of the current recipe.
     bool isSettled() const {
@@ -93,6 +100,7 @@ Q_SIGNALS:
     /// `listed()` is another model, as it is after every opening.
     void listingChanged();
     void trainingChanged();
+    void methodsChanged();
     void recipeChanged();
     /// The recipe was saved to a file, or loaded from one.
     void recipeSaved();
@@ -131,6 +139,8 @@ private:
     Recipe recipe_;
     Recipe savedRecipe_;
     QuantizeStep newQuantizeStep_;
+    Edit newPruning_ = PruneStep{{0.25}};
+    std::vector<NarrowStep::Method> narrowingMethods_;
     std::shared_ptr<const ExportPlan> plan_;
     ModelPtr edited_;
     std::shared_ptr<const Outcome> outcome_;

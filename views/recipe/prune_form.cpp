@@ -14,6 +14,7 @@ class PruneForm final : public StepForm {
 public:
     PruneForm() {
         global_->setObjectName("pruneGlobal");
+        spread_->setObjectName("pruneSpread");
         offsets_->setObjectName("pruneOffsets");
         offsets_->setToolTip("A zeroed channel still emits its bias and its batch norm's offset");
         dimension_->setToolTip("Empty takes the outputs for channels, and the inputs for a pattern");
@@ -22,8 +23,8 @@ public:
             settings->addWidget(label);
             settings->addWidget(box, 1);
         }
-        setLayout(
-            makeColumn({method_, amount_, settings, makeCalibrationRows(), global_, offsets_, makeSelectionRow()}, 6));
+        setLayout(makeColumn(
+            {method_, amount_, settings, makeCalibrationRows(), global_, spread_, offsets_, makeSelectionRow()}, 6));
 
         connect(method_, &Picker::currentIndexChanged, this, [this](int method) {
             edit([&](PruneStep& step) { step.setMethod(static_cast<PruneStep::Method>(method)); });
@@ -33,6 +34,12 @@ public:
         });
         connect(global_, &QCheckBox::toggled, this,
                 [this](bool on) { edit([&](PruneStep& step) { step.global = on; }); });
+        connect(spread_, &QCheckBox::toggled, this, [this](bool on) {
+            edit([&](PruneStep& step) {
+                step.spreads = on;
+                step.calibration = step.runsModel() ? step.calibration : CalibrationSettings();
+            });
+        });
         connect(offsets_, &QCheckBox::toggled, this,
                 [this](bool on) { edit([&](PruneStep& step) { step.masksOffsets = on; }); });
     }
@@ -66,21 +73,24 @@ private:
         dimension_->setPlaceholderText(isPattern ? "inputs" : "outputs");
         norm_->setText(QString::number(step.norm));
         seed_->setText(QString::number(step.seed));
-        const std::array applies{isPattern, !step.isUnstructured() && !step.isWanda(),
+        const std::array applies{isPattern, !step.isUnstructured() && !step.isCalibrated(),
                                  step.method == PruneStep::Method::Norm, step.isRandom()};
         for (size_t setting = 0; setting < applies.size(); ++setting) {
             labelled_[setting].first->setVisible(applies[setting]);
             labelled_[setting].second->setVisible(applies[setting]);
         }
         global_->setChecked(step.global);
-        global_->setVisible(step.isUnstructured());
+        global_->setVisible(step.isUnstructured() && !step.spreads);
+        spread_->setChecked(step.spreads);
+        spread_->setVisible(step.canSpread());
         offsets_->setChecked(step.masksOffsets);
         offsets_->setVisible(step.takesChannels());
     }
 
     std::vector<std::pair<QLabel*, QLineEdit*>> labelled_;
     Picker* method_ = new Picker({"Smallest entries (L1)", "Random entries", "Weakest channels (Ln)", "Random channels",
-                                  "N of every M (N:M)", "Wanda: by weight and input", "Wanda, N of every M"},
+                                  "N of every M (N:M)", "Wanda: by weight and input", "Wanda, N of every M",
+                                  "SparseGPT: the rest makes up for it", "SparseGPT, N of every M"},
                                  "pruneMethod", "Pruning method");
     AmountRow* amount_ = new AmountRow("prune", "Amount to prune");
     QLineEdit* pattern_ = makeSetting("prunePattern", "Keep", [](PruneStep& step, const QString& text) {
@@ -103,6 +113,7 @@ private:
         return seed.has_value();
     });
     QCheckBox* global_ = new QCheckBox("Across all the tensors together");
+    QCheckBox* spread_ = new QCheckBox("Less from sensitive layers");
     QCheckBox* offsets_ = new QCheckBox("Mask biases and batch norms too");
 };
 

@@ -24,16 +24,17 @@ struct StepKind {
 /// In the order of `Edit`'s alternatives.
 const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
     static const std::array<StepKind, std::variant_size_v<Edit>> kinds{{
-        {"Prune", "addPrune", makePruneForm, PruneStep{.amount = {0.2}}},
+        {"Set weights to zero", nullptr, makePruneForm, PruneStep{.amount = {0.2}}},
         {"Pad", "addPad", makePadForm, PadStep()},
         {"Cast to another type", nullptr, makeCastForm, CastStep()},
         {"Quantize", "addQuantize", makeQuantizeForm, QuantizeStep()},
-        {"Narrow the MLPs", nullptr, makeNarrowForm, NarrowStep()},
+        {"Narrow the model", nullptr, makeNarrowForm, NarrowStep()},
         {"Drop layers", nullptr, makeDropLayersForm, DropLayersStep{"-1"}},
         {"Rename or strip a prefix", nullptr, makeRenameForm, RenameStep()},
         {"Drop tensors", nullptr, makeDropForm, DropStep()},
         {"Edit metadata", nullptr, makeMetadataForm, MetadataStep()},
         {"Merge a LoRA adapter", nullptr, makeMergeForm, MergeStep()},
+        {"Trim the vocabulary", nullptr, makeTrimVocabularyForm, TrimVocabularyStep()},
     }};
     return kinds;
 }
@@ -78,6 +79,7 @@ RecipePanel::RecipePanel(Document& document)
         {makeColumn({makeHeader(), makeAddButtons()}, 6, {12, 8, 12, 10}), makeScrollArea(steps), result}, 0));
     connect(result, &ResultPanel::exportWanted, this, &RecipePanel::exportWanted);
     connect(&document, &Document::recipeChanged, this, &RecipePanel::showRecipe);
+    connect(&document, &Document::methodsChanged, this, &RecipePanel::showRecipe);
     connect(&document, &Document::planChanged, this, &RecipePanel::showTouched);
     connect(keepMasks_, &QCheckBox::clicked, this, [this](bool keepsMasks) {
         Recipe recipe = document_.recipe();
@@ -98,10 +100,12 @@ QStringList RecipePanel::stepLabels() {
 
 void RecipePanel::addStep(size_t kind) {
     const bool quantizes = std::holds_alternative<QuantizeStep>(stepKinds()[kind].initial);
-    const Edit edit = quantizes ? document_.newQuantizeStep() : stepKinds()[kind].initial;
-    if (quantizes && !addQuantize_->isEnabled()) {
-        return;
+    if (!quantizes || addQuantize_->isEnabled()) {
+        addEdit(quantizes ? document_.newQuantizeStep() : stepKinds()[kind].initial);
     }
+}
+
+void RecipePanel::addEdit(const Edit& edit) {
     Recipe recipe = document_.recipe();
     recipe.steps.insert(recipe.steps.begin() + static_cast<ptrdiff_t>(recipe.positionFor(edit)), {edit});
     document_.setRecipe(recipe, "Add step");
@@ -121,7 +125,10 @@ QLayout* RecipePanel::makeHeader() {
 }
 
 QLayout* RecipePanel::makeAddButtons() {
-    QHBoxLayout* row = makeRow({}, 5);
+    QPushButton* prune = makeButton("+ Prune", "addPrune", "compact");
+    prune->setToolTip("By the best method that applies to this model");
+    connect(prune, &QPushButton::clicked, this, [this] { addEdit(document_.newPruning()); });
+    QHBoxLayout* row = makeRow({prune}, 5);
     QPushButton* more = makeButton("More…", "addOther", "compact");
     auto* menu = new QMenu(more);
     for (size_t index = 0; index < stepKinds().size(); ++index) {
@@ -241,12 +248,13 @@ void RecipePanel::showRecipe() {
         }
         cards_[position].title->setText(shown(step.summary()));
         cards_[position].enabled->setChecked(step.enabled);
+        cards_[position].form->offerMethods(document_.narrowingMethods());
         cards_[position].form->setEdit(step.edit);
         cards_[position].form->setVisible(step.enabled);
         cards_[position].up->setEnabled(position > 0);
         // The tree has the file's layer numbers, which would name other layers once some are dropped.
         cards_[position].useSelection->setEnabled(!isRenumbered);
-        isRenumbered = isRenumbered || (step.enabled && std::holds_alternative<DropLayersStep>(step.edit));
+        isRenumbered = isRenumbered || step.renumbers();
         cards_[position].down->setEnabled(position + 1 < steps.size());
         prunes = prunes || std::holds_alternative<PruneStep>(step.edit);
         hasQuantize = hasQuantize || std::holds_alternative<QuantizeStep>(step.edit);

@@ -43,6 +43,7 @@ private:
         QPushButton* useSelection;
     };
 
+    void addEdit(const Edit& edit);
     QLayout* makeHeader();
     QLayout* makeAddButtons();
     Card makeCard(size_t position, size_t kind);

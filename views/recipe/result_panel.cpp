@@ -7,7 +7,7 @@
 
 namespace ws {
 
-ResultPanel::ResultPanel(const Document& document)
+ResultPanel::ResultPanel(Document& document)
     : document_(document), problem_(new Banner("error", "recipeProblem")),
       size_(new Figure("Export size", "resultSize")), edited_(new Figure("Values change in", "resultEdited")),
       zeros_(new Figure("Zeros in those", "resultZeros")), error_(new Figure("RMS error in those", "resultRmse")),
@@ -20,8 +20,22 @@ ResultPanel::ResultPanel(const Document& document)
     figures->addWidget(error_, 1, 1);
     figures->setColumnStretch(0, 1);
     figures->setColumnStretch(1, 1);
-    setLayout(makeColumn({problem_, figures, removal_, new ProgressStrip(document.measurer(), true), export_}, 6,
-                         {14, 12, 14, 12}));
+    // A recipe that runs the model takes minutes to plan or to preview.
+    auto* planning = new ProgressStrip(document.planner(), true);
+    auto* measuring = new ProgressStrip(document.measurer(), true);
+    QPushButton* stop = makeButton("Stop", "stopPreview", "quiet");
+    const auto showWork = [=, &document] {
+        const bool runsModel = document.recipe().calibrates();
+        planning->setVisible(runsModel && document.isPlanning());
+        measuring->setVisible(!runsModel || !document.isPlanning());
+        stop->setVisible(runsModel && (document.isPlanning() || document.measurer().isBusy()));
+    };
+    setLayout(
+        makeColumn({problem_, figures, removal_, makeRow({planning, measuring, stop}), export_}, 6, {14, 12, 14, 12}));
+    showWork();
+    connect(&document.planner(), &Worker::busyChanged, this, showWork);
+    connect(&document.measurer(), &Worker::busyChanged, this, showWork);
+    connect(stop, &QPushButton::clicked, &document, &Document::stopPreview);
     connect(export_, &QPushButton::clicked, this, &ResultPanel::exportWanted);
     connect(&document, &Document::outcomeChanged, this, &ResultPanel::refresh);
 }

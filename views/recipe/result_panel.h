@@ -16,7 +16,7 @@ class ResultPanel : public QFrame {
     Q_OBJECT
 
 public:
-    explicit ResultPanel(const Document& document);
+    explicit ResultPanel(Document& document);
 
 Q_SIGNALS:
     void exportWanted();

@@ -33,6 +33,15 @@ protected:
         return box;
     }
 
+    QLineEdit* multipleBox(const char* name, const QString& placeholder) {
+        QLineEdit* box = makeTextBox(name, placeholder, [this](const std::string& text) {
+            change<Kind>([&](Kind& step) { step.multiple = text.empty() ? 1 : parseSize(text).value_or(0); });
+        });
+        displays_.push_back(
+            [box](const Kind& step) { box->setText(step.multiple == 1 ? "" : QString::number(step.multiple)); });
+        return box;
+    }
+
     void display(const Edit& edit) override {
         for (const auto& show : displays_) {
             show(std::get<Kind>(edit));
@@ -59,25 +68,66 @@ private:
     Picker* type_ = new Picker({"float32", "float16", "bfloat16"}, "castType", "Type to cast to");
 };
 
-struct NarrowForm final : MemberForm<NarrowStep> {
+class NarrowForm final : public MemberForm<NarrowStep> {
+public:
     NarrowForm() {
-        auto* amount = new AmountRow("narrow", "Channels to remove");
+        auto* amount = new AmountRow("narrow", "How much to remove");
         auto* byWeights = new QCheckBox("Rank by the weights alone");
         byWeights->setObjectName("narrowByWeights");
         byWeights->setToolTip("Without running the model, for one that will be trained again");
-        setLayout(makeColumn({amount, makeCalibrationRows(), byWeights,
-                              makeParagraph("Removes the channels that matter least, so the file shrinks.", "caption")},
-                             6));
+        QCheckBox* repairs = boxFor(&NarrowStep::repairs, "narrowRepairs", "Repair the weights that stay");
+        QLineEdit* multiple = multipleBox("narrowMultiple", "Round widths to a multiple, such as 256");
+        QPushButton* forget = makeButton({}, "narrowForget", "link");
+        setLayout(makeColumn({method_, amount, makeCalibrationRows(), multiple, repairs, byWeights, forget}, 6));
+        connect(method_, &Picker::activated, this, [this] {
+            change<NarrowStep>([&](NarrowStep& step) {
+                step.setMethod(static_cast<NarrowStep::Method>(method_->currentData().toInt()));
+            });
+        });
         connect(amount, &AmountRow::changed, this, [this](const Amount& chosen, quint64 gesture) {
             change<NarrowStep>([&](NarrowStep& step) { step.amount = chosen; }, gesture);
         });
         connect(byWeights, &QCheckBox::clicked, this, [this](bool on) {
-            change<NarrowStep>([&](NarrowStep& step) { step = {.amount = step.amount, .byWeights = on}; });
+            change<NarrowStep>([&](NarrowStep& step) {
+                step.calibration = {};
+                step.byWeights = on;
+            });
         });
-        displays_.emplace_back([=](const NarrowStep& step) {
+        connect(forget, &QPushButton::clicked, this,
+                [this] { change<NarrowStep>([](NarrowStep& step) { step.kept = step.removed = {}; }); });
+        displays_.emplace_back([=, this](const NarrowStep& step) {
+            const size_t byHand = step.kept.size() + step.removed.size();
+            method_->setCurrentIndex(method_->findData(static_cast<int>(step.method)));
             amount->setAmount(step.amount);
             byWeights->setChecked(step.byWeights);
+            repairs->setVisible(!step.byWeights && step.method != NarrowStep::Method::Experts);
+            multiple->setVisible(step.method == NarrowStep::Method::Mlp || step.method == NarrowStep::Method::Channels);
+            forget->setText(QString("Forget the %1 chosen by hand").arg(byHand));
+            forget->setVisible(byHand > 0);
         });
+    }
+
+    void offerMethods(const std::vector<NarrowStep::Method>& methods) override {
+        if (std::exchange(offered_, methods) != methods) {
+            method_->clear();
+            for (const NarrowStep::Method method : methods) {
+                method_->addItem(NarrowStep::methodLabels.at(static_cast<size_t>(method)), static_cast<int>(method));
+            }
+        }
+    }
+
+private:
+    Picker* method_ = new Picker({}, "narrowMethod", "What to remove");
+    std::vector<NarrowStep::Method> offered_;
+};
+
+struct TrimVocabularyForm final : MemberForm<TrimVocabularyStep> {
+    TrimVocabularyForm() {
+        setLayout(
+            makeColumn({boxFor(&TrimVocabularyStep::text, "trimText", "The path of a text"),
+                        multipleBox("trimMultiple", "Round up to a multiple, such as 64"),
+                        makeParagraph("Keeps the tokens of that text, and those that spell any other.", "caption")},
+                       6));
     }
 };
 
@@ -153,6 +203,10 @@ StepForm* makeDropForm() {
 
 StepForm* makeMetadataForm() {
     return new MetadataForm;
+}
+
+StepForm* makeTrimVocabularyForm() {
+    return new TrimVocabularyForm;
 }
 
 StepForm* makeMergeForm() {

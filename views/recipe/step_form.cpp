@@ -64,11 +64,13 @@ void StepForm::changeCalibration(const std::function<void(CalibrationSettings&)>
 
 QWidget* StepForm::makeCalibrationRows() {
     const auto takeText = [this](const std::string& path) {
-        changeCalibration([&](CalibrationSettings& settings) { settings.text = path; });
+        changeCalibration([&](CalibrationSettings& settings) { settings.setPath(path); });
     };
-    QLineEdit* text = makeTextBox("calibrationText", "A text beside the model's own", takeText);
-    text->setToolTip("A file of text like what the model will read, but not the one that you evaluate on");
-    QPushButton* choose = makeButton("Choose…", "chooseCalibration", "compact");
+    QLineEdit* text = makeTextBox("calibrationText", "A text, table or pictures", takeText);
+    text->setToolTip(
+        "Data like what the model will see, but not what you evaluate on. A language model also writes its own.");
+    QPushButton* choose = makeButton("File…", "chooseCalibration", "compact");
+    QPushButton* chooseFolder = makeButton("Folder…", "chooseCalibrationFolder", "compact");
     auto* only = new QCheckBox("That text alone");
     only->setObjectName("calibrationTextOnly");
     only->setToolTip("Otherwise the model also writes text of its own, in many languages, code and chat");
@@ -78,23 +80,26 @@ QWidget* StepForm::makeCalibrationRows() {
             [&](CalibrationSettings& settings) { settings.context = size || typed.empty() ? size : settings.context; });
         displayCalibration_();
     });
-    connect(choose, &QPushButton::clicked, this, [this, takeText] {
-        const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
-        const QString path = QFileDialog::getOpenFileName(window(), "Choose a calibration text");
-        if (form && !path.isEmpty()) {
-            takeText(path.toStdString());
-        }
-    });
+    for (QPushButton* button : {choose, chooseFolder}) {
+        connect(button, &QPushButton::clicked, this, [this, takeText, isFile = button == choose] {
+            const QPointer<QWidget> form = this; // A recipe that arrives meanwhile may remove the step.
+            const QString path = isFile ? QFileDialog::getOpenFileName(window(), "Choose a text or a table")
+                                        : QFileDialog::getExistingDirectory(window(), "Choose a folder of pictures");
+            if (form && !path.isEmpty()) {
+                takeText(path.toStdString());
+            }
+        });
+    }
     connect(only, &QCheckBox::clicked, this,
             [this](bool on) { changeCalibration([&](CalibrationSettings& settings) { settings.isTextOnly = on; }); });
     auto* rows = new QWidget;
-    rows->setLayout(makeColumn({makeRow({text, choose}, 6), makeRow({only, context}, 6)}, 6));
+    rows->setLayout(makeColumn({makeRow({text, choose, chooseFolder}, 6), makeRow({only, context}, 6)}, 6));
     displayCalibration_ = [=, this] {
         const Step step{edit_};
         const CalibrationSettings* settings = step.calibration();
         rows->setVisible(settings != nullptr);
         if (settings != nullptr) {
-            text->setText(QString::fromStdString(settings->text));
+            text->setText(QString::fromStdString(settings->path()));
             only->setChecked(settings->isTextOnly);
             only->setVisible(!settings->text.empty());
             context->setText(settings->context ? QString::number(*settings->context) : "");

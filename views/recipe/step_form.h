@@ -18,6 +18,9 @@ public:
     /// `edit` is of the form's own kind.
     void setEdit(const Edit& edit);
 
+    /// For a form with a choice of them: those that apply to the model.
+    virtual void offerMethods(const std::vector<NarrowStep::Method>& /*methods*/) {}
+
     bool hasSelection() const { return !globBoxes_.empty(); }
     /// Narrows a step that has a selection to these globs.
     void takeOnly(const std::vector<std::string>& globs);
@@ -68,5 +71,6 @@ StepForm* makeRenameForm();
 StepForm* makeDropForm();
 StepForm* makeMetadataForm();
 StepForm* makeMergeForm();
+StepForm* makeTrimVocabularyForm();
 
 } // namespace ws

@@ -144,7 +144,7 @@ void Menus::addEditMenu() {
 void Menus::addViewMenu() {
     QMenu& view = *addMenu("&View");
     for (size_t page = 0; page < ModelPage::pageNames.size(); ++page) {
-        addForModel(view, ModelPage::pageNames[page], QKeySequence(QString("Ctrl+%1").arg(page + 1)),
+        addForModel(view, ModelPage::pageNames[page], QKeySequence(QString("Ctrl+%1").arg((page + 1) % 10)),
                     [page](ModelPage& model) { model.showPage(static_cast<ModelPage::Page>(page)); });
     }
     addForModel(view, "&Recipe", QKeySequence("Ctrl+R"), &ModelPage::toggleRecipe);

@@ -10,6 +10,7 @@
 #include "metadata/metadata_page.h"
 #include "overview/overview_page.h"
 #include "plan/plan_page.h"
+#include "prune/prune_page.h"
 #include "quantize/quantize_page.h"
 #include "recipe/recipe_panel.h"
 #include "tensor/tensor_page.h"
@@ -129,6 +130,9 @@ void ModelPage::makeLatePage(Page page) {
     } else if (page == Page::Metadata && metadata_ == nullptr) {
         pages_->addWidget(metadata_ = new MetadataPage(document_));
         connect(metadata_, &MetadataPage::placeChosen, this, &ModelPage::showPlace);
+    } else if (page == Page::Prune && prune_ == nullptr) {
+        pages_->addWidget(prune_ = new PrunePage(document_));
+        connect(prune_, &PrunePage::recipeWanted, this, [this] { setRecipeShown(true); });
     } else if (page == Page::Quantize && quantize_ == nullptr) {
         pages_->addWidget(quantize_ = new QuantizePage(document_));
         connect(quantize_, &QuantizePage::recipeWanted, this, [this] { setRecipeShown(true); });
@@ -171,15 +175,15 @@ void ModelPage::focusPage() {
 }
 
 QWidget* ModelPage::pageWidget() const {
-    const std::array<QWidget*, pageNames.size()> widgets{overview_, browser_,  tensor_, health_,  compare_,
-                                                         metadata_, quantize_, plan_,   evaluate_};
+    const std::array<QWidget*, pageNames.size()> widgets{overview_, browser_, tensor_,   health_, compare_,
+                                                         metadata_, prune_,   quantize_, plan_,   evaluate_};
     return widgets[static_cast<size_t>(page_)];
 }
 
 bool ModelPage::isSettled() const {
     const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
-    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, quantize_, plan_, evaluate_,
-                  findChild<RecipePanel*>());
+    return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, prune_, quantize_, plan_,
+                  evaluate_, findChild<RecipePanel*>());
 }
 
 void ModelPage::showWeight(size_t weight) {

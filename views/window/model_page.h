@@ -16,6 +16,7 @@ class HealthPage;
 class MetadataPage;
 class OverviewPage;
 class PlanPage;
+class PrunePage;
 class QuantizePage;
 class Saver;
 class StatusLine;
@@ -27,9 +28,9 @@ class ModelPage : public QWidget {
     Q_OBJECT
 
 public:
-    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Quantize, Plan, Evaluate };
-    static constexpr std::array pageNames{"Overview", "Tensors",  "Tensor", "Health",  "Compare",
-                                          "Metadata", "Quantize", "Plan",   "Evaluate"};
+    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Prune, Quantize, Plan, Evaluate };
+    static constexpr std::array pageNames{"Overview", "Tensors", "Tensor",   "Health", "Compare",
+                                          "Metadata", "Prune",   "Quantize", "Plan",   "Evaluate"};
 
     /// Starts to open the model.
     ModelPage(Workspace& workspace, const QString& path);
@@ -84,6 +85,7 @@ private:
     HealthPage* health_ = nullptr;
     ComparePage* compare_ = nullptr;
     MetadataPage* metadata_ = nullptr;
+    PrunePage* prune_ = nullptr;
     QuantizePage* quantize_ = nullptr;
     PlanPage* plan_ = nullptr;
     EvaluatePage* evaluate_ = nullptr;

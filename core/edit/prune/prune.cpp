@@ -2,11 +2,15 @@
 
 #include "analysis/compare/difference.h"
 #include "analysis/statistics/distribution.h"
+#include "edit/draft_calibration.h"
 #include "edit/prune/estimate.h"
 #include "edit/prune/matrix_layout.h"
 #include "edit/prune/offsets.h"
+#include "edit/prune/sparse_gpt.h"
+#include "edit/prune/spread.h"
 #include "edit/prune/stack.h"
 #include "edit/prune/wanda.h"
+#include "inference/calibration/input_squares.h"
 
 namespace ws {
 namespace {
@@ -172,11 +176,53 @@ void pruneChannels(Draft& draft, const PruneStep& step, const std::vector<TieGro
     }
 }
 
-void pruneByWanda(Draft& draft, const PruneStep& step, const std::vector<TieGroup>& groups) {
-    std::vector<size_t> owners(groups.size());
-    std::ranges::transform(groups, owners.begin(), [](const TieGroup& group) { return group.front(); });
-    const std::vector<PrunerPtr> pruners = wandaPruners(draft, step, owners);
+/// Leaves out the weights whose inputs a calibration does not see, or fails if a person has named them.
+void leaveUnseen(Draft& draft, const PruneStep& step, std::vector<TieGroup>& groups) {
+    const std::map<size_t, Module> matrices =
+        layerMatrices(calibrationFor(draft, draft.model, step.calibration)->network());
+    std::vector<std::string> left;
+    std::erase_if(groups, [&](const TieGroup& group) {
+        const auto found = matrices.find(group.front());
+        const bool isSeen =
+            found != matrices.end() && (found->second.isConvolution() ? !step.isWanda() && !step.hasPattern()
+                                                                      : step.isWanda() || found->second.isProjected());
+        if (!isSeen) {
+            left.push_back(draft.model.weights[group.front()].name);
+        }
+        return !isSeen;
+    });
+    if (groups.empty() || (!left.empty() && !step.selection.only.empty())) {
+        fail("This method takes only the linear weights within a model's layers, and '{}' is not one; skip it.",
+             left.front());
+    }
+    if (!left.empty()) {
+        draft.notes.push_back(
+            fmt::format("These are not linear weights within the layers, and stay whole: {}.", listSome(left)));
+    }
+}
+
+/// Wanda, SparseGPT, and magnitudes with an amount for each layer.
+void pruneByRunning(Draft& draft, const PruneStep& step, const std::vector<TieGroup>& groups) {
+    std::vector<size_t> owners;
+    WeightAmounts amounts;
+    for (const TieGroup& group : groups) {
+        amounts[owners.emplace_back(group.front())] = step.amount;
+    }
+    if (step.spreads) {
+        amounts = amountsBySensitivity(draft, step, owners);
+    }
+    const std::vector<PrunerPtr> pruners =
+        !step.isCalibrated() ? std::vector<PrunerPtr>()
+                             : (step.isWanda() ? wandaPruners : sparseGptPruners)(draft, step, owners, amounts);
     for (size_t member = 0; member < groups.size(); ++member) {
+        if (!step.isCalibrated()) {
+            prunePool(draft, {amounts[owners[member]]}, std::span(groups).subspan(member, 1));
+            continue;
+        }
+        const TensorPtr updated = draft.model.weights[owners[member]].values;
+        for (const size_t index : groups[member]) {
+            draft.model.weights[index].values = updated;
+        }
         addMethod(draft, groups[member], pruners[member]);
     }
 }
@@ -240,6 +286,9 @@ void PruneStep::describe(Draft& draft) const {
     if (takesChannels() || hasPattern()) {
         leaveUnsuitable(draft, *this, groups);
     }
+    if (isCalibrated()) {
+        leaveUnseen(draft, *this, groups);
+    }
     checkTies(draft, groups);
     mentionWeightNorm(draft, *this, groups);
     for (const TieGroup& group : groups) {
@@ -249,8 +298,8 @@ void PruneStep::describe(Draft& draft) const {
     }
     if (takesChannels()) {
         pruneChannels(draft, *this, groups);
-    } else if (isWanda()) {
-        pruneByWanda(draft, *this, groups);
+    } else if (runsModel()) {
+        pruneByRunning(draft, *this, groups);
     } else if (method == Method::Pattern) {
         const MatrixLayouts layouts(model);
         for (const TieGroup& group : groups) {
@@ -265,8 +314,8 @@ void PruneStep::describe(Draft& draft) const {
             prunePool(draft, *this, std::span(groups).subspan(first, poolSize));
         }
     }
-    draft.notes.emplace_back("Zeros take as much space as other values, so pruning does not shrink the file. Narrowing "
-                             "the MLPs, dropping layers and quantizing do.");
+    draft.notes.emplace_back("Zeros take as much space as other values, so they do not shrink the file. Removing "
+                             "channels or layers does, and so does quantizing.");
 }
 
 } // namespace ws

@@ -9,7 +9,8 @@ namespace {
 
 using Method = PruneStep::Method;
 
-constexpr std::array<std::string_view, 7> methodNames{"l1", "random", "ln", "random-channels", "nm", "wanda", "wanda"};
+constexpr std::array<std::string_view, 9> methodNames{"l1",    "random", "ln",        "random-channels", "nm",
+                                                      "wanda", "wanda",  "sparsegpt", "sparsegpt"};
 constexpr int64_t largestGroup = 64;
 constexpr double largestNorm = 32; // Higher powers of small weights vanish, even in double.
 
@@ -44,13 +45,14 @@ std::string Pattern::text() const {
 Method PruneStep::parseMethod(std::string_view name, bool hasDimension, bool hasPattern) {
     const auto* found = std::ranges::find(methodNames, name);
     if (found == methodNames.end()) {
-        fail<UsageError>("'{}' is not a pruning method; use l1, random, ln, random-channels, nm or wanda, or on the "
-                         "command line mlp.",
-                         name);
+        fail<UsageError>(
+            "'{}' is not a pruning method; use sparsegpt, wanda, l1, nm, ln, random or random-channels, or on the "
+            "command line mlp, heads, layers, experts, channels or vocabulary.",
+            name);
     }
     const auto method = static_cast<Method>(found - methodNames.begin());
-    if (method == Method::Wanda && hasPattern) {
-        return Method::WandaPattern;
+    if (method >= Method::Wanda && hasPattern) {
+        return method == Method::Wanda ? Method::WandaPattern : Method::SparseGptPattern;
     }
     return method == Method::Random && hasDimension ? Method::RandomChannels : method;
 }
@@ -59,10 +61,11 @@ void PruneStep::setMethod(Method another) {
     const PruneStep old = std::exchange(*this, {.amount = amount, .selection = selection, .method = another});
     amount = hasPattern() ? Amount() : amount;
     pattern = hasPattern() ? old.pattern : pattern;
-    if (isWanda()) {
+    global = old.global && isUnstructured();
+    spreads = old.spreads && canSpread();
+    if (runsModel()) {
         calibration = old.calibration;
     }
-    global = old.global && isUnstructured();
     seed = isRandom() ? old.seed : 0;
     if (takesChannels() && old.takesChannels()) {
         dimension = old.dimension;
@@ -72,8 +75,12 @@ void PruneStep::setMethod(Method another) {
 
 std::string PruneStep::summary() const {
     const std::string along = dimension ? fmt::format(" of dimension {}", *dimension) : "";
-    if (isWanda()) {
-        return fmt::format("Prune {} by Wanda", hasPattern() ? "to " + pattern.text() : amount.text() + " of each row");
+    if (isCalibrated() || spreads) {
+        const char* whole = spreads ? ", spread over the layers," : isWanda() ? " of each row" : " of each tensor";
+        return fmt::format("Prune {} by {}", hasPattern() ? "to " + pattern.text() : amount.text() + whole,
+                           isWanda()        ? "Wanda"
+                           : isCalibrated() ? "SparseGPT"
+                                            : "magnitude");
     }
     if (method == Method::Pattern) {
         return fmt::format("Prune to {}{}", pattern.text(),
@@ -97,12 +104,14 @@ void PruneStep::validate() const {
     // A setting that was ignored would give another result than the one asked for.
     for (const auto& [isStray, setting] :
          {std::pair{global && !isUnstructured(), "global threshold"},
-          {dimension && (isUnstructured() || isWanda()), "dimension"},
-          {!calibration.isUsual() && !isWanda(), "calibration text"},
+          {dimension && (isUnstructured() || isCalibrated()), "dimension"},
+          {!calibration.isUsual() && !runsModel(), "calibration text"},
+          {spreads && !canSpread(), "spreading here"},
+          {spreads && std::holds_alternative<int64_t>(amount.value), "count to spread"},
           {norm != 2 && method != Method::Norm, "norm"},
           {seed != 0 && !isRandom(), "seed"},
           {pattern != Pattern() && !hasPattern(), "pattern"},
-          {amount != Amount() && hasPattern(), isWanda() ? "amount beside a pattern" : "amount"},
+          {amount != Amount() && hasPattern(), isCalibrated() ? "amount beside a pattern" : "amount"},
           {masksOffsets && !takesChannels(), "masking of biases"}}) {
         if (isStray) {
             fail<UsageError>("The pruning method {} takes no {}; leave it out, or use another method.", nameOf(method),
@@ -116,9 +125,7 @@ void PruneStep::write(Json& object) const {
     if (hasPattern()) {
         object["pattern"] = pattern.text();
     } else {
-        // Two keys, since many JSON tools would turn the fraction 1.0 into the count 1.
-        const char* key = std::holds_alternative<double>(amount.value) ? "fraction" : "count";
-        std::visit([&](auto number) { object[key] = number; }, amount.value);
+        writeAmount(object, amount);
     }
     if (isUnstructured()) {
         object["global"] = global;
@@ -134,6 +141,9 @@ void PruneStep::write(Json& object) const {
     }
     if (masksOffsets) {
         object["mask_bias"] = true;
+    }
+    if (spreads) {
+        object["spread"] = true;
     }
     writeCalibration(object, calibration);
     writeSelection(object, selection);
@@ -159,6 +169,7 @@ void PruneStep::read(Fields& fields) {
     }
     calibration = fields.calibration();
     masksOffsets = fields.flag("mask_bias").value_or(false);
+    spreads = fields.flag("spread").value_or(false);
     selection = fields.selection();
 }
 

@@ -28,17 +28,16 @@ private:
     PrunerPtr estimator_;
 };
 
-ScoreRule ruleFor(const PruneStep& step, const Weight& weight, bool isTransposed) {
+ScoreRule ruleFor(const PruneStep& step, const Amount& amount, const Weight& weight, bool isTransposed) {
     const int64_t inputs = *(weight.values->shape().end() - (isTransposed ? 2 : 1));
     if (step.hasPattern()) {
         return {weight.values, isTransposed, step.pattern.group, step.pattern.group - step.pattern.kept};
     }
     // A fraction is rounded down, as the authors do.
-    const auto* fraction = std::get_if<double>(&step.amount.value);
+    const auto* fraction = std::get_if<double>(&amount.value);
     return {weight.values, isTransposed, inputs,
-            fraction != nullptr
-                ? static_cast<int64_t>(static_cast<double>(inputs) * *fraction)
-                : step.amount.within(inputs, fmt::format("Each output of '{}'", weight.name), "weights")};
+            fraction != nullptr ? static_cast<int64_t>(static_cast<double>(inputs) * *fraction)
+                                : amount.within(inputs, fmt::format("Each output of '{}'", weight.name), "weights")};
 }
 
 PrunerPtr estimatorFor(const PruneStep& step, const ScoreRule& rule, const std::string& name) {
@@ -69,17 +68,14 @@ InputSquares::Edit pruningBy(const std::map<size_t, ScoreRule>& rules) {
 
 } // namespace
 
-std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const std::vector<size_t>& chosen) {
+std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const std::vector<size_t>& chosen,
+                                    const WeightAmounts& amounts) {
     const CalibrationPtr calibration = calibrationFor(draft, draft.model, step.calibration);
     const std::map<size_t, Module> matrices = layerMatrices(calibration->network());
     std::map<size_t, ScoreRule> rules;
     for (const size_t position : chosen) {
         const Weight& weight = draft.model.weights[position];
-        if (!matrices.contains(position)) {
-            fail("Wanda takes only the linear weights within a model's layers, and '{}' is not one; skip it.",
-                 weight.name);
-        }
-        rules[position] = ruleFor(step, weight, matrices.at(position).isTransposed);
+        rules[position] = ruleFor(step, amounts.at(position), weight, matrices.at(position).isTransposed);
     }
     const auto inputs =
         std::make_shared<const InputSquares>(calibration, std::set(chosen.begin(), chosen.end()), pruningBy(rules));

@@ -10,6 +10,7 @@ namespace ws {
 
 /// A pruner for each of the chosen weights, which are unpacked. The first to be applied runs the model, layer by layer
 /// and each after those before it were pruned.
-std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const std::vector<size_t>& chosen);
+std::vector<PrunerPtr> wandaPruners(Draft& draft, const PruneStep& step, const std::vector<size_t>& chosen,
+                                    const WeightAmounts& amounts);
 
 } // namespace ws

@@ -126,7 +126,7 @@ void feedErrorsBack(Draft& draft, const CalibrationSettings& settings, bool isRo
     refitting.isRough = isRough;
     // A tied embedding gets its codes last, as the head.
     if (const Network& network = calibration->network();
-        network.inputModules.back().position != network.head.position) {
+        network.head && network.inputModules.back().position != network.head.position) {
         refitting.embed = networkOf(draft.job, model).embed;
     }
     const auto refit = std::make_shared<const Refit>(calibration, refitting);

@@ -96,9 +96,9 @@ std::string_view QuantizeStep::nameOf(Method method) {
 }
 
 QuantizeStep::Method QuantizeStep::chosenMethod() const {
-    return method.value_or(!imatrix.empty()                                  ? Method::Importance
-                           : needsCalibration() || !calibration.text.empty() ? Method::Feedback
-                                                                             : Method::Nearest);
+    return method.value_or(!imatrix.empty()                                    ? Method::Importance
+                           : needsCalibration() || !calibration.path().empty() ? Method::Feedback
+                                                                               : Method::Nearest);
 }
 
 bool QuantizeStep::needsCalibration() const {

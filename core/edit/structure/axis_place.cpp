@@ -29,15 +29,25 @@ std::optional<PlacedAxis> findAxis(const Architecture& architecture, const Tenso
             if (axis == product.end()) {
                 continue;
             }
+            const bool isStack = dimension > 0 && hasAxis(dimensions.front(), "experts");
+            // Where every run starts with the axis, each index has its part of all of them together.
+            if (std::ranges::all_of(dimensions[dimension],
+                                    [&](const AxisProduct& run) { return run.size() > 1 && run.front() == *axis; })) {
+                requireDescribedShape(architecture, match, weight, dimension);
+                return PlacedAxis{
+                    *axis,
+                    {dimension,
+                     architecture.lengthOf(dimensions[dimension], match.layer) / architecture.size(*axis, match.layer),
+                     true, isStack ? weight.values->shape().front() : 1}};
+            }
             if (dimensions[dimension].size() > 1 || (axis != product.begin() && axis + 1 != product.end())) {
                 refuse("'{}' joins the axis {} with others", weight.name, *axis);
             }
             requireDescribedShape(architecture, match, weight, dimension);
             AxisProduct others = product;
             std::erase(others, *axis);
-            const bool isStack = dimension > 0 && hasAxis(dimensions.front(), "experts");
             return PlacedAxis{*axis,
-                              {dimension, architecture.lengthOf({others}, match.layer), axis + 1 != product.end(),
+                              {dimension, architecture.lengthOf({others}, match.layer), false,
                                isStack ? weight.values->shape().front() : 1}};
         }
     }

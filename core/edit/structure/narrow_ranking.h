@@ -1,40 +1,48 @@
 #pragma once
 
-// Which hidden channels an MLP keeps. Among equally weak channels, the lowest indices are the ones that go.
+// Which units a narrowing keeps. Among equally weak ones, the lowest indices go.
 
 #include "edit/structure/narrowed_tensor.h"
-#include "inference/calibration/input_squares.h"
+#include "edit/structure/narrowing.h"
 
 namespace ws {
 
-/// The tensors that share the hidden channels of one MLP, or of one stack of experts.
-struct MlpTensors {
-    struct Matrix {
-        TensorPtr values;
-        AxisPlace place;
-        TensorPtr bias{}; ///< Null unless it has an entry for each channel
-    };
+/// By the model's run on the step's data where that can be done, and else by the weights.
+class NarrowRanking {
+public:
+    /// Decodes the groups' weights in the draft, and tells it how they are ranked. It runs nothing.
+    NarrowRanking(Draft& draft, const NarrowStep& step, std::vector<AxisGroup> groups);
 
-    std::string name{}; ///< For errors
-    int64_t width = 0;
-    std::vector<Matrix> expanding{};
-    Matrix contracting{};
-    size_t contractingPosition = 0; ///< In the model
+    const std::vector<AxisGroup>& groups() const { return groups_; }
+    /// Null if the model is not run.
+    const CalibrationPtr& calibration() const { return calibration_; }
+    bool isMeasured(size_t group) const { return measured_.contains(group); }
+    bool isChosenByHand(size_t group, int64_t unit) const { return pins_.contains({group, unit}); }
+    /// Equal keys keep the same units.
+    Key keyOf(size_t group) const;
+
+    /// For each slice in turn, each unit's share of the output, or of the weights.
+    std::vector<float> importanceOf(Job& job, size_t group) const;
+    /// For each slice in turn, its units in the order in which they go. Those chosen by hand are at the ends.
+    std::vector<int64_t> orderOf(Job& job, size_t group) const;
+    /// For each slice in turn, ascending.
+    std::vector<int64_t> keptOf(Job& job, size_t group) const;
+
+private:
+    void calibrate(Draft& draft, const NarrowStep& step);
+    void pin(const std::vector<std::string>& units, bool stays);
+
+    std::vector<AxisGroup> groups_;
+    NarrowStep::Method method_;
+    std::vector<Weight> weights_;
+    CalibrationPtr calibration_;
+    std::shared_ptr<const UnitImportance> importance_;
+    std::set<size_t> measured_;
+    /// Whether a unit stays, by its group and its place among those of all slices.
+    std::map<std::pair<size_t, int64_t>, bool> pins_;
 };
 
-using KeptIndicesPtr = std::shared_ptr<const KeptIndices>;
-
-/// Keeps the `count` channels that add most to the MLP's output on a text: their mean squared activation times the
-/// squared norm of their outgoing weights.
-KeptIndicesPtr rankByActivations(const MlpTensors& mlp, int64_t count,
-                                 const std::shared_ptr<const InputSquares>& inputs);
-
-/// Keeps those with the largest product of their norms in the matrices, with a bias as one more input. Scaling a
-/// channel up in one matrix and down in the next changes no output, and no choice either.
-KeptIndicesPtr rankByWeights(const MlpTensors& mlp, int64_t count);
-
-/// The same, but choosing fails unless the channels that go are too small to matter on any input. `whyNotRun` is the
-/// sentence that the error starts with.
-KeptIndicesPtr rankDeadChannels(const MlpTensors& mlp, int64_t count, const std::string& whyNotRun);
+/// What a person calls a slice of a group, such as "3", or "3.7" for an expert of a stack.
+std::string rowName(const AxisGroup& group, int64_t slice);
 
 } // namespace ws

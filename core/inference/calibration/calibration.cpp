@@ -2,6 +2,7 @@
 
 #include "inference/calibration/disk_cache.h"
 #include "inference/calibration/own_text.h"
+#include "inference/encoders/example_runner.h"
 #include "inference/evaluation/scoring.h"
 #include "model/tokenizer_fit.h"
 #include "tokenizer/texts.h"
@@ -48,8 +49,10 @@ public:
     }
 
     void save(const std::vector<States>& passes, int64_t layer) const {
-        // Stopping must be quick for someone who only tries a recipe out. Shared caches are not saved.
-        if (std::chrono::steady_clock::now() - start_ < std::chrono::seconds(10) || !passes.front().shared.empty()) {
+        // Stopping must be quick for someone who only tries a recipe out. Shared caches are not saved, nor
+        // are feature maps, whose shapes change.
+        if (std::chrono::steady_clock::now() - start_ < std::chrono::seconds(10) || !passes.front().shared.empty() ||
+            passes.front().values.shape().size() != 2) {
             return;
         }
         std::string bytes;
@@ -88,15 +91,102 @@ TokenizerPtr calibrationTokenizer(Job& job, const Model& model) {
     return fittingTokenizer(job, isLeftInFile ? *openModel(job, model.container.path) : model);
 }
 
+std::string withSentencesOnLines(std::string_view prose) {
+    std::string text(prose);
+    for (size_t end = text.find(". "); end != std::string::npos; end = text.find(". ", end)) {
+        text[end + 1] = '\n';
+    }
+    return text;
+}
+
+Examples examplesOfLines(const std::string& text, const fs::path& path) {
+    Examples examples{ExampleKind::Texts, path, {}, makeKey("lines", text)};
+    int64_t number = 0;
+    for (std::string& line : split(text, '\n')) {
+        ++number;
+        if (line.find_first_not_of(" \t") != std::string::npos) {
+            examples.items.push_back({std::move(line), "", number});
+        }
+    }
+    if (examples.items.empty()) {
+        failAt(path, "it holds no text to calibrate on.");
+    }
+    return examples;
+}
+
 } // namespace
 
-Calibration::Calibration(Job& job, Model model, const CalibrationSettings& settings, DeviceRequest device)
-    : model_(std::move(model)), network_(networkOf(job, model_)), tokenizer_(calibrationTokenizer(job, model_)),
-      settings_(settings), device_(device), text_(settings.text.empty() ? "" : readProse(settings.text)),
-      dataHash_(hashText(makeKey("calibration data", settings.isTextOnly ? "" : ownTextPrompts(), text_))),
-      // The tokenizer goes by what it does, since its file may be one that a recipe has only described.
-      key_(makeKey("calibration", network_.key, dataHash_, settings.context.value_or(0), settings.text.empty(),
-                   tokenizer_->encode(job, builtInEvaluationText()), chatFormatOf(model_.container))) {}
+Calibration::Calibration(Job& job, Model model, CalibrationSettings settings, DeviceRequest device)
+    : model_(std::move(model)), settings_(std::move(settings)), device_(device) {
+    if (exampleKindOf(model_)) {
+        readExampleData(job);
+    } else {
+        readLanguageData(job);
+    }
+    // The tokenizer goes by what it does, since its file may be one that a recipe has only described.
+    key_ = makeKey("calibration", network_.key, dataHash_, settings_.context.value_or(0), settings_.text.empty(),
+                   tokenizer_ ? tokenizer_->encode(job, builtInEvaluationText()) : Sequence(),
+                   chatFormatOf(model_.container));
+}
+
+void Calibration::readLanguageData(Job& job) {
+    network_ = {networkOf(job, model_)};
+    if (settings_.path() != settings_.text) {
+        failAt(network_.path, "it is a language model, which is calibrated on a text and not on examples.");
+    }
+    tokenizer_ = calibrationTokenizer(job, model_);
+    text_ = settings_.text.empty() ? "" : readProse(settings_.text);
+    dataHash_ = hashText(makeKey("calibration data", settings_.isTextOnly ? "" : ownTextPrompts(), text_));
+}
+
+void Calibration::readExampleData(Job& job) {
+    network_ = encoderOf(job, model_);
+    const bool takesPictures = network_.kind == ExampleKind::Pictures;
+    if (takesPictures == settings_.images.empty()) {
+        failAt(network_.path, "it is calibrated on {}.",
+               takesPictures ? "pictures; give a folder of them" : "texts and not on pictures; give a table");
+    }
+    if (!takesPictures) {
+        tokenizer_ = fittingTokenizer(job, model_);
+    }
+    if (settings_.path() != settings_.text) {
+        examples_ = readExamples(job, network_.kind, settings_.path());
+    } else if (settings_.text.empty()) {
+        examples_ = examplesOfLines(withSentencesOnLines(builtInEvaluationText()) + "\n" + ownTextPrompts(), {});
+    } else {
+        examples_ = examplesOfLines(readProse(settings_.text), settings_.text);
+    }
+    dataHash_ = hashText(examples_.key);
+}
+
+std::string Calibration::dataName() const {
+    if (!examples_.items.empty()) {
+        return settings_.path().empty() ? "a few built-in sentences; a table of your own texts does better"
+                                        : settings_.path();
+    }
+    return settings_.isTextOnly ? settings_.text
+                                : "the model's own text" + (settings_.text.empty() ? "" : " and " + settings_.text);
+}
+
+std::vector<States> Calibration::embedExamples(Session& session, const Walk& walk) const {
+    if (walk.heldOutLength > 0) {
+        failAt(network_.path, "it predicts no text, so the effect of each tensor on its output is not measured.");
+    }
+    // A convolutional network has one row for a picture, and about the values of a vision transformer's 197.
+    const int64_t leastRows = network_.kind == ExampleKind::Pictures ? 192 : 16;
+    Examples some = examples_.evenlySpaced(std::max<int64_t>(walk.mostTokens / leastRows, 1));
+    const auto runnerOfSome = [&] { return ExampleRunner(session, network_, model_, some, settings_.context); };
+    if (const int64_t rows = runnerOfSome().rowsOf({0, some.size()}); rows > walk.mostTokens) {
+        some = examples_.evenlySpaced(std::max<int64_t>(some.size() * walk.mostTokens / rows, 1));
+    }
+    const ExampleRunner runner = runnerOfSome();
+    session.job().beginStage("Reading the examples", some.size());
+    std::vector<States> passes;
+    for (Range pass; pass.end() < some.size(); session.job().advance(pass.count)) {
+        passes.push_back(runner.embedExamples(pass = runner.passFrom(pass.end())));
+    }
+    return walk.isOnePass ? std::vector{joined(passes)} : passes;
+}
 
 int64_t Calibration::windowLength() const {
     return settings_.context.value_or(std::min(usualContext, network_.context));
@@ -142,12 +232,7 @@ std::vector<States> Calibration::embed(const Runner& runner, const Walk& walk) c
     std::vector<States> passes;
     Sequence tokens;
     std::vector<int64_t> lengths;
-    const auto endPass = [&] {
-        passes.push_back(runner.embed(std::exchange(tokens, {}), std::exchange(lengths, {})));
-        if (walk.begin) {
-            walk.begin(runner, passes.back());
-        }
-    };
+    const auto endPass = [&] { passes.push_back(runner.embed(std::exchange(tokens, {}), std::exchange(lengths, {}))); };
     for (const Sequence& sequence : sequences(runner, walk)) {
         if (!tokens.empty() && std::ssize(tokens) + std::ssize(sequence) > most) {
             endPass();
@@ -172,7 +257,10 @@ void Calibration::walk(Job& job, const std::function<std::optional<Walk>()>& pla
         spdlog::warn("{}", warning);
     }
     const Runner runner(session, network_);
-    std::vector<States> passes = embed(runner, *walk);
+    std::vector<States> passes = examples_.items.empty() ? embed(runner, *walk) : embedExamples(session, *walk);
+    if (walk->begin) {
+        std::ranges::for_each(passes, std::bind_front(walk->begin, std::cref(runner)));
+    }
     const SavedStates saved(makeKey("walk", walk->key, passes.size()));
     int64_t layer = saved.restore(job, passes, walk->firstUnfinished);
     int64_t rows = 0;

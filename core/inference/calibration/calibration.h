@@ -1,14 +1,15 @@
 #pragma once
 
-// Runs a model on sample text, a layer at a time, for every edit that goes by what its layers see.
+// Runs a model on sample data, a layer at a time, for every edit that goes by what its layers see.
 
 #include "compute/loader.h"
 #include "inference/calibration/calibration_settings.h"
-#include "inference/network.h"
+#include "inference/encoders/encoder_network.h"
 
 namespace ws {
 
 class Runner;
+class Session;
 struct States;
 
 /// One model with its sample data. It runs nothing until it is walked.
@@ -31,8 +32,8 @@ public:
         std::function<void(const Runner&, std::vector<States>&)> finish{};
     };
 
-    /// Fails unless the model can be run on a text.
-    Calibration(Job& job, Model model, const CalibrationSettings& settings, DeviceRequest device);
+    /// Fails unless the model can be run on this data.
+    Calibration(Job& job, Model model, CalibrationSettings settings, DeviceRequest device);
 
     const Model& model() const { return model_; }
     const Network& network() const { return network_; }
@@ -40,6 +41,8 @@ public:
     const Key& key() const { return key_; }
     /// Identifies the data, for an export to record. It gives away neither a text nor its path.
     const std::string& dataHash() const { return dataHash_; }
+    /// Such as "the model's own text and notes.txt".
+    std::string dataName() const;
     int64_t windowLength() const;
 
     /// Only one walk runs at a time in a process. `plan` is called when it is this one's turn, since another may have
@@ -49,11 +52,15 @@ public:
 private:
     using Sequence = std::vector<TokenId>;
 
+    void readLanguageData(Job& job);
+    void readExampleData(Job& job);
+    std::vector<States> embedExamples(Session& session, const Walk& walk) const;
     std::vector<Sequence> sequences(const Runner& runner, const Walk& walk) const;
     std::vector<States> embed(const Runner& runner, const Walk& walk) const;
 
     Model model_;
-    Network network_;
+    EncoderNetwork network_; ///< Of a language model, only what a `Network` has
+    Examples examples_{};    ///< None for a language model
     TokenizerPtr tokenizer_;
     CalibrationSettings settings_;
     DeviceRequest device_;

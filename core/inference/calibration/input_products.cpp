@@ -2,31 +2,26 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/system.h"
 
 #include <cmath>
+#include <random>
 
 namespace ws {
 namespace {
 
-double tuned(const char* name, double usual) {
-    const std::string v = environmentVariable(name);
-    return v.empty() ? usual : std::stod(v);
-}
-
 /// A few tokens, such as the first, have values thousands of times the others', and the next norm scales their errors
 /// down as much. None counts for more than this many ordinary ones.
-const double heaviestToken = tuned("T_HEAVY", 4);
+constexpr double heaviestToken = 4;
 /// Each feature is damped by this share of its own energy, by more where there are few tokens for each feature, and by
 /// a share of the median energy, since other data may use the features that this data does not.
-const double ownDamping = tuned("T_OWN", 0.005);
-const double fewTokensDamping = tuned("T_FEW", 0.5);
-const double medianDamping = tuned("T_MED", 0.03);
+constexpr double ownDamping = 0.005;
+constexpr double fewTokensDamping = 0.5;
+constexpr double medianDamping = 0.03;
 
 /// For each row, its energy over the median row's.
 Array relativeEnergies(const Array& rows) {
     const Array energies = rows.call("linalg_vector_norm", {2, Shape{1}, true}).call("square_");
-    return energies / (energies.call("median") + 1e-30);
+    return energies / (energies.call("median") + energies.call("mean") * 1e-7 + 1e-30);
 }
 
 /// Adds the lower blocks of rowsᵀ rows, which are little more than half the work of all.
@@ -57,13 +52,34 @@ Array agreedShares(const Array& first, const Array& second) {
             total += whole[index];
         }
         const double share = total > 0 ? std::clamp(signal / total, 0.0, 1.0) : 0;
-        std::fill_n(shares.begin() + static_cast<int64_t>(start), end - start,
-                    static_cast<float>(share * tuned("T_ALPHA", 1)));
+        std::fill_n(shares.begin() + static_cast<int64_t>(start), end - start, static_cast<float>(share));
     }
     return Array::of(shares).beside(first).unsqueeze(1);
 }
 
 } // namespace
+
+Array patchesOf(const Convolution& convolution, const Array& maps) {
+    constexpr int64_t mostRows = 32'768;
+    const Shape& shape = convolution.module.weight->shape();
+    const int64_t pictures = maps.size(0);
+    std::mt19937 random(0); // NOLINT(cert-msc32-c,cert-msc51-cpp): the places must repeat.
+    std::vector<Array> rows;
+    for (int64_t picture = 0; picture < pictures; ++picture) {
+        const Array all = maps.rows(picture, 1)
+                              .call("im2col", {Shape{shape[2], shape[3]}, Shape(2, 1), Shape(2, convolution.padding),
+                                               Shape(2, convolution.stride)})
+                              .select(0, 0);
+        const int64_t count = std::min(all.size(1), ceilDiv(mostRows, pictures));
+        std::vector<int64_t> places;
+        for (int64_t index = 0; index < count; ++index) {
+            const int64_t first = index * all.size(1) / count;
+            places.push_back(first + static_cast<int64_t>(random()) % ((index + 1) * all.size(1) / count - first));
+        }
+        rows.push_back(all.take(1, Array::of(places).beside(all)).transpose());
+    }
+    return concatenate(rows);
+}
 
 InputProducts::InputProducts(Array original, Array edited, std::pair<Array, Array> residuals)
     : original_(std::move(original)), edited_(std::move(edited)), residuals_(std::move(residuals)) {

@@ -3,8 +3,13 @@
 // The statistics of one linear layer's input that least squares needs. docs/calibration.md explains the method.
 
 #include "inference/array.h"
+#include "inference/module.h"
 
 namespace ws {
+
+/// What a convolution's matrix is multiplied with: a row for each of some places in each picture. Equally many pictures
+/// get the same places.
+Array patchesOf(const Convolution& convolution, const Array& maps);
 
 /// From the inputs X that the original model gives a layer, and the inputs Z that the edited one does.
 class InputProducts {

@@ -146,7 +146,7 @@ std::map<size_t, Module> layerMatrices(const Network& network) {
     std::map<size_t, Module> matrices;
     for (const NetworkLayer& layer : network.layers) {
         for (const Module& module : layer.modules) {
-            if (module.part.isMatrix() || module.isProjected()) {
+            if (module.part.isMatrix() || module.isProjected() || module.isConvolution()) {
                 matrices.emplace(module.position, module);
             }
         }

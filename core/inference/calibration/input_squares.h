@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// The sums of the squares of each input feature of some linear layers: what Wanda, narrowing and importance matrices
+/// The sums of the squares of each input feature of some linear layers: what Wanda and importance matrices
 /// go by. The model is run when one is first needed.
 class InputSquares {
 public:
@@ -41,7 +41,7 @@ private:
     OnDemand<Result> result_;
 };
 
-/// The matrices of a network's layers, by their positions.
+/// The matrices and convolutions of a network's layers, by their positions.
 std::map<size_t, Module> layerMatrices(const Network& network);
 
 } // namespace ws

@@ -1,6 +1,5 @@
 #include "inference/calibration/refit.h"
 
-#include "base/system.h"
 #include "inference/calibration/disk_cache.h"
 #include "inference/calibration/input_products.h"
 #include "inference/calibration/input_squares.h"
@@ -12,9 +11,12 @@ namespace {
 using Stored = std::map<size_t, std::vector<TensorPtr>>;
 
 std::set<size_t> refittedPositions(const Network& network, const Refitting& refitting) {
-    std::set<size_t> observed{network.head.position};
+    std::set<size_t> observed;
+    if (network.head) {
+        observed.insert(network.head.position);
+    }
     for (const auto& [position, module] : layerMatrices(network)) {
-        if (module.isProjected()) {
+        if (module.isProjected() || module.isConvolution()) {
             observed.insert(position);
         }
     }
@@ -26,10 +28,7 @@ std::set<size_t> refittedPositions(const Network& network, const Refitting& refi
 int64_t mostRefitTokens(const Network& network, bool isRough) {
     int64_t widest = network.hidden;
     for (const auto& [position, module] : layerMatrices(network)) {
-        widest = std::max({widest, module.inputs(), module.outputs()});
-    }
-    if (const std::string v = environmentVariable("T_TOKENS"); !v.empty()) {
-        return std::stoll(v);
+        widest = module.isConvolution() ? widest : std::max({widest, module.inputs(), module.outputs()});
     }
     return isRough ? roughRefitTokens : std::clamp<int64_t>((int64_t{1} << 28) / widest, 16'384, 49'152);
 }
@@ -53,6 +52,16 @@ public:
         original.call("mm.out", {session_.matrixOf(module).transpose(), sidesOf(output).first});
         edited.call("mm.out", {fitted.transpose(), sidesOf(output).second});
         return module.bias ? output.call("add_.Tensor", {session_.biasOf(module)}) : output;
+    }
+
+    Array convolve(const Convolution& convolution, const Array& input) {
+        if (!stored_.contains(convolution.module.position)) {
+            return session_.convolve(convolution, input);
+        }
+        const auto [original, edited] = sidesOf(input);
+        const Array fitted = fit(convolution.module,
+                                 concatenate({patchesOf(convolution, original), patchesOf(convolution, edited)}), {});
+        return concatenate({session_.convolve(convolution, original), session_.convolve(convolution, edited, fitted)});
     }
 
     Array fit(const Module& module, const Array& input, const Array& residual) {
@@ -97,8 +106,7 @@ public:
     RefitWalk(CalibrationPtr calibration, Refitting refitting)
         : calibration_(std::move(calibration)), refitting_(std::move(refitting)),
           positions_(refittedPositions(calibration_->network(), refitting_)),
-          key_(makeKey("refit", calibration_->key(), refitting_.key, refitting_.isRough,
-                       environmentVariable("T_KEY"))) {}
+          key_(makeKey("refit", calibration_->key(), refitting_.key, refitting_.isRough)) {}
 
     const Key& key() const { return key_; }
 
@@ -111,7 +119,7 @@ public:
 private:
     /// Tells whether all of the module's results are at hand.
     bool lookUp(Job& job, const Module& module, Stored& stored) const {
-        if (!positions_.contains(module.position)) {
+        if (!module || !positions_.contains(module.position)) {
             return true;
         }
         std::vector<TensorPtr>& slices = stored[module.position];
@@ -144,12 +152,34 @@ private:
             walk.begin = std::bind_front(&RefitWalk::addEditedSide, this);
         }
         walk.step = [this, &stored](const Runner& runner, int64_t layer, std::vector<States>& passes) {
-            constexpr int64_t leastExpertTokens = 512;
-            RefitProjector projector(runner.session(), refitting_, key_, stored);
-            const Observer observer{std::ref(projector), nullptr, leastExpertTokens, refitting_.isRough ? 1 : 2};
-            runner.run(layer, passes.front(), &observer);
+            step(runner, layer, passes.front(), stored);
         };
         return walk.end > 0 ? std::optional(walk) : std::nullopt;
+    }
+
+    void step(const Runner& runner, int64_t layer, States& states, Stored& stored) const {
+        const int64_t half = states.rows() / 2;
+        if (refitting_.droppedLayers.contains(layer)) {
+            const Array edited = states.values.rows(half, half);
+            runner.run(layer, states);
+            states.values = concatenate({states.values.rows(0, half), edited});
+            return;
+        }
+        RefitProjector projector(runner.session(), refitting_, key_, stored);
+        Observer observer{.project = std::ref(projector),
+                          .leastExpertTokens = leastRefitExpertTokens,
+                          .copies = refitting_.isRough ? 1 : 2,
+                          .convolve = std::bind_front(&RefitProjector::convolve, &projector)};
+        if (refitting_.droppedLayers.contains(layer + 1)) {
+            States ahead = states;
+            runner.run(layer, ahead);
+            const Array own = ahead.values.rows(0, half);
+            for (int64_t next = layer + 1; refitting_.droppedLayers.contains(next); ++next) {
+                runner.run(next, ahead);
+            }
+            observer.outputShift = concatenate({ahead.values.rows(0, half) - own, own.zeros(own.shape())});
+        }
+        runner.run(layer, states, &observer);
     }
 
     void addEditedSide(const Runner& runner, States& states) const {
@@ -158,10 +188,7 @@ private:
             Pass pass{runner.session(), edited};
             refitting_.embed(pass);
         }
-        states.values = concatenate({states.values, edited.values});
-        states.embeddings = states.embeddings ? states.values : Array();
-        states.lengths.insert(states.lengths.end(), edited.lengths.begin(), edited.lengths.end());
-        states.tokens.insert(states.tokens.end(), edited.tokens.begin(), edited.tokens.end());
+        states = joined({states, edited});
     }
 
     CalibrationPtr calibration_;

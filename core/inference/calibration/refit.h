@@ -11,6 +11,7 @@
 namespace ws {
 
 constexpr int64_t roughRefitTokens = 4096;
+constexpr int64_t leastRefitExpertTokens = 512;
 
 /// What an edit makes of matrices. One expert of a stack counts as a matrix of its own.
 struct Refitting {
@@ -32,6 +33,8 @@ struct Refitting {
     std::function<void(Pass&)> embed{};
     /// For a quick estimate: few tokens, and each matrix is fitted alone.
     bool isRough = false;
+    /// Those that the edited model lacks. The last linear layer before them makes up for them.
+    std::set<int64_t> droppedLayers{};
 };
 
 /// The model is run when a result is first needed. The results are kept on disk, so a stopped job resumes.

@@ -65,6 +65,10 @@ Evaluation evaluate(Job& job, const Model& original, const Model* edited, std::s
         networks.push_back(networkOf(job, *edited));
     }
     Evaluation result{fittingTokenizer(job, original)};
+    if (networks.back().vocabulary < std::min(networks.front().vocabulary, result.tokenizer->size())) {
+        failAt(original.container.path, "the edited model has fewer tokens, so the two cannot be compared token by "
+                                        "token; export it, and evaluate each alone.");
+    }
     const std::vector<TokenId> tokens = tokensToScore(job, *result.tokenizer, text);
     result.textTokens = std::ssize(tokens);
 
