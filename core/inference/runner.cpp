@@ -5,6 +5,9 @@
 namespace ws {
 
 Runner::Runner(Session& session, Network network) : session_(session), network_(std::move(network)) {
+    if (constexpr int64_t widestSmall = 128; network_.hidden <= widestSmall) {
+        session.useOneThread();
+    }
     if (network_.runtimeRoundsActivations) {
         session.warn("int8 and fp8 runtimes also round the activations to 8 bits. Only the rounding of the weights is "
                      "measured here.");

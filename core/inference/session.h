@@ -26,6 +26,8 @@ public:
     /// Of all that changes the last digits of a result.
     Key key() const { return makeKey("session", device_, static_cast<int>(attention_)); }
 
+    /// The operations of a small model are too short to share, and threads only wait for each other.
+    void useOneThread() const { checkArrayCall(engine_.arrays().useThreads(1)); }
     /// From now on weights stay in memory once loaded, as far as they fit.
     void keepWeights();
     void dropKeptWeights();

@@ -41,7 +41,7 @@ ModelPtr openLlama(Bench& bench) {
     add("layers.0.mlp.down_proj", {32, 256});
     writeSafetensors(bench.job, bench.path("model.safetensors"), tensors);
     writeFile(bench.path("config.json"), R"({"model_type": "llama", "hidden_size": 32, "num_hidden_layers": 1,
-        "num_attention_heads": 2, "tie_word_embeddings": true, "rope_scaling": {"rope_type": "llama3", "factor": 8,
+        "intermediate_size": 256, "num_attention_heads": 2, "tie_word_embeddings": true, "rope_scaling": {"rope_type": "llama3", "factor": 8,
         "low_freq_factor": 1, "high_freq_factor": 4}})");
     writeTokenizer(bench, "c");
     return openModel(bench.job, bench.path(""));

@@ -172,3 +172,13 @@ def test_the_cache_keeps_to_its_limit_and_may_be_unwritable(tmp_path, calibratio
 def test_bad_settings_are_explained(command, status, words):
     verb, *options = command.split()
     assert words in run(verb, SAMPLE, *options, status=status).stderr
+
+
+def test_a_tied_embedding_is_not_bent_to_make_up_for_the_layers(tmp_path):
+    options = [SAMPLE, "--dry-run", "--type", "q4_0", "--tensor-type", "token_embd=q8_0"]
+    calibrated = ["--text", save_text(tmp_path, STORY), "--text-only"]
+    nearest, feedback = (
+        next(each["rmse"] for each in report("quantize", *options, *more)["tensors"] if "token_embd" in each["name"])
+        for more in ([], calibrated)
+    )
+    assert feedback < 2 * nearest

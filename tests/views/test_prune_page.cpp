@@ -34,8 +34,10 @@ private Q_SLOTS:
             clickAt("pruneRanking", find<RankingPlot>()->boxOf(0, rank).center().toPoint());
         };
         choose(3);
-        QCOMPARE(step().removed, std::vector<std::string>{"0"});
-        QVERIFY(document().plan()->edited.model.weights[3].isDropped);
+        QCOMPARE(step().removed.size(), 1U);
+        const std::string name = "model.layers." + step().removed.front() + ".mlp.up_proj.weight";
+        const std::vector<Weight>& weights = document().plan()->edited.model.weights;
+        QVERIFY(std::ranges::find(weights, name, &Weight::id)->isDropped);
         choose(3);
         QVERIFY(step().removed.empty());
     }

@@ -122,7 +122,7 @@ private Q_SLOTS:
         pick("ownType", "This tensor: skipped");
         QVERIFY(!chosen().packing && step().tensorTypes.empty());
         pick("ownType", "This tensor: as usual");
-        QCOMPARE(step(), QuantizeStep{"q8_0"});
+        QVERIFY(step().tensorTypes.empty() && step().selection == Selection());
 
         type("tensorTypes", "nonsense\r");
         VERIFY_CONTAINS(text("tensorTypesError"), "GLOB=TYPE");

@@ -179,6 +179,9 @@ void QuantizeStep::describe(Draft& draft) const {
     runtimeOf(requireQuantizationType(type)).quantize(draft, *this);
     if (chosenMethod() == Method::Feedback && effort != Effort::None) {
         feedErrorsBack(draft, calibration, effort == Effort::Rough);
+    } else if (chosenMethod() == Method::Feedback) {
+        // A hash of the usual length keeps the size exact.
+        recordCalibration(draft.model, nameOf(Method::Feedback), std::string(2 * sizeof(Key), '0'));
     } else if (chosenMethod() == Method::Nearest) {
         recordCalibration(draft.model, {}, {});
     }

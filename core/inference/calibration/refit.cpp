@@ -64,7 +64,7 @@ public:
         return concatenate({session_.convolve(convolution, original), session_.convolve(convolution, edited, fitted)});
     }
 
-    Array fit(const Module& module, const Array& input, const Array& residual) {
+    Array fit(const Module& module, const Array& input, const Array& residual, bool corrects = true) {
         Job& job = session_.job();
         const int64_t slice = module.slice.value_or(0);
         TensorPtr& stored = stored_.at(module.position).at(static_cast<size_t>(slice));
@@ -75,7 +75,7 @@ public:
             lastInput_ = input;
             products_.reset();
             const auto [original, edited] = sidesOf(input);
-            products_ = std::make_unique<InputProducts>(original, edited, sidesOf(residual));
+            products_ = std::make_unique<InputProducts>(corrects ? original : edited, edited, sidesOf(residual));
             solver_ = refitting_.solverFor(products_->products());
         }
         Refitting::Fitted fitted = solver_(job, module, products_->targetFor(session_.matrixOf(module)));
@@ -144,8 +144,11 @@ private:
             walk.end = network.depth();
             walk.finish = [this, &stored](const Runner& runner, std::vector<States>& passes) {
                 runner.finish(passes.front());
+                // A head that is the embedding too must stay what it is, so it makes up for no earlier error.
+                const Network& run = runner.network();
+                const bool isTied = run.inputModules.back().position == run.head.position;
                 RefitProjector(runner.session(), refitting_, key_, stored)
-                    .fit(runner.network().head, passes.front().values, {});
+                    .fit(run.head, passes.front().values, {}, !isTied);
             };
         }
         if (!refitting_.isRough) {
