@@ -8,12 +8,14 @@ import gguf
 import pytest
 import tiktoken
 import torch
+from eval_harness import TEXT
 from families import descriptions
 from gguf_harness import write_decoder
-from harness import edit_json, run, small_decoder
+from harness import edit_json, load_whole, run, small_decoder
 from llama_harness import STORY, ids_by_llama, keys_of, save_random
 from meta_harness import PARAMS, meta_tensors, save_ranks
 from sentencepiece import SentencePieceProcessor
+from test_gguf_families import CONTEXT, scores_by_llama, scores_of
 from tokenizer_harness import (
     SPLITTERS,
     TEXTS,
@@ -92,6 +94,23 @@ def test_a_folder_from_a_gguf_gives_llama_cpps_tokens(pre, kind, flags, llama, t
     assert {"</s>", "<|eom_id|>"} <= set(tokenizer.convert_ids_to_tokens(ends))
     run("convert", tmp_path / "folder", "-o", tmp_path / "again.gguf")
     assert_same_ids(tokenizer, lambda text: ids_by_llama(llama, tmp_path / "again.gguf", text), SAMPLES[:1])
+
+
+def test_a_folder_from_a_quantized_gguf_reads_and_scores_a_text_as_llama_cpp_does(llama, tmp_path):
+    path, folder = tmp_path / "model.gguf", tmp_path / "folder"
+    run("quantize", save_random(tmp_path / "model"), "-o", path, "--type", "q4_0", "--threads", 1)
+    run("convert", path, "-o", folder, "--threads", 1)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    assert_same_ids(tokenizer, lambda text: ids_by_llama(llama, path, text), [TEXT])
+    windows, expected = scores_by_llama(llama, path, tmp_path)
+    assert windows[0].tolist() == tokenizer.encode(TEXT)[:CONTEXT]
+
+    def error_of(source):
+        scores = scores_of(load_whole(source), windows)[:, CONTEXT // 2 : -1].flatten(0, 1)
+        return (scores - expected).square().mean().sqrt()
+
+    # llama.cpp also rounds the activations, to 8 bits.
+    assert error_of(folder) < error_of(tmp_path / "model") / 5
 
 
 def test_transformers_follows_the_tokenizer_of_every_family_unless_the_description_says_not(tmp_path):
