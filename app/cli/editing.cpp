@@ -147,13 +147,13 @@ struct OutputReport {
     std::string line{};
 };
 
-OutputReport outputReport(const std::optional<Evaluation>& heldOut, const Measuring* unmeasured) {
-    if (heldOut && heldOut->edited) {
-        return {{{"measured", true},
-                 {"kl", heldOut->edited->meanDivergence},
-                 {"top1_agreement", heldOut->edited->topAgreement},
-                 {"tokens", heldOut->scored}},
-                "Output  " + heldOutText(*heldOut) + "\n"};
+OutputReport outputReport(const std::optional<HeldOutDamage>& heldOut, const Measuring* unmeasured) {
+    if (heldOut) {
+        const Damage& damage = heldOut->damage;
+        Json json{{"measured", true}, {fmt::format("{}s", heldOut->unit), heldOut->count}};
+        json.update(damage.cosine ? Json{{"cosine", *damage.cosine}}
+                                  : Json{{"kl", damage.meanDivergence}, {"top1_agreement", damage.topAgreement}});
+        return {std::move(json), "Output  " + heldOut->text() + "\n"};
     }
     if (unmeasured == nullptr) {
         return {};
@@ -200,7 +200,7 @@ Options editingOptions(const Options& own) {
     options.insert(options.end(), own.begin(), own.end());
     options.insert(options.end(),
                    {{"--dry-run", "", "Report the size and error, and write no model"},
-                    {"--no-measure", "", "Do not measure a calibrated model on held-out text"},
+                    {"--no-measure", "", "Do not measure a calibrated model on held-out data"},
                     {"--save-recipe", "FILE", "Save these edits for `apply`"},
                     {"--shard-mb", "N", "The largest shard of a folder, in megabytes or such as 2GB (default: 5000)"},
                     deviceOption,
@@ -266,7 +266,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
     }
     // It reads the model, and nothing may fail once the export is in place.
     const Measuring howToMeasure = measuringFor(job, arguments, *source, plan, recipe.keepsMasks);
-    const std::optional<Evaluation> heldOut =
+    const std::optional<HeldOutDamage> heldOut =
         arguments.has("--no-measure") ? std::nullopt : measureHeldOut(job, *source, recipe, plan.edited);
     const bool asJson = arguments.has("--json");
     const Outcome outcome =

@@ -68,16 +68,19 @@ Edit bestEditFrom(Job& job, const Arguments& arguments) {
     const ModelPtr source = openModel(job, arguments.text("PATH"));
     const Edit best = bestPruning(job, *source, calibrationFrom(arguments));
     const bool runs = Step{best}.calibration() != nullptr;
-    if (const std::vector<NarrowStep::Method> methods = narrowingMethodsFor(job, *source);
-        !methods.empty() && (hasAny(narrowingOptions) || (std::holds_alternative<NarrowStep>(best) &&
-                                                          !hasAny(maskingOptions) && !arguments.has("--keep-masks")))) {
+    const std::vector<NarrowStep::Method> methods = narrowingMethodsFor(job, *source);
+    // A GGUF's keys do not follow a change of shapes.
+    const bool staysGguf = source->container.format->isSelfContained && arguments.has("--output") &&
+                           targetOf(arguments.text("--output")) == Target::Gguf;
+    const bool narrows = std::holds_alternative<NarrowStep>(best) && !hasAny(maskingOptions) &&
+                         !arguments.has("--keep-masks") && !staysGguf;
+    if (!methods.empty() && (narrows || hasAny(narrowingOptions))) {
         return narrowingFrom(arguments, methods.front());
     }
     const bool hasPattern = arguments.has("--pattern");
-    return maskingFrom(arguments,
-                       runs && !arguments.has("--global") ? "sparsegpt"
-                       : hasPattern                       ? "nm"
-                                                          : "l1",
+    const bool takesChannels = hasAny(std::array{"--dim", "--norm", "--mask-bias"});
+    const char* plain = hasPattern ? "nm" : takesChannels ? "ln" : "l1";
+    return maskingFrom(arguments, runs && !takesChannels && !arguments.has("--global") ? "sparsegpt" : plain,
                        hasPattern ? Amount() : NarrowStep().amount);
 }
 

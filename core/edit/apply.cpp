@@ -191,6 +191,19 @@ Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, c
     return touched;
 }
 
+void warnOfBrokenPatterns(Draft& draft, const Recipe& recipe) {
+    bool hasPattern = false;
+    for (const Step& step : recipe.steps) {
+        const auto* prune = step.enabled ? std::get_if<PruneStep>(&step.edit) : nullptr;
+        const auto* narrow = step.enabled ? std::get_if<NarrowStep>(&step.edit) : nullptr;
+        hasPattern = hasPattern || (prune != nullptr && prune->hasPattern());
+        if (hasPattern && narrow != nullptr &&
+            (narrow->method == NarrowStep::Method::Mlp || narrow->method == NarrowStep::Method::Channels)) {
+            draft.warnings.emplace_back("Removing channels breaks the N:M pattern of an earlier step; swap the two.");
+        }
+    }
+}
+
 /// Layout comes before blocking, so the steps see the weights as transformers has them.
 void fitToTransformers(Draft& draft, const Model& source) {
     if (source.translation) {
@@ -256,6 +269,7 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     ModelPtr mmproj;
     Touched touched = target.hasGgufLayout() ? describeForGguf(draft, source, recipe, target, losses, unpadded, mmproj)
                                              : describeSteps(draft, source, recipe, target, unpadded);
+    warnOfBrokenPatterns(draft, recipe);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
         draft.warnings.push_back(fmt::format(

@@ -12,6 +12,9 @@ CalibrationPtr calibrationFor(Draft& draft, const Model& model, const Calibratio
         draft.warnings.push_back(
             fmt::format("The calibration's context is longer than the model's own {}.", countOf(own, "token")));
     }
+    if (calibration->isScarce()) {
+        draft.warnings.emplace_back("This is very little to calibrate on, and the result may suit nothing else.");
+    }
     draft.notes.push_back(fmt::format("It is calibrated on {}.", calibration->dataName()));
     return calibration;
 }

@@ -4,7 +4,8 @@
 #include "base/text.h"
 #include "compute/backend.h"
 #include "hardware/load_problem.h"
-#include "inference/encoders/encoder_network.h"
+#include "inference/calibration/calibration.h"
+#include "inference/evaluation/evaluate_examples.h"
 #include "model/counts.h"
 #include "tokenizer/texts.h"
 #include "tokenizer/tokenizer_file.h"
@@ -54,26 +55,43 @@ bool canMeasureOutput(Job& job, const Model& source, const Model& edited) {
     }
 }
 
-std::optional<Evaluation> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
-                                         const EditedModel& edited) {
+std::optional<HeldOutDamage> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
+                                            const EditedModel& edited) {
     const bool hasMatrix = recipe.quantizes() && !recipe.quantization()->imatrix.empty();
-    if ((!recipe.calibrates() && !hasMatrix) || recipe.keepsMasks || exampleKindOf(source) ||
-        !canMeasureOutput(job, source, edited.model)) {
+    if ((!recipe.calibrates() && !hasMatrix) || recipe.keepsMasks || !canMeasureOutput(job, source, edited.model)) {
         return std::nullopt;
     }
+    const RunSettings settings{{edited.backend->mayUseGpu() ? DeviceRequest::Kind::Auto : DeviceRequest::Kind::Cpu}};
+    const std::optional<ExampleKind> kind = exampleKindOf(source);
     try {
-        const bool hasGpu = edited.backend->mayUseGpu();
-        return evaluate(job, source, &edited.model, builtInEvaluationText(),
-                        {{hasGpu ? DeviceRequest::Kind::Auto : DeviceRequest::Kind::Cpu}});
+        if (!kind) {
+            const Evaluation result = evaluate(job, source, &edited.model, builtInEvaluationText(), settings);
+            return HeldOutDamage{result.edited.value_or(Damage()), result.scored, "token"};
+        }
+        for (const Step& step : recipe.steps) {
+            if (const CalibrationSettings* data = step.calibration(); data != nullptr && data->path() != data->text) {
+                Examples examples = heldOutPartOf(readExamples(job, *kind, data->path()));
+                // Calibrating takes any labels, and so must this.
+                std::ranges::for_each(examples.items, [](Example& example) { example.label.clear(); });
+                if (!examples.items.empty()) {
+                    return HeldOutDamage{
+                        evaluateExamples(job, source, &edited.model, examples, settings).edited.value_or(Damage()),
+                        examples.size(), "example"};
+                }
+            }
+        }
     } catch (const ProblemError&) {
         return std::nullopt; // A matrix from a file needs no engine.
     }
+    return std::nullopt;
 }
 
-std::string heldOutText(const Evaluation& evaluation) {
-    const Damage damage = evaluation.edited.value_or(Damage());
-    return fmt::format("KL {:.4f} and the same top token {:.1f}% of the time, on {}", damage.meanDivergence,
-                       100 * damage.topAgreement, countOf(evaluation.scored, "held-out token"));
+std::string HeldOutDamage::text() const {
+    const std::string figures =
+        damage.cosine ? fmt::format("cosine {:.4f}", *damage.cosine)
+                      : fmt::format("KL {:.4f} and the same {} {:.1f}% of the time", damage.meanDivergence,
+                                    unit == "token" ? "top token" : "answer", 100 * damage.topAgreement);
+    return fmt::format("{}, on {}", figures, countOf(count, fmt::format("held-out {}", unit)));
 }
 
 } // namespace ws

@@ -23,11 +23,19 @@ bool isLossy(const EditedModel& edited, const Outcome& outcome);
 /// Whether the engine runs both models, the source has a tokenizer, and a language model has kept its tokens.
 bool canMeasureOutput(Job& job, const Model& source, const Model& edited);
 
-/// What a calibrated recipe does to the output, on the built-in text, which nothing is calibrated on. Empty for another
+/// What an edit does to the output, on data that nothing is calibrated on.
+struct HeldOutDamage {
+    Damage damage;
+    int64_t count = 0;
+    std::string_view unit; ///< "token" or "example"
+
+    /// Such as "KL 0.0412 and the same top token 88.1% of the time, on 1,100 held-out tokens".
+    std::string text() const;
+};
+
+/// For a recipe that is calibrated: on the built-in text, or on the examples that it holds out. Empty for another
 /// recipe, and where the models cannot be run.
-std::optional<Evaluation> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
-                                         const EditedModel& edited);
-/// Such as "KL 0.0412 and the same top token 88.1% of the time, on 1,100 held-out tokens".
-std::string heldOutText(const Evaluation& evaluation);
+std::optional<HeldOutDamage> measureHeldOut(Job& job, const Model& source, const Recipe& recipe,
+                                            const EditedModel& edited);
 
 } // namespace ws

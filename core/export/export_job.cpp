@@ -31,7 +31,7 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
     const ExportPlan plan = planFor(job, source, recipe, target, backend, shardBytes);
     Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
     const bool canMeasure = canMeasureOutput(job, source, plan.edited.model); // It reads, which may fail.
-    const std::optional<Evaluation> heldOut = measureHeldOut(job, source, recipe, plan.edited);
+    const std::optional<HeldOutDamage> heldOut = measureHeldOut(job, source, recipe, plan.edited);
     const Outcome outcome = writeExport(job, source, plan, output, replace);
     std::ranges::copy(outcome.warnings, std::back_inserter(written.warnings));
     written.summary = fmt::format(
@@ -44,7 +44,7 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
         written.summary += " Removed " + removed + ".";
     }
     if (heldOut) {
-        written.summary += fmt::format(" Its output has {}.", heldOutText(*heldOut));
+        written.summary += fmt::format(" Its output has {}.", heldOut->text());
     } else if (isLossy(plan.edited, outcome)) {
         written.summary +=
             canMeasure

@@ -3,14 +3,10 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "compute/backend.h"
-#include "edit/evaluated.h"
 #include "edit/structure/layer_choice.h"
-#include "export/change_report.h"
 #include "inference/engine/engine.h"
-#include "inference/evaluation/evaluate_examples.h"
 #include "model/config.h"
 #include "model/counts.h"
-#include "tokenizer/texts.h"
 
 namespace ws {
 namespace {
@@ -141,30 +137,6 @@ Operations operationsOf(Job& job, const Model& model) {
         multiplied -= isLookedUp || weight.part.component != Component::Main ? parametersIn(weight) : 0;
     }
     return {2 * multiplied, "token"};
-}
-
-std::string measuredDamageText(Job& job, const Model& source, const Recipe& recipe) {
-    const EditedModel edited = modelToEvaluate(job, source, recipe);
-    const std::optional<ExampleKind> kind = exampleKindOf(source);
-    if (!canMeasureOutput(job, source, edited.model)) {
-        return {};
-    }
-    if (!kind) {
-        return heldOutText(evaluate(job, source, &edited.model, builtInEvaluationText(), {}));
-    }
-    for (const Step& step : recipe.steps) {
-        if (const CalibrationSettings* settings = step.calibration();
-            settings != nullptr && settings->path() != settings->text) {
-            const Examples some = readExamples(job, *kind, settings->path()).evenlySpaced(64);
-            const Damage damage = evaluateExamples(job, source, &edited.model, some, {}).edited.value_or(Damage());
-            return fmt::format("{}, on {} that it is calibrated on",
-                               damage.cosine ? fmt::format("Cosine {:.4f}", *damage.cosine)
-                                             : fmt::format("KL {:.4f} and the same answer {:.0f}% of the time",
-                                                           damage.meanDivergence, 100 * damage.topAgreement),
-                               countOf(some.size(), "example"));
-        }
-    }
-    return {};
 }
 
 } // namespace ws

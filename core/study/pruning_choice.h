@@ -42,8 +42,4 @@ struct Operations {
 
 Operations operationsOf(Job& job, const Model& model);
 
-/// A sentence on what the recipe does to the output: on held-out text, or on some of the examples that a step is
-/// calibrated on. Empty where neither can be run.
-std::string measuredDamageText(Job& job, const Model& source, const Recipe& recipe);
-
 } // namespace ws

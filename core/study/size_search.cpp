@@ -19,6 +19,19 @@ bool hasEncoder(const Weight& weight) {
     return !weight.isDropped && weight.packing && weight.packing->encoder;
 }
 
+/// A tensor that has the type already would be copied, and so tell nothing.
+std::string_view probeTypeFor(const Model& source, Target target) {
+    if (!formatOf(target).hasGgufLayout()) {
+        return "w4a16";
+    }
+    for (const std::string_view type : {"q4_0", "q4_1", "q5_0"}) {
+        if (std::ranges::count(source.weights, type, &Weight::typeName) == 0) {
+            return type;
+        }
+    }
+    return "q5_1";
+}
+
 /// Of evenly spaced runs, against the values before rounding.
 double sampledSquaredError(Job& job, const Tensor& rounded, const Tensor& exact) {
     constexpr int64_t runs = 16;
@@ -44,7 +57,7 @@ double sampledSquaredError(Job& job, const Tensor& rounded, const Tensor& exact)
 
 SizeSearch::SizeSearch(Job& job, ModelPtr source, Recipe recipe, Target target, BackendPtr backend)
     : source_(std::move(source)), recipe_(std::move(recipe)), target_(target), backend_(std::move(backend)),
-      probeType_(formatOf(target).hasGgufLayout() ? "q4_0" : "w4a16") {
+      probeType_(probeTypeFor(*source_, target)) {
     const QuantizationType& probe = requireQuantizationType(probeType_);
     recipe_ = withQuantization(recipe_, probe);
     auto& step = std::get<QuantizeStep>(recipe_.steps.back().edit);

@@ -1,10 +1,10 @@
 """Measure what each way of pruning costs a real model, and how much faster transformers then runs it.
 
 Language models calibrate on the start of WikiText-2's validation split, and transformers gives their mean KL divergence
-on its test split, then on code and legal prose. Classifiers calibrate on one half of the examples and are judged on the
-other. Their rows need two files in the models' folder: sst2.tsv, the development set of SST-2 with a header, and
-imagenet/, a copy of the GitHub repository EliSchwartz/imagenet-sample-images. It takes hours on two cores. The exit
-status is 1 if a target is missed.
+on 16 windows across its test split, then on code and legal prose. Classifiers calibrate on one half of the examples and
+are judged on the other. Their rows need two files in the models' folder: sst2.tsv, the development set of SST-2 with a
+header, and imagenet/, a copy of the GitHub repository EliSchwartz/imagenet-sample-images. It takes hours on two cores.
+The exit status is 1 if a target is missed.
 
 usage: ./dev bench damage [--only WORDS]
 """
@@ -39,11 +39,10 @@ PICTURES = 200
 # The model, the options, and the most KL divergence on the two texts, or points of accuracy lost.
 ROWS: list[tuple[str, str, tuple[float, ...]]] = [
     (SMOL, "--method mlp --amount 25% DATA", (0.25, 0.45)),
-    (SMOL, "--method mlp --amount 25% --device auto", (0.35, 0.42)),
+    (SMOL, "--amount 25%", (0.35, 0.42)),
     (SMOL, "--method sparsegpt --pattern 2:4 DATA", (0.88, 1.2)),
-    (SMOL, "--method heads --amount 3 DATA", ()),
-    (SMOL, "--method layers --amount 4 DATA", ()),
-    (SMOL, "--method wanda --pattern 2:4 DATA", ()),
+    (SMOL, "--method heads --amount 3 DATA --text-only", ()),
+    (SMOL, "--method layers --amount 4 DATA --text-only", ()),
     (SMOL, "--method l1 --amount 50%", ()),
     (GRANITE, "--method experts --amount 25% DATA --text-only", ()),
     (SST, "--method mlp --amount 50% DATA", ()),
@@ -61,6 +60,11 @@ Inputs = list[dict[str, torch.Tensor]]
 def language_inputs(source: str, path: Path) -> Inputs:
     ids = torch.tensor(transformers.AutoTokenizer.from_pretrained(source)(path.read_text()).input_ids)
     return [{"input_ids": window[None]} for window in ids.split(CONTEXT) if len(window) == CONTEXT]
+
+
+def evenly_spaced(inputs: Inputs, most: int) -> Inputs:
+    count = min(most, len(inputs))
+    return [inputs[index * len(inputs) // count] for index in range(count)]
 
 
 def sentences(source: str, models: Path, scratch: Path) -> tuple[list[str], Inputs, torch.Tensor]:
@@ -175,11 +179,9 @@ def measure(program: Path, models: Path, name: str, options: str, scratch: Path)
         inputs_of = functools.partial(language_inputs, source)
         if name == GRANITE:
             peers["the least used experts"] = without_least_used(original, inputs_of(texts.calibration)[::4])
-        most = 6 if name == GRANITE else None
-        results = [
-            compare([original, pruned, *peers.values()], inputs_of(text)[:most], divergences)[1:]
-            for text in (texts.test, texts.other)
-        ]
+        whole = models / "wikitext-2-test.txt"
+        windows = [evenly_spaced(inputs_of(text), 6 if name == GRANITE else 16) for text in (whole, texts.other)]
+        results = [compare([original, pruned, *peers.values()], each, divergences)[1:] for each in windows]
         damages = [[each[index][0].mean().item() for each in results] for index in range(len(results[0]))]
         speeds = [speed for _, speed in results[0]]
     else:

@@ -1,4 +1,4 @@
-"""Measure what narrowing and padding cost real models when no option but the amount is given.
+"""Measure what padding costs a real model when no option but the amount is given.
 
 transformers gives the perplexities, in float32, on the start of WikiText-2's test split (Merity and others, from
 Wikipedia), which is downloaded from PyTorch's examples on first use. The exit status is 1 if a target is missed.
@@ -21,7 +21,6 @@ CONTEXT = 512
 WINDOWS = 16
 # The model, the command, and the most that the perplexity may be multiplied by.
 EDITS = [
-    ("HuggingFaceTB/SmolLM2-135M", "prune --method mlp --amount 25%", 2.0),
     ("distilbert/distilgpt2", "pad --vocab --multiple 64", 1.01),
 ]
 

@@ -57,7 +57,7 @@ def test_the_examples_run(page, named_files, download, tmp_path):
     place = shutil.copytree(named_files, tmp_path / "place")
     for line in examples_of(page):
         _, command, *words = shlex.split(line, comments=True)
-        needs_engine = command in ("eval", "generate", "spectrum") or {"wanda", "mlp"} & set(words)
+        needs_engine = command in ("eval", "generate", "spectrum") or page.stem in ("calibration", "pruning")
         if needs_engine and not HAS_ENGINE:
             pytest.skip(NO_ENGINE)
         for word in words:

@@ -11,7 +11,7 @@ from encoder_harness import WORDS, photograph, randomized, save_picture_model, s
 from eval_harness import in_float32, log_probabilities, save_text, windows_of
 from families import FAMILIES, descriptions, load_exactly, outputs
 from harness import SAMPLE, apply, logits_of, needs_engine, report, run
-from llama_harness import STORY, save_random, scored_by_llama
+from llama_harness import STORY, keys_of, save_random, scored_by_llama
 from safetensors.torch import load_file
 from test_eval_families import RUN, save_runnable
 
@@ -141,6 +141,18 @@ def test_each_family_is_repaired_into_a_model_that_loads(family, tmp_path, text)
     assert errors[0] < errors[1]
 
 
+def test_experts_get_widths_that_transformers_own_kernel_takes(tmp_path, text):
+    save_runnable(tmp_path / "in", "mixtral")
+    assert "nearest to 21%" in run("prune", tmp_path / "in", "-o", tmp_path / "out", "--amount", "21%", *text).stderr
+    assert logits_of(in_float32(tmp_path / "out")).isfinite().all()
+
+
+def test_a_gguf_that_stays_one_keeps_its_shapes(tmp_path, text):
+    run("convert", SAMPLE, "-o", tmp_path / "in.gguf")
+    assert "SparseGPT" in run("prune", tmp_path / "in.gguf", "-o", tmp_path / "out.gguf", *text).stderr
+    assert keys_of(tmp_path / "out.gguf")["weightscope.calibration.method"][1] == "sparsegpt"
+
+
 def test_units_are_chosen_by_hand_and_widths_rounded(tmp_path, text):
     options = [SAMPLE, "--method", "mlp", "--multiple", 64, *text]
     before = removed_units(*options)
@@ -198,7 +210,7 @@ def test_spreading_takes_more_from_a_layer_that_matters_less(method, tmp_path, t
 def test_zeros_stay_when_a_pruned_model_is_narrowed(tmp_path, text):
     calibration = {"text": str(text[1]), "context": 64}
     steps = [{"step": "prune", "method": "nm", "pattern": "2:4"}, {"step": "narrow", "fraction": 0.25} | calibration]
-    apply(SAMPLE, tmp_path / "out", steps)
+    assert "breaks the N:M pattern" in apply(SAMPLE, tmp_path / "out", steps).stderr
     down = load_file(tmp_path / "out/model.safetensors")["model.layers.1.mlp.down_proj.weight"]
     assert 0.35 < down.eq(0).float().mean() < 0.55
 
@@ -256,6 +268,7 @@ def test_an_image_classifier_is_calibrated_on_pictures(family, settings, tmp_pat
     for name, more in (("run", ["--images", save_photographs(tmp_path / "photos")]), ("plain", ["--by-weights"])):
         written = report("prune", tmp_path / "in", "-o", tmp_path / name, *more)
         assert written["removed"]["parameters"] > 0
+        assert written["output"].get("examples") == (2 if name == "run" else None)
         pruned = load_by_the_printed_line(written)
         errors.append((pruned(**processor(others, return_tensors="pt")).logits - judge(others)).norm())
     assert errors[0] < 0.7 * errors[1]

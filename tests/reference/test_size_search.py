@@ -45,6 +45,12 @@ def test_a_layer_that_adds_nothing_gets_the_fewest_bits(tmp_path, text):
     assert types["blk.1.ffn_down.weight"] != "IQ1_S"
 
 
+def test_tensors_that_are_quantized_already_take_part(tmp_path, text):
+    run("quantize", SAMPLE, "-o", tmp_path / "q4_0.gguf", "--type", "q4_0")
+    written = report("quantize", tmp_path / "q4_0.gguf", "--dry-run", "--bits", 8, *text)
+    assert {each["dtype"] for each in written["tensors"] if "ffn_up" in each["name"]} == {"q4_0"}
+
+
 def test_a_folder_is_for_vllm_and_the_limit_covers_its_other_files(tmp_path, text):
     output = tmp_path / "out"
     run("quantize", SAMPLE, "-o", output, "--size", "50%", *text)

@@ -62,6 +62,11 @@ def test_a_real_model_keeps_its_logits_and_any_text_comes_back(real_model, tmp_p
     assert len(after) % 64 == 0
     assert len(after) < 3000
     assert after.eos_token == before.eos_token
+    if before.chat_template:
+        chat = before.apply_chat_template(
+            [{"role": "user", "content": TEXT[:40]}], tokenize=False, add_generation_prompt=True
+        )
+        assert after.tokenize(chat) == before.tokenize(chat)
     assert after.decode(after(ODD_TEXT).input_ids) == before.decode(before(ODD_TEXT).input_ids)
     old_ids = torch.tensor(before.convert_tokens_to_ids(after.convert_ids_to_tokens(list(range(len(after))))))
     ids = torch.tensor([after(TEXT[:200]).input_ids])

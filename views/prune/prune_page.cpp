@@ -4,6 +4,7 @@
 #include "common/progress_strip.h"
 #include "common/widgets.h"
 #include "edit/devices.h"
+#include "export/change_report.h"
 #include "model/counts.h"
 #include "plots/ranking_plot.h"
 #include "recipe/amount_row.h"
@@ -156,8 +157,7 @@ void PrunePage::rank() {
         ranker_.run(
             [wanted, place = position()](Job& job) {
                 return std::make_shared<const RankedModel>(
-                    rankUnits(job, *wanted.first, wanted.second, place,
-                              backendFor(job, wanted.second, {DeviceRequest::Kind::Cpu})));
+                    rankUnits(job, *wanted.first, wanted.second, place, backendFor(job, wanted.second, {})));
             },
             [this, byHand](const std::shared_ptr<const RankedModel>& ranked) {
                 plot_->setRanking(ranked, byHand);
@@ -196,13 +196,14 @@ void PrunePage::count() {
 
 void PrunePage::measure() {
     measured_->setText("Repairing and measuring…");
-    measurer_.run([source = document_.opened()->model,
-                   recipe = document_.recipe()](Job& job) { return measuredDamageText(job, *source, recipe); },
-                  [this](const std::string& text) {
-                      measured_->setText(
-                          text.empty() ? "The output is not measured. Give the step examples, or use the Evaluate page."
-                                       : "Measured: " + shown(text) + ".");
-                  });
+    measurer_.run(
+        [source = document_.opened()->model, recipe = document_.recipe()](Job& job) {
+            return measureHeldOut(job, *source, recipe, applyRecipe(job, *source, recipe, backendFor(job, recipe, {})));
+        },
+        [this](const std::optional<HeldOutDamage>& measured) {
+            measured_->setText(measured ? "Measured: " + shown(measured->text()) + "."
+                                        : "The output is not measured. Give the step data, or use the Evaluate page.");
+        });
 }
 
 } // namespace ws

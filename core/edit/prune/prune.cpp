@@ -10,6 +10,7 @@
 #include "edit/prune/spread.h"
 #include "edit/prune/stack.h"
 #include "edit/prune/wanda.h"
+#include "edit/quantize/calibrated.h"
 #include "inference/calibration/input_squares.h"
 
 namespace ws {
@@ -192,7 +193,8 @@ void leaveUnseen(Draft& draft, const PruneStep& step, std::vector<TieGroup>& gro
         return !isSeen;
     });
     if (groups.empty() || (!left.empty() && !step.selection.only.empty())) {
-        fail("This method takes only the linear weights within a model's layers, and '{}' is not one; skip it.",
+        fail("This method takes only the linear weights within a model's layers, and '{}' is not one; skip it, or use "
+             "l1.",
              left.front());
     }
     if (!left.empty()) {
@@ -211,6 +213,11 @@ void pruneByRunning(Draft& draft, const PruneStep& step, const std::vector<TieGr
     if (step.spreads) {
         amounts = amountsBySensitivity(draft, step, owners);
     }
+    recordCalibration(draft.model,
+                      step.isWanda()        ? "wanda"
+                      : step.isCalibrated() ? "sparsegpt"
+                                            : "spread",
+                      calibrationFor(draft, draft.model, step.calibration)->dataHash());
     const std::vector<PrunerPtr> pruners =
         !step.isCalibrated() ? std::vector<PrunerPtr>()
                              : (step.isWanda() ? wandaPruners : sparseGptPruners)(draft, step, owners, amounts);

@@ -1,5 +1,7 @@
 #include "edit/structure/narrowing.h"
 
+#include <numeric>
+
 namespace ws {
 namespace {
 
@@ -46,10 +48,14 @@ std::vector<Mlp> findMlps(const Model& model, const Architecture& architecture) 
 /// The config with the amount taken from each key that sets a width. Several widths may follow from one key.
 Architecture withNarrowerMlps(const Architecture& architecture, const std::vector<Mlp>& mlps, const NarrowStep& step) {
     std::map<std::string, int64_t> widths;
+    std::set<std::string> ofExperts;
     for (const Mlp& mlp : mlps) {
         const std::string key = architecture.keyOf(mlp.axis);
         if (key.empty()) {
             refuse("its config has no key for their width");
+        }
+        if (mlp.first.match.row->part.block == Block::Experts) {
+            ofExperts.insert(key);
         }
         if (!widths.contains(key)) {
             const Json stated = architecture.setting(key);
@@ -58,7 +64,12 @@ Architecture withNarrowerMlps(const Architecture& architecture, const std::vecto
     }
     Architecture narrowed = architecture;
     for (const auto& [key, width] : widths) {
-        narrowed = narrowed.with(key, keptWidth(step, width));
+        // transformers multiplies experts with a kernel that takes only rows of whole 16 bytes.
+        constexpr int64_t alignment = 8;
+        NarrowStep aligned = step;
+        aligned.multiple =
+            ofExperts.contains(key) && width % alignment == 0 ? std::lcm(step.multiple, alignment) : step.multiple;
+        narrowed = narrowed.with(key, keptWidth(aligned, width));
     }
     return narrowed;
 }

@@ -78,10 +78,9 @@ void reportRemovals(Draft& draft, const NarrowStep& step, const std::vector<Axis
         const std::string part =
             fmt::format("{} of the {}", formatCount(removed), countOf(length, groups.front().noun));
         draft.removals.parts.push_back(fmt::format("{} in {}", part, countOf(count, owner)));
-        if (const bool isWidth = step.method == NarrowStep::Method::Mlp || step.method == NarrowStep::Method::Channels;
-            !isWidth && removed != step.amount.of(length)) {
-            draft.warnings.push_back(fmt::format("{} go, which is the nearest to {} that its config can express.", part,
-                                                 step.amount.text()));
+        if (step.multiple == 1 && owner != "shared expert" && removed != step.amount.of(length)) {
+            draft.warnings.push_back(
+                fmt::format("{} go, which is the nearest to {} that the model can have.", part, step.amount.text()));
         }
     }
 }

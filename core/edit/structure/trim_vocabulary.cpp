@@ -40,12 +40,42 @@ std::map<std::string, Json> configsWithTokens(const Model& model) {
     return configs;
 }
 
+/// What a runtime puts around a person's text, whole and word by word: the chat templates and an embedding's prompts.
+std::vector<std::string> framingTexts(const Model& model) {
+    Json stated{readConfig(model, "config_sentence_transformers.json").value("prompts", Json()),
+                readConfig(model, "tokenizer_config.json").value("chat_template", Json()),
+                readConfig(model, "chat_template.json")};
+    for (const auto& [name, file] : model.container.sideFiles) {
+        if (name.ends_with(".jinja")) {
+            stated.push_back(asUtf8(contentsOf(file)));
+        }
+    }
+    std::set<std::string> texts;
+    for (const Json& item : stated.flatten()) {
+        std::string text = asText(&item);
+        if (contains(text, "{%") || contains(text, "{{")) {
+            // A template takes the roles' names from the messages.
+            text += " system user assistant model tool";
+        }
+        texts.insert(text);
+        std::ranges::replace_if(
+            text, [](unsigned char letter) { return letter < 0x80 && std::isalpha(letter) == 0; }, ' ');
+        std::ranges::move(split(text, ' '), std::inserter(texts, texts.end()));
+    }
+    texts.insert("\n\n");
+    return {texts.begin(), texts.end()};
+}
+
 void trimTokens(Draft& draft, const TrimVocabularyStep& step) {
     Model& model = draft.model;
     const TokenTensors vocabulary = findVocabulary(model);
     const std::string text = readProse(step.text);
-    const std::vector<TokenId> tokens = fittingTokenizer(draft.job, model)->encode(draft.job, text);
+    const TokenizerPtr tokenizer = fittingTokenizer(draft.job, model);
+    const std::vector<TokenId> tokens = tokenizer->encode(draft.job, text);
     std::set<int64_t> needed(tokens.begin(), tokens.end());
+    for (const std::string& framing : framingTexts(model)) {
+        std::ranges::copy(tokenizer->encode(draft.job, framing), std::inserter(needed, needed.end()));
+    }
     std::map<std::string, Json> configs = configsWithTokens(model);
     for (auto& [name, config] : configs) {
         forEachTokenId(config, false, [&](Json& id) { needed.insert(id.get<int64_t>()); });

@@ -91,6 +91,17 @@ TokenizerPtr calibrationTokenizer(Job& job, const Model& model) {
     return fittingTokenizer(job, isLeftInFile ? *openModel(job, model.container.path) : model);
 }
 
+Examples partOf(const Examples& examples, bool isHeldOut) {
+    const size_t period = std::max<size_t>(10, examples.items.size() / 64 + 1);
+    Examples part{examples.kind, examples.source, {}, makeKey("part", examples.key, isHeldOut)};
+    for (size_t index = 0; index < examples.items.size(); ++index) {
+        if ((index % period + 1 == period) == isHeldOut) {
+            part.items.push_back(examples.items[index]);
+        }
+    }
+    return part;
+}
+
 std::string withSentencesOnLines(std::string_view prose) {
     std::string text(prose);
     for (size_t end = text.find(". "); end != std::string::npos; end = text.find(". ", end)) {
@@ -150,13 +161,21 @@ void Calibration::readExampleData(Job& job) {
         tokenizer_ = fittingTokenizer(job, model_);
     }
     if (settings_.path() != settings_.text) {
-        examples_ = readExamples(job, network_.kind, settings_.path());
+        examples_ = partOf(readExamples(job, network_.kind, settings_.path()), false);
     } else if (settings_.text.empty()) {
         examples_ = examplesOfLines(withSentencesOnLines(builtInEvaluationText()) + "\n" + ownTextPrompts(), {});
     } else {
         examples_ = examplesOfLines(readProse(settings_.text), settings_.text);
     }
     dataHash_ = hashText(examples_.key);
+}
+
+Examples heldOutPartOf(const Examples& examples) {
+    return partOf(examples, true);
+}
+
+bool Calibration::isScarce() const {
+    return examples_.items.empty() ? settings_.isTextOnly && text_.size() < 500 : examples_.size() < 16;
 }
 
 std::string Calibration::dataName() const {

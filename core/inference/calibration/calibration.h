@@ -43,6 +43,8 @@ public:
     const std::string& dataHash() const { return dataHash_; }
     /// Such as "the model's own text and notes.txt".
     std::string dataName() const;
+    /// Whether the data is too little to stand for what the model will see.
+    bool isScarce() const;
     int64_t windowLength() const;
 
     /// Only one walk runs at a time in a process. `plan` is called when it is this one's turn, since another may have
@@ -68,6 +70,10 @@ private:
     std::string dataHash_;
     Key key_;
 };
+
+/// Every tenth of a person's examples, up to 64, is not calibrated on, and so can measure the result. There may be
+/// none.
+Examples heldOutPartOf(const Examples& examples);
 
 using CalibrationPtr = std::shared_ptr<const Calibration>;
 

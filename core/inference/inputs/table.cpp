@@ -237,8 +237,8 @@ Examples readTable(const Job& job, const fs::path& path) {
         failAt(path, "it has no rows; give a header, and then a row for each text.");
     }
     // Test sets whose labels are withheld have -1 throughout.
-    const bool hasLabels =
-        std::ranges::any_of(examples.items, [](const Example& example) { return !isOneOf(example.label, {"", "-1"}); });
+    const bool hasLabels = std::ranges::any_of(
+        examples.items, [](const Example& example) { return !isOneOf(example.label, {"", "-1", "-1.0", "-1,0"}); });
     for (Example& example : examples.items) {
         if (trimmed(example.input).empty() || (hasLabels && example.label.empty())) {
             failAt(path, "line {} has no {}; fill it in, or delete the row.", example.line,

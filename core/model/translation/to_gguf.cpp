@@ -127,6 +127,17 @@ TranslatedSettings translateWeights(Model& model, const Model& opened, const Jso
     // Reading the keys back tells what llama.cpp will compute.
     const Architecture computed = architectureFromGguf(architecture.family(), settings);
     LlamaFit fit = fitToLlamaCpp(architecture, computed);
+    if (isTrue(&architecture.family().fact("/gguf/pools"))) {
+        const Json own = readConfig(model, "sentence_bert_config.json");
+        const Json tokenizer = readConfig(model, "tokenizer_config.json");
+        const int64_t longest = asSize(member(own, "max_seq_length"))
+                                    .value_or(asSize(member(tokenizer, "model_max_length")).value_or(INT64_MAX));
+        if (longest < architecture.size("context")) {
+            fit.notes.push_back(fmt::format("A GGUF has no max_seq_length, so llama.cpp does not cut a text to {} "
+                                            "tokens as sentence-transformers does.",
+                                            formatCount(longest)));
+        }
+    }
     requirePlaces(rewriting.found, places, architecture, Naming::Transformers);
     if (fit.context > 0) {
         settings.keys["context_length"] = fit.context;
