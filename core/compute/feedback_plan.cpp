@@ -116,6 +116,7 @@ void fillStage(const UpperFactor& upper, int64_t unit, FeedbackStage& stage) {
 FeedbackPlan planFeedback(Job& job, std::span<const float> products, int64_t columns, const RoundingScheme& scheme,
                           const Cholesky& cholesky) {
     std::vector<double> energies;
+    energies.reserve(static_cast<size_t>(columns));
     for (int64_t column = 0; column < columns; ++column) {
         // NaN cannot be sorted. The factorization refuses it.
         energies.push_back(std::fmax(products[static_cast<size_t>(column * columns + column)], 0.0F));

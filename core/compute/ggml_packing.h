@@ -16,6 +16,7 @@ concept IndexesCodebook = requires { Block::codebook(); };
 
 /// The whole part of the factor that makes `step` of `scale`, counted from `lowest`.
 inline uint8_t factorCode(float step, float scale, float lowest) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): the value is whole but for its last digits, and not negative.
     return static_cast<uint8_t>((scale != 0 ? step / scale : std::max(lowest, 0.0F)) - lowest + 0.5F);
 }
 

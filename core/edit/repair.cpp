@@ -93,9 +93,9 @@ Array nonzerosOf(const Array& matrix) {
 
 void repairMatrices(Draft& draft, const CalibrationPtr& calibration, Refitting refitting, const MatrixRepair& repair,
                     bool keepsMasks) {
-    refitting.solverFor = [repair](const Array& products) -> Refitting::Solver {
-        return [&repair, products](Job& job, const Module& module, const Array& target) {
-            return asStored(module, repair(job, module, products, target));
+    refitting.solverFor = [repair](const InputProducts& inputs) -> Refitting::Solver {
+        return [&repair, &inputs](Job& job, const Module& module, const Array& target) {
+            return asStored(module, repair(job, module, inputs, target));
         };
     };
     refitting.decode = fromStored;
@@ -112,7 +112,9 @@ void repairMatrices(Draft& draft, const CalibrationPtr& calibration, Refitting r
     }
 }
 
-Array nearestWithColumns(Job& job, const Array& products, const Array& target, const std::vector<int64_t>& columns) {
+Array nearestWithColumns(Job& job, const Module& module, const InputProducts& inputs, const Array& target,
+                         const std::vector<int64_t>& columns) {
+    const Array& products = inputs.products();
     const Array kept = Array::of(columns).beside(target);
     const Array own = products.take(0, kept).take(1, kept);
     const Array before = target.take(1, kept);
@@ -124,10 +126,10 @@ Array nearestWithColumns(Job& job, const Array& products, const Array& target, c
                              .call("cholesky_solve", {own.to(ArrayType::Float64).call("linalg_cholesky")});
     Array nearest = before + change.transpose().to(ArrayType::Float32);
     const Array allowed = nonzerosOf(before);
-    constexpr float mostlyDense = 0.99F;
-    nearest = allowed.call("mean").floats().front() < mostlyDense ? solveSparse(job, own, nearest, allowed, {})
-                                                                  : nearest * allowed;
-    return target.zeros(target.shape()).call("index_copy_", {1, kept, nearest});
+    const bool isSparse = allowed.call("mean").floats().front() < 0.99F;
+    nearest = isSparse ? solveSparse(job, own, nearest, allowed, {}) : nearest * allowed;
+    const Array whole = target.zeros(target.shape()).call("index_copy_", {1, kept, nearest});
+    return module.isConvolution() && !isSparse ? inputs.withOriginalSpread(whole, kept) : whole;
 }
 
 Array nearestSparse(Job& job, const Array& products, const Array& target, Sparsity sparsity) {

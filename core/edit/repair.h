@@ -7,8 +7,8 @@
 
 namespace ws {
 
-/// Gives the matrix that takes a module's place. `products` is H, and `target` is T, as in `Refitting`.
-using MatrixRepair = std::function<Array(Job&, const Module&, const Array& products, const Array& target)>;
+/// Gives the matrix that takes a module's place. `target` is T, as in `Refitting`.
+using MatrixRepair = std::function<Array(Job&, const Module&, const InputProducts&, const Array& target)>;
 
 /// Replaces the values of the refitting's weights, which are unpacked and the same as in the calibration's model.
 /// `refitting` needs only its key, its positions and any dropped layers. Masks are lost unless `keepsMasks`.
@@ -16,7 +16,8 @@ void repairMatrices(Draft& draft, const CalibrationPtr& calibration, Refitting r
                     bool keepsMasks);
 
 /// The nearest matrix to the target that uses only these columns. Entries that were pruned stay zero.
-Array nearestWithColumns(Job& job, const Array& products, const Array& target, const std::vector<int64_t>& columns);
+Array nearestWithColumns(Job& job, const Module& module, const InputProducts& inputs, const Array& target,
+                         const std::vector<int64_t>& columns);
 
 /// Which entries of a matrix go.
 struct Sparsity {

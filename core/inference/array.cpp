@@ -168,7 +168,8 @@ Array concatenate(const std::vector<Array>& arrays, int64_t dimension) {
     }
     std::vector<const WsArray*> handles(arrays.size());
     std::ranges::transform(arrays, handles.begin(), &Array::handle);
-    return Array(callOperator<1>("cat", WsOperand{WsArrays, std::ssize(handles), 0, handles.data()}, {dimension})[0]);
+    return Array(callOperator<1>(
+        "cat", WsOperand{WsArrays, std::ssize(handles), 0, static_cast<const void*>(handles.data())}, {dimension})[0]);
 }
 
 void useArrayApi(const WsArrayApi& api) {

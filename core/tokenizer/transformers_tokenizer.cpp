@@ -72,9 +72,14 @@ void describeGgufWordPiece(DescribedTokenizer& described) {
     }
     for (size_t id = 0; id < isAdded.size(); ++id) {
         // Early converters left the mark off every piece in brackets.
-        if (std::string& piece = description.pieces[id];
-            !isAdded[id] && !(piece.size() > 2 && piece.starts_with('[') && piece.ends_with(']'))) {
-            piece = piece.starts_with(spaceMark) && piece != spaceMark ? piece.substr(spaceMark.size()) : "##" + piece;
+        std::string& piece = description.pieces[id];
+        if (isAdded[id] || (piece.size() > 2 && piece.starts_with('[') && piece.ends_with(']'))) {
+            continue;
+        }
+        if (piece.starts_with(spaceMark) && piece != spaceMark) {
+            piece.erase(0, spaceMark.size());
+        } else {
+            piece.insert(0, "##");
         }
     }
     std::map<std::string, TokenId>& roles = described.roles;

@@ -43,15 +43,12 @@ ROWS: list[tuple[str, str, tuple[float, ...]]] = [
     (SMOL, "--method sparsegpt --pattern 2:4 DATA", (0.88, 1.2)),
     (SMOL, "--method heads --amount 3 DATA --text-only", ()),
     (SMOL, "--method layers --amount 4 DATA --text-only", ()),
-    (SMOL, "--method l1 --amount 50%", ()),
     (GRANITE, "--method experts --amount 25% DATA --text-only", ()),
     (SST, "--method mlp --amount 50% DATA", ()),
     (SST, "--method layers --amount 2 DATA", ()),
     (SST, "--method sparsegpt --pattern 2:4 DATA", ()),
-    (SST, "--method mlp --amount 50% --by-weights", ()),
     (VIT, "--method mlp --amount 25% DATA", (7,)),
     (RESNET, "--method channels --amount 25% DATA", (9,)),
-    (RESNET, "--method channels --amount 25% --by-weights", ()),
 ]
 
 Inputs = list[dict[str, torch.Tensor]]

@@ -43,6 +43,7 @@ struct QuarterErrors {
 };
 
 /// Returns the error. Nothing here knows of signs or shifts.
+// NOLINTNEXTLINE(misc-definitions-in-headers): one source includes this, once for each instruction set.
 HWY_NOINLINE Lanes nearestEntry(const Codebook& book, const Lanes* values, const Lanes* weights, Lanes* levels) {
     const QuarterErrors quarters(book, values, weights);
     // The lowest byte of an error is given up for the digits that it belongs to, so a minimum carries them along.

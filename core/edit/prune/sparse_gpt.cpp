@@ -25,8 +25,8 @@ std::vector<PrunerPtr> sparseGptPruners(Draft& draft, const PruneStep& step, con
     }
     repairMatrices(
         draft, calibration, refitting,
-        [sparsities](Job& job, const Module& module, const Array& products, const Array& target) {
-            return nearestSparse(job, products, target, sparsities.at(module.position));
+        [sparsities](Job& job, const Module& module, const InputProducts& inputs, const Array& target) {
+            return nearestSparse(job, inputs.products(), target, sparsities.at(module.position));
         },
         false);
     std::vector<PrunerPtr> pruners(chosen.size());

@@ -55,7 +55,8 @@ Refitting feedbackOn(const Encoders& encoders, const Model& quantized) {
         refitting.positions.insert(position);
         refitting.key = makeKey("as", refitting.key, position, quantized.weights[position].values->key());
     }
-    refitting.solverFor = [encoders](const Array& products) -> Refitting::Solver {
+    refitting.solverFor = [encoders](const InputProducts& inputs) -> Refitting::Solver {
+        const Array& products = inputs.products();
         const auto solver = std::make_shared<FeedbackSolver>(products.floats(), products.size(0), products.device());
         return [&encoders, solver](Job& job, const Module& module, const Array& target) {
             const FeedbackResult result = solver->round(job, *encoders.at(module.position), target.floats());

@@ -30,7 +30,7 @@ void repairAround(Draft& draft, const NarrowStep& step, const Network& network, 
                   [&](size_t position) { return !isWideFloat(draft.model.weights[position].values->dtype()); });
     repairMatrices(
         draft, calibrationFor(draft, draft.model, step.calibration), refitting,
-        [](Job&, const Module&, const Array& /*products*/, const Array& target) { return target; }, true);
+        [](Job&, const Module&, const InputProducts&, const Array& target) { return target; }, true);
 }
 
 } // namespace

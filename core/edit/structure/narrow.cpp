@@ -27,7 +27,7 @@ KeptIndicesPtr keptIndicesOf(const std::shared_ptr<const NarrowRanking>& ranking
 
 /// Gives each matrix that reads the units what is nearest to it without those that go.
 void repairReaders(Draft& draft, const NarrowRanking& ranking, const std::map<size_t, KeptIndicesPtr>& kept) {
-    Refitting refitting{makeKey("narrowed")};
+    Refitting refitting{makeKey("without units")};
     std::map<size_t, std::pair<KeptIndicesPtr, int64_t>> readers;
     for (const auto& [index, units] : kept) {
         if (const AxisGroup& group = ranking.groups()[index]; group.next && ranking.isMeasured(index)) {
@@ -36,7 +36,7 @@ void repairReaders(Draft& draft, const NarrowRanking& ranking, const std::map<si
             refitting.key = makeKey("with", refitting.key, *group.next, units->key);
         }
     }
-    const auto repair = [readers](Job& job, const Module& module, const Array& products, const Array& target) {
+    const auto repair = [readers](Job& job, const Module& module, const InputProducts& inputs, const Array& target) {
         const auto& [units, length] = readers.at(module.position);
         const std::vector<int64_t> all = units->choose(job);
         std::vector<int64_t> columns(static_cast<size_t>(units->count * length));
@@ -45,7 +45,7 @@ void repairReaders(Draft& draft, const NarrowRanking& ranking, const std::map<si
             std::iota(first, first + length,
                       all[static_cast<size_t>(module.slice.value_or(0) * units->count + index)] * length);
         }
-        return nearestWithColumns(job, products, target, columns);
+        return nearestWithColumns(job, module, inputs, target, columns);
     };
     repairMatrices(draft, ranking.calibration(), refitting, repair, true);
 }

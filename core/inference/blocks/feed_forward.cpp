@@ -53,7 +53,7 @@ Array FeedForward::operator()(const Pass& pass, const Array& input) const {
 BlockFunction sharedExpertsBlock(const LayerSource& layer) {
     return [mlp = FeedForward(layer, "shared_experts"),
             router = layer.takeIfDescribed("shared_experts.router")](const Pass& pass, const Array& input) {
-        const Array output = mlp(pass, input);
+        Array output = mlp(pass, input);
         if (!router) {
             return output;
         }

@@ -25,7 +25,7 @@ std::string bytesOfAll(const std::vector<Value>& values) {
 template <typename Value>
 std::vector<Value> valuesIn(std::string_view bytes) {
     std::vector<Value> values(bytes.size() / sizeof(Value));
-    std::copy_n(bytes.data(), values.size() * sizeof(Value), reinterpret_cast<char*>(values.data()));
+    std::copy_n(bytes.begin(), values.size() * sizeof(Value), reinterpret_cast<char*>(values.data()));
     return values;
 }
 

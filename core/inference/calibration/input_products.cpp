@@ -132,7 +132,25 @@ InputProducts::Halves InputProducts::correlate(const std::function<Array(int64_t
     return sums;
 }
 
+Array InputProducts::withOriginalSpread(const Array& fitted, const Array& columns) const {
+    const auto spreadOf = [](const Array& inputs, const Array& matrix) {
+        return inputs.call("linear", {matrix}).callForPair("std_mean.dim", {Shape{0}});
+    };
+    const auto [deviations, means] = spreadOf(original_, lastMatrix_);
+    const auto [ownDeviations, ownMeans] = spreadOf(edited_, fitted);
+    const Array scales =
+        ((deviations + 1e-20) / (ownDeviations + 1e-20)).call("nan_to_num_", {1.0}).call("clamp_", {1 / 1.5, 1.5});
+    // There may be no bias, so a mean is moved by the combination of the inputs that is most nearly constant.
+    const Array inputMeans = edited_.call("mean.dim", {Shape{0}}).take(0, columns).unsqueeze(1);
+    const Array constant =
+        inputMeans.call("cholesky_solve", {products_.take(0, columns).take(1, columns).call("linalg_cholesky")});
+    const Array shifts =
+        (means - ownMeans * scales).unsqueeze(1) * (constant / ((constant * inputMeans).sum(0) + 1e-30)).transpose();
+    return (fitted * scales.unsqueeze(1)).call("index_add_", {1, columns, shifts});
+}
+
 Array InputProducts::targetFor(const Array& matrix) {
+    lastMatrix_ = matrix;
     if (!factor_) {
         return matrix;
     }

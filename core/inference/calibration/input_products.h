@@ -21,6 +21,10 @@ public:
     const Array& products() const { return products_; }
     /// The matrix that, given Z, comes nearest to what `matrix` gives for X, as far as that carries over to other data.
     Array targetFor(const Array& matrix);
+    /// Least squares gives outputs less spread than the original's, which adds up over layers that a fixed batch norm
+    /// follows. This gives each output of `fitted` the mean and deviation that it has under the last matrix of
+    /// `targetFor`, using only these columns.
+    Array withOriginalSpread(const Array& fitted, const Array& columns) const;
 
 private:
     using Halves = std::array<Array, 2>;
@@ -33,6 +37,7 @@ private:
     Array original_;
     Array edited_;
     std::pair<Array, Array> residuals_;
+    Array lastMatrix_;
     Array tokenWeights_; ///< A column
     Array products_;
     Array order_;  ///< The features, by falling energy

@@ -51,7 +51,8 @@ private:
         Calibration::Walk walk{key_, INT64_MAX, 0, edit_.apply ? 2 : 1, mostMeasuredTokens};
         for (int64_t layer = 0; layer < calibration_->network().depth(); ++layer) {
             for (const Module& module : matricesOf(layer)) {
-                if (!(found[module.position] = findOnDisk(job, keyOf(module.position)))) {
+                found[module.position] = findOnDisk(job, keyOf(module.position));
+                if (!found[module.position]) {
                     walk.firstUnfinished = std::min(walk.firstUnfinished, layer);
                     walk.end = layer + 1;
                 }

@@ -1,7 +1,6 @@
 #include "inference/calibration/refit.h"
 
 #include "inference/calibration/disk_cache.h"
-#include "inference/calibration/input_products.h"
 #include "inference/calibration/input_squares.h"
 #include "inference/runner.h"
 
@@ -76,7 +75,7 @@ public:
             products_.reset();
             const auto [original, edited] = sidesOf(input);
             products_ = std::make_unique<InputProducts>(corrects ? original : edited, edited, sidesOf(residual));
-            solver_ = refitting_.solverFor(products_->products());
+            solver_ = refitting_.solverFor(*products_);
         }
         Refitting::Fitted fitted = solver_(job, module, products_->targetFor(session_.matrixOf(module)));
         stored = storeOnDisk(makeKey("of", key_, module.position, slice), std::move(fitted.bytes));

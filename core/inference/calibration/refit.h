@@ -3,8 +3,8 @@
 // Replaces a model's matrices one after another. The original and the edited model run side by side, so that each
 // matrix can make up for the errors of those before it.
 
-#include "inference/array.h"
 #include "inference/calibration/calibration.h"
+#include "inference/calibration/input_products.h"
 
 #include <set>
 
@@ -25,8 +25,8 @@ struct Refitting {
 
     Key key{};
     std::set<size_t> positions{}; ///< Of the weights that it may replace
-    /// For the matrices that share an input, whose products are H.
-    std::function<Solver(const Array& products)> solverFor{};
+    /// For the matrices that share an input, whose products are H. They outlive the solver's use.
+    std::function<Solver(const InputProducts&)> solverFor{};
     /// The values of what was stored.
     std::function<Array(Job&, const Module&, const std::string& bytes)> decode{};
     /// The edited model's embedding, where it differs and is not also the head. Empty otherwise.

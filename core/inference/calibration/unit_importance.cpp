@@ -134,7 +134,8 @@ private:
             .key = key_, .firstUnfinished = INT64_MAX, .mostTokens = mostRankingTokens, .isOnePass = true};
         for (int64_t layer = 0; layer < calibration_->network().depth(); ++layer) {
             for (const size_t owner : ownersIn(layer)) {
-                if (!(found[owner] = findOnDisk(job, makeKey("of", key_, owner)))) {
+                found[owner] = findOnDisk(job, makeKey("of", key_, owner));
+                if (!found[owner]) {
                     walk.firstUnfinished = std::min(walk.firstUnfinished, layer);
                     walk.end = layer + 1;
                 }
@@ -187,8 +188,8 @@ private:
                     matrix *
                     (session.load(inputs.gains) * (session.load(inputs.variances) + 1e-5).call("rsqrt")).unsqueeze(1);
             }
-            const InputProducts products(input, input, {residual, residual});
-            std::ranges::copy(eliminationCosts(session.job(), products.products(), matrix, inputs.length),
+            const Array products = InputProducts(input, input, {residual, residual}).products();
+            std::ranges::copy(eliminationCosts(session.job(), products, matrix, inputs.length),
                               std::back_inserter(values[module.position]));
         };
         Observer observer{.leastExpertTokens = leastRefitExpertTokens};

@@ -2,10 +2,12 @@
 #include "base/text.h"
 #include "inference/inputs/examples.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace ws {
 namespace {

@@ -8,6 +8,8 @@
 #include "inference/engine/engine.h"
 #include "inference/inputs/examples.h"
 
+#include <algorithm>
+
 namespace ws {
 namespace {
 
@@ -44,7 +46,7 @@ struct DecodedPicture {
     Array pixels{};
 
     Array upright() const {
-        const Array stored = pixels.call("permute", {Shape{0, 3, 1, 2}});
+        Array stored = pixels.call("permute", {Shape{0, 3, 1, 2}});
         if (orientation < 2 || orientation > 8) {
             return stored;
         }

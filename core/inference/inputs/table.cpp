@@ -67,6 +67,7 @@ public:
                                   return guarded(self, [&](Rows& all) { all.add({cell, static_cast<size_t>(bytes)}); });
                               },
                               [](void* self) { return guarded(self, [](Rows& all) { all.endRow(); }); }};
+        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
         isSound = api.readCells(text.data(), std::ssize(text), delimiter, quote, &sink);
         if (failure_) {
             std::rethrow_exception(failure_);
