@@ -40,7 +40,8 @@ click evaluateRun
 click worstToken
 shot evaluate.png
 click recipeToggle
-click addQuantize
+start addQuantize
+pick quantizeMethod "Round to nearest"
 click recipeToggle
 click pageCompare
 enter comparePath $stage/distilgpt2-nf4
@@ -59,11 +60,20 @@ enter planBatch 48
 enter planMemory 8
 shot plan.png
 click recipeToggle
-click addQuantize
+start addQuantize
+pick quantizeMethod "Round to nearest"
 pick quantizeType "Q4_K_M,"
 click pageQuantize
 row quantizedTensors 2
 shot quantize.png
+click recipeToggle
+answer Discard
+menu "Close model"
+
+open distilbert/distilbert-base-uncased-finetuned-sst-2-english
+click pagePrune
+click rankUnits
+shot prune.png
 click recipeToggle
 answer Discard
 menu "Close model"

@@ -18,8 +18,9 @@ void draw(Job::Progress progress, const std::string& timeLeft) {
     const auto filled = static_cast<size_t>(progress.fraction * width);
     // A stage that is over would otherwise stand at 100% while its result is printed.
     if (progress.fraction > 0 && progress.fraction < 1) {
-        const std::string line = fmt::format("\r\x1b[K{} [{:<{}}] {:3.0f}%  {}", progress.stage,
-                                             std::string(filled, '='), width, 100 * progress.fraction, timeLeft);
+        const std::string line =
+            fmt::format("\r\x1b[K{} [{:<{}}] {:3.0f}%{}{}", progress.stage, std::string(filled, '='), width,
+                        100 * progress.fraction, timeLeft.empty() ? "" : "  ", timeLeft);
         std::fputs(line.c_str(), stderr);
         isDrawn = true;
     }

@@ -157,6 +157,7 @@ std::vector<LoadingLine> ownShapeLines(const ExportPlan& plan, const fs::path& o
                 : fmt::format("transformers.{}(transformers.AutoConfig.from_pretrained({}))", modelClass(config),
                               quotedForPython(output));
     std::vector<std::string> files;
+    files.reserve(plan.files.size());
     for (const ExportPlan::File& file : plan.files) {
         files.push_back(fmt::format("safetensors.torch.load_file({})", quotedForPython(output / file.name)));
     }

@@ -1,9 +1,11 @@
 import os
 import shutil
 import subprocess
+from ctypes import c_longlong
 
 import pytest
 import torch
+from bitsandbytes.cextension import lib as bitsandbytes_library
 from harness import SAMPLE
 from hub import USUAL_FILES, download_model
 from llama_harness import LLAMA_CPP, require_llama_cpp
@@ -26,8 +28,18 @@ def calibration_cache(monkeypatch, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def plain_bitsandbytes_layout(monkeypatch):
-    """On CPUs with AVX512-BF16, bitsandbytes repacks 4-bit weights and then fails on odd shapes."""
+    """bitsandbytes' AVX-512 kernels fail on the odd shapes of tiny models, its own weights included."""
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
+    # They take each row to start a block, so they get the whole weight as one row.
+    for name in (
+        f"cdequantize_blockwise_cpu_{kind}_{to}" for kind in ("nf4", "fp4") for to in ("fp32", "bf16", "fp16")
+    ):
+        kernel = getattr(bitsandbytes_library, name)
+
+        def as_one_row(*arguments, kernel=kernel):
+            kernel(*arguments[:-2], c_longlong(1), c_longlong(arguments[-2].value * arguments[-1].value))
+
+        monkeypatch.setattr(bitsandbytes_library, name, as_one_row, raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,9 @@ def test_the_manuals_table_is_current():
 def test_defaults_are_those_of_transformers(name):
     facts = DESCRIBED[name]
     theirs = {field.name: field.default for field in dataclasses.fields(CONFIG_MAPPING[name])}
-    read = set(re.findall(r"\$(\w+)", json.dumps(facts))) | facts.get("defaults", {}).keys() | {"tie_word_embeddings"}
+    # The keys of a tower, and those that a GGUF sets, are not read from this config.
+    own = {key: value for key, value in facts.items() if key not in ("mmproj", "llama_cpp")}
+    read = set(re.findall(r"\$(\w+)", json.dumps(own))) | facts.get("defaults", {}).keys() | {"tie_word_embeddings"}
     for key in read & theirs.keys():
         usual = theirs[key] if isinstance(theirs[key], int | float | str) else None
         assert facts.get("defaults", {}).get(key, False) == (usual or False), key

@@ -140,7 +140,8 @@ def test_what_is_offered_is_accepted(start, tree):
     offered = completions("bash", tree, f"weightscope {start} ")
     assert offered
     for choice in offered:
-        run(*start.split(), choice, "absent", "--dry-run", status=1)
+        needed = ["--text", "absent.txt"] if choice == "vocabulary" else []
+        run(*start.split(), choice, "absent", "--dry-run", *needed, status=1)
 
 
 def test_the_zsh_script_parses(tree):

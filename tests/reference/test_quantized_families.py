@@ -108,7 +108,7 @@ def test_what_transformers_cannot_load_is_refused_by_name(name, kind, works, tmp
     saved(name, tmp_path)
     said = run("quantize", tmp_path / "in", "-o", tmp_path / "out", "--type", kind, status=1).stderr
     assert f"'{name}'" in said
-    assert f"use {works}" in said
+    assert re.search(rf"use (a GGUF in )?{works}", said)
     assert not (tmp_path / "out").exists()
 
 

@@ -93,9 +93,10 @@ def test_the_job_in_the_window(real_model, tmp_path):
     script = f"""
         open "{real_model}"
         click recipeToggle
-        click addPrune
+        menu "Set weights to zero"
         enter pruneAmount 15%
-        click addQuantize
+        start addQuantize
+        pick quantizeMethod "Round to nearest"
         click addPad
         enter padSize 1000
         click export

@@ -37,19 +37,20 @@ def removed_units(*command):
 
 
 @pytest.mark.parametrize(("kind", "source"), [("llama", "folder"), ("gpt2", "folder"), ("qwen3", "m.gguf")])
-def test_of_two_channels_that_do_the_same_one_goes_and_the_other_does_its_work(kind, source, tmp_path, text):
-    """They are the strongest, so ranking each by itself would keep both."""
+def test_of_two_channels_that_do_the_same_one_goes_and_the_other_does_its_work(kind, source, tmp_path):
+    """Ranking each by itself would keep both of the stronger pairs, and neither of the others."""
     folder = save_random(tmp_path / "folder", kind)
     model = in_float32(folder)
     for name, weight in model.named_parameters():
         if ".mlp." in name and ("c_fc" in name or "gate_proj" in name or "up_proj" in name):
             channels = weight.data.movedim(-1 if kind == "gpt2" else 0, 0)
-            channels[:8] = channels[8:16] = 2 * channels[:8]
+            half = len(channels) // 2
+            channels[half:] = channels[:half]
     model.save_pretrained(folder)
     if source != "folder":
         run("convert", folder, "-o", tmp_path / source)
-    options = [tmp_path / source, "--method", "mlp", "--amount", 8, *text]
-    assert sorted(int(unit[2:]) % 8 for unit in removed_units(*options) if unit.startswith("0:")) == list(range(8))
+    options = [tmp_path / source, "--method", "mlp", "--amount", "50%"]
+    assert len({int(unit[2:]) % half for unit in removed_units(*options) if unit.startswith("1:")}) > 0.9 * half
     errors = []
     for name, more in (("repaired", []), ("cut", ["--no-repair"])):
         run("prune", *options, "-o", tmp_path / name, *more)

@@ -274,7 +274,7 @@ def test_a_whole_recipe_replays_to_the_same_bytes(tmp_path):
     [
         (["prune", "--method", "mlp", "--amount", "100%"], 1, "would leave none"),
         (["prune", "--method", "mlp", "--amount", "99999"], 1, "would leave none"),
-        (["prune", "--method", "mlp", "--only", "*.0.*"], 2, "every MLP alike"),
+        (["prune", "--method", "mlp", "--only", "*.0.*"], 2, "mlp takes no --only"),
         (["convert", "--drop-layers", "99"], 1, "has no layer 99"),
         (["convert", "--drop-layers", "0--1"], 1, "would leave none"),
         (["convert", "--drop-layers", "1-0"], 1, "lower end"),

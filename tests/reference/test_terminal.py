@@ -72,7 +72,7 @@ def test_a_terminal_gets_a_progress_bar_that_is_wiped(command, tmp_path):
     os.close(screen)
     first, *bars, last = shown.split(WIPE)
     assert (first, last, process.returncode) == ("", "error: Cancelled.\r\n", 1)
-    assert all(re.fullmatch(r"[A-Z][a-z ]+ \[=* *\] +\d+%", bar) for bar in bars), bars
+    assert all(re.fullmatch(r"[A-Z][a-z ]+ \[=* *\] +\d+%(  .+)?", bar) for bar in bars), bars
 
 
 def test_a_pipe_gets_no_progress_bar(tmp_path):

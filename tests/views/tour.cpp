@@ -5,6 +5,7 @@
 
 #include "common/theme.h"
 
+#include <QAbstractButton>
 #include <QApplication>
 #include <QProcess>
 
@@ -37,6 +38,8 @@ std::map<QString, std::function<void(Words)>> commandsOf(const WindowDriver& dri
         {"scanned", [&](Words) { driver.finishScan(); }},
         {"choose", [&](Words words) { driver.choose(words.value(1)); }},
         {"click", [&](Words words) { driver.click(words.value(1)); }},
+        // It does not wait for what the button starts.
+        {"start", [&](Words words) { driver.find<QAbstractButton>(words.value(1))->click(); }},
         {"row", [&](Words words) { driver.clickCell(words.value(1), words.value(2).toInt()); }},
         {"sort", [&](Words words) { driver.clickHeader(words.value(1), words.value(2).toInt()); }},
         {"type", [&](Words words) { driver.type(words.value(1), words.value(2)); }},

@@ -88,8 +88,8 @@ void trimTokens(Draft& draft, const TrimVocabularyStep& step) {
         writeConfig(model, config, name);
     }
     recordVocabularySize(model, vocabulary.size, std::ssize(ids));
-    const auto kept =
-        std::make_shared<const KeptIndices>(makeKey("kept tokens", ids), std::ssize(ids), [ids](Job&) { return ids; });
+    const auto kept = std::make_shared<const KeptIndices>(makeKey("kept tokens", ids), std::ssize(ids),
+                                                          [own = ids](Job&) { return own; });
     for (const auto& [position, dimension] : vocabulary.members) {
         Weight& weight = model.weights[position];
         draft.unpack(weight);
