@@ -10,7 +10,12 @@ import torch
 from hub import download_model
 from transformers import LlamaForCausalLM
 
-SHOWN = ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2", "microsoft/resnet-50"]
+SHOWN = [
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "distilbert/distilgpt2",
+    "microsoft/resnet-50",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+]
 
 
 def train_until_it_breaks(folder: Path) -> None:

@@ -41,7 +41,7 @@ Array Pass::projectOutput(const Module& module, const Array& input) const {
 }
 
 Array Pass::convolve(const Convolution& convolution, const Array& input) const {
-    return observer != nullptr && observer->convolve ? observer->convolve(convolution, input)
+    return observer != nullptr && observer->convolve ? observer->convolve(convolution, input, residual)
                                                      : session.convolve(convolution, input);
 }
 

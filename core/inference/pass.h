@@ -60,7 +60,7 @@ struct Observer {
     /// The states hold the same sequences this many times over. All are routed as the first are.
     int64_t copies = 1;
     /// Stands in for each convolution over pictures.
-    std::function<Array(const Convolution&, const Array& input)> convolve{};
+    std::function<Array(const Convolution&, const Array& input, const Array& residual)> convolve{};
     /// Added to the residual that the layer's last linear layer is shown, where their sum is the layer's output.
     Array outputShift{};
 };

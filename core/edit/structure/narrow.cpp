@@ -27,13 +27,23 @@ KeptIndicesPtr keptIndicesOf(const std::shared_ptr<const NarrowRanking>& ranking
 
 /// Gives each matrix that reads the units what is nearest to it without those that go.
 void repairReaders(Draft& draft, const NarrowRanking& ranking, const std::map<size_t, KeptIndicesPtr>& kept) {
-    Refitting refitting{makeKey("without units")};
+    Refitting refitting{makeKey("fewer units")};
     std::map<size_t, std::pair<KeptIndicesPtr, int64_t>> readers;
     for (const auto& [index, units] : kept) {
         if (const AxisGroup& group = ranking.groups()[index]; group.next && ranking.isMeasured(index)) {
             readers[*group.next] = {units, group.nextInputs.length};
             refitting.positions.insert(*group.next);
             refitting.key = makeKey("with", refitting.key, *group.next, units->key);
+        }
+    }
+    // A block's first convolution keeps all its inputs, and makes up for their errors.
+    for (const auto& [index, units] : kept) {
+        const size_t first = ranking.groups()[index].members.front().weight;
+        if (const Shape& shape = draft.model.weights[first].values->shape();
+            shape.size() == 4 && refitting.positions.insert(first).second) {
+            readers[first] = {
+                std::make_shared<const KeptIndices>(Key(), 1, [](Job&) { return std::vector<int64_t>{0}; }),
+                elementCount(shape) / shape.front()};
         }
     }
     const auto repair = [readers](Job& job, const Module& module, const InputProducts& inputs, const Array& target) {

@@ -59,9 +59,9 @@ Array agreedShares(const Array& first, const Array& second) {
 
 } // namespace
 
-Array patchesOf(const Convolution& convolution, const Array& maps) {
+Array patchesOf(const Array& maps, const Convolution& convolution) {
     constexpr int64_t mostRows = 32'768;
-    const Shape& shape = convolution.module.weight->shape();
+    const Shape shape = convolution.module ? convolution.module.weight->shape() : Shape(4, 1);
     const int64_t pictures = maps.size(0);
     std::mt19937 random(0); // NOLINT(cert-msc32-c,cert-msc51-cpp): the places must repeat.
     std::vector<Array> rows;
@@ -133,11 +133,11 @@ InputProducts::Halves InputProducts::correlate(const std::function<Array(int64_t
 }
 
 Array InputProducts::withOriginalSpread(const Array& fitted, const Array& columns) const {
-    const auto spreadOf = [](const Array& inputs, const Array& matrix) {
-        return inputs.call("linear", {matrix}).callForPair("std_mean.dim", {Shape{0}});
-    };
-    const auto [deviations, means] = spreadOf(original_, lastMatrix_);
-    const auto [ownDeviations, ownMeans] = spreadOf(edited_, fitted);
+    const auto spreadOf = [](const Array& outputs) { return outputs.callForPair("std_mean.dim", {Shape{0}}); };
+    const Array wanted = original_.call("linear", {lastMatrix_});
+    const auto [deviations, means] =
+        spreadOf(residuals_.first ? wanted + residuals_.first - residuals_.second : wanted);
+    const auto [ownDeviations, ownMeans] = spreadOf(edited_.call("linear", {fitted}));
     const Array scales =
         ((deviations + 1e-20) / (ownDeviations + 1e-20)).call("nan_to_num_", {1.0}).call("clamp_", {1 / 1.5, 1.5});
     // There may be no bias, so a mean is moved by the combination of the inputs that is most nearly constant.

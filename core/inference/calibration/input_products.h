@@ -8,8 +8,8 @@
 namespace ws {
 
 /// What a convolution's matrix is multiplied with: a row for each of some places in each picture. Equally many pictures
-/// get the same places.
-Array patchesOf(const Convolution& convolution, const Array& maps);
+/// get the same places. Without a convolution, it gives the channels of its output at those places.
+Array patchesOf(const Array& maps, const Convolution& convolution = {});
 
 /// From the inputs X that the original model gives a layer, and the inputs Z that the edited one does.
 class InputProducts {

@@ -53,13 +53,16 @@ public:
         return module.bias ? output.call("add_.Tensor", {session_.biasOf(module)}) : output;
     }
 
-    Array convolve(const Convolution& convolution, const Array& input) {
+    Array convolve(const Convolution& convolution, const Array& input, const Array& residual) {
         if (!stored_.contains(convolution.module.position)) {
             return session_.convolve(convolution, input);
         }
+        const auto rowsOf = [this](const Array& both, const Convolution& reader) {
+            return both ? concatenate({patchesOf(sidesOf(both).first, reader), patchesOf(sidesOf(both).second, reader)})
+                        : both;
+        };
+        const Array fitted = fit(convolution.module, rowsOf(input, convolution), rowsOf(residual, {}));
         const auto [original, edited] = sidesOf(input);
-        const Array fitted = fit(convolution.module,
-                                 concatenate({patchesOf(convolution, original), patchesOf(convolution, edited)}), {});
         return concatenate({session_.convolve(convolution, original), session_.convolve(convolution, edited, fitted)});
     }
 

@@ -199,9 +199,10 @@ private:
             }
             return session.project(module, input);
         };
-        observer.convolve = [this, &session, rank](const Convolution& convolution, const Array& input) {
+        observer.convolve = [this, &session, rank](const Convolution& convolution, const Array& input,
+                                                   const Array& /*residual*/) {
             if (matrices_.contains(convolution.module.position)) {
-                rank(convolution.module, patchesOf(convolution, input), {});
+                rank(convolution.module, patchesOf(input, convolution), {});
             }
             return session.convolve(convolution, input);
         };

@@ -5,12 +5,21 @@
 namespace ws {
 namespace {
 
+constexpr double batchNormEpsilon = 1e-5;
+
 Array convolveAndNormalize(const Pass& pass, const NormedConvolution& step, const Array& input) {
-    constexpr double epsilon = 1e-5;
     Session& session = pass.session;
     return pass.convolve(step.convolution, input)
         .call("batch_norm", {session.load(step.norm.weight), session.biasOf(step.norm), session.load(step.means),
-                             session.load(step.variances), false, 0.0, epsilon, false});
+                             session.load(step.variances), false, 0.0, batchNormEpsilon, false});
+}
+
+/// In the units of the convolution's output. A channel that its norm all but silences can make up for nothing.
+Array beforeNorm(Session& session, const NormedConvolution& step, const Array& maps) {
+    const Array gains =
+        session.load(step.norm.weight) * (session.load(step.variances) + batchNormEpsilon).call("rsqrt");
+    const Array least = gains.call("abs").call("median") * 0.3;
+    return maps * (gains / (gains * gains + least * least + 1e-30)).reshape({-1, 1, 1});
 }
 
 void runResidualBlock(const ResidualBlock& block, Pass& pass) {
@@ -22,7 +31,9 @@ void runResidualBlock(const ResidualBlock& block, Pass& pass) {
     Array values = pass.states.values;
     for (const NormedConvolution& step : block.path) {
         const bool isLast = &step == &block.path.back();
+        pass.residual = isLast && pass.observer != nullptr ? beforeNorm(pass.session, step, residual) : Array();
         values = convolveAndNormalize(pass, step, values);
+        pass.residual = {};
         values = (isLast ? values.call("add_.Tensor", {residual}) : values).call("relu_");
     }
     pass.states.values = values;
