@@ -25,17 +25,16 @@ GROUP = 64
 PEER = f"""
 import sys, torch
 from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
-from datasets import Dataset
 from llmcompressor import oneshot
 from llmcompressor.modifiers.gptq import GPTQModifier
 from transformers import AutoModelForCausalLM, AutoTokenizer
 source, text, output = sys.argv[1:]
 ids = torch.tensor(AutoTokenizer.from_pretrained(source)(open(text).read()).input_ids)
-windows = [window.tolist() for window in ids.split(512)]
+windows = [dict(input_ids=window, attention_mask=torch.ones_like(window)) for window in ids.split(512)]
 weights = QuantizationArgs(num_bits=4, strategy="group", group_size={GROUP})
 scheme = QuantizationScheme(targets=["Linear"], weights=weights)
 model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
-data = Dataset.from_dict(dict(input_ids=windows, attention_mask=[[1] * len(window) for window in windows]))
+data = torch.utils.data.DataLoader(windows)
 recipe = GPTQModifier(config_groups=dict(group_0=scheme), ignore=["lm_head"])
 oneshot(model=model, dataset=data, recipe=recipe, max_seq_length=512, num_calibration_samples=len(windows))
 model.save_pretrained(output, save_compressed=True)

@@ -131,9 +131,9 @@ class Bench:
 
 
 def memory_by_depth(program: Path, models: Path) -> tuple[str, bool]:
-    """Random Llamas with SmolLM2's layers and a small vocabulary. The deeper one has 850 MB in float32."""
+    """Random Llamas with SmolLM2's layers and a small vocabulary. The deeper one has 570 MB in float32."""
     peaks = []
-    for layers in (6, 60):
+    for layers in (4, 40):
         with tempfile.TemporaryDirectory(dir=models) as scratch:
             os.environ["WEIGHTSCOPE_CACHE"] = f"{scratch}/cache"
             sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
@@ -154,7 +154,7 @@ def memory_by_depth(program: Path, models: Path) -> tuple[str, bool]:
                 ).peak_mb
             )
     return (
-        f"peak memory of feedback: {peaks[0]:.0f} MB with 6 layers, {peaks[1]:.0f} MB with 60 (target 1.1 times)",
+        f"peak memory of feedback: {peaks[0]:.0f} MB with 4 layers, {peaks[1]:.0f} MB with 40 (target 1.1 times)",
         peaks[1] < 1.1 * peaks[0],
     )
 

@@ -1,5 +1,6 @@
 #include "inference/calibration/calibration.h"
 
+#include "base/heap.h"
 #include "inference/calibration/disk_cache.h"
 #include "inference/calibration/own_text.h"
 #include "inference/encoders/example_runner.h"
@@ -270,6 +271,7 @@ void Calibration::walk(Job& job, const std::function<std::optional<Walk>()>& pla
         return;
     }
     trimDiskCache();
+    keepLargeBlocksOffHeap();
     job.beginStage("Starting LibTorch", 0);
     Session session(job, {device_}, Session::WithoutGpu::UseCpu);
     for (const std::string& warning : session.report().warnings) {
