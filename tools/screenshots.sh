@@ -30,7 +30,7 @@ menu "Close model"
 open distilbert/distilgpt2
 click recipeToggle
 choose transformer.h.1.attn.c_proj.weight
-menu "Set weights to zero"
+menu "Prune single weights"
 enter pruneAmount 40%
 shot recipe.png
 click recipeToggle

@@ -93,7 +93,7 @@ def test_the_job_in_the_window(real_model, tmp_path):
     script = f"""
         open "{real_model}"
         click recipeToggle
-        menu "Set weights to zero"
+        menu "Prune single weights"
         enter pruneAmount 15%
         start addQuantize
         pick quantizeMethod "Round to nearest"

@@ -287,7 +287,7 @@ private Q_SLOTS:
         SKIP_WITHOUT_ENGINE();
         openSample();
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         QVERIFY(!find("calibrationText")->isVisible());
         pick("pruneMethod", "Wanda, N");
         QVERIFY(find("prunePattern")->isVisible() && !find("pruneDimension")->isVisible());

@@ -54,7 +54,7 @@ private Q_SLOTS:
         pick("treemapColour", "error");
         const QColor unedited = colourOf("b.weight");
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         QVERIFY(colourOf("b.weight") != unedited);
         QVERIFY(colourOf("b.weight") != colourOf("a.weight")); // Pruning took only zeros from the other.
     }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "export/export_dialog.h"
 #include "plots/line_plot.h"
+#include "support/engine.h"
 #include "tensor/tensor_view.h"
 
 #include <QCheckBox>
@@ -67,7 +68,7 @@ private Q_SLOTS:
         finishScan();
         QCOMPARE(content().summary.statistics.finite, weight.values->elements());
 
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         dragSliderBy({0.1, 0.2});
         const int percent = find<QSlider>("pruneSlider")->value();
         QVERIFY(percent >= 38 && percent <= 42);
@@ -86,7 +87,8 @@ private Q_SLOTS:
         click("addQuantize");
         click("addPad");
         type("padSize", "1000\r");
-        QCOMPARE(document().recipe().steps.back().summary(), "Quantize to NF4");
+        QCOMPARE(document().recipe().steps.back().summary(),
+                 hasEngine() ? "Quantize to NF4 with error feedback" : "Quantize to NF4");
         VERIFY_CONTAINS(text("recipeNotes"), ",000 tokens");
         QVERIFY(text("resultRmse").toDouble() > 0);
 
@@ -106,7 +108,7 @@ private Q_SLOTS:
 
     void eachMethodHasItsOwnSettings() {
         openWithRecipe(sampleModelFolder());
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         QVERIFY(content().threshold > 0 && !content().isEstimate && !document().outcome()->isEstimate);
         pick("pruneMethod", "N:M");
         type("prunePattern", "1:4\r");
@@ -128,7 +130,7 @@ private Q_SLOTS:
 
     void aStepTakesTheSelectionAndListsWhatItTouches() {
         openWithRecipe(sampleModelFolder());
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         QCOMPARE(find<QPushButton>("showTouched")->text(), "Touches 28 tensors");
         choose("model.layers.2.mlp.up_proj.weight");
         press("Shift+Up");
@@ -144,7 +146,7 @@ private Q_SLOTS:
         click("addPad");
         pick("padSubject", "Dimension");
         type("padSize", "2\r");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         type("pruneAmount", "50%\r");
         const auto values = [this] { return floatsOf(bench().job, *document().edited()->weights[0].values); };
         QCOMPARE(values(), (std::vector<float>{1, 2, 0, 0}));
@@ -157,7 +159,7 @@ private Q_SLOTS:
     void theCurveGivesTheErrorAndSetsTheAmount() {
         open({{"fc.weight", tensorOf({1, 2}, {3, 4}, DType::BF16)}});
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         const LinePlot::Series curve = find<LinePlot>("pruningCurve")->series().front();
         QCOMPARE(curve.x[10], 50.0);
         QCOMPARE(curve.y[10], 60.0);
@@ -171,7 +173,7 @@ private Q_SLOTS:
     void aThresholdThatEmptiesALayerIsWarnedOf() {
         open({{"a.weight", tensorOf({1, 2}, {1, 2})}, {"b.weight", tensorOf({1, 2}, {3, 4})}});
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         type("pruneAmount", "50%\r");
         QCOMPARE(text("recipeWarnings"), "");
         click("pruneGlobal");
@@ -197,7 +199,7 @@ private Q_SLOTS:
 
     void theStructureCanBeEditedAndExported() {
         openWithRecipe(sampleModelFolder());
-        trigger("Narrow");
+        trigger("Prune channels");
         type("narrowAmount", "20\r");
         QTRY_VERIFY_WITH_TIMEOUT(text("resultRemoved").contains("20 of the 320 hidden channels in 4 MLPs"), patience);
         QVERIFY(find("calibrationText")->isVisible());
@@ -253,7 +255,7 @@ private Q_SLOTS:
 
     void errorsAppearInPlaceAndLoseNothing() {
         openWithRecipe(sampleModelFolder());
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         writeFile(bench().path("bad.bin"), "<html>");
         open(bench().path("bad.bin"));
         VERIFY_CONTAINS(text("openError"), "HTML page");
@@ -270,7 +272,7 @@ private Q_SLOTS:
         openWithRecipe(sampleModelFolder());
         trigger("Cast");
         click("addPad");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         find<QComboBox>("padSubject")->setCurrentIndex(1);
         type("padValue", "-inf\r");
         find<QCheckBox>("stepEnabled")->click();
@@ -329,7 +331,7 @@ private Q_SLOTS:
         const fs::path path = bench().path("m.safetensors");
         writeSafetensors(bench().job, path, {{"a.weight", normalTensor({4, 4}, 1)}});
         openWithRecipe(path);
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         QVERIFY(!find("reload")->isVisible());
         writeSafetensors(bench().job, bench().path("new"), {{"a.weight", normalTensor({10, 10}, 1)}});
         fs::rename(bench().path("new"), path);

@@ -13,7 +13,7 @@ class RecoveryTest : public WindowTest {
     Recipe dieWhileEditing(const std::string& name = "m.safetensors") {
         open({{"fc.weight", normalTensor({8, 64}, 1)}}, name);
         press("Ctrl+R");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         type("pruneAmount", "30%\r");
         waitForBackup();
         Recipe recipe = document().recipe();
@@ -70,7 +70,7 @@ private Q_SLOTS:
         for (const char* ending : {"Undo", "Close model", "Quit"}) {
             open(bench().path("m.safetensors"));
             model().setRecipeShown(true);
-            trigger("Set weights to zero");
+            trigger("Prune single weights");
             waitForBackup();
             QCOMPARE(backupCount(), 1);
             willAnswer("Discard");
@@ -83,7 +83,7 @@ private Q_SLOTS:
     void aRunningWindowsRecipeIsNotOffered() {
         open(sampleModelFolder());
         press("Ctrl+R");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         waitForBackup();
         QCOMPARE(backupCount(), 1);
         QVERIFY(RecipeBackup::findAbandoned(RecipeBackup::usualShelf()).empty());

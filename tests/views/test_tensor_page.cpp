@@ -145,7 +145,7 @@ private Q_SLOTS:
         show(normalTensor({2000, 2000}, 1, DType::BF16));
         QVERIFY(!find("showBefore")->isVisible());
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         for (const auto& [side, zeros] : {std::pair{"showBefore", 0.0}, {"showDifference", 0.8}, {"showAfter", 0.2}}) {
             click(side);
             QCOMPARE(text("tensorZeros").chopped(1).toDouble(), 100 * zeros);
@@ -178,7 +178,7 @@ private Q_SLOTS:
     void theSideInSightIsSavedWhereverTheFocusIs() {
         show(tensorOf({1, 5}, {1, 2, 3, 4, 5}));
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         click("showBefore");
         find("tensorTree")->setFocus();
         willChooseFile(pathOf("w"));

@@ -153,7 +153,7 @@ private Q_SLOTS:
         QCOMPARE(number("totalParameters"), added);
         click("pageTensor");
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         click("attachNamedBase");
         QCOMPARE(number("totalParameters"), added + countParameters(*base).total);
         QCOMPARE(number("trainableParameters"), added);

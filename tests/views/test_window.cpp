@@ -22,7 +22,7 @@ class HabitsTest : public WindowTest {
     void forEachPage(const std::function<void()>& check) {
         open(sampleModelFolder());
         click("recipeToggle");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         click("pageCompare");
         type("comparePath", QString::fromStdString(sampleModelFolder()) + "\r");
         for (const char* page : ModelPage::pageNames) {
@@ -101,7 +101,7 @@ private Q_SLOTS:
     void closingWithAnUnsavedRecipeAsks() {
         open(small());
         press("Ctrl+R");
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         const Recipe recipe = document().recipe();
         willAnswer("Cancel");
         QVERIFY(!window().close());
@@ -111,7 +111,7 @@ private Q_SLOTS:
         QVERIFY(loadRecipe(bench().path("kept.json")).recipe == recipe);
 
         open(bench().path("m.safetensors"));
-        trigger("Set weights to zero");
+        trigger("Prune single weights");
         willAnswer("Discard");
         trigger("Close model");
         QCOMPARE(tabCount(), 2);

@@ -78,8 +78,8 @@ QuantizePage::QuantizePage(Document& document)
 }
 
 QWidget* QuantizePage::makeChooser() {
-    QPushButton* byType = makeButton("Choose a type", "quantizeByType");
-    QPushButton* bySize = makeButton("Fit a size", "quantizeBySize");
+    QPushButton* byType = makeButton("Choose a type", "quantizeByType", "toggle");
+    QPushButton* bySize = makeButton("Fit a size", "quantizeBySize", "toggle");
     auto* panes = new QStackedWidget;
     panes->addWidget(tradeoff_);
     panes->addWidget(size_);

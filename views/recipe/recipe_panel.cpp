@@ -24,11 +24,11 @@ struct StepKind {
 /// In the order of `Edit`'s alternatives.
 const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
     static const std::array<StepKind, std::variant_size_v<Edit>> kinds{{
-        {"Set weights to zero", nullptr, makePruneForm, PruneStep{.amount = {0.2}}},
+        {"Prune single weights", nullptr, makePruneForm, PruneStep{.amount = {0.2}}},
         {"Pad", "addPad", makePadForm, PadStep()},
         {"Cast to another type", nullptr, makeCastForm, CastStep()},
         {"Quantize", "addQuantize", makeQuantizeForm, QuantizeStep()},
-        {"Narrow the model", nullptr, makeNarrowForm, NarrowStep()},
+        {"Prune channels, heads, layers or experts", nullptr, makeNarrowForm, NarrowStep()},
         {"Drop layers", nullptr, makeDropLayersForm, DropLayersStep{"-1"}},
         {"Rename or strip a prefix", nullptr, makeRenameForm, RenameStep()},
         {"Drop tensors", nullptr, makeDropForm, DropStep()},

@@ -66,7 +66,7 @@ QWidget* StepForm::makeCalibrationRows() {
     const auto takeText = [this](const std::string& path) {
         changeCalibration([&](CalibrationSettings& settings) { settings.setPath(path); });
     };
-    QLineEdit* text = makeTextBox("calibrationText", "A text, table or pictures", takeText);
+    QLineEdit* text = makeTextBox("calibrationText", "Data to calibrate on", takeText);
     text->setToolTip(
         "Data like what the model will see, but not what you evaluate on. A language model also writes its own.");
     QPushButton* choose = makeButton("File…", "chooseCalibration", "compact");
