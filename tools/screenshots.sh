@@ -41,6 +41,7 @@ click worstToken
 shot evaluate.png
 click recipeToggle
 start addQuantize
+wait 300
 pick quantizeMethod "Round to nearest"
 click recipeToggle
 click pageCompare
@@ -61,6 +62,7 @@ enter planMemory 8
 shot plan.png
 click recipeToggle
 start addQuantize
+wait 300
 pick quantizeMethod "Round to nearest"
 pick quantizeType "Q4_K_M,"
 click pageQuantize

@@ -208,7 +208,7 @@ def main() -> int:
             print(f"{name} is skipped, since its examples are not in {args.models}")
             continue
         with tempfile.TemporaryDirectory(dir=args.models) as scratch:
-            os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE", scratch)
+            os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE") or scratch
             line, damage, is_best = measure(args.program, args.models, name, options, Path(scratch))
         results.append(
             (

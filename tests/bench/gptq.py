@@ -52,7 +52,7 @@ def main() -> int:
         subprocess.run(
             [sys.executable, "-c", PEER, source, texts.calibration, theirs], check=True, env=variables, cwd=scratch
         )
-        os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE", scratch)
+        os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE") or scratch
         options = ["--type", "w4a16", "--block-size", str(GROUP), "--text-only", "--no-measure"]
         run_process(args.program, "quantize", source, "-o", ours, *options, "--text", texts.calibration)
         models = [AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)]

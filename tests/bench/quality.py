@@ -164,7 +164,7 @@ def main() -> int:
     results = [memory_by_depth(args.program, args.models)] if args.only in "memory" else []
     for row in (row for row in ROWS if args.only in row.name):
         with tempfile.TemporaryDirectory(dir=args.models) as scratch:
-            os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE", scratch)
+            os.environ["WEIGHTSCOPE_CACHE"] = os.environ.get("BENCH_CACHE") or scratch
             results.append(Bench(args.program, args.models, row.model).measure(row, Path(scratch)))
     return verdict(results)
 

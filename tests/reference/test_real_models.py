@@ -96,6 +96,7 @@ def test_the_job_in_the_window(real_model, tmp_path):
         menu "Prune single weights"
         enter pruneAmount 15%
         start addQuantize
+        wait 300
         pick quantizeMethod "Round to nearest"
         click addPad
         enter padSize 1000
