@@ -150,6 +150,11 @@ void SizePane::present() {
                              : "Give a size. The model is run to find what each tensor needs, which takes minutes.");
     std::vector<ScatterPlot::Point> points;
     std::vector<SizePoint> found = search_ ? search_->curve() : std::vector<SizePoint>();
+    if (search_) {
+        // The smallest sizes can ruin a model, and would push all the useful ones below the axis.
+        const double worstMix = std::ranges::max(search_->mixes(), {}, &SizePoint::divergence).divergence;
+        std::erase_if(found, [worstMix](const SizePoint& point) { return point.divergence > 2 * worstMix; });
+    }
     const double unit = !found.empty() && found.back().bytes >= 2'000'000'000 ? 1e9 : 1e6;
     const auto add = [&](const SizePoint& point, bool isChosen) {
         const std::string size = formatBytes(point.bytes);
