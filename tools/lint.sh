@@ -33,6 +33,6 @@ echo "ruff"
 ruff check --quiet
 ruff format --quiet --diff
 echo "mypy"
-files '*.py' ':!:tests/reference' ':!:tests/fuzz/seeds.py' | xargs -0 mypy --cache-dir "$2/../mypy"
+files '*.py' ':!:tests/reference' ':!:tests/gpu' ':!:tests/fuzz/seeds.py' | xargs -0 mypy --cache-dir "$2/../mypy"
 echo "clang-tidy"
 python tools/tidy.py "$1" "$2"

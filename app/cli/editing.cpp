@@ -6,7 +6,7 @@
 #include "base/staging.h"
 #include "base/text.h"
 #include "compute/backend.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "export/change_report.h"
 #include "export/destination.h"
 #include "export/export_job.h"
@@ -246,7 +246,7 @@ void runRecipe(Job& job, const Arguments& arguments, Recipe recipe, const std::o
         requireWritableFile(recipePath, replace);
     }
     const ExportPlan plan =
-        planFor(job, *source, recipe, recipe.targetFor(*source), backendFor(job, recipe, device), shardBytes);
+        planFor(job, *source, recipe, recipe.targetFor(*source), chooseBackend(device, job.threads()), shardBytes);
     for (const Container& other : plan.edited.otherSources) {
         if (!recipePath.empty()) {
             requireApartFromSource(other, recipePath);

@@ -280,7 +280,7 @@ void evaluateOn(Job& job, const Arguments& arguments, Sides sides, const Sample&
     const Model& source = *sides.source;
     if (arguments.has("--recipe")) {
         sides.recipe = recipeFor(source, loadRecipe(arguments.text("--recipe")));
-        sides.other = std::make_shared<const Model>(editedBy(job, source, sides.recipe));
+        sides.other = std::make_shared<const Model>(editedBy(job, source, sides.recipe, arguments));
     } else if (arguments.has("--against")) {
         sides.other = openAndWarn(job, arguments.text("--against"));
     }

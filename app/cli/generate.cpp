@@ -45,7 +45,7 @@ void generateText(Job& job, const Arguments& arguments) {
     networkOf(job, *source); // Fails before the recipe is applied.
     std::optional<Model> edited;
     if (arguments.has("--recipe")) {
-        edited = editedBy(job, *source, recipeFor(*source, loadRecipe(arguments.text("--recipe"))));
+        edited = editedBy(job, *source, recipeFor(*source, loadRecipe(arguments.text("--recipe"))), arguments);
     }
     const TokenizerPtr tokenizer = fittingTokenizer(job, *source);
     const Continuation before = generate(job, *source, *tokenizer, prompt, length, settings);

@@ -2,7 +2,7 @@
 #include "output.h"
 
 #include "base/text.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "study/pruning_choice.h"
 
 #include <spdlog/spdlog.h>
@@ -103,7 +103,7 @@ void printRanking(Job& job, const Arguments& arguments, const Recipe& recipe) {
     }
     const DeviceRequest device = DeviceRequest::parse(arguments.text("--device", "auto"));
     const RankedModel ranked =
-        rankUnits(job, *openAndWarn(job, arguments.text("PATH")), recipe, 0, backendFor(job, recipe, device));
+        rankUnits(job, *openAndWarn(job, arguments.text("PATH")), recipe, 0, chooseBackend(device, job.threads()));
     warnOfAll(ranked.warnings);
     Json units = Json::array();
     Table table("lrl", {"Unit", "Importance", ""});

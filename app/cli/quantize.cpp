@@ -1,7 +1,7 @@
 #include "editing.h"
 
 #include "base/text.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "edit/quantize/types.h"
 #include "study/size_search.h"
 
@@ -40,7 +40,7 @@ Recipe fitted(Job& job, const Arguments& arguments, Recipe recipe, const SizeLim
     recipe.validate();
     const ModelPtr source = openModel(job, arguments.text("PATH"));
     SizeSearch search(job, source, recipe, target,
-                      backendFor(job, recipe, DeviceRequest::parse(arguments.text("--device", "auto"))));
+                      chooseBackend(DeviceRequest::parse(arguments.text("--device", "auto")), job.threads()));
     const int64_t budget = search.budgetFor(limit);
     search.measure(job);
     return search.recipeWithin(job, budget);

@@ -13,7 +13,7 @@ Options runningOptions(const Options& own);
 RunSettings runSettingsFrom(const Arguments& arguments);
 
 /// The model after the recipe, whose warnings are logged.
-Model editedBy(Job& job, const Model& source, const Recipe& recipe);
+Model editedBy(Job& job, const Model& source, const Recipe& recipe, const Arguments& arguments);
 
 /// Adds the report's fields to a result.
 void addRunJson(const RunReport& report, Json& result);

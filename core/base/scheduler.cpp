@@ -1,5 +1,7 @@
 #include "base/scheduler.h"
 
+#include "base/worker_thread.h"
+
 #include <algorithm>
 
 namespace ws {
@@ -8,6 +10,10 @@ namespace {
 thread_local bool isWorker = false;
 
 } // namespace
+
+bool isWorkerThread() {
+    return isWorker;
+}
 
 struct Scheduler::Batch {
     const std::function<void(int64_t)>* work;

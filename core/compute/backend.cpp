@@ -18,7 +18,7 @@ public:
     ModuleBackend(const WsComputeModule& module, int device) : module_(module), device_(device) {}
 
     std::string device() const override { return fmt::format("cuda:{}", device_); }
-    bool mayUseGpu() const override { return true; }
+    bool usesGpuFor(const WsTask& /*task*/) const override { return true; }
 
     TaskResult run(const WsTask& task) const override {
         // A lane whose task failed is closed, not reused.

@@ -4,6 +4,7 @@
 #include "compute/backend_ptr.h"
 #include "compute/module_api.h"
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,12 +30,14 @@ public:
 
     /// "cpu" or "cuda:0". One that is steered names what it has used so far, which may be "cuda:0+cpu".
     virtual std::string device() const = 0;
-    /// The GPU that it may use, or else "cpu".
-    virtual std::string bestDevice() const { return device(); }
+    /// What was asked for: "auto", "cpu" or "cuda:N". Calibration runs there too.
+    virtual std::string request() const { return device(); }
     virtual TaskResult run(const WsTask& task) const = 0;
 
-    /// Whether tasks may run on a GPU, where large ones are more efficient.
-    virtual bool mayUseGpu() const { return false; }
+    /// Tells of the work to come, which may be worth starting a GPU for. The tasks are whole tensors, without arrays.
+    virtual void expect(std::span<const WsTask> /*tensors*/) const {}
+    /// Whether tasks of this kind run on a GPU, where they should have `gpuTaskElements`.
+    virtual bool usesGpuFor(const WsTask& /*task*/) const { return false; }
     /// The reasons why a GPU is not used, or is no longer used. They have been logged.
     virtual std::vector<std::string> warnings() const { return {}; }
     /// Why a working GPU ran none or only some of the tasks. Call it after the job.

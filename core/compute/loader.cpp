@@ -2,18 +2,21 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "compute/probe.h"
 #include "compute/steering.h"
+#include "compute/throughput.h"
 #include "hardware/load_problem.h"
 
 #include <spdlog/spdlog.h>
 
-#include "base/text.h"
 #include <algorithm>
-#include <charconv>
 
 namespace ws {
 namespace {
+
+/// The driver, its context and the probe.
+constexpr double backendStartSeconds = 2;
 
 enum class Depth : uint8_t { FirstThatWorks, All, AllWithoutProbe };
 
@@ -118,22 +121,17 @@ DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, co
     return found;
 }
 
-} // namespace
-
-DeviceRequest DeviceRequest::parse(std::string_view text) {
-    const std::string name = lowerCase(text);
-    if (name == "auto" || name == "cpu" || name == "cuda") {
-        return {name == "auto" ? Kind::Auto : name == "cpu" ? Kind::Cpu : Kind::Cuda};
+FoundGpu firstThatWorks(const NvidiaDriver& driver, const CudaModules& modules) {
+    const DeviceSurvey surveyed = survey({}, driver, modules, Depth::FirstThatWorks);
+    if (surveyed.device != "cpu") {
+        return {surveyed.gpus.back().backend};
     }
-    if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
-        int index = 0;
-        const auto [end, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), index);
-        if (error == std::errc() && index >= 0 && end == name.data() + name.size()) {
-            return {Kind::Cuda, index};
-        }
-    }
-    fail<UsageError>("'{}' is not a device; use auto, cpu, cuda or cuda:N.", text);
+    FoundGpu found;
+    std::ranges::transform(surveyed.problems, std::back_inserter(found.warnings), gpuUnavailableText);
+    return found;
 }
+
+} // namespace
 
 DeviceSurvey surveyDevices(const NvidiaDriver& driver, const CudaModules& modules) {
     DeviceSurvey found = survey({}, driver, modules, Depth::All);
@@ -147,38 +145,40 @@ DeviceSurvey listDevices(const NvidiaDriver& driver, const CudaModules& modules)
     return survey({}, driver, modules, Depth::AllWithoutProbe);
 }
 
-BackendPtr chooseBackend(const DeviceRequest& request, int threads, const NvidiaDriver& driver,
+BackendPtr chooseBackend(const DeviceRequest& request, int threads, const std::function<NvidiaDriver()>& findDriver,
                          const CudaModules& modules) {
-    std::vector<std::string> warnings;
+    Steering steering{request.text()};
     if (const std::optional<Problem> overridden = modules.overrideWarning()) {
-        warnings.push_back(fmt::format("{}; {}.", overridden->message, overridden->fix));
+        steering.gpu.warnings.push_back(fmt::format("{}; {}.", overridden->message, overridden->fix));
     }
-    if (request.kind == DeviceRequest::Kind::Cpu) {
-        return steeredBackend(nullptr, nullptr, std::move(warnings));
+    if (request.kind == DeviceRequest::Kind::Auto) {
+        steering.prefersGpu = whereFaster(threads);
+        steering.findGpu = [threads, findDriver, modules](std::span<const WsTask> tensors) {
+            return isWorthStartingGpu(cpuSecondsFor(tensors, threads), backendStartSeconds)
+                       ? firstThatWorks(findDriver(), modules)
+                       : FoundGpu();
+        };
+    } else if (request.kind == DeviceRequest::Kind::Cuda) {
+        const NvidiaDriver driver = findDriver();
+        const DeviceSurvey found = survey(request, driver, modules, Depth::FirstThatWorks);
+        if (found.device == "cpu") {
+            std::ranges::for_each(steering.gpu.warnings, [](const std::string& text) { spdlog::warn("{}", text); });
+            const std::string other = listDevices(driver, modules).device;
+            fail("CUDA cannot be used, because {}; {}{}.", found.reason,
+                 found.problems.empty() ? "choose the CPU as the device" : found.problems.front().fix,
+                 other != "cpu" && other != request.text() ? ", or choose " + other : "");
+        }
+        steering.gpu.backend = found.gpus.back().backend;
     }
-    const DeviceSurvey found = survey(request, driver, modules, Depth::FirstThatWorks);
-    const bool isDemanded = request.kind == DeviceRequest::Kind::Cuda;
-    if (found.device != "cpu") {
-        return steeredBackend(found.gpus.back().backend, isDemanded ? nullptr : whereFaster(threads),
-                              std::move(warnings));
-    }
-    if (isDemanded) {
-        std::ranges::for_each(warnings, [](const std::string& warning) { spdlog::warn("{}", warning); });
-        const std::string other = listDevices(driver, modules).device;
-        fail("CUDA cannot be used, because {}; {}{}.", found.reason,
-             found.problems.empty() ? "choose the CPU as the device" : found.problems.front().fix,
-             other != "cpu" && other != fmt::format("cuda:{}", request.index) ? ", or choose " + other : "");
-    }
-    for (const Problem& problem : found.problems) {
-        warnings.push_back(
-            fmt::format("The GPU is unavailable and the CPU is used, because {}; {}.", problem.message, problem.fix));
-    }
-    return steeredBackend(nullptr, nullptr, std::move(warnings));
+    return steeredBackend(std::move(steering));
 }
 
 BackendPtr chooseBackend(const DeviceRequest& request, int threads) {
-    const bool needsDriver = request.kind != DeviceRequest::Kind::Cpu;
-    return chooseBackend(request, threads, needsDriver ? detectNvidiaDriver() : NvidiaDriver(), findCudaModules());
+    return chooseBackend(request, threads, [] { return detectNvidiaDriver(); }, findCudaModules());
+}
+
+BackendPtr previewBackend(const DeviceRequest& calibration) {
+    return steeredBackend({calibration.text()});
 }
 
 } // namespace ws

@@ -3,20 +3,13 @@
 // Tests each GPU, and chooses where a job runs.
 
 #include "compute/backend_ptr.h"
+#include "compute/device_request.h"
 #include "compute/module_files.h"
 #include "hardware/nvidia.h"
 
+#include <functional>
+
 namespace ws {
-
-struct DeviceRequest {
-    enum class Kind : uint8_t { Auto, Cpu, Cuda };
-
-    Kind kind = Kind::Auto;
-    int index = 0;
-
-    /// "auto", "cpu", "cuda" or "cuda:N"
-    static DeviceRequest parse(std::string_view text);
-};
 
 struct GpuVerdict {
     Gpu gpu;
@@ -42,10 +35,13 @@ DeviceSurvey listDevices(const NvidiaDriver& driver, const CudaModules& modules)
 
 /// The back end for one job on `threads` threads. Asking for a GPU that cannot be used is an error. Otherwise a
 /// problem is logged, and kept among the back end's warnings.
-BackendPtr chooseBackend(const DeviceRequest& request, int threads, const NvidiaDriver& driver,
+BackendPtr chooseBackend(const DeviceRequest& request, int threads, const std::function<NvidiaDriver()>& findDriver,
                          const CudaModules& modules);
 
 /// The same for this machine.
 BackendPtr chooseBackend(const DeviceRequest& request, int threads);
+
+/// Encodes on the CPU, and leaves the choice of a device to calibration.
+BackendPtr previewBackend(const DeviceRequest& calibration = {});
 
 } // namespace ws

@@ -18,16 +18,32 @@ constexpr int64_t tasksPerSpotCheck = 64;
 
 class SteeredBackend final : public Backend {
 public:
-    SteeredBackend(BackendPtr gpu, PrefersGpu prefersGpu, std::vector<std::string> warnings)
-        : gpu_(std::move(gpu)), prefersGpu_(std::move(prefersGpu)), warnings_(std::move(warnings)) {
-        for (const std::string& warning : warnings_) {
-            spdlog::warn("{}", warning);
-        }
+    explicit SteeredBackend(Steering steering)
+        : request_(std::move(steering.request)), findGpu_(std::move(steering.findGpu)),
+          prefersGpu_(std::move(steering.prefersGpu)) {
+        adopt(steering.gpu);
     }
 
     std::string device() const override { return gpuTasks_ == 0 ? "cpu" : gpu_->device() + (usedCpu_ ? "+cpu" : ""); }
-    std::string bestDevice() const override { return mayUseGpu() ? gpu_->device() : "cpu"; }
-    bool mayUseGpu() const override { return gpu_ && !hasFailed_; }
+    std::string request() const override { return request_; }
+
+    void expect(std::span<const WsTask> tensors) const override {
+        const std::lock_guard lock(mutex_);
+        if (findGpu_) {
+            const FoundGpu found = findGpu_(tensors);
+            adopt(found);
+            findGpu_ = found.backend || !found.warnings.empty() ? nullptr : findGpu_;
+        }
+    }
+
+    bool usesGpuFor(const WsTask& task) const override {
+        try {
+            return isGpuWorking_ && goesToGpu(task);
+        } catch (const DeviceFailure& failure) {
+            giveUp(failure);
+            return false;
+        }
+    }
 
     std::vector<std::string> warnings() const override {
         const std::lock_guard lock(mutex_);
@@ -36,7 +52,7 @@ public:
 
     std::string note() const override {
         const std::lock_guard lock(mutex_);
-        if (!mayUseGpu()) {
+        if (!isGpuWorking_) {
             return {};
         }
         std::vector<std::string> slower;
@@ -50,14 +66,14 @@ public:
                                "the device overrides that.",
                                join(slower, ", "), gpu_->device());
         }
-        return gpuTasks_ == 0 ? "Only L1 pruning and rounding to nearest without a codebook have work for a GPU, so "
-                                "all of this ran on the CPU."
+        return gpuTasks_ == 0 ? "Of the weights' edits, a GPU takes L1 pruning and rounding to nearest without a "
+                                "codebook, so these ran on the CPU."
                               : "";
     }
 
     TaskResult run(const WsTask& task) const override {
         try {
-            if (mayUseGpu() && goesToGpu(task)) {
+            if (usesGpuFor(task)) {
                 const TaskResult result = gpu_->run(task);
                 if (gpuTasks_++ % tasksPerSpotCheck == 0) {
                     spotCheck(task, result);
@@ -72,6 +88,16 @@ public:
     }
 
 private:
+    void adopt(const FoundGpu& found) const {
+        for (const std::string& warning : found.warnings) {
+            spdlog::warn("{}", warnings_.emplace_back(warning));
+        }
+        if (found.backend) {
+            gpu_ = found.backend;
+            isGpuWorking_ = true;
+        }
+    }
+
     bool goesToGpu(const WsTask& task) const {
         if (!prefersGpu_) {
             return true;
@@ -98,7 +124,7 @@ private:
     }
 
     void giveUp(const DeviceFailure& failure) const {
-        if (!hasFailed_.exchange(true)) {
+        if (isGpuWorking_.exchange(false)) {
             const std::lock_guard lock(mutex_);
             warnings_.push_back(
                 fmt::format("The CPU finishes the job, with the same result, because {}.", failure.what()));
@@ -106,14 +132,16 @@ private:
         }
     }
 
-    BackendPtr gpu_;
+    std::string request_;
+    mutable BackendPtr gpu_; ///< Set once, before `isGpuWorking_`
+    mutable decltype(Steering::findGpu) findGpu_;
     PrefersGpu prefersGpu_;
     mutable std::mutex mutex_;
     mutable std::vector<std::string> warnings_;
     mutable std::map<std::pair<const Codec*, WsValueType>, bool> choices_;
     mutable std::atomic<int64_t> gpuTasks_ = 0;
     mutable std::atomic<bool> usedCpu_ = false;
-    mutable std::atomic<bool> hasFailed_ = false;
+    mutable std::atomic<bool> isGpuWorking_ = false;
 };
 
 } // namespace
@@ -126,8 +154,8 @@ PrefersGpu whereFaster(int threads) {
     };
 }
 
-BackendPtr steeredBackend(BackendPtr gpu, PrefersGpu prefersGpu, std::vector<std::string> warnings) {
-    return std::make_shared<SteeredBackend>(std::move(gpu), std::move(prefersGpu), std::move(warnings));
+BackendPtr steeredBackend(Steering steering) {
+    return std::make_shared<SteeredBackend>(std::move(steering));
 }
 
 } // namespace ws

@@ -10,6 +10,8 @@
 namespace ws {
 
 constexpr int64_t histogramBins = 1 << 16;
+/// Enough to fill a GPU, and to make the cost of each call to it small.
+constexpr int64_t gpuTaskElements = int64_t{1} << 21;
 /// A histogram's task has up to this many values, since its table alone is as large as a chunk.
 constexpr int64_t histogramTaskElements = int64_t{1} << 21;
 

@@ -4,14 +4,18 @@
 
 #include <deque>
 #include <future>
+#include <map>
 
 namespace ws {
 
 double throughputOf(const Backend& backend, const Codec& codec, WsValueType type, int threads,
                     std::chrono::milliseconds duration) {
     using Clock = std::chrono::steady_clock;
-    const int64_t count = codec.kernel == WsHistogram ? histogramTaskElements : chunkElements;
-    const TrialValues values(ordinaryValues(count), type);
+    const int64_t count = codec.kernel == WsHistogram ? histogramTaskElements
+                          : backend.device() == "cpu" ? chunkElements
+                                                      : gpuTaskElements;
+    static const std::vector<float> ordinary = ordinaryValues(std::max(gpuTaskElements, histogramTaskElements));
+    const TrialValues values({ordinary.data(), static_cast<size_t>(count)}, type);
     std::deque<Trial> trials;
     for (int thread = 0; thread < threads; ++thread) {
         trials.emplace_back(values.taskFor(codec, count));
@@ -39,6 +43,28 @@ double throughputOf(const Backend& backend, const Codec& codec, WsValueType type
     };
     rateUntil(Clock::now());
     return rateUntil(Clock::now() + duration);
+}
+
+double cpuSecondsFor(std::span<const WsTask> tensors, int threads) {
+    constexpr int64_t sample = 8192;
+    std::map<const Codec*, int64_t> counts;
+    for (const WsTask& tensor : tensors) {
+        counts[&codecOf(tensor)] += tensor.count;
+    }
+    const TrialValues values(ordinaryValues(sample), WsBfloat16);
+    double seconds = 0;
+    for (const auto& [codec, count] : counts) {
+        Trial trial(values.taskFor(*codec, sample));
+        // The best of a few, since one may be interrupted.
+        std::chrono::duration<double> least = std::chrono::hours(1);
+        for (int run = 0; run < 3; ++run) {
+            const auto start = std::chrono::steady_clock::now();
+            trial.runOn(*cpuBackend());
+            least = std::min<decltype(least)>(least, std::chrono::steady_clock::now() - start);
+        }
+        seconds += least.count() * static_cast<double>(count) / sample;
+    }
+    return seconds / threads;
 }
 
 } // namespace ws

@@ -11,4 +11,7 @@ namespace ws {
 double throughputOf(const Backend& backend, const Codec& codec, WsValueType type, int threads,
                     std::chrono::milliseconds duration);
 
+/// About how long encoding these tensors takes, from a millisecond's trial.
+double cpuSecondsFor(std::span<const WsTask> tensors, int threads);
+
 } // namespace ws

@@ -6,8 +6,8 @@
 namespace ws {
 
 CalibrationPtr calibrationFor(Draft& draft, const Model& model, const CalibrationSettings& settings) {
-    auto calibration = std::make_shared<const Calibration>(draft.job, model, settings,
-                                                           DeviceRequest::parse(draft.backend->bestDevice()));
+    auto calibration =
+        std::make_shared<const Calibration>(draft.job, model, settings, DeviceRequest::parse(draft.backend->request()));
     if (const int64_t own = calibration->network().context; settings.context.value_or(0) > own) {
         draft.warnings.push_back(
             fmt::format("The calibration's context is longer than the model's own {}.", countOf(own, "token")));

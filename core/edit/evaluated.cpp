@@ -1,14 +1,15 @@
 #include "edit/evaluated.h"
 
 #include "base/text.h"
+#include "compute/loader.h"
 #include "tokenizer/texts.h"
 
 namespace ws {
 
-EditedModel modelToEvaluate(Job& job, const Model& source, Recipe recipe) {
+EditedModel modelToEvaluate(Job& job, const Model& source, Recipe recipe, const DeviceRequest& device) {
     // Whoever loads kept masks multiplies them in again.
     recipe.keepsMasks = false;
-    return applyRecipe(job, source, recipe, cpuBackend());
+    return applyRecipe(job, source, recipe, previewBackend(device));
 }
 
 std::optional<std::string> calibrationWarning(const Recipe& recipe, std::string_view evaluationText) {

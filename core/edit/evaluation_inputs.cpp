@@ -31,7 +31,7 @@ Examples EvaluationInputs::readChosenExamples(Job& job) const {
 
 const char* EvaluationInputs::changeOfModelOrSettings(const EvaluationInputs& now) const {
     const auto fieldsOf = [](const RunSettings& each) {
-        return std::tuple(each.device.kind, each.device.index, each.attention, each.context);
+        return std::tuple(each.device.kind, each.device.index, each.attention, each.context, each.precision);
     };
     return model != now.model                             ? "The model was reloaded"
            : fieldsOf(settings) != fieldsOf(now.settings) ? "The settings have changed"
@@ -73,7 +73,8 @@ OtherSide openOtherSide(Job& job, const EvaluationInputs& inputs, std::string_vi
     if (!inputs.hasSteps()) {
         return {};
     }
-    OtherSide side{std::make_shared<const Model>(modelToEvaluate(job, *inputs.model, inputs.previewedRecipe()).model),
+    OtherSide side{std::make_shared<const Model>(
+                       modelToEvaluate(job, *inputs.model, inputs.previewedRecipe(), inputs.settings.device).model),
                    "With the recipe"};
     if (const std::optional<std::string> warning = calibrationWarning(inputs.recipe, text);
         warning && !inputs.exampleKind) {

@@ -5,7 +5,6 @@
 #include "tensor/layout.h"
 
 #include <cmath>
-#include <numeric>
 
 namespace ws {
 namespace {
@@ -34,24 +33,23 @@ Array fromStored(Job& /*job*/, const Module& module, const std::string& bytes) {
     return (module.isTransposed ? stored.transpose() : stored).to(ArrayType::Float32);
 }
 
-/// Turns scores into 0 for the `count` lowest that the sparsity lets go, and 1 for the others.
-void maskLowest(std::vector<float>& scores, int64_t count, Sparsity sparsity) {
+/// 0 for the `count` lowest scores that the sparsity lets go, and 1 for the others.
+Array maskOfLowest(const Array& scores, int64_t count, Sparsity sparsity) {
+    const auto lowest = [](const Array& values, int64_t most) {
+        return values.callForPair("topk", {most, -1, false, false});
+    };
+    const Array all = scores.reshape({-1});
+    Array going;
     if (sparsity.group > 0) {
-        const int64_t going = sparsity.pruned / (std::ssize(scores) / sparsity.group);
-        std::vector<int64_t> order(static_cast<size_t>(sparsity.group));
-        for (auto first = scores.begin(); first != scores.end(); first += sparsity.group) {
-            std::iota(order.begin(), order.end(), 0);
-            std::ranges::nth_element(order, order.begin() + going, {}, [first](int64_t index) { return first[index]; });
-            std::for_each(order.begin() + going, order.end(), [first](int64_t index) { first[index] = HUGE_VALF; });
-        }
+        const int64_t groups = all.size(0) / sparsity.group;
+        const auto [candidates, places] = lowest(all.reshape({groups, -1}), sparsity.pruned / groups);
+        const Array chosen = lowest(candidates.reshape({-1}), count).second;
+        going = (chosen.call("div.Scalar_mode", {candidates.size(1), "floor"}).call("mul_.Scalar", {sparsity.group}) +
+                 places.call("take", {chosen}));
+    } else {
+        going = lowest(all, count).second;
     }
-    std::vector<float> sorted = scores;
-    std::ranges::nth_element(sorted, sorted.begin() + std::max<int64_t>(count - 1, 0));
-    const float limit = count > 0 ? sorted[static_cast<size_t>(count - 1)] : -HUGE_VALF;
-    int64_t ties = count - std::ranges::count_if(scores, [limit](float score) { return score < limit; });
-    for (float& score : scores) {
-        score = score < limit || (score == limit && ties-- > 0) ? 0 : 1;
-    }
+    return all.call("ones_like").call("index_fill_.int_Scalar", {0, going, 0}).reshape(scores.shape());
 }
 
 /// `allowed` is 1 for the entries that may stay, and 0 for the others.
@@ -70,11 +68,9 @@ Array solveSparse(Job& job, const Array& products, const Array& target, const Ar
     for (int step = 1;; ++step, job.throwIfCancelled()) {
         const Array offered = free + debt;
         if (step <= choosingSteps && sparsity.pruned > 0) {
-            std::vector<float> scores = (offered.call("abs") * allowed + (allowed + -1)).floats();
-            maskLowest(scores,
-                       std::llround(static_cast<double>(sparsity.pruned) * std::pow(1.0 * step / choosingSteps, 3)),
-                       sparsity);
-            mask = Array::of(scores).reshape(target.shape()).beside(target) * allowed;
+            const int64_t count =
+                std::llround(static_cast<double>(sparsity.pruned) * std::pow(1.0 * step / choosingSteps, 3));
+            mask = maskOfLowest(offered.call("abs") * allowed + (allowed + -1), count, sparsity) * allowed;
         }
         const Array sparse = offered * mask;
         if (step == steps) {

@@ -61,7 +61,7 @@ std::optional<HeldOutDamage> measureHeldOut(Job& job, const Model& source, const
     if ((!recipe.calibrates() && !hasMatrix) || recipe.keepsMasks || !canMeasureOutput(job, source, edited.model)) {
         return std::nullopt;
     }
-    const RunSettings settings{{edited.backend->mayUseGpu() ? DeviceRequest::Kind::Auto : DeviceRequest::Kind::Cpu}};
+    const RunSettings settings{.device = DeviceRequest::parse(edited.backend->request()), .fallsBackToCpu = true};
     const std::optional<ExampleKind> kind = exampleKindOf(source);
     try {
         if (!kind) {

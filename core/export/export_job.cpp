@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "compute/backend.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "export/change_report.h"
 #include "export/writer.h"
 #include "hardware/gpu_memory.h"
@@ -27,7 +27,7 @@ Written exportModel(Job& job, const Model& source, const Recipe& recipe, const s
                     const fs::path& output, int64_t shardBytes, bool replace) {
     const Target target = targetOf(output);
     const GpuPeakWatch watch(device);
-    const BackendPtr backend = backendFor(job, recipe, DeviceRequest::parse(device));
+    const BackendPtr backend = chooseBackend(DeviceRequest::parse(device), job.threads());
     const ExportPlan plan = planFor(job, source, recipe, target, backend, shardBytes);
     Written written{{}, plan.edited.valueWarnings(job), loadingLines(plan, output)};
     const bool canMeasure = canMeasureOutput(job, source, plan.edited.model); // It reads, which may fail.

@@ -2,7 +2,7 @@
 
 #include "base/staging.h"
 #include "base/text.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "edit/quantize/calibrated.h"
 #include "export/destination.h"
 

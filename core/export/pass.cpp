@@ -1,6 +1,8 @@
 #include "export/pass.h"
 
 #include "base/scratch.h"
+#include "compute/backend.h"
+#include "compute/task.h"
 #include "model/packed/encoder.h"
 
 namespace ws {
@@ -75,6 +77,22 @@ std::function<Change(Range)> valueStream(Job& job, const Weight& weight, const E
     };
 }
 
+std::optional<Encoder::Work> workOf(const Weight& weight) {
+    return weight.packing && weight.packing->encoder ? weight.packing->encoder->work() : std::nullopt;
+}
+
+void announceWork(const Model& model, const std::vector<size_t>& chosen) {
+    std::map<BackendPtr, std::vector<WsTask>> tensors;
+    for (const size_t index : chosen) {
+        if (const std::optional<Encoder::Work> work = workOf(model.weights[index])) {
+            tensors[work->backend].push_back(work->task);
+        }
+    }
+    for (const auto& [backend, own] : tensors) {
+        backend->expect(own);
+    }
+}
+
 void addStreams(Job& job, const Model& model, size_t index, size_t slot, const EntrySink& sink,
                 std::vector<Stream>& streams) {
     const Weight& weight = model.weights[index];
@@ -86,7 +104,9 @@ void addStreams(Job& job, const Model& model, size_t index, size_t slot, const E
     }
     if (weight.packing && weight.packing->encoder) {
         const int64_t unit = weight.packing->encoder->unit();
-        streams.back().chunkLength = std::max<int64_t>(chunkElements / unit, 1) * unit;
+        const std::optional<Encoder::Work> work = workOf(weight);
+        const int64_t most = work && work->backend->usesGpuFor(work->task) ? gpuTaskElements : chunkElements;
+        streams.back().chunkLength = std::max<int64_t>(most / unit, 1) * unit;
     }
     if (!weight.packing || !sink) {
         return;
@@ -106,6 +126,7 @@ void addStreams(Job& job, const Model& model, size_t index, size_t slot, const E
 
 std::vector<Change> computeWeights(Job& job, const Model& model, const std::vector<size_t>& chosen,
                                    const EntrySink& sink) {
+    announceWork(model, chosen);
     std::vector<Stream> streams;
     for (size_t slot = 0; slot < chosen.size(); ++slot) {
         // Preparing a weight may report a stage of its own.

@@ -29,6 +29,14 @@ int64_t systemAvailableBytes() {
 
 } // namespace
 
+bool cpuMultipliesBfloat16() {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}
+
 int usableCores() {
     return static_cast<int>(std::min<int64_t>(affinityCores(), cgroupCores()));
 }

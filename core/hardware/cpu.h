@@ -16,6 +16,9 @@ struct CpuInfo {
 
 CpuInfo detectCpu();
 
+/// Whether it has instructions for that: AVX-512 BF16, which all with AMX have too.
+bool cpuMultipliesBfloat16();
+
 /// The cores that affinity and a container's CPU quota leave to this process.
 int usableCores();
 

@@ -1,6 +1,6 @@
 #include "inference/array.h"
 
-#include "base/error.h"
+#include "base/text.h"
 
 #include <algorithm>
 #include <array>
@@ -94,12 +94,14 @@ std::pair<Array, Array> Array::callForPair(const char* name, std::initializer_li
 }
 
 Array Array::to(ArrayType type) const {
-    return call("to.dtype", {type});
+    return type == this->type() ? *this : call("to.dtype", {type});
 }
 
 Array Array::onDevice(int32_t device) const {
     const WsArrayFacts own = facts();
-    return own.device == device ? *this : call("to.device", {WsOperand{WsOnDevice, device, 0, nullptr}, own.type});
+    return own.device == device
+               ? *this
+               : call("to.device", {WsOperand{WsOnDevice, device, 0, nullptr}, own.type, own.device == wsCpu});
 }
 
 Array Array::zeros(const Shape& shape) const {
@@ -179,6 +181,9 @@ void useArrayApi(const WsArrayApi& api) {
 void checkArrayCall(const char* failure) {
     if (failure != nullptr) {
         const std::string_view message = failure;
+        if (contains(message, "out of memory") || contains(message, "ALLOC_FAILED")) {
+            fail<GpuOutOfMemory>("The GPU's memory ran out; end other programs that hold it, or choose the CPU.");
+        }
         fail("LibTorch could not run the model ({}); try a shorter context, or another device.",
              message.substr(0, message.find('\n')));
     }

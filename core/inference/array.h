@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "inference/engine/array_api.h"
 #include "tensor/shape.h"
 
@@ -10,6 +11,10 @@
 namespace ws {
 
 class Operand;
+
+struct GpuOutOfMemory : Error {
+    using Error::Error;
+};
 
 /// Numbered as LibTorch's ScalarType.
 enum class ArrayType : uint8_t {
@@ -39,9 +44,11 @@ public:
     Shape shape() const;
     /// A negative dimension counts from the last, here and below.
     int64_t size(int64_t dimension) const;
+    int64_t stride(int64_t dimension) const { return facts().strides[dimension]; }
     int32_t device() const { return facts().device; }
+    ArrayType type() const { return static_cast<ArrayType>(facts().type); }
     int64_t elements() const { return elementCount(shape()); }
-    /// Of an array on the CPU that has no gaps.
+    /// Of an array on the CPU, which may have gaps.
     template <typename Value>
     Value* data() const {
         return static_cast<Value*>(facts().data);
@@ -56,6 +63,7 @@ public:
     std::pair<Array, Array> callForPair(const char* name, std::initializer_list<Operand> operands = {}) const;
 
     Array to(ArrayType type) const;
+    /// A copy to a GPU is only queued.
     Array onDevice(int32_t device) const;
     Array beside(const Array& other) const { return onDevice(other.device()); }
     /// Of this one's type and device.

@@ -92,6 +92,14 @@ Sublayer composeSublayer(const LayerSource& layer, const Json& described, const 
 
 } // namespace
 
+int64_t NetworkLayer::weightsPerToken() const {
+    int64_t weights = 1;
+    for (const Module& module : modules) {
+        weights += module.weight->elements() / (module.part.block == Block::Experts ? 8 : 1);
+    }
+    return weights;
+}
+
 std::vector<NetworkLayer> composeLayers(ModuleTable& table) {
     const Architecture& architecture = table.architecture();
     std::optional<LayerInputs> inputs;

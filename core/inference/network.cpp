@@ -147,6 +147,24 @@ Architecture runnableArchitecture(const Json& config) {
     return *architecture;
 }
 
+void keyLayers(Network& network, Json config, Naming naming) {
+    // The weights' own keys tell how they were rounded.
+    config.erase("quantization_config");
+    Key key = makeKey("layers", jsonText(config), naming);
+    const auto add = [&key](const std::vector<Module>& modules) {
+        for (const Module& module : modules) {
+            key = makeKey("module", key, module.weight->key(), module.weight->shape(),
+                          module.bias ? module.bias->key() : Key(), module.part.block, module.part.slot,
+                          module.isTransposed, module.isInterleaved);
+        }
+    };
+    add(network.inputModules);
+    for (NetworkLayer& layer : network.layers) {
+        add(layer.modules);
+        layer.keySoFar = key;
+    }
+}
+
 Network describe(Job& job, Model model) {
     requireWhole(model);
     if (const std::optional<ExampleKind> kind = exampleKindOf(model)) {
@@ -184,10 +202,19 @@ Network describe(Job& job, Model model) {
     readContext(outside, network);
     network.endTokens = endTokensOf({config, architecture.config(), readConfig(model, generationConfigFileName)});
     network.key = makeKey("network", jsonText(config), table.key());
+    keyLayers(network, config, naming);
     return network;
 }
 
 } // namespace
+
+double Network::operationsPerToken() const {
+    int64_t weights = head ? head.weight->elements() : 0;
+    for (const NetworkLayer& layer : layers) {
+        weights += layer.weightsPerToken();
+    }
+    return 2 * static_cast<double>(weights);
+}
 
 Network networkOf(Job& job, const Model& model) {
     try {

@@ -33,6 +33,8 @@ struct Network {
     Key key{}; ///< Equal keys compute the same
 
     int64_t depth() const { return std::ssize(layers); }
+    /// Roughly, in floating-point operations, with the head.
+    double operationsPerToken() const;
 };
 
 /// Fails, naming the cause, unless the engine computes just what transformers would.

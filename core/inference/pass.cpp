@@ -3,9 +3,21 @@
 namespace ws {
 namespace {
 
-int64_t rowsAtOnce(const Session& session) {
-    // Each product packs its weights anew, which more rows pay for.
-    return session.isOnGpu() ? 8192 : 1024;
+constexpr int64_t gpuBatchRows = 16'384;
+
+/// Each part's rows of the result are copied while they are in the cache.
+Array joinParts(Session& session, const std::vector<Range>& parts, const std::function<Array(size_t)>& compute) {
+    if (parts.size() == 1) {
+        return compute(0);
+    }
+    Array all;
+    std::once_flag made;
+    session.forEach(std::ssize(parts), [&](int64_t index) {
+        const Array result = compute(static_cast<size_t>(index));
+        std::call_once(made, [&] { all = result.call("new_empty", {Shape{parts.back().end(), result.size(1)}}); });
+        all.rows(parts[static_cast<size_t>(index)].first, result.size(0)).call("copy_", {result});
+    });
+    return all;
 }
 
 } // namespace
@@ -30,12 +42,20 @@ Array Batch::of(const Array& rows) const {
     return rows.rows(firstRow, sequences * length).reshape(shape);
 }
 
+void Pass::show(const Module& module, const Array& input) const {
+    if (module && observer != nullptr && observer->seeInput) {
+        observer->seeInput(module, input);
+    }
+}
+
 Array Pass::project(const Module& module, const Array& input) const {
+    show(module, input);
     return observer != nullptr && observer->project ? observer->project(module, input, {})
                                                     : session.project(module, input);
 }
 
 Array Pass::projectOutput(const Module& module, const Array& input) const {
+    show(module, input);
     return observer != nullptr && observer->project ? observer->project(module, input, residual)
                                                     : session.project(module, input);
 }
@@ -46,31 +66,36 @@ Array Pass::convolve(const Convolution& convolution, const Array& input) const {
 }
 
 Array Pass::forEachBatch(const std::function<Array(const Batch&)>& compute) const {
-    const int64_t most = cache != nullptr ? INT64_MAX : rowsAtOnce(session);
-    std::vector<Array> results;
-    Batch batch{0, 0, 0, cache != nullptr ? cache->length : 0};
-    for (auto next = states.lengths.begin(); next != states.lengths.end();) {
-        batch.firstRow += batch.sequences * batch.length;
-        batch.length = *next++;
-        for (batch.sequences = 1;
-             next != states.lengths.end() && *next == batch.length && (batch.sequences + 1) * batch.length <= most;
-             ++next) {
-            ++batch.sequences;
+    const int64_t most = cache != nullptr ? INT64_MAX : session.takesLargeBatches() ? gpuBatchRows : 512;
+    std::vector<Batch> batches;
+    std::vector<Range> parts;
+    for (const int64_t length : states.lengths) {
+        if (batches.empty() || batches.back().length != length || parts.back().count + length > most) {
+            parts.push_back({parts.empty() ? 0 : parts.back().end(), 0});
+            batches.push_back({parts.back().first, 0, length, cache != nullptr ? cache->length : 0});
         }
-        session.job().throwIfCancelled();
-        results.push_back(compute(batch).reshape({batch.sequences * batch.length, -1}));
+        ++batches.back().sequences;
+        parts.back().count += length;
     }
-    return concatenate(results);
+    return joinParts(session, parts,
+                     [&](size_t index) { return compute(batches[index]).reshape({parts[index].count, -1}); });
 }
 
-Array Pass::forEachPart(const Array& rows, const std::function<Array(const Array&)>& compute) const {
-    const int64_t count = rows.size(0);
-    const int64_t most = observer != nullptr ? count : ceilDiv(count, ceilDiv(count, rowsAtOnce(session)));
-    std::vector<Array> results;
-    for (int64_t first = 0; first < count; first += most) {
-        results.push_back(compute(rows.rows(first, std::min(most, count - first))));
+int64_t rowsInPart(const Session& session, int64_t rows) {
+    constexpr int64_t threadRows = 192;
+    if (session.spreads(ceilDiv(rows, threadRows)) || session.isSpreading()) {
+        return threadRows;
     }
-    return concatenate(results);
+    return ceilDiv(rows, ceilDiv(rows, session.takesLargeBatches() ? gpuBatchRows : 1024));
+}
+
+Array forEachPart(Session& session, const Array& rows, const std::function<Array(const Array&)>& compute) {
+    std::vector<Range> parts;
+    for (int64_t first = 0, most = rowsInPart(session, rows.size(0)); first < rows.size(0); first += most) {
+        parts.push_back({first, std::min(most, rows.size(0) - first)});
+    }
+    return joinParts(session, parts,
+                     [&](size_t index) { return compute(rows.rows(parts[index].first, parts[index].count)); });
 }
 
 } // namespace ws

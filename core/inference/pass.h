@@ -63,6 +63,8 @@ struct Observer {
     std::function<Array(const Convolution&, const Array& input, const Array& residual)> convolve{};
     /// Added to the residual that the layer's last linear layer is shown, where their sum is the layer's output.
     Array outputShift{};
+    /// Only sees the inputs of each linear layer, which is faster: it may get them in parts, on several threads.
+    std::function<void(const Module&, const Array& input)> seeInput{};
 };
 
 /// One layer's work on some states.
@@ -74,6 +76,7 @@ struct Pass {
     /// Where the block's output is simply added: what to, in units of that output. Only an observer needs it.
     Array residual{};
 
+    void show(const Module& module, const Array& input) const;
     Array project(const Module& module, const Array& input) const;
     /// For the last linear layer of a block.
     Array projectOutput(const Module& module, const Array& input) const;
@@ -82,9 +85,14 @@ struct Pass {
     Array vectorOf(const Module& module) const { return session.load(module.weight).reshape({-1}); }
 
     /// Joins the results for each batch, which come as sequences by tokens by any features, into a row for each token.
+    /// Several threads may compute at once.
     Array forEachBatch(const std::function<Array(const Batch&)>& compute) const;
-    /// For work on each row alone. Taking a part at a time keeps wide values in the processor's cache.
-    Array forEachPart(const Array& rows, const std::function<Array(const Array&)>& compute) const;
 };
+
+/// How many rows to take at a time, of so many. A part's wide values stay in the processor's cache.
+int64_t rowsInPart(const Session& session, int64_t rows);
+
+/// For work on each row alone, which several threads may do at once.
+Array forEachPart(Session& session, const Array& rows, const std::function<Array(const Array&)>& compute);
 
 } // namespace ws

@@ -68,17 +68,15 @@ Array Runner::continueSequences(std::span<const TokenId> tokens, int64_t sequenc
     return states.values;
 }
 
-Array Runner::logits(const Array& finished, Range ids) const {
-    session_.job().throwIfCancelled();
-    const Module& head = network_.head;
-    const Array plain =
-        finished.call("linear", {session_.load(head.weight, ids), head.bias ? session_.load(head.bias, ids) : Array()});
-    return softCapped(plain * network_.logitScale, network_.logitCap);
+std::function<Array(const Array&)> Runner::headFor(Range ids) const {
+    return [this, head = session_.linearOf(network_.head, ids)](const Array& finished) {
+        return softCapped(head(finished) * network_.logitScale, network_.logitCap);
+    };
 }
 
 int64_t Runner::idsAtOnce() const {
     // On the CPU a block of logits stays in the cache.
-    return session_.isOnGpu() ? 16'384 : 1024;
+    return session_.takesLargeBatches() ? 16'384 : 1024;
 }
 
 std::vector<int64_t> windowLengths(int64_t tokens, int64_t context) {
@@ -107,7 +105,12 @@ int64_t contextFor(Session& session, const Network& network, std::optional<int64
 
 int64_t tokensPerPass(const Session& session, const Network& network, int64_t context) {
     // Every pass reads all the weights again, which a GPU would mostly wait for.
-    const int64_t tokens = session.isOnGpu() ? 65'536 : std::max<int64_t>(4096, (int64_t{1} << 22) / network.hidden);
+    // Each expert sees only some of the tokens.
+    const bool hasExperts = std::ranges::any_of(
+        network.layers.back().modules, [](const Module& module) { return module.part.block == Block::Experts; });
+    const int64_t tokens = session.takesLargeBatches()
+                               ? 65'536
+                               : std::max<int64_t>(hasExperts ? 8192 : 4096, (int64_t{1} << 22) / network.hidden);
     return std::max<int64_t>(tokens / context, 1) * context;
 }
 

@@ -24,8 +24,8 @@ public:
     /// All of those, for the next tokens of some sequences, which have equally many. Returns a row for each one's last.
     Array continueSequences(std::span<const TokenId> tokens, int64_t sequences, SequenceCache& cache) const;
 
-    /// Some of the vocabulary's logits, for each row of finished states.
-    Array logits(const Array& finished, Range ids) const;
+    /// Gives some of the vocabulary's logits, for each row of finished states.
+    std::function<Array(const Array&)> headFor(Range ids) const;
     /// How many to ask for at once.
     int64_t idsAtOnce() const;
 

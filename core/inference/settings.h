@@ -1,8 +1,10 @@
 #pragma once
 
-#include "compute/loader.h"
+#include "compute/device_request.h"
 
 #include <array>
+#include <optional>
+#include <vector>
 
 namespace ws {
 
@@ -12,6 +14,11 @@ inline constexpr std::array<std::string_view, 5> attentionNames{"auto", "math", 
                                                                 "efficient_attention", "cudnn_attention"};
 Attention parseAttention(std::string_view name);
 
+/// What matrices are multiplied in. The states between the blocks, norms and losses are always float32.
+enum class RunPrecision : uint8_t { Float32, BFloat16, Int16, Fastest };
+inline constexpr std::array<std::string_view, 4> precisionNames{"f32", "bf16", "int16", "fastest"};
+RunPrecision parsePrecision(std::string_view name);
+
 constexpr int64_t usualContext = 512;
 
 struct RunSettings {
@@ -19,6 +26,9 @@ struct RunSettings {
     Attention attention = Attention::Auto;
     /// How many tokens a window has. Empty for `usualContext`, or the model's own if that is shorter.
     std::optional<int64_t> context{};
+    RunPrecision precision = RunPrecision::Float32;
+    /// Whether it only warns where the GPU that was asked for by name cannot be used.
+    bool fallsBackToCpu = false;
 };
 
 /// How a model was run.
@@ -31,6 +41,7 @@ struct RunReport {
     int64_t peakDeviceBytes = 0;
     std::vector<std::string> warnings{};
     const char* counted = "tokens"; ///< Or "pictures", for `tokensPerSecond`
+    std::string_view precision = precisionNames.front();
 };
 
 } // namespace ws

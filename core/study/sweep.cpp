@@ -37,7 +37,8 @@ void adoptReport(RunReport& report, RunReport newer) {
 /// `sweep` has the original's figures, and `measure` evaluates an edited model.
 template <typename Measure>
 Sweep measurePoints(Job& job, const Model& source, const Recipe& recipe, Sweep sweep, const Measure& measure,
-                    const std::function<void(const Sweep&)>& onProgress, std::optional<Target> previewed) {
+                    const DeviceRequest& device, const std::function<void(const Sweep&)>& onProgress,
+                    std::optional<Target> previewed) {
     std::vector<SweepPoint> points = sweepPoints(recipe, sweep.axis);
     sweep.pointCount = points.size();
     const auto report = [&] {
@@ -54,7 +55,7 @@ Sweep measurePoints(Job& job, const Model& source, const Recipe& recipe, Sweep s
             measured.target = sweep.axis == SweepAxis::Sparsity ? previewed.value_or(measured.target) : measured.target;
             point.bytes =
                 planExport(applyRecipe(job, source, measured, cpuBackend()), measured.targetFor(source)).bytes();
-            const auto evaluation = measure(modelToEvaluate(job, source, measured).model);
+            const auto evaluation = measure(modelToEvaluate(job, source, measured, device).model);
             point.damage = evaluation.edited.value_or(Damage());
             adoptReport(sweep.run, evaluation.run);
         } catch (const FileChanged&) {
@@ -96,7 +97,7 @@ Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxi
         sweep.run.warnings.push_back(*warning);
     }
     const auto measure = [&](const Model& edited) { return evaluate(job, source, &edited, text, settings); };
-    return measurePoints(job, source, recipe, std::move(sweep), measure, onProgress, previewed);
+    return measurePoints(job, source, recipe, std::move(sweep), measure, settings.device, onProgress, previewed);
 }
 
 Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxis axis, const Examples& examples,
@@ -106,7 +107,8 @@ Sweep measureSweep(Job& job, const Model& source, const Recipe& recipe, SweepAxi
     const auto measure = [&](const Model& edited) {
         return evaluateExamples(job, source, &edited, examples, settings);
     };
-    return measurePoints(job, source, recipe, {axis, alone.original, 0, {}, alone.run}, measure, onProgress, previewed);
+    return measurePoints(job, source, recipe, {axis, alone.original, 0, {}, alone.run}, measure, settings.device,
+                         onProgress, previewed);
 }
 
 bool isSameSweep(const Recipe& swept, const Recipe& recipe, SweepAxis axis) {

@@ -43,7 +43,7 @@ ROWS: list[tuple[str, str, tuple[float, ...]]] = [
     (SMOL, "--method sparsegpt --pattern 2:4 DATA", (0.88, 1.2)),
     (SMOL, "--method heads --amount 3 DATA --text-only", ()),
     (SMOL, "--method layers --amount 4 DATA --text-only", ()),
-    (GRANITE, "--method experts --amount 25% DATA --text-only", ()),
+    (GRANITE, "--method experts --amount 25% DATA", ()),
     (SST, "--method mlp --amount 50% DATA", ()),
     (SST, "--method layers --amount 2 DATA", ()),
     (SST, "--method sparsegpt --pattern 2:4 DATA", ()),

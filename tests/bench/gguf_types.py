@@ -2,7 +2,7 @@
 
 Peak memory is also taken on a model ten times the size. The exit status is 1 if a target is missed.
 
-usage: ./dev bench gguf_types [--runs N]
+usage: ./dev bench gguf_types [--runs N] [--only codebooks]
 """
 
 import os
@@ -19,6 +19,8 @@ from measure import parse_arguments, run_process, spread, verdict
 from safetensors.torch import load_file
 
 TYPES = ("q8_0", "q4_0", "q6_k", "q4_k_m")
+CODEBOOKS = ("iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s")
+THREADS = str(len(os.sched_getaffinity(0)))
 SPEED_RATIO_TARGET = 4
 K_SPEED_RATIO_AIM = 10
 MEMORY_TARGET_MB = 300
@@ -41,6 +43,13 @@ def llama_writer(path: Path, hidden: int, mlp: int, layers: int) -> gguf.GGUFWri
     return writer
 
 
+def finish(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def bfloat16_gguf(models: Path) -> Path:
     path = models / "llama-483m.gguf"
     if not path.exists():
@@ -52,10 +61,7 @@ def bfloat16_gguf(models: Path) -> Path:
                 writer.add_tensor(new_name, tensor.float().numpy())
             else:
                 writer.add_tensor(new_name, tensor.view(torch.uint8).numpy(), raw_dtype=gguf.GGMLQuantizationType.BF16)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish(writer)
         path.with_suffix(".part").rename(path)
     return path
 
@@ -91,21 +97,72 @@ def require_same_work(source: Path, ours: Path, theirs: Path) -> None:
             sys.exit(f"{original.name} has another type or more error than llama.cpp's, so the times mean nothing")
 
 
+def codebook_results(program: Path, peer: Path, scratch: Path, runs: int) -> list[tuple[str, bool]]:
+    """On 8 million bell-shaped weights with an uneven importance, since llama-quantize takes minutes for more."""
+    random = np.random.default_rng(0)
+    source, matrix, ours, theirs = (scratch / f"{name}.gguf" for name in ("small", "matrix", "ours", "theirs"))
+    weights = {f"blk.{layer}.ffn_up.weight": random.normal(0, 0.02, (2048, 2048)).astype("f") for layer in range(2)}
+    squares = {name: random.lognormal(0, 1.5, (1, 2048)).astype("f") for name in weights}
+    model, importance = llama_writer(source, 2048, 2048, 2), gguf.GGUFWriter(matrix, "llama")
+    importance.add_type("imatrix")
+    importance.add_array("imatrix.datasets", ["random"])
+    importance.add_uint32("imatrix.chunk_count", 1)
+    importance.add_uint32("imatrix.chunk_size", 1 << 20)
+    for name, values in weights.items():
+        model.add_tensor(name, values)
+        importance.add_tensor(f"{name}.in_sum2", squares[name] * (1 << 20))
+        importance.add_tensor(f"{name}.counts", np.full((1, 1), 1 << 20, "f"))
+    finish(model)
+    finish(importance)
+
+    def error_of(path: Path, kind: str) -> float:
+        tensors = gguf.GGUFReader(path).tensors
+        if {tensor.tensor_type.name.lower() for tensor in tensors} != {kind}:
+            sys.exit(f"{path.name} is not all {kind}, so the times mean nothing")
+        gaps = {each.name: gguf.dequantize(each.data, each.tensor_type) - weights[each.name] for each in tensors}
+        return sum(float(np.sum(gap**2 * squares[name])) for name, gap in gaps.items())
+
+    results = []
+    for kind in CODEBOOKS:
+        own: list[str | Path] = ["--imatrix", matrix, "--type", "q8_0", "--tensor-type", f"*={kind}", "--no-measure"]
+        other: list[str | Path] = [
+            "--imatrix",
+            matrix,
+            "--tensor-type",
+            f"ffn_up={kind}",
+            source,
+            theirs,
+            "q8_0",
+            THREADS,
+        ]
+        ratio = statistics.median(
+            run_process(peer, *other).seconds
+            / run_process(program, "quantize", source, "-o", ours, *own, "--force").seconds
+            for _ in range(runs)
+        )
+        share = error_of(ours, kind) / error_of(theirs, kind)
+        text = f"{kind} (target {SPEED_RATIO_TARGET} times): {ratio:.1f} times faster, at {share:.2f} of the error"
+        results.append((text, ratio >= SPEED_RATIO_TARGET and share <= 1))
+    return results
+
+
 def main() -> int:
     args = parse_arguments(__doc__, runs=3)
     peer = args.models.parent / "llama.cpp" / "bin" / "llama-quantize"
     if not peer.exists():
         sys.exit(f"{peer} is missing; ./dev bench installs it where micromamba is on the PATH")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        results = codebook_results(args.program, peer, Path(scratch), args.runs)
+    if args.only == "codebooks":
+        return verdict(results)
     source = bfloat16_gguf(args.models)
-    threads = str(len(os.sched_getaffinity(0)))
-    results = []
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, tempfile.TemporaryDirectory(dir=args.models) as disk:
         ours, theirs, tenfold = Path(scratch) / "ours.gguf", Path(scratch) / "theirs.gguf", Path(disk) / "tenfold.gguf"
         for kind in TYPES:
             runs, peer_runs = [], []
             for _ in range(args.runs):
                 theirs.unlink(missing_ok=True)
-                peer_runs.append(run_process(peer, source, theirs, kind, threads))
+                peer_runs.append(run_process(peer, source, theirs, kind, THREADS))
                 ours.unlink(missing_ok=True)
                 runs.append(
                     run_process(args.program, "quantize", source, "-o", ours, "--type", kind, "--device", "cpu")

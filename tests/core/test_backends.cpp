@@ -127,7 +127,7 @@ private Q_SLOTS:
         std::set<std::string> devices;
         for (int call = 0; !devices.contains("cuda:0"); ++call) {
             gpu.failFrom(call);
-            BackendPtr backend = steeredBackend(gpu.backend(), nullptr, {});
+            BackendPtr backend = steeredBackend({.gpu = {gpu.backend()}});
             for (int task = 0; task < 3; ++task) {
                 QCOMPARE(differenceOf(*backend), "");
             }
@@ -142,7 +142,7 @@ private Q_SLOTS:
     void aGpuThatGoesWrongLaterFailsTheJob() {
         const FakeGpu gpu;
         gpu.corruptFrom(5);
-        const BackendPtr backend = steeredBackend(gpu.backend(), nullptr, {});
+        const BackendPtr backend = steeredBackend({.gpu = {gpu.backend()}});
         VERIFY_FAILS(
             for (int task = 0; task < 100; ++task) { differenceOf(*backend); }, "disagree on the codes of q4_k");
     }
@@ -153,7 +153,7 @@ private Q_SLOTS:
             ++questions;
             return codec.name == "q4_k";
         };
-        const BackendPtr backend = steeredBackend(FakeGpu().backend(), prefersSearches, {});
+        const BackendPtr backend = steeredBackend({.gpu = {FakeGpu().backend()}, .prefersGpu = prefersSearches});
         differenceOf(*backend, "q8_0");
         differenceOf(*backend, "q8_0");
         QCOMPARE(backend->device(), "cpu");

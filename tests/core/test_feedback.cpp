@@ -2,7 +2,7 @@
 #include "support/simd.h"
 
 #include "edit/quantize/feedback.h"
-#include "inference/session.h"
+#include "inference/placement.h"
 #include "model/packed/bnb4.h"
 #include "model/packed/ggml_write.h"
 #include "model/packed/linear_write.h"
@@ -136,8 +136,11 @@ PartBytes writtenUnitByUnit(Job& job, const Encoder& encoder) {
 FeedbackResult solved(int threads, const CorrelatedInputs& inputs, const Weight& weight,
                       const std::vector<float>& target) {
     Bench bench(threads);
-    const Session session(bench.job, {});
-    return FeedbackSolver(inputs.products, inputs.columns).round(bench.job, *weight.packing->encoder, target);
+    FeedbackResult result;
+    runInSession(bench.job, {}, 0, [&](Session& /*session*/) {
+        result = FeedbackSolver(inputs.products, inputs.columns).round(bench.job, *weight.packing->encoder, target);
+    });
+    return result;
 }
 
 } // namespace

@@ -5,8 +5,24 @@ using namespace ws::test;
 
 namespace {
 
+WsTask tensorOf(int64_t count) {
+    WsTask task{};
+    task.groupSize = 64;
+    task.type = WsBfloat16;
+    task.count = count;
+    return task;
+}
+
+/// For a job that would take any CPU hours.
 BackendPtr choose(const char* device, const NvidiaDriver& driver, const CudaModules& modules) {
-    return chooseBackend(DeviceRequest::parse(device), 2, driver, modules);
+    BackendPtr backend = chooseBackend(DeviceRequest::parse(device), 2, [driver] { return driver; }, modules);
+    backend->expect(std::array{tensorOf(int64_t{1} << 50)});
+    return backend;
+}
+
+/// The stand-in is slower than the CPU, so `auto` that has found it says so.
+bool hasFoundGpu(const Backend& backend) {
+    return backend.usesGpuFor(tensorOf(64)) || !backend.note().empty();
 }
 
 /// A folder in which each of these stand-ins poses as the module for a version of CUDA.
@@ -35,7 +51,7 @@ private Q_SLOTS:
         for (const NvidiaDriver& driver : {NvidiaDriver(), idle}) {
             QVERIFY(surveyDevices(driver, modules).problems.empty());
             const BackendPtr backend = choose("auto", driver, modules);
-            QVERIFY(!backend->mayUseGpu() && backend->warnings().empty());
+            QVERIFY(!hasFoundGpu(*backend) && backend->warnings().empty());
             VERIFY_FAILS(choose("cuda", driver, modules), "CUDA cannot be used");
         }
     }
@@ -45,11 +61,26 @@ private Q_SLOTS:
         const DeviceSurvey survey = surveyDevices(fakeDriver(), modules);
         QCOMPARE(survey.device, "cuda:0");
         QCOMPARE(survey.gpus.at(1).backend->device(), "cuda:1");
-        QVERIFY(choose("auto", fakeDriver(), modules)->mayUseGpu());
-        QVERIFY(!choose("cpu", fakeDriver(), modules)->mayUseGpu());
+        QVERIFY(hasFoundGpu(*choose("auto", fakeDriver(), modules)));
+        QVERIFY(!hasFoundGpu(*choose("cpu", fakeDriver(), modules)));
         VERIFY_FAILS(choose("cuda:2", fakeDriver(), modules), "no GPU 2");
         for (const char* wrong : {"cuda:x", "cuda:", "cuda:-1", "cuda:1x", "gpu"}) {
             VERIFY_FAILS(DeviceRequest::parse(wrong), "not a device");
+        }
+    }
+
+    void onlyALongJobLooksForAGpu() {
+        int searches = 0;
+        const auto findDriver = [&] {
+            ++searches;
+            return fakeDriver();
+        };
+        const BackendPtr backend = chooseBackend({}, 2, findDriver, findCudaModules(fakeFolder("faithful")));
+        backend->expect(std::array{tensorOf(1'000'000)});
+        QCOMPARE(searches, 0);
+        for (int pass = 0; pass < 2; ++pass) {
+            backend->expect(std::array{tensorOf(int64_t{1} << 50)});
+            QCOMPARE(searches, 1);
         }
     }
 
@@ -91,7 +122,7 @@ private Q_SLOTS:
         driver.gpus = {driver.gpus.at(1)};
         const CudaModules modules = findCudaModules(fakeFolder(module));
         const BackendPtr backend = choose("auto", driver, modules);
-        QVERIFY(!backend->mayUseGpu());
+        QVERIFY(!hasFoundGpu(*backend));
         const std::string warning = backend->warnings().at(0);
         VERIFY_CONTAINS(warning.c_str(), cause);
         VERIFY_CONTAINS(warning.c_str(), fix);

@@ -27,6 +27,12 @@ def calibration_cache(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def same_precision_on_every_processor(monkeypatch):
+    """test_precision.py has the others."""
+    monkeypatch.setenv("WEIGHTSCOPE_DTYPE", "f32")
+
+
+@pytest.fixture(autouse=True)
 def plain_bitsandbytes_layout(monkeypatch):
     """bitsandbytes' AVX-512 kernels fail on the odd shapes of tiny models, its own weights included."""
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)

@@ -142,6 +142,7 @@ def continuation(folder, prompt, tokens=12):
 
 def with_gpu(module="faithful", **variables):
     fakes = {"LD_LIBRARY_PATH": str(BUILD / "fakes/driver"), "WEIGHTSCOPE_CUDA_MODULES": str(BUILD / "fakes" / module)}
+    fakes["WEIGHTSCOPE_GPU_START_SECONDS"] = "0"
     return {key: value for key, value in os.environ.items() if key != "CUDA_VISIBLE_DEVICES"} | fakes | variables
 
 

@@ -243,7 +243,7 @@ void Document::replan(const Recipe& recipe) {
         [recipe = Recipe{recipe.steps, target(), recipe.keepsMasks}, model = opened()->model,
          listed = listed()->model](Job& job) {
             const auto plan = std::make_shared<const ExportPlan>(
-                planExport(applyRecipe(job, *model, recipe, cpuBackend()), recipe.target));
+                planExport(applyRecipe(job, *model, recipe, previewBackend()), recipe.target));
             return std::pair(plan, withEdits(*listed, *model, plan->edited.model));
         },
         [this](const auto& planned) { setPlan(planned.first, planned.second, {}); },

@@ -97,14 +97,16 @@ QLayout* EvaluateForm::makeSettings() {
     device_->addItem("CPU", "cpu");
     attention_ = new Picker({"Automatic", "Math", "Flash", "Memory-efficient", "cuDNN"}, "evaluateAttention",
                             "The back end for attention");
+    precision_ = new Picker({"float32", "bfloat16", "int16", "Fastest"}, "evaluatePrecision",
+                            "What matrices are multiplied in. The 16-bit types are faster, and less exact.");
     connect(context_, &QLineEdit::textChanged, this, &EvaluateForm::changed);
     connect(context_, &QLineEdit::returnPressed, this, &EvaluateForm::runWanted);
-    for (const Picker* picker : {device_, attention_}) {
+    for (const Picker* picker : {device_, precision_, attention_}) {
         connect(picker, &Picker::currentIndexChanged, this, &EvaluateForm::changed);
     }
-    return makeColumn(
-        {makeLabel("Running", "heading"), contextRow_, labelled("Device", device_), labelled("Attention", attention_)},
-        6);
+    return makeColumn({makeLabel("Running", "heading"), contextRow_, labelled("Device", device_),
+                       labelled("Precision", precision_), labelled("Attention", attention_)},
+                      6);
 }
 
 void EvaluateForm::setExampleKind(std::optional<ExampleKind> kind) {
@@ -136,7 +138,8 @@ EvaluationInputs EvaluateForm::inputs() const {
     }
     inputs.settings = {DeviceRequest::parse(device_->currentData().toString().toStdString()),
                        parseAttention(attentionNames[static_cast<size_t>(attention_->currentIndex())]),
-                       parseCount(context_->text().toStdString())};
+                       parseCount(context_->text().toStdString()),
+                       static_cast<RunPrecision>(precision_->currentIndex())};
     inputs.exampleKind = exampleKind_;
     inputs.examplesPath = examples_->path();
     return inputs;

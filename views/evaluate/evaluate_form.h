@@ -48,6 +48,7 @@ private:
     QWidget* contextRow_ = nullptr;
     QLineEdit* context_ = nullptr;
     Picker* device_ = nullptr;
+    Picker* precision_ = nullptr;
     Picker* attention_ = nullptr;
     Worker deviceLister_;
 };

@@ -78,7 +78,7 @@ std::string describeRun(const RunReport& run) {
     if (run.device.empty()) {
         return {};
     }
-    std::vector<std::string> parts{"LibTorch on " + run.device};
+    std::vector<std::string> parts{fmt::format("LibTorch on {} in {}", run.device, run.precision)};
     if (!run.attention.empty()) {
         parts.push_back("attention: " + run.attention);
     }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "export/change_report.h"
 #include "model/counts.h"
 #include "plots/ranking_plot.h"
@@ -157,7 +157,7 @@ void PrunePage::rank() {
         ranker_.run(
             [wanted, place = position()](Job& job) {
                 return std::make_shared<const RankedModel>(
-                    rankUnits(job, *wanted.first, wanted.second, place, backendFor(job, wanted.second, {})));
+                    rankUnits(job, *wanted.first, wanted.second, place, chooseBackend({}, job.threads())));
             },
             [this, byHand](const std::shared_ptr<const RankedModel>& ranked) {
                 plot_->setRanking(ranked, byHand);
@@ -198,7 +198,8 @@ void PrunePage::measure() {
     measured_->setText("Repairing and measuring…");
     measurer_.run(
         [source = document_.opened()->model, recipe = document_.recipe()](Job& job) {
-            return measureHeldOut(job, *source, recipe, applyRecipe(job, *source, recipe, backendFor(job, recipe, {})));
+            return measureHeldOut(job, *source, recipe,
+                                  applyRecipe(job, *source, recipe, chooseBackend({}, job.threads())));
         },
         [this](const std::optional<HeldOutDamage>& measured) {
             measured_->setText(measured ? "Measured: " + shown(measured->text()) + "."

@@ -3,7 +3,7 @@
 #include "base/typed_values.h"
 #include "common/progress_strip.h"
 #include "common/widgets.h"
-#include "edit/devices.h"
+#include "compute/loader.h"
 #include "plots/scatter_plot.h"
 #include "study/tradeoff.h"
 
@@ -112,7 +112,7 @@ void SizePane::fit(const std::function<SizeLimit()>& limit) {
                 if (!search) {
                     const auto& [model, recipe, target] = searched;
                     const auto fresh =
-                        std::make_shared<SizeSearch>(job, model, recipe, target, backendFor(job, recipe, {}));
+                        std::make_shared<SizeSearch>(job, model, recipe, target, chooseBackend({}, job.threads()));
                     fresh->budgetFor(wanted);
                     fresh->measure(job);
                     search = fresh;

@@ -80,11 +80,13 @@ Distribution count(Job& job, const Tensor& tensor, const Backend& backend) {
     Distribution distribution;
     std::vector<int64_t> totals(codeCount);
     std::mutex mutex;
+    // Counting is bound by reading, so only a GPU that was asked for by name gets it.
+    const bool isOnGpu = backend.request().starts_with("cuda");
     job.forEach(ceilDiv(chunks, perTable), [&](int64_t group) {
         const Scratch scratch(codeCount * sizeof(uint32_t));
         auto* table = scratch.data<uint32_t>();
         const int64_t first = group * perTable * chunkElements;
-        const bool isTask = backend.mayUseGpu() && (type.bytes == 2 || type.id == DType::F32);
+        const bool isTask = isOnGpu && (type.bytes == 2 || type.id == DType::F32);
         if (isTask) {
             countAsTask(backend, reader, type.id,
                         {first, std::min(perTable * chunkElements, tensor.elements() - first)}, table);

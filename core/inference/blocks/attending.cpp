@@ -128,17 +128,10 @@ Array Attending::operator()(const Pass& pass, const Batch& batch, const Array& q
         }
         return concatenate(parts, 1);
     }
-    const int64_t group = queries.size(2) / memory.first.size(2);
-    const auto forEachQueryHead = [&](const Array& shared) {
-        return shared.transpose(1, 2)
-            .unsqueeze(2)
-            .call("expand", {Shape{-1, -1, group, -1, -1}})
-            .call("flatten.using_ints", {1, 2});
-    };
     const Array mask = firstSeenBy(batch.length - 1) > 0 ? maskFor(pass.session, positions, positions) : Array();
     return pass.session
-        .attend({queries.transpose(1, 2).handle(), forEachQueryHead(memory.first).handle(),
-                 forEachQueryHead(memory.second).handle(), mask.handle(), isCausal_ && !mask, scale_})
+        .attend(queries.transpose(1, 2), memory.first.transpose(1, 2), memory.second.transpose(1, 2), mask,
+                isCausal_ && !mask, scale_)
         .transpose(1, 2);
 }
 

@@ -124,6 +124,8 @@ private:
                                           normalized(valueNorm_, session, batch.of(projected.values)))
                  : pass.states.shared.at({cacheOwner_, batch.firstRow});
         if (isShared_) {
+            static std::mutex mutex;
+            const std::scoped_lock lock(mutex);
             pass.states.shared[{layer_, batch.firstRow}] = memory;
         }
         const Array mixed =

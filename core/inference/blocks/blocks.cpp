@@ -10,6 +10,9 @@ Array Norm::operator()(Session& session, const Array& input) const {
     if (centers) {
         return runs.call("layer_norm", {width, scales, session.biasOf(module), epsilon}).reshape(input.shape());
     }
+    if (session.isOnGpu()) {
+        return runs.call("rms_norm", {width, scales, epsilon}).reshape(input.shape());
+    }
     // ATen's own rms_norm makes several passes more on the CPU.
     const Array norms = runs.call("linalg_vector_norm", {2, Shape{-1}, true});
     const Array result = runs * (norms * norms * (1 / static_cast<double>(width.front())) + epsilon).call("rsqrt_");

@@ -64,6 +64,8 @@ struct FeedForward {
     /// `block` is "mlp", "experts" or "shared_experts".
     FeedForward(const LayerSource& layer, const std::string& block, std::optional<int64_t> expert = std::nullopt);
 
+    /// Overwrites the projections. `gates` is empty if there are none, or `inner` holds them too.
+    Array activated(Array gates, Array inner) const;
     FeedForward ofSlice(int64_t expert) const;
     Array operator()(const Pass& pass, const Array& input) const;
 };

@@ -1,4 +1,5 @@
-// A router, and the experts that it sends each token to. One expert's weights are in memory at a time.
+// A router, and the experts that it sends each token to. One expert's weights are in memory at a time, or a small one's
+// for each thread.
 
 #include "inference/blocks/blocks.h"
 
@@ -38,7 +39,8 @@ public:
             input = inputNorm_(pass.session, input) * pass.vectorOf(inputScale_) *
                     (1 / std::sqrt(static_cast<double>(input.size(1))));
         }
-        const Array logits = pass.session.project(matrix_, input);
+        // Always in float32, since a small difference sends a token elsewhere.
+        const Array logits = input.call("linear", {pass.session.matrixOf(matrix_), pass.session.biasOf(matrix_)});
         const Array scores = bySigmoid_ ? logits.call("sigmoid") : logits.call("softmax.int", {-1});
         // The logits keep their order where the scores round to one value.
         const Array ranks = choiceBias_ ? withinBestGroups(scores + pass.vectorOf(choiceBias_)) : logits;
@@ -80,6 +82,7 @@ private:
 
 /// One expert's tokens.
 struct Assignment {
+    int64_t expert = 0;
     std::vector<int64_t> rows;
     std::vector<float> inputWeights;
     std::vector<float> outputWeights;
@@ -120,15 +123,34 @@ public:
         }
         const Array source = normalized(inputNorm_, pass.session, input);
         Array output = input.zeros(input.shape());
-        for (int64_t expert = 0; expert < router_.experts(); ++expert) {
-            Assignment& own = assignments[static_cast<size_t>(expert)];
-            fillUp(own, routing.scores.select(1, expert), std::min(observer.leastExpertTokens, tokens));
+        for (int64_t expert = 0; Assignment & own : assignments) {
+            own.expert = expert++;
+            fillUp(own, routing.scores.select(1, own.expert), std::min(observer.leastExpertTokens, tokens));
             const size_t count = own.rows.size();
             for (size_t index = 0; index < count * static_cast<size_t>(observer.copies - 1); ++index) {
                 own.add(own.rows[index] + tokens, own.inputWeights[index], own.outputWeights[index]);
             }
-            if (count > 0) {
-                addExpert(pass, expert, own, source, output);
+        }
+        std::erase_if(assignments, [](const Assignment& own) { return own.rows.empty(); });
+        // Outputs are added in the experts' order, whichever thread is done first.
+        std::vector<Array> outputs(assignments.size());
+        std::mutex mutex;
+        size_t added = 0;
+        const auto run = [&](int64_t index) {
+            const Array own = weightedOutputs(pass, assignments[static_cast<size_t>(index)], source);
+            const std::scoped_lock lock(mutex);
+            for (outputs[static_cast<size_t>(index)] = own; added < outputs.size() && outputs[added]; ++added) {
+                output.call("index_add_",
+                            {0, Array::of(assignments[added].rows).beside(output), std::exchange(outputs[added], {})});
+            }
+        };
+        constexpr int64_t mostWeightsForOneThread = int64_t{1} << 23;
+        const Module& down = experts_.front().down;
+        if (!observer.project && !observer.seeExpert && down.inputs() * down.outputs() <= mostWeightsForOneThread) {
+            pass.session.forEach(std::ssize(assignments), run);
+        } else {
+            for (int64_t index = 0; index < std::ssize(assignments); ++index) {
+                run(index);
             }
         }
         return output;
@@ -150,20 +172,18 @@ private:
         }
     }
 
-    void addExpert(const Pass& pass, int64_t expert, const Assignment& own, const Array& source,
-                   const Array& output) const {
-        const Array rows = Array::of(own.rows).beside(source);
-        Array inputs = source.take(0, rows);
+    Array weightedOutputs(const Pass& pass, const Assignment& own, const Array& source) const {
+        Array inputs = source.take(0, Array::of(own.rows));
         if (weightsInputs_) {
             inputs = inputs * Array::of(own.inputWeights).beside(source).unsqueeze(1);
         }
-        const Array outputs = experts_[static_cast<size_t>(expert)](pass, inputs);
+        const Array outputs = experts_[static_cast<size_t>(own.expert)](pass, inputs);
         const Array weights = Array::of(own.outputWeights).beside(source);
         if (pass.observer != nullptr && pass.observer->seeExpert) {
-            pass.observer->seeExpert({layer_, expert, weights, outputs});
+            pass.observer->seeExpert({layer_, own.expert, weights, outputs});
         }
-        output.call("index_add_", {0, rows, outputs.call("mul_.Tensor", {weights.unsqueeze(1)})});
         pass.session.releaseWeights();
+        return outputs.call("mul_.Tensor", {weights.unsqueeze(1)});
     }
 
     int64_t layer_;

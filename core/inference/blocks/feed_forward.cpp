@@ -26,27 +26,42 @@ FeedForward FeedForward::ofSlice(int64_t expert) const {
     return one;
 }
 
+Array FeedForward::activated(Array gates, Array inner) const {
+    if (up.part.slot == Slot::GateUp) {
+        const int64_t side = up.isInterleaved ? 2 : 1;
+        const Array both = inner.reshape(up.isInterleaved ? Shape{inner.size(0), -1, 2} : Shape{inner.size(0), 2, -1});
+        gates = both.select(side, 0).call("contiguous");
+        inner = both.select(side, 1);
+    }
+    if (!gates) {
+        return activation(inner);
+    }
+    if (swigluLimit == 0) {
+        return activation(gates).call("mul_.Tensor", {inner});
+    }
+    gates.call("clamp_max_", {swigluLimit});
+    return (inner.call("clamp", {-swigluLimit, swigluLimit}) + 1) * gates * (gates * swigluAlpha).call("sigmoid");
+}
+
 Array FeedForward::operator()(const Pass& pass, const Array& input) const {
-    return pass.forEachPart(input, [&](const Array& rows) {
-        Array gates = gate ? pass.project(gate, rows) : Array();
-        Array inner = pass.project(up, rows);
-        if (up.part.slot == Slot::GateUp) {
-            const int64_t side = up.isInterleaved ? 2 : 1;
-            const Array both =
-                inner.reshape(up.isInterleaved ? Shape{rows.size(0), -1, 2} : Shape{rows.size(0), 2, -1});
-            gates = both.select(side, 0).call("contiguous");
-            inner = both.select(side, 1);
-        }
-        if (!gates) {
-            inner = activation(inner);
-        } else if (swigluLimit == 0) {
-            inner = activation(gates).call("mul_.Tensor", {inner});
-        } else {
-            gates.call("clamp_max_", {swigluLimit});
-            inner =
-                (inner.call("clamp", {-swigluLimit, swigluLimit}) + 1) * gates * (gates * swigluAlpha).call("sigmoid");
-        }
+    if (pass.observer != nullptr && pass.observer->project) {
+        const Array gates = gate ? pass.project(gate, input) : Array();
+        const Array inner = activated(gates, pass.project(up, input));
         return pass.projectOutput(down, inner);
+    }
+    Session& session = pass.session;
+    const std::optional<Linear> gating = gate ? std::optional(session.linearOf(gate)) : std::nullopt;
+    const Linear widening = session.linearOf(up);
+    const Linear narrowing = session.linearOf(down);
+    // The inner values are the widest, and only feed another product.
+    const ArrayType type = session.productType();
+    return forEachPart(session, input, [&](const Array& part) {
+        const Array rows = part.to(type);
+        const Array inner = activated(gating ? (*gating)(rows, type) : Array(), widening(rows, type));
+        pass.show(gate, part);
+        pass.show(up, part);
+        pass.show(down, inner);
+        return narrowing(inner);
     });
 }
 

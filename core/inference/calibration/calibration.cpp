@@ -5,6 +5,7 @@
 #include "inference/calibration/own_text.h"
 #include "inference/encoders/example_runner.h"
 #include "inference/evaluation/scoring.h"
+#include "inference/placement.h"
 #include "model/tokenizer_fit.h"
 #include "tokenizer/texts.h"
 
@@ -266,45 +267,65 @@ std::vector<States> Calibration::embed(const Runner& runner, const Walk& walk) c
 
 void Calibration::walk(Job& job, const std::function<std::optional<Walk>()>& plan) const {
     const std::unique_lock turn = waitForTurn(job);
-    const std::optional<Walk> walk = plan();
-    if (!walk) {
+    const std::optional<Walk> first = plan();
+    if (!first) {
         return;
     }
     trimDiskCache();
     keepLargeBlocksOffHeap();
-    job.beginStage("Starting LibTorch", 0);
-    Session session(job, {device_}, Session::WithoutGpu::UseCpu);
-    for (const std::string& warning : session.report().warnings) {
-        spdlog::warn("{}", warning);
-    }
+    const RunSettings settings{.device = device_, .precision = RunPrecision::Fastest, .fallsBackToCpu = true};
+    bool isFirst = true;
+    runInSession(job, settings, operationsOf(*first), [&](Session& session) {
+        for (const std::string& warning : session.report().warnings) {
+            spdlog::warn("{}", warning);
+        }
+        // After a lack of memory, it goes on from the results that are in the cache.
+        if (const std::optional<Walk> walk = std::exchange(isFirst, false) ? first : plan()) {
+            take(session, *walk);
+        }
+    });
+    trimDiskCache();
+}
+
+double Calibration::operationsOf(const Walk& walk) const {
+    const double tokens =
+        !examples_.items.empty()
+            ? network_.tokensIn(examples_)
+            : static_cast<double>(text_.size()) / 4 + (settings_.isTextOnly ? 0 : static_cast<double>(ownTextTokens));
+    // One pass is for XᵀX, and often for two models.
+    return network_.operationsPerToken() * std::min(tokens, static_cast<double>(walk.mostTokens)) *
+           static_cast<double>(walk.isOnePass ? 3 : walk.runsOfEachLayer);
+}
+
+void Calibration::take(Session& session, const Walk& walk) const {
+    Job& job = session.job();
     const Runner runner(session, network_);
-    std::vector<States> passes = examples_.items.empty() ? embed(runner, *walk) : embedExamples(session, *walk);
-    if (walk->begin) {
-        std::ranges::for_each(passes, std::bind_front(walk->begin, std::cref(runner)));
+    std::vector<States> passes = examples_.items.empty() ? embed(runner, walk) : embedExamples(session, walk);
+    if (walk.begin) {
+        std::ranges::for_each(passes, std::bind_front(walk.begin, std::cref(runner)));
     }
-    const SavedStates saved(makeKey("walk", walk->key, passes.size()));
-    int64_t layer = saved.restore(job, passes, walk->firstUnfinished);
+    const SavedStates saved(makeKey("walk", walk.key, passes.size()));
+    int64_t layer = saved.restore(job, passes, walk.firstUnfinished);
     int64_t rows = 0;
     for (const States& states : passes) {
         rows += states.rows();
     }
-    job.beginStage("Calibrating", walk->runsOfEachLayer * rows * (walk->end - layer + (walk->finish ? 1 : 0)));
+    job.beginStage("Calibrating", walk.runsOfEachLayer * rows * (walk.end - layer + (walk.finish ? 1 : 0)));
     try {
-        for (; layer < walk->end; ++layer) {
+        for (; layer < walk.end; ++layer) {
             std::vector<States> next = passes;
-            walk->step(runner, layer, next);
+            walk.step(runner, layer, next);
             passes = std::move(next);
             model_.requireUnchanged();
         }
-        if (std::vector<States> last = passes; walk->finish) {
-            walk->finish(runner, last);
+        if (std::vector<States> last = passes; walk.finish) {
+            walk.finish(runner, last);
         }
     } catch (const Cancelled&) {
         saved.save(passes, layer);
         throw;
     }
     saved.remove();
-    trimDiskCache();
 }
 
 } // namespace ws

@@ -2,7 +2,7 @@
 
 // Runs a model on sample data, a layer at a time, for every edit that goes by what its layers see.
 
-#include "compute/loader.h"
+#include "compute/device_request.h"
 #include "inference/calibration/calibration_settings.h"
 #include "inference/encoders/encoder_network.h"
 
@@ -54,6 +54,8 @@ public:
 private:
     using Sequence = std::vector<TokenId>;
 
+    double operationsOf(const Walk& walk) const;
+    void take(Session& session, const Walk& walk) const;
     void readLanguageData(Job& job);
     void readExampleData(Job& job);
     std::vector<States> embedExamples(Session& session, const Walk& walk) const;

@@ -80,9 +80,10 @@ TensorPtr storeOnDisk(const Key& key, std::string bytes) {
     } catch (const Error& error) {
         static std::once_flag warned;
         std::call_once(warned, [&] {
-            spdlog::warn("Calibration is kept in memory and will not resume, since its cache cannot be written. Set "
-                         "WEIGHTSCOPE_CACHE to a folder with room. {}",
-                         error.what());
+            spdlog::warn(
+                "Results are kept in memory and a stopped job will not resume, since the cache cannot be written. Set "
+                "WEIGHTSCOPE_CACHE to a folder with room. {}",
+                error.what());
         });
         const int64_t size = std::ssize(bytes);
         return memoryTensor(DType::U8, {size}, std::move(bytes));

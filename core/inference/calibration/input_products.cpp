@@ -24,18 +24,6 @@ Array relativeEnergies(const Array& rows) {
     return energies / (energies.call("median") + energies.call("mean") * 1e-7 + 1e-30);
 }
 
-/// Adds the lower blocks of rowsᵀ rows, which are little more than half the work of all.
-void addLowerProducts(const Array& sum, const Array& rows) {
-    const int64_t size = rows.size(1);
-    const int64_t width = std::max<int64_t>(ceilDiv(size, 8 * 64) * 64, 192);
-    for (int64_t first = 0; first < size; first += width) {
-        const int64_t count = std::min(width, size - first);
-        sum.rows(first, count)
-            .narrow(1, 0, first + count)
-            .call("addmm_", {rows.narrow(1, first, count).transpose(), rows.narrow(1, 0, first + count)});
-    }
-}
-
 /// The share of a correction that the two halves of the data agree on, for each band of whitened features. The rest
 /// would fit only this data.
 Array agreedShares(const Array& first, const Array& second) {
@@ -81,17 +69,19 @@ Array patchesOf(const Array& maps, const Convolution& convolution) {
     return concatenate(rows);
 }
 
-InputProducts::InputProducts(Array original, Array edited, std::pair<Array, Array> residuals)
-    : original_(std::move(original)), edited_(std::move(edited)), residuals_(std::move(residuals)) {
+InputProducts::InputProducts(const Session& session, Array original, Array edited, std::pair<Array, Array> residuals)
+    : session_(session), original_(std::move(original)), edited_(std::move(edited)), residuals_(std::move(residuals)) {
     Array energies = relativeEnergies(original_);
     energies = residuals_.first ? energies.call("maximum", {relativeEnergies(residuals_.first)}) : energies;
     tokenWeights_ = (energies * (1 / heaviestToken)).call("clamp_min_", {1.0}).call("reciprocal_");
     const int64_t size = edited_.size(1);
     const Array lower = edited_.zeros({size, size});
     forEachRun([&](int64_t first, int64_t count, size_t /*half*/) {
-        addLowerProducts(lower, edited_.rows(first, count) * tokenWeights_.rows(first, count).call("sqrt"));
+        addLowerProducts(session.job(), session.precision(), lower,
+                         (edited_.rows(first, count) * tokenWeights_.rows(first, count).call("sqrt")));
     });
-    products_ = lower.call("tril_").call("tril", {-1}).transpose().call("contiguous").call("add_.Tensor", {lower});
+    const Array places = lower.call("new_ones", {Shape{size}}).call("cumsum", {0});
+    products_ = places.unsqueeze(1).call("ge.Tensor", {places}).call("where.self", {lower, lower.transpose()});
     const Array diagonal = products_.call("diagonal");
     const double mean = diagonal.call("mean").doubles().front();
     if (!std::isfinite(mean)) {
@@ -124,7 +114,7 @@ InputProducts::Halves InputProducts::correlate(const std::function<Array(int64_t
             sums = {edited_.zeros({edited_.size(1), weighted.size(1)}),
                     edited_.zeros({edited_.size(1), weighted.size(1)})};
         }
-        sums.at(half).call("addmm_", {edited_.rows(first, count).transpose(), weighted});
+        addProducts(session_.job(), session_.precision(), sums.at(half), edited_.rows(first, count), weighted);
     });
     for (Array& sum : sums) {
         sum = factor_.call("linalg_solve_triangular", {sum.take(0, order_) * scales_, false});
@@ -160,8 +150,9 @@ Array InputProducts::targetFor(const Array& matrix) {
     Halves halves;
     // Matrices that share an input share its correlations. One with few outputs is cheaper by itself.
     if (residuals_.first || (2 * matrix.size(0) < matrix.size(1) && !inputCorrelations_)) {
+        const Linear linear = session_.linearOf(matrix);
         halves = correlate([&](int64_t first, int64_t count) {
-            const Array errors = inputErrors(first, count).call("linear", {matrix});
+            const Array errors = linear(inputErrors(first, count));
             return residuals_.first ? errors.call("add_.Tensor", {residuals_.first.rows(first, count)})
                                           .call("sub_.Tensor", {residuals_.second.rows(first, count)})
                                     : errors;

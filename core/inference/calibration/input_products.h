@@ -2,8 +2,7 @@
 
 // The statistics of one linear layer's input that least squares needs. docs/calibration.md explains the method.
 
-#include "inference/array.h"
-#include "inference/module.h"
+#include "inference/session.h"
 
 namespace ws {
 
@@ -15,7 +14,7 @@ Array patchesOf(const Array& maps, const Convolution& convolution = {});
 class InputProducts {
 public:
     /// `residuals`, if given, are the two models' states that the layer's output is added to.
-    InputProducts(Array original, Array edited, std::pair<Array, Array> residuals);
+    InputProducts(const Session& session, Array original, Array edited, std::pair<Array, Array> residuals);
 
     /// H = ZᵀZ, damped so that it is positive definite.
     const Array& products() const { return products_; }
@@ -34,6 +33,7 @@ private:
     /// Zᵀ times what `errors` gives for each run of tokens, whitened.
     Halves correlate(const std::function<Array(int64_t first, int64_t count)>& errors) const;
 
+    const Session& session_;
     Array original_;
     Array edited_;
     std::pair<Array, Array> residuals_;

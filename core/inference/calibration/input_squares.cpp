@@ -23,6 +23,18 @@ InputSquares::Norms rootsOf(std::vector<float> squares) {
     return std::make_shared<const std::vector<float>>(std::move(squares));
 }
 
+/// Sums of floats in double are all but exact, so the order in which threads add theirs does not show.
+std::vector<double> columnSquaresOf(Session& session, const Array& input) {
+    const int64_t rows = input.size(0);
+    const int64_t most = rowsInPart(session, rows);
+    std::vector<Array> parts(static_cast<size_t>(ceilDiv(rows, most)));
+    session.forEach(std::ssize(parts), [&](int64_t index) {
+        const Array own = input.rows(index * most, std::min(most, rows - index * most)).to(ArrayType::Float32);
+        parts[static_cast<size_t>(index)] = (own * own).sum(0, true);
+    });
+    return concatenate(parts).to(ArrayType::Float64).sum(0).doubles();
+}
+
 class SquaresWalk {
 public:
     SquaresWalk(CalibrationPtr calibration, std::set<size_t> matrices, InputSquares::Edit edit)
@@ -76,20 +88,16 @@ private:
         for (const Module& module : matricesOf(layer)) {
             totals[module.position].resize(static_cast<size_t>(module.slices() * (module.inputs() + 1)));
         }
-        Array lastInput;
-        std::vector<double> squares;
+        std::mutex mutex;
         Observer observer{.leastExpertTokens = leastMeasuredByExpert};
-        observer.project = [&](const Module& module, const Array& input, const Array& /*residual*/) {
+        observer.seeInput = [&](const Module& module, const Array& input) {
             if (const auto own = totals.find(module.position); own != totals.end()) {
-                if (input.handle() != lastInput.handle()) {
-                    squares = input.call("square").sum(0).doubles();
-                    lastInput = input;
-                }
+                const std::vector<double> squares = columnSquaresOf(runner.session(), input);
+                const std::scoped_lock lock(mutex);
                 const auto sums = own->second.begin() + module.slice.value_or(0) * module.inputs();
                 std::transform(squares.begin(), squares.end(), sums, sums, std::plus());
                 *(own->second.end() - module.slices() + module.slice.value_or(0)) += static_cast<double>(input.size(0));
             }
-            return runner.session().project(module, input);
         };
         for (States& states : passes) {
             runner.run(layer, states, &observer);

@@ -79,6 +79,7 @@ private:
     }
 
     void measureStages(const Runner& runner, const States& embedded) {
+        runner.session().keepWeightsOnGpu();
         const int64_t depth = network().depth();
         const int64_t head = 2 * headUnits(network());
         int64_t units = 3 * depth + head;

@@ -105,7 +105,7 @@ constexpr std::array<std::string_view, 64> prompts{
     "Chapter 3\n\n",
     "We"};
 
-constexpr int64_t ownTextLength = 256;
+constexpr int64_t ownTextLength = ownTextTokens / std::ssize(prompts);
 
 std::string promptText(std::string_view prompt, const ChatFormat& format) {
     return prompt.front() == chatMark ? fmt::format("{}{}{}", format.before, prompt.substr(1), format.after)

@@ -6,6 +6,8 @@
 
 namespace ws {
 
+constexpr int64_t ownTextTokens = 16'384;
+
 /// A number for the format that the model's chat template has. A template is code, so it is searched and never run.
 size_t chatFormatOf(const Container& container);
 

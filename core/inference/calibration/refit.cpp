@@ -46,11 +46,11 @@ public:
         if (refitting_.isRough) {
             return session_.project(module, input);
         }
-        const Array output = input.call("new_empty", {Shape{input.size(0), module.outputs()}});
+        Array output = input.call("new_empty", {Shape{input.size(0), module.outputs()}});
         const auto [original, edited] = sidesOf(input);
-        original.call("mm.out", {session_.matrixOf(module).transpose(), sidesOf(output).first});
-        edited.call("mm.out", {fitted.transpose(), sidesOf(output).second});
-        return module.bias ? output.call("add_.Tensor", {session_.biasOf(module)}) : output;
+        session_.linearOf(session_.matrixOf(module), session_.biasOf(module)).into(original, sidesOf(output).first);
+        session_.linearOf(fitted, session_.biasOf(module)).into(edited, sidesOf(output).second);
+        return output;
     }
 
     Array convolve(const Convolution& convolution, const Array& input, const Array& residual) {
@@ -77,7 +77,8 @@ public:
             lastInput_ = input;
             products_.reset();
             const auto [original, edited] = sidesOf(input);
-            products_ = std::make_unique<InputProducts>(corrects ? original : edited, edited, sidesOf(residual));
+            products_ =
+                std::make_unique<InputProducts>(session_, corrects ? original : edited, edited, sidesOf(residual));
             solver_ = refitting_.solverFor(*products_);
         }
         Refitting::Fitted fitted = solver_(job, module, products_->targetFor(session_.matrixOf(module)));

@@ -188,7 +188,7 @@ private:
                     matrix *
                     (session.load(inputs.gains) * (session.load(inputs.variances) + 1e-5).call("rsqrt")).unsqueeze(1);
             }
-            const Array products = InputProducts(input, input, {residual, residual}).products();
+            const Array products = InputProducts(session, input, input, {residual, residual}).products();
             std::ranges::copy(eliminationCosts(session.job(), products, matrix, inputs.length),
                               std::back_inserter(values[module.position]));
         };

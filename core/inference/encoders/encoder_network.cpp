@@ -213,6 +213,15 @@ std::optional<ExampleKind> exampleKindOf(const Model& model) {
                           : std::optional(inputs == "texts" ? ExampleKind::Texts : ExampleKind::Pictures);
 }
 
+double EncoderNetwork::tokensIn(const Examples& examples) const {
+    double tokens = 0;
+    for (const Example& example : examples.items) {
+        // A convolution uses each weight about as often as a vision transformer does.
+        tokens += kind == ExampleKind::Pictures ? 192 : static_cast<double>(example.input.size()) / 4;
+    }
+    return tokens;
+}
+
 EncoderNetwork encoderOf(Job& job, const Model& model) {
     try {
         return describeEncoder(job, model);

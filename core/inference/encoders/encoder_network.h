@@ -46,6 +46,9 @@ struct EncoderNetwork : Network {
     int64_t rowsPerPicture = 1;          ///< In the layers' states
     std::vector<ResidualBlock> blocks{}; ///< Of a convolutional network, one for each layer
     std::string assumption{};            ///< What its files leave unsaid, for a warning
+
+    /// Roughly how many tokens' work these are.
+    double tokensIn(const Examples& examples) const;
 };
 
 /// What the model's family is run on. Empty for a language model, and for a family that is not run.

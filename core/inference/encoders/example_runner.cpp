@@ -55,7 +55,7 @@ void ExampleRunner::tokenize(const Tokenizer& tokenizer, const TextPreparation& 
 
 Range ExampleRunner::passFrom(int64_t first) const {
     if (texts_.empty()) {
-        return {first, std::min<int64_t>(session().isOnGpu() ? 128 : 16, examples_.size() - first)};
+        return {first, std::min<int64_t>(session().takesLargeBatches() ? 128 : 16, examples_.size() - first)};
     }
     Range pass{first, 0};
     for (int64_t room = tokensPerPass(session(), network(), 1); room > 0 && pass.end() < examples_.size();

@@ -36,12 +36,13 @@ struct WsOperand {
 struct WsArrayFacts {
     int64_t rank;
     const int64_t* shape;
-    int32_t type;   ///< LibTorch's ScalarType
-    int32_t device; ///< `wsCpu`, or a GPU's index
+    const int64_t* strides; ///< Null, as is `data`, for a matrix that oneDNN has packed
+    int32_t type;           ///< LibTorch's ScalarType
+    int32_t device;         ///< `wsCpu`, or a GPU's index
     void* data;
 };
 
-/// Arrays of sequences by heads by tokens by features.
+/// Arrays of sequences by heads by tokens by features. Consecutive heads may share keys and values.
 struct WsAttentionCall {
     const WsArray* queries;
     const WsArray* keys;
@@ -64,10 +65,12 @@ struct WsArrayApi {
     const char* (*makeArray)(int32_t type, int64_t rank, const int64_t* shape, WsArray** out);
     void (*describe)(const WsArray* array, WsArrayFacts* out);
     void (*release)(WsArray* array);
-    /// Runs an operator such as "mul.Tensor". Operands that are left out take their defaults. `results` has room for
-    /// `room` arrays, which must be all that it gives.
+    /// Runs an operator such as "mul.Tensor", of ATen unless it names its namespace. Operands that are left out take
+    /// their defaults, and a list that is None is empty. `results` has room for `room` arrays, which must be all that
+    /// it gives.
     const char* (*call)(const char* name, const WsOperand* operands, int64_t count, WsArray** results, int64_t room);
-    /// Scaled dot-product attention. Where `backend` cannot take the call, it becomes math.
+    /// Scaled dot-product attention. Where `backend` cannot take the call, it becomes math. The result may be
+    /// in float16.
     const char* (*attend)(const WsAttentionCall* call, WsAttention* backend, WsArray** out);
 };
 }

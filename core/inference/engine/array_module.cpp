@@ -1,5 +1,6 @@
 #include "inference/engine/common_module.h"
 
+#include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
@@ -20,6 +21,8 @@ const char* useThreadsHere(int32_t threads) {
 
 const char* tryDevice(int32_t device) {
     return runGuarded([&] {
+        // Or else convolutions in float32 would keep only 10 bits.
+        at::globalContext().setAllowTF32CuDNN(false);
         const at::Tensor ones = at::empty({2, 2}, at::TensorOptions(deviceOf(device))).fill_(1);
         TORCH_CHECK(ones.mm(ones).sum().item<float>() == 8, "a product of matrices came out wrong");
     });
@@ -45,8 +48,13 @@ const char* makeArray(int32_t type, int64_t rank, const int64_t* shape, WsArray*
 
 void describe(const WsArray* array, WsArrayFacts* out) {
     const at::Tensor& values = array->values;
-    *out = {values.dim(), values.sizes().data(), static_cast<int32_t>(values.scalar_type()),
-            values.is_cpu() ? wsCpu : values.device().index(), values.data_ptr()};
+    const bool isPlain = !values.is_mkldnn();
+    *out = {values.dim(),
+            values.sizes().data(),
+            isPlain ? values.strides().data() : nullptr,
+            static_cast<int32_t>(values.scalar_type()),
+            values.is_cuda() ? values.device().index() : wsCpu,
+            isPlain ? values.data_ptr() : nullptr};
 }
 
 void release(WsArray* array) {
@@ -58,7 +66,8 @@ const c10::OperatorHandle& operatorNamed(std::string_view name) {
     auto found = handles.find(name);
     if (found == handles.end()) {
         const size_t dot = std::min(name.find('.'), name.size());
-        const std::string base = "aten::" + std::string(name.substr(0, dot));
+        const std::string base =
+            (name.find("::") == std::string_view::npos ? "aten::" : "") + std::string(name.substr(0, dot));
         const std::string overload(name.substr(std::min(dot + 1, name.size())));
         found =
             handles.emplace(name, c10::Dispatcher::singleton().findSchemaOrThrow(base.c_str(), overload.c_str())).first;
@@ -104,6 +113,9 @@ const char* call(const char* name, const WsOperand* operands, int64_t count, WsA
         for (size_t index = 0; index < arguments.size(); ++index) {
             stack[index] = std::cmp_less(index, count) ? valueOf(operands[index])
                                                        : arguments[index].default_value().value_or(c10::IValue());
+            if (stack[index].isNone() && arguments[index].type()->kind() == c10::TypeKind::ListType) {
+                stack[index] = c10::impl::GenericList(arguments[index].type()->containedType(0));
+            }
         }
         handle.callBoxed(stack);
         TORCH_CHECK(std::ssize(stack) == room, name, " gives ", stack.size(), " results");

@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
 #include <mutex>
@@ -15,11 +16,22 @@ struct AttentionInputs {
     at::Tensor values;
     std::optional<at::Tensor> mask;
 
-    AttentionInputs inHalves() const {
-        const bool isAdded = mask && mask->is_floating_point();
-        return {queries.to(at::kHalf), keys.to(at::kHalf), values.to(at::kHalf), isAdded ? mask->to(at::kHalf) : mask};
-    }
+    bool isGrouped() const { return keys.size(1) != queries.size(1); }
 };
+
+AttentionInputs inputsFor(const WsAttentionCall& call, WsAttention backend) {
+    const at::Tensor& queries = call.queries->values;
+    // On a GPU these two take no float32.
+    const bool needsHalves =
+        queries.is_cuda() && queries.scalar_type() == at::kFloat && (backend == WsFlash || backend == WsCudnn);
+    const at::ScalarType type = needsHalves ? at::kHalf : queries.scalar_type();
+    const auto fitted = [&](const at::Tensor& heads) {
+        const int64_t copies = backend == WsEfficient ? queries.size(1) / heads.size(1) : 1;
+        return heads.to(type).unsqueeze(2).expand({-1, -1, copies, -1, -1}).flatten(1, 2);
+    };
+    return {queries.to(type), fitted(call.keys->values), fitted(call.values->values),
+            call.mask != nullptr ? std::optional(call.mask->values.to(type)) : std::nullopt};
+}
 
 void allowOnly(WsAttention backend) {
     at::Context& context = at::globalContext();
@@ -32,7 +44,7 @@ void allowOnly(WsAttention backend) {
 bool isTaken(const AttentionInputs& inputs, const WsAttentionCall& call) {
     try {
         return at::_fused_sdp_choice(inputs.queries, inputs.keys, inputs.values, inputs.mask, 0, call.isCausal,
-                                     call.scale) > WsMath;
+                                     call.scale, inputs.isGrouped()) > WsMath;
     } catch (const c10::Error&) {
         return false;
     }
@@ -42,22 +54,23 @@ bool isTaken(const AttentionInputs& inputs, const WsAttentionCall& call) {
 
 const char* attend(const WsAttentionCall* call, WsAttention* backend, WsArray** out) {
     return runGuarded([&] {
-        const AttentionInputs plain{call->queries->values, call->keys->values, call->values->values,
-                                    call->mask != nullptr ? std::optional(call->mask->values) : std::nullopt};
+        AttentionInputs inputs = inputsFor(*call, *backend);
         // The choice is the whole process's.
         static std::mutex mutex;
-        const std::scoped_lock lock(mutex);
-        // On a GPU these two take no float32.
-        const bool needsHalves = plain.queries.is_cuda() && (*backend == WsFlash || *backend == WsCudnn);
-        const AttentionInputs fitted = needsHalves ? plain.inHalves() : plain;
+        std::unique_lock lock(mutex);
         allowOnly(*backend);
-        if (*backend != WsMath && !isTaken(fitted, *call)) {
+        if (*backend != WsMath && !isTaken(inputs, *call)) {
             allowOnly(*backend = WsMath);
+            inputs = inputsFor(*call, WsMath);
         }
-        const AttentionInputs& given = *backend == WsMath ? plain : fitted;
-        *out = new WsArray{at::scaled_dot_product_attention(given.queries, given.keys, given.values, given.mask, 0,
-                                                            call->isCausal, call->scale)
-                               .to(plain.queries.scalar_type())};
+        if (*backend == WsFlash && inputs.queries.is_cpu()) {
+            lock.unlock();
+            *out = new WsArray{std::get<0>(at::_scaled_dot_product_flash_attention_for_cpu(
+                inputs.queries, inputs.keys, inputs.values, 0, call->isCausal, inputs.mask, call->scale))};
+            return;
+        }
+        *out = new WsArray{at::scaled_dot_product_attention(inputs.queries, inputs.keys, inputs.values, inputs.mask, 0,
+                                                            call->isCausal, call->scale, inputs.isGrouped())};
     });
 }
 

@@ -40,23 +40,29 @@ constexpr const char* torchLibrary = "libtorch_cpu.so";
 /// Such as "2.13". LibTorch's C++ interface changes with each such release.
 constexpr std::string_view builtRelease = WEIGHTSCOPE_TORCH_RELEASE;
 
-void requireBuiltRelease(const SharedLibrary& torch) {
+/// The module that was built for this LibTorch.
+fs::path moduleFor(const SharedLibrary& torch, const fs::path& modules) {
     constexpr std::string_view firstThatTells = "2.9";
     const auto tell = torch.function<uint64_t()>("aoti_torch_abi_version");
     const std::string release = tell != nullptr ? fmt::format("{}.{}", tell() >> 56, tell() >> 48 & 0xFF)
                                                 : fmt::format("older than {}", firstThatTells);
-    if (release != builtRelease && (tell != nullptr || !naturalLess(builtRelease, firstThatTells))) {
+    if (release == builtRelease || (tell == nullptr && naturalLess(builtRelease, firstThatTells))) {
+        return modules / moduleFile;
+    }
+    fs::path other = modules / fmt::format("libweightscope-engine-{}.so", release);
+    if (!fs::exists(other)) {
         throw ProblemError({fmt::format("the LibTorch in {} is {}, and Weightscope was built for {}",
                                         torch.path().parent_path().string(), release, builtRelease),
                             fmt::format("set {} to a LibTorch {}, or unset it", torchVariable, builtRelease)});
     }
+    return other;
 }
 
-/// Loaded first, it takes the place of the one that the module would find.
-void loadChosenTorch() {
+/// Loaded first, it takes the place of the one that the module would find. Returns the module to load.
+fs::path loadChosenTorch(const fs::path& modules) {
     const fs::path folder = environmentVariable(torchVariable);
     if (folder.empty()) {
-        return;
+        return modules / moduleFile;
     }
     const fs::path library = fs::absolute(folder) / "lib" / torchLibrary;
     const std::string fix = fmt::format("set it to the folder of a LibTorch {}, or unset it", builtRelease);
@@ -67,7 +73,7 @@ void loadChosenTorch() {
     if (!torch) {
         throw ProblemError(loadProblem(fmt::format("the LibTorch that {} names", torchVariable), torch.failure(), fix));
     }
-    requireBuiltRelease(torch);
+    return moduleFor(torch, modules);
 }
 
 } // namespace
@@ -82,14 +88,14 @@ Engine::Engine(const fs::path& modules) : path_(modules / moduleFile) {
         throw ProblemError(
             {"this build has no LibTorch module", "install the package weightscope-engine, or build with ./dev build"});
     }
-    loadChosenTorch();
+    path_ = loadChosenTorch(modules);
     const SharedLibrary library(path_);
     if (!library) {
         throw ProblemError(loadProblem("the LibTorch module", library.failure(), renew));
     }
-    requireBuiltRelease(SharedLibrary(torchLibrary));
     const auto entry = library.function<decltype(weightscopeEngineModule)>("weightscopeEngineModule");
-    if (entry == nullptr || entry()->version != wsEngineVersion) {
+    if (moduleFor(SharedLibrary(torchLibrary), modules) != path_ || entry == nullptr ||
+        entry()->version != wsEngineVersion) {
         throw ProblemError({"the LibTorch module belongs to another version of Weightscope", renew});
     }
     module_ = entry();

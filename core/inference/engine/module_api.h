@@ -8,7 +8,7 @@
 extern "C" {
 
 /// Raise it with any change to this file or to those that it includes.
-constexpr int32_t wsEngineVersion = 6;
+constexpr int32_t wsEngineVersion = 7;
 
 /// An estimate multiplies the matrix by as many vectors as it gives values, once in each pass over the rows.
 constexpr int64_t wsLeadingValues = 64;

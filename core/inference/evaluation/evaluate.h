@@ -60,7 +60,7 @@ struct Evaluation {
 };
 
 /// `edited` may be null, and gets the tokens of `original`'s tokenizer. `onProgress`, if given, sees the result so far
-/// after the first window and then less often. What `original` computes is kept in the job's cache.
+/// after the first window and then less often. A comparison keeps both sides' states on disk.
 Evaluation evaluate(Job& job, const Model& original, const Model* edited, std::string_view text,
                     const RunSettings& settings, const std::function<void(const Evaluation&)>& onProgress = nullptr);
 

@@ -1,4 +1,5 @@
 #include "inference/evaluation/example_scoring.h"
+#include "inference/placement.h"
 
 namespace ws {
 namespace {
@@ -44,38 +45,41 @@ ExampleEvaluation evaluateExamples(Job& job, const Model& original, const Model*
     const EncoderNetwork after = edited != nullptr ? encoderOf(job, *edited) : before;
     const ExampleScorer scorer(before, after, examples);
 
-    job.beginStage("Starting LibTorch", 0);
-    Session session(job, settings);
-    const ExampleRunner plain(session, before, original, examples, settings.context);
-    const Range all{0, examples.size()};
-    int64_t units = plain.rowsOf(all) * before.depth();
-    std::optional<ExampleRunner> altered;
-    if (edited != nullptr) {
-        altered.emplace(otherSideRunner(session, original, before, *edited, after, examples, settings.context));
-        units += altered->rowsOf(all) * after.depth();
-    }
-    job.beginStage("Evaluating", units);
-    ExampleEvaluation result{before.classes, {}, plain.cutTexts()};
-    for (int64_t done = 0, summed = 0; done < all.count;) {
-        const Range pass = plain.passFrom(done);
-        const Array expected = cachedOutputs(plain, pass);
-        std::ranges::move(scorer.score(done, expected, altered ? altered->outputsOf(pass) : Array(), keepsOutputs),
-                          std::back_inserter(result.scores));
-        done = pass.end();
-        // Each pass reads the files again, and they must be the ones that were opened.
-        original.requireUnchanged();
-        (edited != nullptr ? *edited : original).requireUnchanged();
-        if (done < all.count && done < summed + summed / 8) {
-            continue;
+    ExampleEvaluation result;
+    const double operations = before.tokensIn(examples) * before.operationsPerToken() * (edited != nullptr ? 2 : 1);
+    runInSession(job, settings, operations, [&](Session& session) {
+        session.keepWeightsOnGpu();
+        const ExampleRunner plain(session, before, original, examples, settings.context);
+        const Range all{0, examples.size()};
+        int64_t units = plain.rowsOf(all) * before.depth();
+        std::optional<ExampleRunner> altered;
+        if (edited != nullptr) {
+            altered.emplace(otherSideRunner(session, original, before, *edited, after, examples, settings.context));
+            units += altered->rowsOf(all) * after.depth();
         }
-        summed = done;
-        result.original = scorer.baselineOf(result.scores);
-        result.edited = altered ? std::optional(scorer.damageOf(result.scores)) : std::nullopt;
-        result.run = exampleRunReport(session, before);
-        if (onProgress) {
-            onProgress(result);
+        job.beginStage("Evaluating", units);
+        result = {before.classes, {}, plain.cutTexts()};
+        for (int64_t done = 0, summed = 0; done < all.count;) {
+            const Range pass = plain.passFrom(done);
+            const Array expected = cachedOutputs(plain, pass);
+            std::ranges::move(scorer.score(done, expected, altered ? altered->outputsOf(pass) : Array(), keepsOutputs),
+                              std::back_inserter(result.scores));
+            done = pass.end();
+            // Each pass reads the files again, and they must be the ones that were opened.
+            original.requireUnchanged();
+            (edited != nullptr ? *edited : original).requireUnchanged();
+            if (done < all.count && done < summed + summed / 8) {
+                continue;
+            }
+            summed = done;
+            result.original = scorer.baselineOf(result.scores);
+            result.edited = altered ? std::optional(scorer.damageOf(result.scores)) : std::nullopt;
+            result.run = exampleRunReport(session, before);
+            if (onProgress) {
+                onProgress(result);
+            }
         }
-    }
+    });
     return result;
 }
 

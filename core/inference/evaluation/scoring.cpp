@@ -12,17 +12,21 @@ using Sides = std::array<std::optional<Output>, 2>;
 /// Adds the logits of `ids` for every token, and advances the job by `units`.
 void addLogits(const Runner& runner, const Sides& sides, Range ids, std::span<TokenSums> sums, int64_t units = 0) {
     Session& session = runner.session();
-    const int64_t tokensAtOnce = session.isOnGpu() ? 4096 : 1024;
+    const int64_t tokensAtOnce = std::min<int64_t>(rowsInPart(session, std::ssize(sums)), 4096);
     for (int64_t firstId = ids.first; firstId < ids.end(); firstId += runner.idsAtOnce()) {
         const Range rows{firstId, std::min(runner.idsAtOnce(), ids.end() - firstId)};
-        for (int64_t first = 0; first < std::ssize(sums); first += tokensAtOnce) {
+        const std::array heads{sides[0] ? sides[0]->runner->headFor(rows) : nullptr,
+                               sides[1] ? sides[1]->runner->headFor(rows) : nullptr};
+        session.forEach(ceilDiv(std::ssize(sums), tokensAtOnce), [&](int64_t part) {
+            const int64_t first = part * tokensAtOnce;
             const int64_t count = std::min(tokensAtOnce, std::ssize(sums) - first);
             std::array<Array, 2> logits;
-            std::ranges::transform(sides, logits.begin(), [&](const std::optional<Output>& side) {
-                return side ? side->runner->logits(side->finished.rows(first, count), rows) : Array();
-            });
+            std::ranges::transform(sides, heads, logits.begin(),
+                                   [&](const std::optional<Output>& side, const auto& head) {
+                                       return side ? head(side->finished.rows(first, count)) : Array();
+                                   });
             foldLogits(logits, firstId, sums.subspan(static_cast<size_t>(first), static_cast<size_t>(count)));
-        }
+        });
         session.releaseWeights();
         session.job().advance(units * rows.end() / ids.end() - units * firstId / ids.end());
     }
@@ -38,12 +42,7 @@ void requireFiniteOutput(const Network& network, double value, bool isEdited) {
 }
 
 int64_t headUnits(const Network& network) {
-    int64_t layer = 1;
-    for (const Module& module : network.layers.back().modules) {
-        // A token uses only a few of the experts.
-        layer += module.weight->elements() / (module.part.block == Block::Experts ? 8 : 1);
-    }
-    return ceilDiv(network.head.weight->elements(), layer);
+    return ceilDiv(network.head.weight->elements(), network.layers.back().weightsPerToken());
 }
 
 std::vector<TokenScore> scoreTokens(std::span<const TokenId> tokens, int64_t context, const Output& original,
@@ -93,7 +92,7 @@ Array nextLogits(const Runner& runner, const Array& finished, int64_t ids) {
     constexpr int64_t idsAtOnce = 16'384;
     std::vector<Array> blocks;
     for (int64_t first = 0, end = std::min(ids, runner.network().vocabulary); first < end; first += idsAtOnce) {
-        blocks.push_back(runner.logits(finished, {first, std::min(idsAtOnce, end - first)}));
+        blocks.push_back(runner.headFor({first, std::min(idsAtOnce, end - first)})(finished));
         runner.session().releaseWeights();
     }
     Array logits = concatenate(blocks, 1);

@@ -2,6 +2,7 @@
 
 #include "inference/evaluation/example_scoring.h"
 #include "inference/evaluation/scoring.h"
+#include "inference/placement.h"
 #include "model/tokenizer_fit.h"
 
 namespace ws {
@@ -94,32 +95,36 @@ Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edi
     const std::map<size_t, PartDamage> stages = editedStages(original, edited, before, after);
     std::vector<TokenId> tokens = tokensToScore(job, *fittingTokenizer(job, original), text);
 
-    job.beginStage("Starting LibTorch", 0);
-    Session session(job, settings);
-    const int64_t context = std::min(contextFor(session, before, settings.context), std::ssize(tokens));
-    if (const int64_t most = tokensPerPass(session, before, context); std::ssize(tokens) > most) {
-        session.warn(fmt::format("Sensitivity is measured on the text's first {}.", countOf(most, "token")));
-        tokens.resize(static_cast<size_t>(most));
-    }
-    const Runner plain(session, before);
-    const Runner altered(session, after);
-    const int64_t heads = std::ssize(stages) * (headUnits(before) + headUnits(after));
-    job.beginStage("Trying each layer", (layersTried(stages, before.depth()) + heads) * std::ssize(tokens));
-
-    const std::vector<int64_t> lengths = windowLengths(std::ssize(tokens), context);
-    Sensitivity result{{}, stages.size()};
-    const SeeStage see = [&](const PartDamage& part, const Array& expected, const Output& found) {
-        const std::vector<TokenScore> scores = scoreTokens(tokens, context, {&plain, expected}, found);
-        result.original.perplexity = perplexityOf(scores, &TokenScore::loss);
-        result.parts.emplace_back(part).damage = damageOf(scores);
-        result.run = session.report();
-        original.requireUnchanged();
-        if (onProgress) {
-            onProgress(result);
+    Sensitivity result;
+    const double operations =
+        before.operationsPerToken() * static_cast<double>(std::min<size_t>(tokens.size(), 4096) * stages.size());
+    runInSession(job, settings, operations, [&](Session& session) {
+        session.keepWeightsOnGpu();
+        const int64_t context = std::min(contextFor(session, before, settings.context), std::ssize(tokens));
+        if (const int64_t most = tokensPerPass(session, before, context); std::ssize(tokens) > most) {
+            session.warn(fmt::format("Sensitivity is measured on the text's first {}.", countOf(most, "token")));
+            tokens.resize(static_cast<size_t>(most));
         }
-    };
-    tryEachStage(
-        stages, plain, altered, plain.embed(tokens, lengths), [&] { return altered.embed(tokens, lengths); }, see);
+        const Runner plain(session, before);
+        const Runner altered(session, after);
+        const int64_t heads = std::ssize(stages) * (headUnits(before) + headUnits(after));
+        job.beginStage("Trying each layer", (layersTried(stages, before.depth()) + heads) * std::ssize(tokens));
+
+        const std::vector<int64_t> lengths = windowLengths(std::ssize(tokens), context);
+        result = {{}, stages.size()};
+        const SeeStage see = [&](const PartDamage& part, const Array& expected, const Output& found) {
+            const std::vector<TokenScore> scores = scoreTokens(tokens, context, {&plain, expected}, found);
+            result.original.perplexity = perplexityOf(scores, &TokenScore::loss);
+            result.parts.emplace_back(part).damage = damageOf(scores);
+            result.run = session.report();
+            original.requireUnchanged();
+            if (onProgress) {
+                onProgress(result);
+            }
+        };
+        tryEachStage(
+            stages, plain, altered, plain.embed(tokens, lengths), [&] { return altered.embed(tokens, lengths); }, see);
+    });
     return result;
 }
 
@@ -131,34 +136,39 @@ Sensitivity measureSensitivity(Job& job, const Model& original, const Model& edi
     const Examples sample = examples.evenlySpaced(examples.kind == ExampleKind::Texts ? 256 : 32);
     const ExampleScorer scorer(before, after, sample);
 
-    job.beginStage("Starting LibTorch", 0);
-    Session session(job, settings);
-    if (sample.size() < examples.size()) {
-        session.warn(fmt::format("Sensitivity is measured on {} of the examples, evenly spaced.", sample.size()));
-    }
-    const ExampleRunner plain(session, before, original, sample, settings.context);
-    const ExampleRunner altered = otherSideRunner(session, original, before, edited, after, sample, settings.context);
-    job.beginStage("Trying each layer", layersTried(stages, before.depth()) * plain.rowsOf({0, sample.size()}));
-    Sensitivity result{{}, stages.size()};
-    std::map<std::string, std::vector<ExampleScore>> scores;
-    for (Range pass = plain.passFrom(0); pass.count > 0; pass = plain.passFrom(pass.end())) {
-        const SeeStage see = [&](const PartDamage& part, const Array& expected, const Output& found) {
-            std::vector<ExampleScore>& own = scores[part.label];
-            std::ranges::move(scorer.score(pass.first, expected, found.finished), std::back_inserter(own));
-            original.requireUnchanged();
-            if (pass.end() < sample.size()) {
-                return;
-            }
-            result.original = scorer.baselineOf(own);
-            result.parts.emplace_back(part).damage = scorer.damageOf(own);
-            result.run = exampleRunReport(session, before);
-            if (onProgress) {
-                onProgress(result);
-            }
-        };
-        tryEachStage(
-            stages, plain, altered, plain.embedExamples(pass), [&] { return altered.embedExamples(pass); }, see);
-    }
+    Sensitivity result;
+    const double operations =
+        before.operationsPerToken() * before.tokensIn(sample) * static_cast<double>(stages.size());
+    runInSession(job, settings, operations, [&](Session& session) {
+        session.keepWeightsOnGpu();
+        if (sample.size() < examples.size()) {
+            session.warn(fmt::format("Sensitivity is measured on {} of the examples, evenly spaced.", sample.size()));
+        }
+        const ExampleRunner plain(session, before, original, sample, settings.context);
+        const ExampleRunner altered =
+            otherSideRunner(session, original, before, edited, after, sample, settings.context);
+        job.beginStage("Trying each layer", layersTried(stages, before.depth()) * plain.rowsOf({0, sample.size()}));
+        result = {{}, stages.size()};
+        std::map<std::string, std::vector<ExampleScore>> scores;
+        for (Range pass = plain.passFrom(0); pass.count > 0; pass = plain.passFrom(pass.end())) {
+            const SeeStage see = [&](const PartDamage& part, const Array& expected, const Output& found) {
+                std::vector<ExampleScore>& own = scores[part.label];
+                std::ranges::move(scorer.score(pass.first, expected, found.finished), std::back_inserter(own));
+                original.requireUnchanged();
+                if (pass.end() < sample.size()) {
+                    return;
+                }
+                result.original = scorer.baselineOf(own);
+                result.parts.emplace_back(part).damage = scorer.damageOf(own);
+                result.run = exampleRunReport(session, before);
+                if (onProgress) {
+                    onProgress(result);
+                }
+            };
+            tryEachStage(
+                stages, plain, altered, plain.embedExamples(pass), [&] { return altered.embedExamples(pass); }, see);
+        }
+    });
     return result;
 }
 

@@ -50,6 +50,8 @@ public:
     int64_t unit() const override { return group() * (settings_.hasNestedScales ? nestedBlockSize : 1); }
     int64_t group() const override { return settings_.blockSize; }
 
+    std::optional<Work> work() const override { return Work{backend_, taskFor(kernel_, 0, group(), *input_)}; }
+
     Encode prepare(Job& job) const override {
         return std::bind_front(&Bnb4Encoder::encode, shared_from_this(), nestedOffset(job));
     }

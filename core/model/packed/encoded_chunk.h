@@ -11,6 +11,10 @@ namespace ws {
 WsTask taskFor(WsKernel kernel, int32_t variant, int64_t groupSize, const Tensor& input, Range range,
                const std::byte* values);
 
+inline WsTask taskFor(WsKernel kernel, int32_t variant, int64_t groupSize, const Tensor& input) {
+    return taskFor(kernel, variant, groupSize, input, {0, input.elements()}, nullptr);
+}
+
 /// Shows the codes and scales of a task, which must outlive the result.
 Encoder::Encoded encodedBy(const WsTask& task, std::function<std::vector<float>(int64_t)> levels);
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "compute/backend_ptr.h"
+#include "compute/module_api.h"
 #include "formats/safetensors.h"
 
+#include <optional>
 #include <span>
-
-struct WsErrorSums;
 
 namespace ws {
 
@@ -43,6 +44,13 @@ public:
     /// Does any scan that encoding depends on, through the job's cache. The result outlives this object.
     virtual Encode prepare(Job& job) const = 0;
     virtual StoredForm storedForm(Job& job) const = 0;
+
+    struct Work {
+        BackendPtr backend;
+        WsTask task; ///< The whole tensor, without arrays
+    };
+    /// Empty where no back end does the encoding.
+    virtual std::optional<Work> work() const { return std::nullopt; }
 
     /// The whole units that hold `range`.
     Range unitsAround(Range range) const;

@@ -26,8 +26,15 @@ public:
     int64_t unit() const override { return type_.codec.elements; }
     int64_t group() const override { return type_.encoder->group; }
 
-    Encode prepare(Job& job) const override {
+    std::optional<Work> work() const override {
         if (importance_ || type_.encoder->encodeReference == nullptr) {
+            return std::nullopt;
+        }
+        return Work{backend_, taskFor(WsGgml, static_cast<int32_t>(type_.id), 0, *input_)};
+    }
+
+    Encode prepare(Job& job) const override {
+        if (!work()) {
             return std::bind_front(&BlockEncoder::encodeWeighted, shared_from_this(),
                                    importance_ ? importance_->prepare(job) : Reader());
         }

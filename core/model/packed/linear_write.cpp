@@ -57,6 +57,10 @@ public:
     int64_t unit() const override { return hasLongRows() ? chunkElements : groupSize_; }
     int64_t group() const override { return groupSize_; }
 
+    std::optional<Work> work() const override {
+        return Work{backend_, taskFor(WsLinear, static_cast<int32_t>(type_), groupSize_, *input_)};
+    }
+
     Encode prepare(Job& job) const override {
         return std::bind_front(&LinearEncoder::encode, shared_from_this(),
                                hasLongRows() ? rowMaxima(job, *input_) : nullptr);
