@@ -34,7 +34,7 @@ endif()
 
 # Everything that a user runs, without the tests.
 add_custom_target(programs)
-foreach(part descriptions weightscope-gui ws_cuda_module ws_engine_module)
+foreach(part descriptions weightscope-gui ws_cuda_module ws_engine_module ws_other_engine_module)
     if(TARGET ${part})
         add_dependencies(programs ${part})
     endif()

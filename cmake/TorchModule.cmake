@@ -46,5 +46,5 @@ tell_engine_of_release(${torch_release})
 if(WEIGHTSCOPE_OTHER_TORCH_DIR)
     add_engine_module(ws_other_engine_module "${WEIGHTSCOPE_OTHER_TORCH_DIR}")
     set_target_properties(ws_other_engine_module PROPERTIES
-        OUTPUT_NAME weightscope-engine-${torch_release} EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+        OUTPUT_NAME weightscope-engine-${torch_release} EXPORT_COMPILE_COMMANDS OFF)
 endif()

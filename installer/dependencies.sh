@@ -96,6 +96,14 @@ install_peer() {
     cp "$requirements" "$prefix/installed"
 }
 
+# usage: install_other_torch RELEASE   only to build against
+install_other_torch() {
+    local prefix=$cache_dir/torch-$1
+    [[ ! -d $prefix/torch ]] || return 0
+    say "Installing PyTorch $1, without what it needs to run, into $prefix: about 1 GB on disk."
+    "$venv/bin/python" -m pip install --quiet --no-cache-dir --no-compile --no-deps --target "$prefix" "torch==$1.*" >&2
+}
+
 torch_dir() {
     "$venv/bin/python" -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])'
 }

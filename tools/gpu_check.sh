@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Checks and times everything that runs on a GPU, on a machine that has one. It needs no Qt, compiler or network there.
 #
-# usage: tools/gpu_check.sh pack FOLDER   copy the built command line, its libraries and this check into a new folder
-#        FOLDER/gpu_check.sh [PART...]    run the check there, or some of its parts
+# usage: ./dev gpu-check [TORCH_RELEASE]   pack the command line, its libraries and this check as build/gpu-check.tar.gz
+#        gpu-check/gpu_check.sh [PART...]  run the check where that is unpacked, or some of its parts
 #
 # The status is 0 only if every part ran and passed. PYTHON names a Python that has PyTorch.
 set -euo pipefail
@@ -10,9 +10,8 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 python=${PYTHON:-python3}
 
 pack() {
-    local root=$here/.. folder=$1 library
+    local root=$here/.. folder=$scratch/gpu-check library
     local build=${WEIGHTSCOPE_BUILD:-$root/build/release}
-    mkdir "$folder"
     mkdir -p "$folder"/{bin,lib/weightscope,lib/glibc}
     strip -o "$folder/bin/weightscope" "$build/bin/weightscope"
     cp "$build"/lib/weightscope/*.so "$folder/lib/weightscope"
@@ -22,10 +21,12 @@ pack() {
     for library in $(ldd "$folder/bin/weightscope" "$folder"/lib/weightscope/* | grep -oP '\s\K/\S+(?= \(0x)' | sort -u); do
         case $library in
         */torch/* | */nvidia/*) ;; # That machine has its own.
-        */ld-linux* | */lib[cm].so* | */libdl.so* | */librt.so* | */libpthread.so*) cp "$library" "$folder/lib/glibc" ;;
+        */ld-linux*) cp "$library" "$folder/bin" ;; # The program looks for its modules from here.
+        */lib[cm].so* | */libdl.so* | */librt.so* | */libpthread.so*) cp "$library" "$folder/lib/glibc" ;;
         *) cp "$library" "$folder/lib" ;;
         esac
     done
+    tar -C "$scratch" -czf "$1" gpu-check
 }
 
 choose_program() {
@@ -34,7 +35,7 @@ choose_program() {
     program=(env "LD_LIBRARY_PATH=$libraries" "$here/bin/weightscope")
     # The machine's own C library suits its driver best, unless it is older than the program's.
     if ! "${program[@]}" --version >/dev/null 2>&1; then
-        program=("$here"/lib/glibc/ld-linux* --library-path "$here/lib/glibc:$libraries" "$here/bin/weightscope")
+        program=("$here"/bin/ld-linux* --library-path "$here/lib/glibc:$libraries" "$here/bin/weightscope")
     fi
     export WEIGHTSCOPE_LIBTORCH WEIGHTSCOPE_COMMAND=${program[*]@Q}
 }
@@ -57,11 +58,11 @@ run_part() {
     esac
 }
 
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 if [[ $# == 2 && $1 == pack ]]; then
     pack "$2"
 elif [[ -x $here/bin/weightscope ]]; then
-    scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
     choose_program
     failed=()
     (($# > 0)) || set -- self_test exports sanitizers networks edits memory quantizing running calibrating

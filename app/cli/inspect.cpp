@@ -28,7 +28,11 @@ void inspect(Job& job, const Arguments& arguments) {
                                                                      : std::nullopt);
         }
     }
-    print(arguments.has("--json") ? report.json() : asCsv ? report.csv() : report.text());
+    if (arguments.has("--json")) {
+        std::ranges::for_each(report.json(job), print);
+    } else {
+        print(asCsv ? report.csv() : report.text());
+    }
 }
 
 } // namespace

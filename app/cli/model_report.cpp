@@ -6,6 +6,7 @@
 #include "formats/pytorch/saved_values.h"
 #include "model/counts.h"
 
+#include <fmt/compile.h>
 #include <fmt/ranges.h>
 
 namespace ws::cli {
@@ -40,12 +41,13 @@ std::string jsonString(const std::string& text) {
 
 /// Written directly, since a document of a hundred thousand objects takes longer to build than the model to open.
 void appendJson(fmt::memory_buffer& out, const Weight& weight, const std::optional<Statistics>* statistics) {
-    fmt::format_to(fmt::appender(out),
-                   R"({{"name": {}, "shape": [{}], "dtype": {}, "bytes": {}, "bits": {}, "role": "{}", "nested": {})"
-                   R"(, "part": "{}", "part_inferred": {})",
-                   jsonString(weight.name), fmt::join(weight.values->shape(), ", "), jsonString(weight.typeName()),
-                   weight.storedBytes(), storedBitsOf(weight), roleName(weight.role), weight.isNested(),
-                   nameOfPart(weight.part), !weight.part.isKnown);
+    fmt::format_to(
+        fmt::appender(out),
+        FMT_COMPILE(R"({{"name": {}, "shape": [{}], "dtype": {}, "bytes": {}, "bits": {}, "role": "{}", "nested": {})"
+                    R"(, "part": "{}", "part_inferred": {})"),
+        jsonString(weight.name), fmt::join(weight.values->shape(), ", "), jsonString(weight.typeName()),
+        weight.storedBytes(), storedBitsOf(weight), roleName(weight.role), weight.isNested(), nameOfPart(weight.part),
+        !weight.part.isKnown);
     const auto add = [&](const char* key, const Json& value) {
         fmt::format_to(fmt::appender(out), R"(, "{}": {})", key, compactJson(value));
     };
@@ -163,7 +165,7 @@ std::string remarkOn(const Weight& weight) {
 
 } // namespace
 
-std::string ModelReport::json() const {
+std::string ModelReport::jsonOpening() const {
     // Without its closing brace, so that the rest can follow.
     std::string out = indentedJson({{"format", counted->container.format->name}, {"parameters", countsJson(*counted)}});
     out.replace(out.rfind('\n'), std::string::npos, ",\n");
@@ -173,15 +175,28 @@ std::string ModelReport::json() const {
             ",\n";
         out += "  \"saved_values\": " + compactJson(savedValuesJson(counted->container)) + ",\n";
     }
-    out += "  \"tensors\": [";
-    for (size_t index = 0; index < listed->weights.size(); ++index) {
-        out += index == 0 ? "\n    " : ",\n    ";
-        fmt::memory_buffer entry;
-        appendJson(entry, listed->weights[index], statistics.empty() ? nullptr : &statistics[index]);
-        out.append(entry.data(), entry.size());
-    }
-    out += "\n  ]\n}\n";
-    return out;
+    return out + "  \"tensors\": [";
+}
+
+std::vector<std::string> ModelReport::json(const Job& job) const {
+    constexpr size_t tensorsInPiece = 2048;
+    const size_t count = listed->weights.size();
+    std::vector<std::string> pieces(1 + (count + tensorsInPiece - 1) / tensorsInPiece);
+    job.forEach(std::ssize(pieces), [&](int64_t number) {
+        const auto piece = static_cast<size_t>(number);
+        if (piece == 0) {
+            pieces[piece] = jsonOpening();
+            return;
+        }
+        fmt::memory_buffer out;
+        for (size_t index = (piece - 1) * tensorsInPiece; index < std::min(count, piece * tensorsInPiece); ++index) {
+            out.append(std::string_view(index == 0 ? "\n    " : ",\n    "));
+            appendJson(out, listed->weights[index], statistics.empty() ? nullptr : &statistics[index]);
+        }
+        pieces[piece] = fmt::to_string(out);
+    });
+    pieces.emplace_back("\n  ]\n}\n");
+    return pieces;
 }
 
 std::string ModelReport::text() const {

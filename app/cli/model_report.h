@@ -14,8 +14,12 @@ struct ModelReport {
     bool withMetadata = false;
 
     std::string text() const;
-    std::string json() const;
+    /// In pieces, which threads write side by side.
+    std::vector<std::string> json(const Job& job) const;
     std::string csv() const;
+
+private:
+    std::string jsonOpening() const;
 };
 
 } // namespace ws::cli

@@ -1,6 +1,7 @@
 #include "inference/network.h"
 
 #include "architecture/rope.h"
+#include "formats/gguf/reader.h"
 #include "inference/blocks/blocks.h"
 #include "inference/encoders/encoder_network.h"
 #include "model/config.h"
@@ -203,6 +204,8 @@ Network describe(Job& job, Model model) {
     network.endTokens = endTokensOf({config, architecture.config(), readConfig(model, generationConfigFileName)});
     network.key = makeKey("network", jsonText(config), table.key());
     keyLayers(network, config, naming);
+    network.isCalibrated = model.container.metadata.contains(calibrationMethodKey) ||
+                           ggufValue(model.container, calibrationMethodKey) != nullptr;
     return network;
 }
 

@@ -8,6 +8,8 @@
 
 namespace ws {
 
+constexpr const char* calibrationMethodKey = "weightscope.calibration.method";
+
 struct Network {
     fs::path path;
     int64_t hidden = 0;
@@ -29,6 +31,8 @@ struct Network {
     double logitScale = 1;
     double logitCap = 0;
 
+    /// Its weights may come from a calibration, whose last digits differ between devices though its keys do not.
+    bool isCalibrated = false;
     std::vector<TokenId> endTokens{};
     Key key{}; ///< Equal keys compute the same
 

@@ -35,6 +35,7 @@ public:
     Session& operator=(const Session&) = delete;
 
     Job& job() const { return job_; }
+    const Engine& engine() const { return engine_; }
     bool isOnGpu() const { return device_ != wsCpu; }
     /// A GPU needs them to be busy. On the CPU they would only leave the cache.
     bool takesLargeBatches() const { return isOnGpu() && deviceRoom_ > 0; }

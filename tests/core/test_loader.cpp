@@ -5,7 +5,7 @@ using namespace ws::test;
 
 namespace {
 
-WsTask tensorOf(int64_t count) {
+WsTask nf4WorkOf(int64_t count) {
     WsTask task{};
     task.groupSize = 64;
     task.type = WsBfloat16;
@@ -16,13 +16,13 @@ WsTask tensorOf(int64_t count) {
 /// For a job that would take any CPU hours.
 BackendPtr choose(const char* device, const NvidiaDriver& driver, const CudaModules& modules) {
     BackendPtr backend = chooseBackend(DeviceRequest::parse(device), 2, [driver] { return driver; }, modules);
-    backend->expect(std::array{tensorOf(int64_t{1} << 50)});
+    backend->expect(std::array{nf4WorkOf(int64_t{1} << 50)});
     return backend;
 }
 
 /// The stand-in is slower than the CPU, so `auto` that has found it says so.
 bool hasFoundGpu(const Backend& backend) {
-    return backend.usesGpuFor(tensorOf(64)) || !backend.note().empty();
+    return backend.usesGpuFor(nf4WorkOf(64)) || !backend.note().empty();
 }
 
 /// A folder in which each of these stand-ins poses as the module for a version of CUDA.
@@ -76,10 +76,10 @@ private Q_SLOTS:
             return fakeDriver();
         };
         const BackendPtr backend = chooseBackend({}, 2, findDriver, findCudaModules(fakeFolder("faithful")));
-        backend->expect(std::array{tensorOf(1'000'000)});
+        backend->expect(std::array{nf4WorkOf(1'000'000)});
         QCOMPARE(searches, 0);
         for (int pass = 0; pass < 2; ++pass) {
-            backend->expect(std::array{tensorOf(int64_t{1} << 50)});
+            backend->expect(std::array{nf4WorkOf(int64_t{1} << 50)});
             QCOMPARE(searches, 1);
         }
     }

@@ -58,7 +58,7 @@ private slots:
             QCOMPARE(point.bytes, costOf(bench.job, *source, point.recipe, true).bytes);
         }
         const SweepPoint& last = sweep.points.back();
-        const Model edited = modelToEvaluate(bench.job, *source, last.recipe).model;
+        const Model edited = modelToEvaluate(bench.job, *source, last.recipe, {}).model;
         const Evaluation direct = evaluate(bench.job, *source, &edited, recited, {});
         QCOMPARE(last.damage.perplexity.value, direct.edited.value_or(Damage()).perplexity.value);
         QVERIFY(sweep.points.front().damage.meanDivergence < last.damage.meanDivergence);

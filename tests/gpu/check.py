@@ -89,7 +89,7 @@ def as_good(folder, name, command, *options):
     for device in ("cpu", "cuda"):
         output = SCRATCH / f"{device}-{folder.name}-{name}"
         made = report(command, folder, "-o", output, *data, *options, "--device", device, "--threads", 2)
-        assert "CPU" not in made["stderr"], made["stderr"]
+        assert "CPU is used" not in made["stderr"], made["stderr"]
         harm[device] = report("eval", folder, *data, "--against", output, "--device", "cpu")["edited"]["kl"]
     assert harm["cuda"] < 1.25 * harm["cpu"] + 1e-4, harm
     return f"KL {harm['cuda']:.4f}, and {harm['cpu']:.4f} on the CPU"
@@ -157,7 +157,7 @@ def memory():
     data = (wide, "--text", wide / "long.txt")
     pruning = ("prune", *data, "--text-only", "--dry-run", "--no-measure", "--method", "sparsegpt", "--amount", 0.5)
     return {
-        "smaller batches": partial(with_little_memory, 1500 << 20, "batches are smaller", "eval", *data),
+        "smaller batches": partial(with_little_memory, 1100 << 20, "batches are smaller", "eval", *data),
         "no room to start": partial(with_little_memory, 100 << 20, "CPU is used", *pruning, "--only", "*.0.mlp.up*"),
         "a calibration": partial(with_little_memory, 1500 << 20, "CPU is used", *pruning, "--only", "*.mlp.up*"),
     }

@@ -94,6 +94,23 @@ def test_a_second_evaluation_runs_only_the_layers_that_changed(tmp_path, calibra
     assert again == scored(first, LAST_LAYER)[0]
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"step": "prune", "method": "sparsegpt", "amount": 0.5},
+        {"step": "quantize", "type": "q4_0", "method": "feedback"},
+    ],
+)
+def test_a_calibrated_side_keeps_no_states(tmp_path, calibration_cache, step):
+    """They could outlast the calibration, which on another device gives other weights."""
+    text = save_text(tmp_path)
+    recipe = save_recipe(tmp_path, step | {"text": str(save_text(tmp_path, STORY, "story.txt")), "text_only": True})
+    run("apply", SAMPLE, "--recipe", recipe, "--dry-run", "--no-measure")
+    before = len(list(calibration_cache.rglob("*.calibration")))
+    evaluate(SAMPLE, text, "--recipe", recipe)
+    assert len(list(calibration_cache.rglob("*.calibration"))) == before + 4
+
+
 def test_kept_states_serve_no_other_text_context_or_config(tmp_path, folder):
     def perplexities(text, context):
         alone = evaluate(folder, text, context=context)["perplexity"]

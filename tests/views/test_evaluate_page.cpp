@@ -65,7 +65,7 @@ class EvaluatePageTest : public WindowTest {
 
     Evaluation directly(const QString& prose, const RunSettings& settings = {}) const {
         const Model& source = *document().opened()->model;
-        const Model edited = modelToEvaluate(bench().job, source, document().recipe()).model;
+        const Model edited = modelToEvaluate(bench().job, source, document().recipe(), {}).model;
         return evaluate(bench().job, source, &edited, prose.toStdString(), settings);
     }
 
@@ -337,7 +337,7 @@ private Q_SLOTS:
         click("evaluateRun");
 
         const Model& source = *document().opened()->model;
-        const Model edited = modelToEvaluate(bench().job, source, document().recipe()).model;
+        const Model edited = modelToEvaluate(bench().job, source, document().recipe(), {}).model;
         const Examples examples = readPictureFolder(bench().job, bench().path("pictures"));
         const ExampleEvaluation direct = evaluateExamples(bench().job, source, &edited, examples, {});
         QCOMPARE(text("answerDivergence"), formatDivergence(direct.edited.value_or(Damage()).meanDivergence).c_str());

@@ -3,6 +3,7 @@
 #include "analysis/compare/run.h"
 #include "analysis/listing/listing.h"
 #include "base/text.h"
+#include "compute/loader.h"
 #include "edit/recipe_file.h"
 #include "export/destination.h"
 #include "export/forecast.h"

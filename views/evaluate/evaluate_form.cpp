@@ -6,6 +6,7 @@
 #include "common/widgets.h"
 #include "evaluate/example_source.h"
 #include "evaluate/text_source.h"
+#include "hardware/nvidia.h"
 #include "tokenizer/texts.h"
 
 #include <QLineEdit>

@@ -141,7 +141,7 @@ void recordCalibration(Model& model, std::string_view method, const std::string&
     GgufKeys keys(model.container.properties);
     const bool isGguf = namingOf(model) == Naming::Gguf;
     for (const auto& [key, value] :
-         {std::pair{"weightscope.calibration.method", std::string(method)}, {"weightscope.calibration.hash", hash}}) {
+         {std::pair{calibrationMethodKey, std::string(method)}, {"weightscope.calibration.hash", hash}}) {
         keys.remove(key);
         model.container.metadata.erase(key);
         if (!method.empty() && isGguf) {

@@ -1,6 +1,7 @@
 #include "inference/calibration/calibration.h"
 
 #include "base/heap.h"
+#include "base/system.h"
 #include "inference/calibration/disk_cache.h"
 #include "inference/calibration/own_text.h"
 #include "inference/encoders/example_runner.h"
@@ -139,7 +140,7 @@ Calibration::Calibration(Job& job, Model model, CalibrationSettings settings, De
     // The tokenizer goes by what it does, since its file may be one that a recipe has only described.
     key_ = makeKey("calibration", network_.key, dataHash_, settings_.context.value_or(0), settings_.text.empty(),
                    tokenizer_ ? tokenizer_->encode(job, builtInEvaluationText()) : Sequence(),
-                   chatFormatOf(model_.container));
+                   chatFormatOf(model_.container), environmentVariable("WEIGHTSCOPE_DTYPE"));
 }
 
 void Calibration::readLanguageData(Job& job) {

@@ -21,6 +21,8 @@ ExampleRunner::ExampleRunner(Session& session, const EncoderNetwork& network, co
         TextPreparation preparation = network.text;
         preparation.longest = context ? contextFor(session, network, context) : preparation.longest;
         tokenize(*fittingTokenizer(session.job(), reader), preparation);
+    } else {
+        session.engine().keepGpuUsable();
     }
 }
 

@@ -40,6 +40,10 @@ constexpr const char* torchLibrary = "libtorch_cpu.so";
 /// Such as "2.13". LibTorch's C++ interface changes with each such release.
 constexpr std::string_view builtRelease = WEIGHTSCOPE_TORCH_RELEASE;
 
+fs::path cudaLibraryPath() {
+    return SharedLibrary(torchLibrary).path().parent_path() / "libtorch_cuda.so";
+}
+
 /// The module that was built for this LibTorch.
 fs::path moduleFor(const SharedLibrary& torch, const fs::path& modules) {
     constexpr std::string_view firstThatTells = "2.9";
@@ -115,8 +119,14 @@ WsSpectrumEstimate Engine::estimateSpectrum(int64_t rows, int64_t columns, const
     return estimate;
 }
 
+void Engine::keepGpuUsable() const {
+    if (SharedLibrary("libcuda.so.1")) {
+        const SharedLibrary loaded(cudaLibraryPath());
+    }
+}
+
 std::optional<Problem> Engine::startGpu(int index) const {
-    const fs::path library = SharedLibrary(torchLibrary).path().parent_path() / "libtorch_cuda.so";
+    const fs::path library = cudaLibraryPath();
     if (!fs::exists(library)) {
         return Problem{"this LibTorch has no CUDA",
                        fmt::format("set {} to a CUDA build of LibTorch {}", torchVariable, builtRelease)};

@@ -33,6 +33,9 @@ public:
 
     const WsArrayApi& arrays() const { return module_->arrays; }
     const WsInputApi& inputs() const { return module_->inputs; }
+    /// A convolution on the CPU makes LibTorch look for its CUDA library once and for all. Call this before any, or no
+    /// later job of the process could use a GPU.
+    void keepGpuUsable() const;
     /// Loads LibTorch's CUDA library, which takes seconds. Empty if this GPU then computes.
     std::optional<Problem> startGpu(int index) const;
 

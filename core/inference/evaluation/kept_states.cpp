@@ -39,7 +39,8 @@ Array KeptStates::finishedStatesOf(std::span<const TokenId> tokens) const {
     while (done < runner_.network().depth()) {
         runner_.run(done++, states);
         // Later layers would also need the keys and values that they share.
-        if (stops_.contains(done) && (states.shared.empty() || done == runner_.network().depth())) {
+        if (stops_.contains(done) && !runner_.network().isCalibrated &&
+            (states.shared.empty() || done == runner_.network().depth())) {
             const Array values = states.values.onDevice(wsCpu).call("contiguous");
             storeOnDisk(keyAfter(done), {values.data<char>(), static_cast<size_t>(values.elements()) * sizeof(float)});
         }
