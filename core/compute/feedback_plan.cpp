@@ -43,10 +43,10 @@ std::vector<int64_t> roundingOrder(const std::vector<double>& energies, int64_t 
 /// R, from the Cholesky factor of H in reverse order.
 class UpperFactor {
 public:
-    UpperFactor(std::vector<float> lower, int64_t size) : lower_(std::move(lower)), size_(size) {}
+    UpperFactor(const float* lower, int64_t size) : lower_(lower), size_(size) {}
 
     float at(int64_t row, int64_t column) const {
-        return row <= column ? lower_[static_cast<size_t>((size_ - row) * size_ - 1 - column)] : 0;
+        return row <= column ? lower_[(size_ - row) * size_ - 1 - column] : 0;
     }
 
     /// The inverse of the square on the diagonal that has these columns.
@@ -73,7 +73,7 @@ public:
     }
 
 private:
-    std::vector<float> lower_;
+    const float* lower_;
     int64_t size_;
 };
 
@@ -113,27 +113,17 @@ void fillStage(const UpperFactor& upper, int64_t unit, FeedbackStage& stage) {
 
 } // namespace
 
-FeedbackPlan planFeedback(Job& job, std::span<const float> products, int64_t columns, const RoundingScheme& scheme,
+FeedbackPlan planFeedback(Job& job, std::vector<double> energies, const RoundingScheme& scheme,
                           const Cholesky& cholesky) {
-    std::vector<double> energies;
-    energies.reserve(static_cast<size_t>(columns));
-    for (int64_t column = 0; column < columns; ++column) {
-        // NaN cannot be sorted. The factorization refuses it.
-        energies.push_back(std::fmax(products[static_cast<size_t>(column * columns + column)], 0.0F));
-    }
+    const int64_t columns = std::ssize(energies);
+    // NaN cannot be sorted. The factorization refuses it.
+    std::ranges::transform(energies, energies.begin(), [](double energy) { return std::fmax(energy, 0.0); });
     const bool isFixed = scheme.hasFixedSteps;
     FeedbackPlan plan{roundingOrder(energies, isFixed ? 1 : scheme.group, scheme.unit()), {}};
 
     // Scaled to a mean energy of 1, so that the sums of a search stay within the range of a float.
     const double scale = static_cast<double>(columns) / std::accumulate(energies.begin(), energies.end(), 0.0);
-    std::vector<float> reversed(products.size());
-    job.forEach(columns, [&](int64_t row) {
-        const float* source = products.data() + plan.order.rbegin()[row] * columns;
-        std::transform(plan.order.rbegin(), plan.order.rend(), reversed.begin() + row * columns,
-                       [&](int64_t column) { return static_cast<float>(scale * source[column]); });
-    });
-    cholesky(reversed, columns);
-    const UpperFactor upper(std::move(reversed), columns);
+    const UpperFactor upper(cholesky({plan.order.rbegin(), plan.order.rend()}, scale), columns);
 
     const int64_t size = isFixed ? fixedStageColumns : scheme.group;
     for (int64_t first = 0; first < columns; first += size) {

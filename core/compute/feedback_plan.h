@@ -29,12 +29,13 @@ struct FeedbackPlan {
     std::vector<FeedbackStage> stages;
 };
 
-/// Replaces the lower triangle of a symmetric matrix with its Cholesky factor.
-using Cholesky = std::function<void(std::vector<float>& matrix, int64_t size)>;
+/// Gives the lower Cholesky factor of H times `scale`, with its rows and columns in this order. It must outlast the
+/// call that asked for it.
+using Cholesky = std::function<const float*(const std::vector<int64_t>& order, double scale)>;
 
-/// `products` is H, which has `columns` rows. Schemes with the same group and unit have the same plan, and so have all
-/// with fixed steps.
-FeedbackPlan planFeedback(Job& job, std::span<const float> products, int64_t columns, const RoundingScheme& scheme,
+/// `energies` is H's diagonal. Schemes with the same group and unit have the same plan, and so have all with fixed
+/// steps.
+FeedbackPlan planFeedback(Job& job, std::vector<double> energies, const RoundingScheme& scheme,
                           const Cholesky& cholesky);
 
 } // namespace ws

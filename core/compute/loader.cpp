@@ -16,7 +16,7 @@ namespace ws {
 namespace {
 
 /// The driver, its context and the probe.
-constexpr double backendStartSeconds = 2;
+constexpr double backendStartSeconds = 1;
 
 enum class Depth : uint8_t { FirstThatWorks, All, AllWithoutProbe };
 

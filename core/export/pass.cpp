@@ -5,6 +5,8 @@
 #include "compute/task.h"
 #include "model/packed/encoder.h"
 
+#include <numeric>
+
 namespace ws {
 namespace {
 
@@ -77,14 +79,22 @@ std::function<Change(Range)> valueStream(Job& job, const Weight& weight, const E
     };
 }
 
-std::optional<Encoder::Work> workOf(const Weight& weight) {
-    return weight.packing && weight.packing->encoder ? weight.packing->encoder->work() : std::nullopt;
+int64_t chunkLengthOf(const Encoder& encoder) {
+    // Errors are summed in pieces, which must be the same on every device.
+    const int64_t step = std::lcm(encoder.unit(), errorPieceElements);
+    if (step > 2 * chunkElements) {
+        return std::max<int64_t>(chunkElements / encoder.unit(), 1) * encoder.unit();
+    }
+    const std::optional<Encoder::Work> work = encoder.work();
+    const int64_t most = work && work->backend->usesGpuFor(work->task) ? gpuTaskElements : chunkElements;
+    return std::max<int64_t>(most / step, 1) * step;
 }
 
 void announceWork(const Model& model, const std::vector<size_t>& chosen) {
     std::map<BackendPtr, std::vector<WsTask>> tensors;
     for (const size_t index : chosen) {
-        if (const std::optional<Encoder::Work> work = workOf(model.weights[index])) {
+        const auto& packing = model.weights[index].packing;
+        if (const auto work = packing && packing->encoder ? packing->encoder->work() : std::nullopt) {
             tensors[work->backend].push_back(work->task);
         }
     }
@@ -103,10 +113,7 @@ void addStreams(Job& job, const Model& model, size_t index, size_t slot, const E
                            valueStream(job, weight, writesValues ? sinkFor(sink, index, 0) : nullptr)});
     }
     if (weight.packing && weight.packing->encoder) {
-        const int64_t unit = weight.packing->encoder->unit();
-        const std::optional<Encoder::Work> work = workOf(weight);
-        const int64_t most = work && work->backend->usesGpuFor(work->task) ? gpuTaskElements : chunkElements;
-        streams.back().chunkLength = std::max<int64_t>(most / unit, 1) * unit;
+        streams.back().chunkLength = chunkLengthOf(*weight.packing->encoder);
     }
     if (!weight.packing || !sink) {
         return;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr double operationsPerCoreSecond = 5e10;
 /// Loading LibTorch's CUDA library, and starting the driver and cuBLAS.
-constexpr double engineStartSeconds = 3;
+constexpr double engineStartSeconds = 2;
 
 /// A process pays for that once.
 std::atomic<bool> hasStartedGpu = false;

@@ -25,20 +25,14 @@ void keepConfigs(Container& container) {
 }
 
 /// Sorts positions, since a weight is slow to move.
-void sortByName(const Job& job, std::vector<Weight>& weights) {
+void sortByName(std::vector<Weight>& weights) {
     std::vector<std::pair<std::string_view, size_t>> order;
     order.reserve(weights.size());
     for (const Weight& weight : weights) {
         order.emplace_back(weight.name, order.size());
     }
     // A merge sort, since files list their tensors in long runs that are in order already.
-    const auto name = &decltype(order)::value_type::first;
-    const std::array bounds{order.begin(), order.begin() + std::ssize(order) / 2, order.end()};
-    job.forEach(2, [&](int64_t half) {
-        std::ranges::stable_sort(bounds.at(static_cast<size_t>(half)), bounds.at(static_cast<size_t>(half) + 1),
-                                 naturalLess, name);
-    });
-    std::ranges::inplace_merge(order, bounds[1], naturalLess, name);
+    std::ranges::stable_sort(order, naturalLess, &decltype(order)::value_type::first);
     std::vector<Weight> sorted;
     sorted.reserve(weights.size());
     for (const auto& entry : order) {
@@ -80,7 +74,7 @@ Model modelOf(Job& job, Checkpoint checkpoint) {
         failAt(model.container.path, "it holds no tensors{}; open a file with a model's weights.",
                model.container.warnings.empty() ? "" : " (" + join(model.container.warnings, " ") + ")");
     }
-    sortByName(job, model.weights);
+    sortByName(model.weights);
     const Json config = readConfig(model);
     identifyArchitecture(model, config);
     refineRoles(model, config);

@@ -133,12 +133,19 @@ PartBytes writtenUnitByUnit(Job& job, const Encoder& encoder) {
     return parts;
 }
 
-FeedbackResult solved(int threads, const CorrelatedInputs& inputs, const Weight& weight,
-                      const std::vector<float>& target) {
+struct SolvedMatrix {
+    PartBytes parts;
+    std::vector<float> values;
+};
+
+SolvedMatrix solved(int threads, const CorrelatedInputs& inputs, const Weight& weight,
+                    const std::vector<float>& target) {
     Bench bench(threads);
-    FeedbackResult result;
+    SolvedMatrix result;
     runInSession(bench.job, {}, 0, [&](Session& /*session*/) {
-        result = FeedbackSolver(inputs.products, inputs.columns).round(bench.job, *weight.packing->encoder, target);
+        const FeedbackResult found = FeedbackSolver(Array::of(inputs.products).reshape({inputs.columns, -1}))
+                                         .round(bench.job, *weight.packing->encoder, target);
+        result = {found.parts, found.values.floats()};
     });
     return result;
 }
@@ -159,7 +166,7 @@ private Q_SLOTS:
         Weight weight = packedBy(each.pack, {rows, each.columns}, target);
         Bench bench;
         const double nearest = inputs.errorOf(target, floatsOf(bench.job, *weight.values));
-        const FeedbackResult result = solved(1, inputs, weight, target);
+        const SolvedMatrix result = solved(1, inputs, weight, target);
         const double share = inputs.errorOf(target, result.values) / nearest;
         QVERIFY2(share < 0.5, qPrintable(QString::number(share)));
         QVERIFY(solved(3, inputs, weight, target).parts == result.parts);
@@ -193,7 +200,7 @@ private Q_SLOTS:
             ++element;
         }
         const Weight weight = packedBy(each.pack, {5, each.columns}, target);
-        const FeedbackResult result = solved(1, inputs, weight, target);
+        const SolvedMatrix result = solved(1, inputs, weight, target);
         for (size_t element = 0; element < target.size(); ++element) {
             const bool mustBeZero = target[element] == 0 && (each.keepsZeros || std::cmp_less(element, each.columns));
             QVERIFY(mustBeZero ? result.values[element] == 0 : std::abs(result.values[element]) < 1);

@@ -51,7 +51,8 @@ std::vector<float> productOf(const Job& job, const Factor& left, const Factor& r
 }
 
 /// Errors are measured against the lengths of the two factors.
-void verifyProduct(const Job& job, const Factor& left, const Factor& right, cpu::Arithmetic arithmetic) {
+void verifyProduct(const Job& job, const Factor& left, const Factor& right, cpu::Arithmetic arithmetic,
+                   double slack = 1) {
     const std::vector<float> found = productOf(job, left, right, arithmetic);
     for (int64_t row = 0; row < left.rows; ++row) {
         const float* own = found.data() + row * (right.columns + 1);
@@ -65,7 +66,8 @@ void verifyProduct(const Job& job, const Factor& left, const Factor& right, cpu:
                 sums = {sums[0] + first * second, sums[1] + first * first, sums[2] + second * second};
             }
             const double error = std::abs(own[column] - sums[0] - (left.columnStride == 1 ? 0 : gapValue));
-            QVERIFY(error < 1e-6 + (arithmetic == cpu::Arithmetic::Int16 ? 1e-4 : 2e-6) * std::sqrt(sums[1] * sums[2]));
+            QVERIFY(error <
+                    1e-6 + slack * (arithmetic == cpu::Arithmetic::Int16 ? 1e-4 : 2e-6) * std::sqrt(sums[1] * sums[2]));
         }
     }
 }
@@ -112,7 +114,8 @@ private Q_SLOTS:
         std::fill_n(values.begin() + 2001, 1999, 0.0F);
         forEachArithmetic([&](cpu::Arithmetic arithmetic) {
             const std::vector<float> copy = values;
-            verifyProduct(bench.job, {values.data(), 2, 2000, 2000}, {copy.data(), 2000, 2, 1, 2000}, arithmetic);
+            // Equal values are all rounded the same way, so their errors add up.
+            verifyProduct(bench.job, {values.data(), 2, 2000, 2000}, {copy.data(), 2000, 2, 1, 2000}, arithmetic, 10);
         });
     }
 

@@ -119,13 +119,13 @@ def edits():
         (SAMPLE, "feedback.gguf", "quantize", "--type", "q4_0"),
         (SAMPLE, "importance.gguf", "quantize", "--type", "q4_0", "--method", "importance"),
         (SAMPLE, "size.gguf", "quantize", "--bits", 5),
-        (mixture, "nf4", "quantize", "--type", "nf4"),
+        (mixture, "w4a16", "quantize", "--type", "w4a16", "--block-size", 32),
         *(pruning(SAMPLE, method) for method in ("mlp", "layers", "wanda")),
         pruning(SAMPLE, "heads", "--amount", 0.5),
         pruning(SAMPLE, "sparsegpt", "--pattern", "2:4"),
         pruning(mixture, "experts"),
         pruning(filled(MODELS / "table/bert"), "mlp"),
-        pruning(filled(MODELS / "images/vit"), "heads"),
+        pruning(filled(MODELS / "images/vit"), "mlp"),
         pruning(filled(MODELS / "images/resnet"), "channels"),
     ]
     return {f"{job[0].name}, {job[1]}": partial(as_good, *job) for job in jobs}

@@ -130,7 +130,7 @@ def running():
 
 
 def calibrating():
-    data = ("--text", story_of(32_000), "--device", "cuda")
+    data = ("--text", story_of(16_000), "--device", "cuda")
     edit = ("--dry-run", "--no-measure", "--text-only")
     jobs = {
         "importance": ("calibrate", "-o", SCRATCH / "importance.gguf"),

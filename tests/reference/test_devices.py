@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from harness import BUILD, SAMPLE, report, run, small_decoder, with_gpu
+from harness import BUILD, SAMPLE, needs_engine, report, run, small_decoder, with_gpu
 from safetensors.torch import save_file
 
 pytestmark = pytest.mark.skipif(not (BUILD / "fakes/faithful").exists(), reason="the stand-ins are not built")
@@ -71,7 +71,7 @@ def test_rows_longer_than_a_chunk(tmp_path):
 
 def test_the_cpu_finishes_after_a_gpu_error(tmp_path):
     source = tmp_path / "in.safetensors"
-    save_file({"a.weight": torch.randn(4096, 4096).bfloat16()}, source)
+    save_file({f"{index}.weight": torch.randn(64, 64).bfloat16() for index in range(128)}, source)
     command = ["quantize", source, "--type", "nf4"]
     # The probe makes some 700 calls, and the job more than 1,000.
     device, warnings = assert_same_as_cpu(tmp_path, command, ".safetensors", FAKE_CUDA_FAIL_FROM="1200")
@@ -100,6 +100,25 @@ def test_bad_values_get_the_cpus_error(tmp_path, kind, value, words):
     expected = run(*command, "cpu", status=1).stderr
     assert words in expected
     assert run(*command, "cuda", status=1, env=with_gpu()).stderr == expected
+
+
+@pytest.mark.parametrize("kind", ["nf4", "int8"])
+def test_a_tensor_of_several_tasks(tmp_path, kind):
+    source = tmp_path / "in.safetensors"
+    save_file({"a.weight": torch.randn(4000, 576).bfloat16()}, source)
+    assert assert_same_as_cpu(tmp_path, ["quantize", source, "--type", kind], ".safetensors")[0] == "cuda:1"
+
+
+@pytest.mark.parametrize(
+    "command", [["quantize", "--type", "nf4", "--dry-run"], pytest.param(["eval"], marks=needs_engine)]
+)
+def test_a_small_job_does_not_look_for_a_gpu(command):
+    def loads_driver(seconds):
+        variables = with_gpu(WEIGHTSCOPE_GPU_START_SECONDS=seconds, LD_DEBUG="files")
+        return "fakes/driver/libcuda.so.1" in run(command[0], SAMPLE, *command[1:], env=variables).stderr
+
+    assert not loads_driver("")
+    assert loads_driver("0")
 
 
 def test_auto_falls_back_with_one_warning(tmp_path, model):

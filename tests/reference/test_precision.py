@@ -16,7 +16,7 @@ pytestmark = needs_engine
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 needs_int16 = pytest.mark.skipif("avx2" not in FLAGS, reason="int16 products need AVX2")
 PRECISIONS = ["bf16", pytest.param("int16", marks=needs_int16)]
-LAST_LAYER = {"step": "prune", "method": "l1", "amount": 0.3, "only": ["*.layers.3.*"]}
+LAST_LAYER = {"step": "prune", "method": "l1", "fraction": 0.3, "only": ["*.layers.3.*"]}
 
 
 def losses_in(result):
@@ -31,10 +31,10 @@ def losses_of(model, windows):
 @pytest.mark.parametrize("family", RUN)
 def test_threads_that_each_take_a_part_score_as_transformers_does(tmp_path, family):
     model = save_runnable(tmp_path / "model", family)
-    text = save_text(tmp_path, STORY * 2)
+    text = save_text(tmp_path, STORY * 3)
     found = evaluate(tmp_path / "model", text, "--per-token", "--threads", 2, context=64)
     assert found["tokens"] > 4 * 512, "too few to share out"
-    assert_scores(found, model, windows_of(tmp_path / "model", STORY * 2, 64))
+    assert_scores(found, model, windows_of(tmp_path / "model", STORY * 3, 64))
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -68,7 +68,7 @@ def test_a_processor_without_bfloat16_takes_float32():
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("edit", ["quantize --type w4a16 --group-size 64", "prune --method mlp --amount 0.25"])
+@pytest.mark.parametrize("edit", ["quantize --type w4a16 --block-size 64", "prune --method mlp --amount 0.25"])
 def test_calibrating_in_16_bits_costs_no_quality(tmp_path, monkeypatch, edit, precision):
     command, *options = edit.split()
     text, divergences = save_text(tmp_path, STORY), []
@@ -86,7 +86,7 @@ def test_a_second_evaluation_runs_only_the_layers_that_changed(tmp_path, calibra
         result = evaluate(SAMPLE, save_text(tmp_path), "--per-token", "--recipe", save_recipe(tmp_path, *steps))
         return result["per_token"], len(list(calibration_cache.rglob("*.calibration")))
 
-    first = {"step": "prune", "method": "l1", "amount": 0.1}
+    first = {"step": "prune", "method": "l1", "fraction": 0.1}
     assert scored(first)[1] == 8, "four layers on each side"
     again, entries = scored(first, LAST_LAYER)
     assert entries == 9
@@ -97,14 +97,14 @@ def test_a_second_evaluation_runs_only_the_layers_that_changed(tmp_path, calibra
 @pytest.mark.parametrize(
     "step",
     [
-        {"step": "prune", "method": "sparsegpt", "amount": 0.5},
+        {"step": "prune", "method": "sparsegpt", "fraction": 0.5},
         {"step": "quantize", "type": "q4_0", "method": "feedback"},
     ],
 )
 def test_a_calibrated_side_keeps_no_states(tmp_path, calibration_cache, step):
     """They could outlast the calibration, which on another device gives other weights."""
     text = save_text(tmp_path)
-    recipe = save_recipe(tmp_path, step | {"text": str(save_text(tmp_path, STORY, "story.txt")), "text_only": True})
+    recipe = save_recipe(tmp_path, step)
     run("apply", SAMPLE, "--recipe", recipe, "--dry-run", "--no-measure")
     before = len(list(calibration_cache.rglob("*.calibration")))
     evaluate(SAMPLE, text, "--recipe", recipe)

@@ -59,6 +59,8 @@ private Q_SLOTS:
     }
 
     void aFallBackIsShownWithTheResult() {
+        qputenv("WEIGHTSCOPE_GPU_START_SECONDS", "0");
+        const QScopeGuard restore([] { qunsetenv("WEIGHTSCOPE_GPU_START_SECONDS"); });
         openPicker("failing");
         runExport();
         VERIFY_CONTAINS(text("exportSuccess"), "computed on cpu.");

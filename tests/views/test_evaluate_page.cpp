@@ -110,15 +110,18 @@ private Q_SLOTS:
         type("evaluateContext", "8");
         pick("evaluateAttention", "cuDNN");
         pick("evaluateDevice", "CPU");
+        pick("evaluatePrecision", "int16");
         click("evaluateRun");
-        const Evaluation expected = directly(recited, {.context = 8});
+        const Evaluation expected =
+            directly(recited, {.attention = Attention::Math, .context = 8, .precision = RunPrecision::Int16});
         const Damage damage = expected.edited.value_or(Damage());
         QCOMPARE(text("editedPerplexity"), formatPerplexity(damage.perplexity.value).c_str());
         VERIFY_CONTAINS(text("editedPerplexityDetail"), formatStandardError(damage.perplexity.standardError).c_str());
         QCOMPARE(text("meanDivergence"), formatDivergence(damage.meanDivergence).c_str());
         QCOMPARE(text("topAgreement"), formatAgreement(damage.topAgreement).c_str());
         QCOMPARE(text("perplexityState"), "Complete");
-        VERIFY_CONTAINS(text("perplexityReport"), "LibTorch on cpu  ·  attention: math");
+        VERIFY_CONTAINS(text("perplexityReport"),
+                        fmt::format("LibTorch on cpu in {}  ·  attention: math", expected.run.precision).c_str());
         VERIFY_CONTAINS(text("perplexityWarnings"), "cudnn");
 
         const auto worst = std::ranges::max_element(expected.tokens, {}, &TokenScore::divergence);

@@ -86,6 +86,8 @@ void prepareProcess() {
     if (environmentVariable("OMP_WAIT_POLICY").empty()) {
         ::setenv("GOMP_SPINCOUNT", "3000", 0);
     }
+    // Huge pages for its large arrays, whose faults would be a tenth of a calibration.
+    ::setenv("THP_MEM_ALLOC_ENABLE", "1", 0);
 }
 
 void yieldToOtherThreads() {

@@ -56,11 +56,12 @@ Refitting feedbackOn(const Encoders& encoders, const Model& quantized) {
         refitting.key = makeKey("as", refitting.key, position, quantized.weights[position].values->key());
     }
     refitting.solverFor = [encoders](const InputProducts& inputs) -> Refitting::Solver {
-        const Array& products = inputs.products();
-        const auto solver = std::make_shared<FeedbackSolver>(products.floats(), products.size(0), products.device());
+        const auto solver = std::make_shared<FeedbackSolver>(inputs.products());
         return [&encoders, solver](Job& job, const Module& module, const Array& target) {
-            const FeedbackResult result = solver->round(job, *encoders.at(module.position), target.floats());
-            return Refitting::Fitted{join(result.parts, ""), Array::of(result.values).reshape(target.shape())};
+            const Array rows = target.call("contiguous").onDevice(wsCpu);
+            const FeedbackResult result = solver->round(job, *encoders.at(module.position),
+                                                        {rows.data<float>(), static_cast<size_t>(rows.elements())});
+            return Refitting::Fitted{join(result.parts, ""), result.values};
         };
     };
     refitting.decode = [encoders](Job& job, const Module& module, const std::string& bytes) {

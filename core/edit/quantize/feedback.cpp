@@ -1,7 +1,6 @@
 #include "edit/quantize/feedback.h"
 
 #include "compute/cpu/rounding_kernels.h"
-#include "inference/array.h"
 
 #include <numeric>
 
@@ -9,24 +8,24 @@ namespace ws {
 namespace {
 
 /// In float64, so that what LibTorch's threads change in the last digits is lost when the factor is rounded to float32.
-void factorOnDevice(int32_t device, std::vector<float>& matrix, int64_t size) {
-    const auto [lower, failure] = Array::of(matrix)
-                                      .reshape({size, size})
-                                      .onDevice(device)
+Array choleskyOf(const Array& products, const std::vector<int64_t>& order, double scale) {
+    const Array indices = Array::of(order);
+    const auto [lower, failure] = products.take(0, indices)
+                                      .take(1, indices)
                                       .to(ArrayType::Float64)
+                                      .call("mul_.Scalar", {scale})
                                       .callForPair("linalg_cholesky_ex", {false, false});
     if (failure.integers().front() != 0) {
         fail("The calibration gave a layer inputs that are all zero or not finite; check the model with `weightscope "
              "check`, or choose the method nearest.");
     }
-    matrix = lower.floats();
+    return lower.to(ArrayType::Float32).call("contiguous").onDevice(wsCpu);
 }
 
 } // namespace
 
-FeedbackSolver::FeedbackSolver(std::vector<float> products, int64_t columns, int32_t device)
-    : products_(std::move(products)), columns_(columns), device_(device) {
-    if (columns < 1 || std::ssize(products_) != columns * columns) {
+FeedbackSolver::FeedbackSolver(Array products) : products_(std::move(products)), columns_(products_.size(0)) {
+    if (columns_ < 1 || products_.shape() != Shape{columns_, columns_}) {
         throw std::logic_error("Error feedback takes a square matrix.");
     }
 }
@@ -34,7 +33,12 @@ FeedbackSolver::FeedbackSolver(std::vector<float> products, int64_t columns, int
 const FeedbackPlan& FeedbackSolver::planFor(Job& job, const RoundingScheme& scheme) {
     const std::pair kind{scheme.hasFixedSteps ? 0 : scheme.group, scheme.unit()};
     if (!plans_.contains(kind)) {
-        plans_[kind] = planFeedback(job, products_, columns_, scheme, std::bind_front(factorOnDevice, device_));
+        Array lower;
+        plans_[kind] = planFeedback(job, products_.call("diagonal").doubles(), scheme,
+                                    [&](const std::vector<int64_t>& order, double scale) {
+                                        lower = choleskyOf(products_, order, scale);
+                                        return lower.data<const float>();
+                                    });
     }
     return plans_.at(kind);
 }
@@ -50,7 +54,7 @@ FeedbackResult FeedbackSolver::round(Job& job, const Encoder& encoder, std::span
     // Rows do not affect one another, so neither the batches nor the threads change the result.
     const int64_t batch = std::lcm(cpu::roundingBatch * columns_, encoder.unit());
     std::vector<PartBytes> batches(static_cast<size_t>(ceilDiv(elements, batch)));
-    FeedbackResult result{PartBytes(form.strides.size()), std::vector<float>(target.size())};
+    FeedbackResult result{PartBytes(form.strides.size()), Array::uninitialised({elements / columns_, columns_})};
     job.forEach(std::ssize(batches), [&](int64_t index) {
         const Range range{index * batch, std::min(batch, elements - index * batch)};
         const auto values = target.subspan(static_cast<size_t>(range.first), static_cast<size_t>(range.count));
@@ -61,7 +65,7 @@ FeedbackResult FeedbackSolver::round(Job& job, const Encoder& encoder, std::span
             return rounded;
         });
         form.decode(range, parts, [&](const Encoder::Encoded& encoded) {
-            encoded.decode({0, range.count}, result.values.data() + range.first);
+            encoded.decode({0, range.count}, result.values.data<float>() + range.first);
         });
     });
     for (const PartBytes& parts : batches) {

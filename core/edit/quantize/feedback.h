@@ -4,6 +4,7 @@
 // layer's output changes as little as it can. The formats stay as they are.
 
 #include "compute/feedback_plan.h"
+#include "inference/array.h"
 #include "model/packed/stored_form.h"
 
 #include <map>
@@ -13,15 +14,14 @@ namespace ws {
 struct FeedbackResult {
     /// Those of consecutive matrices or rows follow one another, so a stack's are its experts', joined part by part.
     PartBytes parts;
-    std::vector<float> values; ///< What they decode to
+    Array values; ///< What they decode to, on the CPU
 };
 
 /// Rounds the matrices that share an input. For one thread at a time; it uses all of the job's.
 class FeedbackSolver {
 public:
-    /// `products` is H = XᵀX, with `columns` rows, damped so that it is positive definite. It is factored by LibTorch,
-    /// whose session must be open, on `device` as `Array::onDevice` numbers them.
-    FeedbackSolver(std::vector<float> products, int64_t columns, int32_t device = -1);
+    /// `products` is H = XᵀX, damped so that it is positive definite. It is factored on its own device.
+    explicit FeedbackSolver(Array products);
 
     /// Finds Q of the encoder's type with a small tr((T - Q) H (T - Q)ᵀ). `target` is T: all rows of the encoder's
     /// tensor, or some that make whole units. An entry that is zero there stays zero, in the types that keep zeros.
@@ -30,9 +30,8 @@ public:
 private:
     const FeedbackPlan& planFor(Job& job, const RoundingScheme& scheme);
 
-    std::vector<float> products_;
+    Array products_;
     int64_t columns_;
-    int32_t device_;
     std::map<std::pair<int64_t, int64_t>, FeedbackPlan> plans_; ///< By group and unit
 };
 
