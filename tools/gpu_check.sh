@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Checks and times everything that runs on a GPU, on a machine that has one. It needs no Qt, compiler or network there.
 #
-# usage: ./dev gpu-check [TORCH_RELEASE]   pack the command line, its libraries and this check as build/gpu-check.tar.gz
-#        gpu-check/gpu_check.sh [PART...]  run the check where that is unpacked, or some of its parts
+# usage: tools/gpu_check.sh pack FOLDER   copy the built command line, its libraries and this check into a new folder
+#        FOLDER/gpu_check.sh [PART...]    run the check there, or some of its parts
 #
 # The status is 0 only if every part ran and passed. PYTHON names a Python that has PyTorch.
 set -euo pipefail
@@ -10,14 +10,15 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 python=${PYTHON:-python3}
 
 pack() {
-    local root=$here/.. folder=$scratch/gpu-check library
+    local root=$here/.. folder=$1 library
     local build=${WEIGHTSCOPE_BUILD:-$root/build/release}
+    mkdir "$folder"
     mkdir -p "$folder"/{bin,lib/weightscope,lib/glibc}
     strip -o "$folder/bin/weightscope" "$build/bin/weightscope"
     cp "$build"/lib/weightscope/*.so "$folder/lib/weightscope"
     cp -r "$root/resources/sample" "$root/tools/sample/text.txt" "$here/gpu_check.sh" \
         "$root"/tests/gpu/{check,program,timing}.py "$folder"
-    PYTHONPATH=$root/tests/reference:$root/tests/support "$python" "$root/tests/gpu/make_models.py" "$folder/models"
+    PYTHONPATH=$root/tests/reference:$root/tests/support "$root/dev" python "$root/tests/gpu/make_models.py" "$folder/models"
     for library in $(ldd "$folder/bin/weightscope" "$folder"/lib/weightscope/* | grep -oP '\s\K/\S+(?= \(0x)' | sort -u); do
         case $library in
         */torch/* | */nvidia/*) ;; # That machine has its own.
@@ -26,7 +27,6 @@ pack() {
         *) cp "$library" "$folder/lib" ;;
         esac
     done
-    tar -C "$scratch" -czf "$1" gpu-check
 }
 
 choose_program() {

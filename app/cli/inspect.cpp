@@ -33,6 +33,8 @@ void inspect(Job& job, const Arguments& arguments) {
     } else {
         print(asCsv ? report.csv() : report.text());
     }
+    // The process ends here, and freeing 100,000 tensors one by one would be a twentieth of its time.
+    [[maybe_unused]] static const ModelPtr* volatile const unfreed = new ModelPtr(model);
 }
 
 } // namespace

@@ -53,6 +53,9 @@ A LibTorch to use in place of the one that came with Weightscope, such as a CUDA
 .B WEIGHTSCOPE_CUDA_VERSION
 Chooses the CUDA module by its version, in place of the best that the driver can run.
 .TP
+.B WEIGHTSCOPE_DTYPE
+What calibration multiplies matrices in: f32, bf16 or int16, in place of the fastest.
+.TP
 .B CUDA_VISIBLE_DEVICES
 Hides and orders GPUs, as it does for PyTorch.
 .TP

@@ -110,7 +110,7 @@ DeviceSurvey survey(const DeviceRequest& request, const NvidiaDriver& driver, co
         if (verdict.backend && found.device == "cpu") {
             found.device = verdict.backend->device();
             found.reason = fmt::format(
-                "the output of {} on a probe equals the CPU's; it gets the types that it is faster at", gpu.name);
+                "the output of {} on a probe equals the CPU's; in a long job it gets what it is faster at", gpu.name);
         } else if (!verdict.backend && std::ranges::count(found.problems, verdict.problem) == 0) {
             found.problems.push_back(verdict.problem);
         }

@@ -22,9 +22,10 @@ std::string systemName() {
 }
 
 void addVariables(MachineReport& report) {
-    for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH",
-                             "LD_PRELOAD", "BNB_CUDA_VERSION", "WEIGHTSCOPE_CUDA_VERSION", "WEIGHTSCOPE_CUDA_MODULES",
-                             "WEIGHTSCOPE_LIBTORCH", "WEIGHTSCOPE_SYSTEM_ROOT"}) {
+    for (const char* name :
+         {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD",
+          "BNB_CUDA_VERSION", "WEIGHTSCOPE_CUDA_VERSION", "WEIGHTSCOPE_CUDA_MODULES", "WEIGHTSCOPE_LIBTORCH",
+          "WEIGHTSCOPE_DTYPE", "WEIGHTSCOPE_GPU_START_SECONDS", "WEIGHTSCOPE_SYSTEM_ROOT"}) {
         if (const std::optional<std::string> value = variableIfSet(name)) {
             report.variables.emplace_back(name, *value);
         }

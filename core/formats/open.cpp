@@ -12,6 +12,7 @@
 #include "formats/shards.h"
 #include "formats/stages.h"
 
+#include <memory_resource>
 #include <unordered_set>
 
 namespace ws {
@@ -65,7 +66,8 @@ void passOverStaleIndex(Job& job, Checkpoint& checkpoint) {
 }
 
 void requireDistinctNames(const Checkpoint& checkpoint) {
-    std::unordered_set<std::string_view> names(checkpoint.tensors.size());
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_set<std::string_view> names(checkpoint.tensors.size(), &memory);
     for (const StoredTensor& tensor : checkpoint.tensors) {
         if (!names.insert(tensor.name).second) {
             failAt(checkpoint.container.path, "two tensors are both named '{}'; rename one and save it again.",

@@ -24,15 +24,18 @@ public:
         if (static_cast<int64_t>(weightMap.size()) > limits::tensors) {
             failAt(path, "it passes the limit of {} tensors; open a part of the model.", formatCount(limits::tensors));
         }
-        for (const auto [tensor, value] : weightMap) {
+        for (auto last = shards_.end(); const auto [tensor, value] : weightMap) {
             std::string_view shard;
-            if (value.get(shard) != simdjson::SUCCESS || !staysInFolder(shard)) {
+            const bool isText = value.get(shard) == simdjson::SUCCESS;
+            const bool isAsLast = isText && last != shards_.end() && last->first == shard;
+            if (!isAsLast && (!isText || !staysInFolder(shard))) {
                 failAt(path,
                        "it puts '{}' in '{}', which is no file of this folder; keep the shards beside their index, and "
                        "list them by name.",
                        tensor, shard);
             }
-            shards_[shard].push_back(tensor);
+            last = isAsLast ? last : shards_.try_emplace(shard).first;
+            last->second.push_back(tensor);
         }
     }
 

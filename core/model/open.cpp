@@ -25,14 +25,22 @@ void keepConfigs(Container& container) {
 }
 
 /// Sorts positions, since a weight is slow to move.
-void sortByName(std::vector<Weight>& weights) {
+void sortByName(const Job& job, std::vector<Weight>& weights) {
     std::vector<std::pair<std::string_view, size_t>> order;
     order.reserve(weights.size());
     for (const Weight& weight : weights) {
         order.emplace_back(weight.name, order.size());
     }
     // A merge sort, since files list their tensors in long runs that are in order already.
-    std::ranges::stable_sort(order, naturalLess, &decltype(order)::value_type::first);
+    const auto name = &decltype(order)::value_type::first;
+    // A short list is not worth waiting for threads that other jobs may hold.
+    const bool isLong = order.size() > 20'000;
+    const auto middle = order.begin() + std::ssize(order) / (isLong ? 2 : 1);
+    job.forEach(isLong ? 2 : 1, [&](int64_t half) {
+        std::ranges::stable_sort(half == 0 ? order.begin() : middle, half == 0 ? middle : order.end(), naturalLess,
+                                 name);
+    });
+    std::ranges::inplace_merge(order, middle, naturalLess, name);
     std::vector<Weight> sorted;
     sorted.reserve(weights.size());
     for (const auto& entry : order) {
@@ -74,7 +82,7 @@ Model modelOf(Job& job, Checkpoint checkpoint) {
         failAt(model.container.path, "it holds no tensors{}; open a file with a model's weights.",
                model.container.warnings.empty() ? "" : " (" + join(model.container.warnings, " ") + ")");
     }
-    sortByName(model.weights);
+    sortByName(job, model.weights);
     const Json config = readConfig(model);
     identifyArchitecture(model, config);
     refineRoles(model, config);

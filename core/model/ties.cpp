@@ -2,6 +2,7 @@
 
 #include "model/config.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 namespace ws {
@@ -18,7 +19,8 @@ void tieSharedStorage(Model& model) {
     }
     std::ranges::stable_partition(parameters, [](const Weight* weight) { return weight->role == Role::Embedding; });
     const auto hash = [](const Key& key) { return key.low; };
-    std::unordered_map<Key, const Weight*, decltype(hash)> owners(parameters.size());
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_map<Key, const Weight*, decltype(hash)> owners(parameters.size(), &memory);
     for (Weight* weight : parameters) {
         if (const auto [owner, isFirst] = owners.emplace(weight->values->key(), weight); !isFirst) {
             weight->tiedTo = owner->second->id;

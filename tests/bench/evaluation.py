@@ -76,9 +76,7 @@ class Bench:
         return dict(json.loads(subprocess.run(command, check=True, capture_output=True).stdout))
 
     def llama(self, tool: str, *arguments: str | Path) -> None:
-        options = (
-            [] if tool == "quantize" else ["-m", str(self.gguf), "-c", str(CONTEXT), "-t", str(THREADS), "--no-warmup"]
-        )
+        options = [] if tool == "quantize" else ["-m", str(self.gguf), "-c", str(CONTEXT), "-t", str(THREADS)]
         run_process(self.models.parent / f"llama.cpp/bin/llama-{tool}", *arguments, *options)
 
     def medians(self, works: dict[str, Callable[[], object]]) -> dict[str, float]:
@@ -104,7 +102,7 @@ class Bench:
 
         peers = {
             f"transformers in {model.dtype}": partial(perplexity_in, model, windows),
-            "llama-perplexity": partial(self.llama, "perplexity", "-f", text),
+            "llama-perplexity": partial(self.llama, "perplexity", "-f", text, "--no-warmup"),
         }
         times = self.medians({**peers, **{dtype: partial(evaluate, dtype) for dtype in ("f32", "fastest")}})
         listing = subprocess.run([self.program, "inspect", self.folder, "--json"], check=True, capture_output=True)
@@ -142,8 +140,11 @@ class Bench:
 
     def reevaluating(self) -> Results:
         layers = transformers.AutoConfig.from_pretrained(self.folder).num_hidden_layers
-        first = {"step": "prune", "method": "l1", "amount": 0.1}
-        last = first | {"amount": 0.2, "only": [f"*.layers.{layer}.*" for layer in range(layers - layers // 4, layers)]}
+        first = {"step": "prune", "method": "l1", "fraction": 0.1}
+        last = first | {
+            "fraction": 0.2,
+            "only": [f"*.layers.{layer}.*" for layer in range(layers - layers // 4, layers)],
+        }
         text, recipe = self.text_of(8)[0], self.scratch / "recipe.json"
 
         def evaluate(*steps: object) -> None:

@@ -14,9 +14,10 @@ bool isLoraName(const std::string& name) {
 } // namespace
 
 void identifyAdapter(Job& job, Model& model) {
-    const auto lora = std::ranges::find_if(model.weights, isLoraName, &Weight::name);
     // A model with its own config may have low-rank layers that are no adapter.
-    const bool byName = lora != model.weights.end() && !model.hasConfig() && !lora->requiresGrad.has_value();
+    const auto lora =
+        model.hasConfig() ? model.weights.end() : std::ranges::find_if(model.weights, isLoraName, &Weight::name);
+    const bool byName = lora != model.weights.end() && !lora->requiresGrad.has_value();
     model.isAdapter = byName || model.container.sideFiles.contains(adapterConfigFileName);
     if (!model.isAdapter) {
         return;

@@ -179,9 +179,16 @@ void assembleWeights(Job& job, std::vector<StoredTensor> tensors, Model& model) 
     model.weights.reserve(tensors.size());
     foldTorchLayouts(tensors);
     Assembler(job, tensors, model).foldPackedWeights();
-    for (StoredTensor& tensor : tensors) {
-        if (tensor.values) {
-            const Role role = roleOf(tensor);
+    constexpr size_t tensorsInPart = 20'000;
+    std::vector<Role> roles(tensors.size());
+    job.forEach(ceilDiv(std::ssize(tensors), tensorsInPart), [&](int64_t part) {
+        const size_t first = static_cast<size_t>(part) * tensorsInPart;
+        for (size_t index = first; index < std::min(first + tensorsInPart, tensors.size()); ++index) {
+            roles[index] = tensors[index].values ? roleOf(tensors[index]) : Role();
+        }
+    });
+    for (auto next = roles.begin(); StoredTensor & tensor : tensors) {
+        if (const Role role = *next++; tensor.values) {
             model.weights.push_back({.id = tensor.name,
                                      .name = std::move(tensor.name),
                                      .role = role,
