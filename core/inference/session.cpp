@@ -181,7 +181,8 @@ Array Session::readToGpu(const Reader& reader, DType dtype, Range elements, Arra
         const Array pinned = none.call("new_empty", {Shape{count}, std::nullopt, std::nullopt, std::nullopt, true});
         readInto(job_, reader, dtype, elements.first + first, pinned);
         values.rows(first, count).call("copy_", {place(pinned)});
-        if ((queuedBytes_ += count * bytesOf(none.type())) > mostQueuedBytes) {
+        queuedBytes_ += count * bytesOf(none.type());
+        if (queuedBytes_ > mostQueuedBytes) {
             values.rows(0, 1).onDevice(wsCpu); // Waits for the GPU.
             queuedBytes_ = 0;
         }

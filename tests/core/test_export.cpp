@@ -135,11 +135,10 @@ private Q_SLOTS:
 
         Workspace forgetful(5, 0);
         Job job(forgetful);
-        const NvidiaDriver driver = detectNvidiaDriver(fakeFolder("driver") / "libcuda.so.1");
-        const ExportPlan plan = planOf(
-            *source, recipe, Target::Safetensors,
-            chooseBackend(
-                {DeviceRequest::Kind::Cuda}, 5, [&] { return driver; }, findCudaModules(fakeFolder("faithful"))));
+        const auto findDriver = [] { return detectNvidiaDriver(fakeFolder("driver") / "libcuda.so.1"); };
+        const ExportPlan plan =
+            planOf(*source, recipe, Target::Safetensors,
+                   chooseBackend({DeviceRequest::Kind::Cuda}, 5, findDriver, findCudaModules(fakeFolder("faithful"))));
         writeExport(job, *source, plan, bench.path("five"), false);
         QCOMPARE(plan.edited.device(), "cuda:0");
         QVERIFY(readTextFile(bench.path("one")) == readTextFile(bench.path("five")));

@@ -88,7 +88,9 @@ def test_doctor_lists_gpus_and_explains_why_they_are_unused():
     assert "Fake Small, capability 7.5" in text
     assert "Back end   cpu" in text
     assert "Problem" in text
-    done = run("quantize", SAMPLE, "--dry-run", "--type", "nf4", env=environment)
+    done = run(
+        "quantize", SAMPLE, "--dry-run", "--type", "nf4", env=environment | {"WEIGHTSCOPE_GPU_START_SECONDS": "0"}
+    )
     assert "warning: The GPU is unavailable and the CPU is used, because" in done.stderr
 
 

@@ -84,7 +84,7 @@ def test_calibrating_in_16_bits_costs_no_quality(tmp_path, monkeypatch, edit, pr
 def test_a_second_evaluation_runs_only_the_layers_that_changed(tmp_path, calibration_cache, monkeypatch):
     def scored(*steps):
         result = evaluate(SAMPLE, save_text(tmp_path), "--per-token", "--recipe", save_recipe(tmp_path, *steps))
-        return result["per_token"], len(list(calibration_cache.rglob("*.calibration")))
+        return result["per_token"], len(list(calibration_cache.rglob("*.states")))
 
     first = {"step": "prune", "method": "l1", "fraction": 0.1}
     assert scored(first)[1] == 8, "four layers on each side"
@@ -105,10 +105,8 @@ def test_a_calibrated_side_keeps_no_states(tmp_path, calibration_cache, step):
     """They could outlast the calibration, which on another device gives other weights."""
     text = save_text(tmp_path)
     recipe = save_recipe(tmp_path, step)
-    run("apply", SAMPLE, "--recipe", recipe, "--dry-run", "--no-measure")
-    before = len(list(calibration_cache.rglob("*.calibration")))
     evaluate(SAMPLE, text, "--recipe", recipe)
-    assert len(list(calibration_cache.rglob("*.calibration"))) == before + 4
+    assert len(list(calibration_cache.rglob("*.states"))) == 4, "only the original's"
 
 
 def test_kept_states_serve_no_other_text_context_or_config(tmp_path, folder):

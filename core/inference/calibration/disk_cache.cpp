@@ -6,12 +6,14 @@
 
 #include <spdlog/spdlog.h>
 
+#include <array>
+
 namespace ws {
 namespace {
 
 /// Raise it with any change to what a key's result is.
 constexpr int cacheVersion = 1;
-constexpr const char* entrySuffix = ".calibration";
+constexpr std::array<std::string_view, 2> entrySuffixes{".states", ".calibration"};
 constexpr int64_t checksumBytes = sizeof(Key);
 
 fs::path cacheFolder() {
@@ -32,10 +34,11 @@ int64_t cacheLimit() {
     return *bytes;
 }
 
-fs::path entryPath(const Key& key) {
+fs::path entryPath(const Key& key, CacheEntry kind) {
     const Key own = makeKey("on disk", cacheVersion, key);
     // Writing a file looks through its folder for leftovers, so the folders are kept small.
-    return cacheFolder() / fmt::format("{:02x}/{:016x}{:016x}{}", own.high & 0xFF, own.high, own.low, entrySuffix);
+    return cacheFolder() / fmt::format("{:02x}/{:016x}{:016x}{}", own.high & 0xFF, own.high, own.low,
+                                       entrySuffixes.at(static_cast<size_t>(kind)));
 }
 
 /// An entry is its bytes and then their checksum.
@@ -47,10 +50,10 @@ TensorPtr entryBytes(const InputFilePtr& file) {
 
 } // namespace
 
-TensorPtr findOnDisk(Job& job, const Key& key) {
+TensorPtr findOnDisk(Job& job, const Key& key, CacheEntry kind) {
     job.throwIfCancelled();
     try {
-        const auto file = std::make_shared<const InputFile>(entryPath(key));
+        const auto file = std::make_shared<const InputFile>(entryPath(key, kind));
         file->requireSize(checksumBytes + 1);
         Key checksum;
         file->read(file->size() - checksumBytes, checksumBytes, &checksum);
@@ -61,8 +64,8 @@ TensorPtr findOnDisk(Job& job, const Key& key) {
     }
 }
 
-TensorPtr storeOnDisk(const Key& key, std::string bytes) {
-    const fs::path path = entryPath(key);
+TensorPtr storeOnDisk(const Key& key, std::string bytes, CacheEntry kind) {
+    const fs::path path = entryPath(key, kind);
     try {
         if (std::error_code error; fs::create_directories(path.parent_path(), error)) {
             // What is here comes from people's models and texts.
@@ -92,18 +95,20 @@ TensorPtr storeOnDisk(const Key& key, std::string bytes) {
 
 void removeFromDisk(const Key& key) {
     std::error_code absent;
-    fs::remove(entryPath(key), absent);
+    fs::remove(entryPath(key, CacheEntry::Calibration), absent);
 }
 
 void trimDiskCache() {
-    std::vector<std::tuple<fs::file_time_type, fs::path, int64_t>> entries;
+    std::vector<std::tuple<CacheEntry, fs::file_time_type, fs::path, int64_t>> entries;
     int64_t used = 0;
     std::error_code error;
     for (const fs::directory_entry& entry :
          fs::recursive_directory_iterator(cacheFolder(), fs::directory_options::skip_permission_denied, error)) {
         const auto size = static_cast<int64_t>(entry.file_size(error));
-        if (entry.path().extension() == entrySuffix && !error) {
-            entries.emplace_back(entry.last_write_time(error), entry.path(), size);
+        const auto* suffix = std::ranges::find(entrySuffixes, entry.path().extension().string());
+        if (suffix != entrySuffixes.end() && !error) {
+            entries.emplace_back(static_cast<CacheEntry>(suffix - entrySuffixes.begin()), entry.last_write_time(error),
+                                 entry.path(), size);
             used += size;
         }
     }

@@ -6,11 +6,14 @@
 
 namespace ws {
 
+/// An evaluation's states are large and cheap, so they go before any calibration does.
+enum class CacheEntry : uint8_t { States, Calibration };
+
 /// A vector of bytes, which stays readable even if its file is removed. Null if there is none, or it is damaged.
-TensorPtr findOnDisk(Job& job, const Key& key);
+TensorPtr findOnDisk(Job& job, const Key& key, CacheEntry kind = CacheEntry::Calibration);
 
 /// Where the cache cannot be written, the bytes stay in memory and a warning is logged.
-TensorPtr storeOnDisk(const Key& key, std::string bytes);
+TensorPtr storeOnDisk(const Key& key, std::string bytes, CacheEntry kind = CacheEntry::Calibration);
 
 void removeFromDisk(const Key& key);
 

@@ -28,7 +28,7 @@ Array KeptStates::finishedStatesOf(std::span<const TokenId> tokens) const {
     States states = runner_.embed(tokens, windowLengths(std::ssize(tokens), context_));
     int64_t done = 0;
     for (auto stop = stops_.begin(); stop != stops_.end() && done == 0; ++stop) {
-        if (const TensorPtr stored = findOnDisk(job, keyAfter(*stop))) {
+        if (const TensorPtr stored = findOnDisk(job, keyAfter(*stop), CacheEntry::States)) {
             const Array values = Array::uninitialised(states.values.shape());
             stored->prepare(job).values({0, stored->elements()}, values.data<std::byte>());
             states.values = session.place(values);
@@ -42,7 +42,8 @@ Array KeptStates::finishedStatesOf(std::span<const TokenId> tokens) const {
         if (stops_.contains(done) && !runner_.network().isCalibrated &&
             (states.shared.empty() || done == runner_.network().depth())) {
             const Array values = states.values.onDevice(wsCpu).call("contiguous");
-            storeOnDisk(keyAfter(done), {values.data<char>(), static_cast<size_t>(values.elements()) * sizeof(float)});
+            storeOnDisk(keyAfter(done), {values.data<char>(), static_cast<size_t>(values.elements()) * sizeof(float)},
+                        CacheEntry::States);
         }
     }
     if (!stops_.empty()) {

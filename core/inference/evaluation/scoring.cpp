@@ -15,8 +15,10 @@ void addLogits(const Runner& runner, const Sides& sides, Range ids, std::span<To
     const int64_t tokensAtOnce = std::min<int64_t>(rowsInPart(session, std::ssize(sums)), 4096);
     for (int64_t firstId = ids.first; firstId < ids.end(); firstId += runner.idsAtOnce()) {
         const Range rows{firstId, std::min(runner.idsAtOnce(), ids.end() - firstId)};
-        const std::array heads{sides[0] ? sides[0]->runner->headFor(rows) : nullptr,
-                               sides[1] ? sides[1]->runner->headFor(rows) : nullptr};
+        const auto headOf = [&](const std::optional<Output>& side) {
+            return side ? side->runner->headFor(rows) : nullptr;
+        };
+        const std::array heads{headOf(sides[0]), headOf(sides[1])};
         session.forEach(ceilDiv(std::ssize(sums), tokensAtOnce), [&](int64_t part) {
             const int64_t first = part * tokensAtOnce;
             const int64_t count = std::min(tokensAtOnce, std::ssize(sums) - first);
