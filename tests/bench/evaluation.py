@@ -113,7 +113,7 @@ class Bench:
             line = f"{self.name} in {result['dtype']}: {ratio:.2f} times as fast (target 1.5)"
             line += f", at {rate / times[dtype]:.0%} of the peak, in {result['peak_memory'] / 1e6:.0f} MB"
             line += f"; perplexity off by {gap:.0e}"
-            results.append((line, (ratio >= 1.5 or dtype == "f32") and gap < (1e-3 if dtype == "f32" else 1e-2)))
+            results.append((line, ratio >= 1.5 and gap < (1e-3 if dtype == "f32" else 1e-2)))
         return results
 
     def calibrating(self) -> Results:
