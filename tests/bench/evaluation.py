@@ -100,7 +100,7 @@ class Bench:
         def evaluate(dtype: str) -> None:
             found[dtype] = self.ours("eval", self.folder, "--text", text, "--dtype", dtype)
 
-        peers = {
+        peers: dict[str, Callable[[], object]] = {
             f"transformers in {model.dtype}": partial(perplexity_in, model, windows),
             "llama-perplexity": partial(self.llama, "perplexity", "-f", text, "--no-warmup"),
         }
