@@ -22,8 +22,9 @@ Opens a checkpoint of any size, shows its weights and parameter counts, previews
 pruning, padding and quantization, and exports models for transformers, vLLM
 and llama.cpp. It has a window and a command line.")
 set(CPACK_DEBIAN_PROGRAMS_PACKAGE_RECOMMENDS "weightscope-engine")
+set(CPACK_DEBIAN_PROGRAMS_PACKAGE_DEPENDS "libcurl4, ca-certificates")
 if(WEIGHTSCOPE_WINDOW)
-    set(CPACK_DEBIAN_PROGRAMS_PACKAGE_DEPENDS "qt6-qpa-plugins, fonts-inter")
+    string(APPEND CPACK_DEBIAN_PROGRAMS_PACKAGE_DEPENDS ", qt6-qpa-plugins, fonts-inter")
     string(APPEND CPACK_DEBIAN_PROGRAMS_PACKAGE_RECOMMENDS ", qt6-wayland")
 endif()
 

@@ -12,6 +12,10 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.7)
 pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET protobuf-lite)
+# Only the headers of these two: libcurl is loaded on first use, and FlatBuffers are read without a library.
+pkg_check_modules(curl REQUIRED libcurl>=7.85)
+find_path(FLATBUFFERS_HEADERS flatbuffers/flatbuffers.h REQUIRED)
 
 add_library(ws_libraries INTERFACE)
 target_link_libraries(ws_libraries INTERFACE
@@ -45,7 +49,9 @@ add_library(ws_core ALIAS ws_doctor)
 
 target_link_libraries(ws_base PUBLIC ws_libraries PRIVATE PkgConfig::icu PkgConfig::oniguruma PkgConfig::xxhash
     ${CMAKE_DL_LIBS})
-target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB PkgConfig::libdeflate OpenSSL::Crypto)
+target_link_libraries(ws_formats PRIVATE ZLIB::ZLIB PkgConfig::libdeflate OpenSSL::Crypto PkgConfig::protobuf)
+target_include_directories(ws_base SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
+target_include_directories(ws_formats SYSTEM PRIVATE "${FLATBUFFERS_HEADERS}")
 target_link_libraries(ws_tokenizer PRIVATE PkgConfig::icu)
 target_link_libraries(ws_model PRIVATE PkgConfig::yaml)
 include("${PROJECT_SOURCE_DIR}/cmake/Descriptions.cmake")

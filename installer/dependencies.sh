@@ -61,11 +61,11 @@ install_python_packages() {
     if [[ $1 == build ]]; then
         say "Installing PyTorch, for its LibTorch, into $venv: about 2.7 GB to download and 5 GB on disk."
     else
-        say "Installing transformers, bitsandbytes and the test tools into $venv: about 220 MB to download."
+        say "Installing transformers, bitsandbytes and the test tools into $venv: about 330 MB to download."
     fi
     "$venv/bin/python" -m pip install --quiet --no-cache-dir -r "$requirements" -c "$pins" >&2
     if [[ $1 == test ]]; then
-        "$venv/bin/python" -m pip install --quiet --no-cache-dir --no-deps -r "$installer_dir/python/bare.txt" >&2
+        DS_BUILD_OPS=0 "$venv/bin/python" -m pip install --quiet --no-cache-dir --no-deps -r "$installer_dir/python/bare.txt" >&2
     fi
     echo "$wanted" >"$stamp"
 }

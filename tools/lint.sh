@@ -10,7 +10,7 @@ files '*.cpp' '*.h' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 echo "system calls"
 # Porting means writing core/base/posix again, and nothing else.
 libraries='ATen/|c10/|torch/|cuda_runtime|fmt/|hwy/|libdeflate|oniguruma|openssl/|qcustomplot|simdjson|spdlog/|unicode/|xxhash|yaml|zlib'
-libraries+='|csv|jerror|jpeglib|libexif/|png|webp/'
+libraries+='|curl/|flatbuffers/|google/protobuf/|csv|jerror|jpeglib|libexif/|png|webp/'
 if git grep --untracked -nP "^\s*#include <(?!$libraries).*\.h>" -- app core views ':!core/base/posix'; then
     echo "Call the system through core/base, or list a new library in tools/lint.sh." >&2
     exit 1

@@ -80,9 +80,9 @@ Command historyCommand();
 Command evalCommand();
 Command generateCommand();
 Command planCommand();
+Command modelsCommand();
 
-inline const Option pathOption{"PATH", "PATH",
-                               "A weight file, a model folder, a shard, or org/name in the Hugging Face cache",
+inline const Option pathOption{"PATH", "PATH", "A weight file, a folder, a name that `models` lists, or hf://ORG/NAME",
                                Option::Count::Required};
 inline const Option tensorOption{"TENSOR", "NAME", "A name that `inspect` lists", Option::Count::Required};
 inline const Option storedOption{"--stored", "",

@@ -17,7 +17,7 @@ ModelPtr openMerged(Job& job, const Arguments& arguments) {
     }
     const ModelPtr adapter = openModel(job, arguments.text("PATH"));
     requireApartFromSource(adapter->container, arguments.text("--output"));
-    ModelPtr merged = withAdapterMerged(*adapter, *openModel(job, arguments.text("--base")));
+    ModelPtr merged = withAdapterMerged(job, *adapter, *openModel(job, arguments.text("--base")));
     warnOfAll(merged->container.warnings);
     return merged;
 }

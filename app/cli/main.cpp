@@ -89,6 +89,7 @@ void run(const Command& command, const CLI::App& parser) {
     }
     Workspace workspace(static_cast<int>(threads));
     Job job(workspace);
+    const Job::Scope scope(&job);
     const Interruptible interruptible(job);
     const ProgressBar progress(job);
     command.run(job, arguments);
@@ -97,7 +98,7 @@ void run(const Command& command, const CLI::App& parser) {
 [[noreturn]] void startWindow(const std::vector<std::string>& paths) {
     std::error_code unreadable;
     const bool isMistypedCommand =
-        !paths.empty() && paths[0].find_first_of("/.") == std::string::npos && !fs::exists(paths[0], unreadable);
+        !paths.empty() && paths[0].find_first_of("/.:") == std::string::npos && !fs::exists(paths[0], unreadable);
     if (paths.size() > 1 || isMistypedCommand) {
         fail<UsageError>("'{}' is neither a command nor one model to open; see `weightscope --help`.", paths[0]);
     }
@@ -105,10 +106,11 @@ void run(const Command& command, const CLI::App& parser) {
 }
 
 int dispatch(int count, char** words) {
-    const std::vector<Command> commands{
-        inspectCommand(),    checkCommand(),    diffCommand(),    historyCommand(),  dumpCommand(), spectrumCommand(),
-        vocabularyCommand(), tokenizeCommand(), convertCommand(), pruneCommand(),    padCommand(),  quantizeCommand(),
-        calibrateCommand(),  applyCommand(),    evalCommand(),    generateCommand(), planCommand(), doctorCommand()};
+    const std::vector<Command> commands{inspectCommand(),   checkCommand(),    diffCommand(),       historyCommand(),
+                                        dumpCommand(),      spectrumCommand(), vocabularyCommand(), tokenizeCommand(),
+                                        convertCommand(),   pruneCommand(),    padCommand(),        quantizeCommand(),
+                                        calibrateCommand(), applyCommand(),    evalCommand(),       generateCommand(),
+                                        planCommand(),      modelsCommand(),   doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
     const bool asksForHelp = given == std::vector<std::string>{"help"} && !isTaken("help");
     if (given.empty() ||

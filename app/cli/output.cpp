@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "formats/hub_names.h"
+#include "formats/stores/stores.h"
 
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>

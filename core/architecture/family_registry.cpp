@@ -31,7 +31,7 @@ void applyDescription(const DescriptionFile& file, Json& description) {
         applyDescription(*found, description);
     }
     // Having another family's tensors says nothing of what other programs make of this one.
-    for (const char* key : {"class", "engine", "gguf", "heads_divide_hidden", "lora_targets", "tokenizer"}) {
+    for (const char* key : {"class", "engine", "gguf", "heads_divide_hidden", "lora_targets", "mlx", "tokenizer"}) {
         description.erase(key);
     }
     description.merge_patch(own);

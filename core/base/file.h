@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/key.h"
+#include "base/byte_source.h"
 
 #include <atomic>
 #include <filesystem>
@@ -30,15 +30,15 @@ private:
     int number_;
 };
 
-/// A file read by position, from any thread. It is not mapped: a mapped file that shrinks kills the process.
+/// A file on disk or on the Hub, read by position from any thread.
 class InputFile {
 public:
     explicit InputFile(fs::path path);
 
     const fs::path& path() const { return path_; }
-    int64_t size() const { return size_; }
+    int64_t size() const { return source_->size(); }
     /// Differs between files, and between versions of one file.
-    const Key& identity() const { return identity_; }
+    const Key& identity() const { return source_->identity(); }
     int64_t bytesRead() const { return bytesRead_; }
 
     /// Fails if the file was changed since it was opened, rather than mix two versions.
@@ -46,7 +46,7 @@ public:
     std::string readString(int64_t offset, int64_t bytes) const;
 
     /// Also fails if its path now leads to another file, or to none.
-    void requireUnchanged() const;
+    void requireUnchanged() const { source_->requireUnchanged(); }
 
     /// The error for a file that should have at least `bytes`, with how many are missing.
     std::string truncation(int64_t bytes) const;
@@ -54,10 +54,7 @@ public:
 
 private:
     fs::path path_;
-    Descriptor descriptor_;
-    int64_t size_ = 0;
-    Key version_;
-    Key identity_;
+    std::unique_ptr<const ByteSource> source_;
     mutable std::atomic<int64_t> bytesRead_ = 0;
 };
 

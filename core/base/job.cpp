@@ -3,8 +3,24 @@
 #include "base/error.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ws {
+namespace {
+
+thread_local const Job* currentJob = nullptr;
+
+} // namespace
+
+Job::Scope::Scope(const Job* job) : outer_(std::exchange(currentJob, job)) {}
+
+Job::Scope::~Scope() {
+    currentJob = outer_;
+}
+
+const Job* Job::current() {
+    return currentJob;
+}
 
 void Job::throwIfCancelled() const {
     if (cancelled_) {
@@ -14,6 +30,7 @@ void Job::throwIfCancelled() const {
 
 void Job::forEach(int64_t count, const std::function<void(int64_t)>& work) const {
     workspace_.scheduler.run(count, priority_, [&](int64_t item) {
+        const Scope scope(this);
         throwIfCancelled();
         work(item);
     });

@@ -25,6 +25,21 @@ public:
         double fraction;
     };
 
+    /// While it lives, this thread works for the job. Waits that are handed no job, as for the network, end with it.
+    class Scope {
+    public:
+        explicit Scope(const Job* job);
+        ~Scope();
+        Scope(const Scope&) = delete;
+        Scope& operator=(const Scope&) = delete;
+
+    private:
+        const Job* outer_;
+    };
+
+    /// Null outside any scope.
+    static const Job* current();
+
     explicit Job(Workspace& workspace, Priority priority = Priority::Background)
         : workspace_(workspace), priority_(priority) {}
 
@@ -33,6 +48,7 @@ public:
 
     /// Safe in a signal handler.
     void cancel() { cancelled_ = true; }
+    bool isCancelled() const { return cancelled_; }
     void throwIfCancelled() const;
 
     /// Runs the items on all workers, checking for cancellation before each.

@@ -46,6 +46,7 @@ void JobLane::serve(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (submitted_.wait(lock, stop, [this] { return waiting_ != nullptr; })) {
         Job job(workspace_, priority_);
+        const Job::Scope scope(&job);
         running_ = &job;
         if (stopWaiting_) {
             job.cancel();

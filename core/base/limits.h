@@ -36,4 +36,16 @@ constexpr int64_t zipDirectoryBytes = 100'000'000;
 /// Of all the compressed entries of one zip file.
 constexpr int64_t inflatedBytes = 500'000'000'000;
 
+/// Fields of an ONNX file, and objects of an ExecuTorch program.
+constexpr int64_t graphObjects = 20'000'000;
+constexpr int graphDepth = 32;
+/// An ExecuTorch program without its data segments.
+constexpr int64_t programBytes = 200'000'000;
+constexpr int64_t ranks = 4096;
+
+/// The Hub lists a thousand files on a page.
+constexpr int64_t hubPages = 100;
+constexpr int64_t hubPageBytes = 20'000'000;
+constexpr size_t hubPathBytes = 1024;
+
 } // namespace ws::limits

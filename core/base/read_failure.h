@@ -7,9 +7,10 @@ namespace ws {
 /// An I/O error, which does not mean that the file is damaged.
 class ReadFailure : public Error {
 public:
-    ReadFailure(const std::filesystem::path& path, const std::string& cause)
-        : Error(fmt::format("{}: reading failed ({}); check the disk and open it again.", path.string(), cause)),
-          path_(path), cause_(cause) {}
+    ReadFailure(const std::filesystem::path& path, const std::string& cause,
+                std::string_view advice = "check the disk and open it again")
+        : Error(fmt::format("{}: reading failed ({}); {}.", path.string(), cause, advice)), path_(path), cause_(cause) {
+    }
 
     const std::filesystem::path& path() const { return path_; }
     const std::string& cause() const { return cause_; }
@@ -17,6 +18,12 @@ public:
 private:
     std::filesystem::path path_;
     std::string cause_;
+};
+
+/// It would strike every other file of the model too, so it is never noted as damage to one.
+class NetworkFailure : public ReadFailure {
+public:
+    using ReadFailure::ReadFailure;
 };
 
 } // namespace ws

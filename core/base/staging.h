@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/file.h"
+#include "base/paths.h"
 
 namespace ws {
 
@@ -38,9 +38,6 @@ private:
 void writeTextFile(const fs::path& path, std::string_view text, bool replace);
 
 void syncFile(const fs::path& path);
-
-/// True for a dangling symbolic link too.
-bool isTaken(const fs::path& path);
 
 /// Fails unless `path` is free, or is a file and `replace` is set.
 void requireWritableFile(const fs::path& path, bool replace);

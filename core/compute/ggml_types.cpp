@@ -77,6 +77,24 @@ struct Tq20 {
     }
 };
 
+struct Q10 {
+    Half scale;
+    Plane<1, 1, 128> signs;
+
+    void decode(float* out) const {
+        fillScaled<128>(out, scale.value(), [&](int index) { return 2 * signs[index] - 1; });
+    }
+};
+
+struct Q20 {
+    Half scale;
+    Plane<2, 1, 64> codes;
+
+    void decode(float* out) const {
+        fillScaled<64>(out, scale.value(), [&](int index) { return codes[index] - 1; });
+    }
+};
+
 /// ggml keeps E2M1 values as integers, twice as large, and halves the scale.
 int doubledE2m1(int code) {
     return static_cast<int>(2 * e2m1(static_cast<unsigned>(code)));
@@ -203,10 +221,6 @@ constexpr GgmlType plain(uint32_t id, DType dtype, int64_t bytes) {
     return {id, "", dtype, {1, bytes, nullptr}};
 }
 
-constexpr GgmlType undecoded(uint32_t id, std::string_view name, int64_t bytes, int64_t elements) {
-    return {id, name, std::nullopt, {elements, bytes, nullptr}};
-}
-
 constexpr std::array ggmlTypeTable{
     plain(0, DType::F32, 4),
     plain(1, DType::F16, 2),
@@ -241,7 +255,8 @@ constexpr std::array ggmlTypeTable{
     blocks<Tq20, 256, 66>(35, "tq2_0"),
     blocks<Mxfp4, 32, 17>(39, "mxfp4", decodeBlocks<Mxfp4, 32>),
     blocks<Nvfp4, 64, 36>(40, "nvfp4", decodeBlocks<Nvfp4, 64>),
-    undecoded(41, "q1_0", 18, 128),
+    blocks<Q10, 128, 18>(41, "q1_0"),
+    blocks<Q20, 64, 18>(42, "q2_0"),
 };
 
 } // namespace

@@ -32,7 +32,7 @@ struct GgmlType {
     uint32_t id;
     std::string_view name;
     std::optional<DType> plain; ///< Where it is an ordinary element type
-    /// `decode` is null for a type that is sized but not decoded.
+    /// `decode` is null for the plain types.
     BlockCodec codec;
     /// Decodes big-endian blocks. Null for the types that llama.cpp cannot convert to that order, since nothing
     /// then settles which of their bytes are swapped.

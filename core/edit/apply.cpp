@@ -2,12 +2,15 @@
 
 #include "base/text.h"
 #include "compute/backend.h"
+#include "edit/pipeline_edits.h"
 #include "edit/prune/kept_masks.h"
 #include "edit/quantize/llama_target.h"
+#include "formats/gguf/tensor_scales.h"
 #include "formats/local_paths.h"
 #include "model/counts.h"
 #include "model/packed/comfy.h"
 #include "model/packed/quantization_config.h"
+#include "model/packed/settings.h"
 #include "model/translation/translation.h"
 #include "model/wrappers.h"
 
@@ -21,7 +24,7 @@ void removeRepeats(std::vector<std::string>& lines) {
     std::erase_if(lines, [&](const std::string& line) { return !seen.insert(line).second; });
 }
 
-void requireWhole(const Model& source, const TargetFormat& target) {
+void requireWhole(const Model& source) {
     if (source.isPartial()) {
         failAt(source.container.path, "it is only partly readable, so it cannot be edited or exported; mend it first.");
     }
@@ -29,8 +32,7 @@ void requireWhole(const Model& source, const TargetFormat& target) {
         failAt(source.container.path, "{}.", source.container.exportRefusal);
     }
     for (const Weight& weight : source.weights) {
-        const bool isCopied = (weight.packing && !source.foreignQuantization.empty()) ||
-                              (target.hasGgufLayout() && isCopiedUndecoded(weight));
+        const bool isCopied = weight.packing && !source.foreignQuantization.empty();
         if (!weight.values->whyUnreadable().empty() && !isCopied) {
             fail("Nothing can be exported from {}", weight.values->whyUnreadable());
         }
@@ -114,7 +116,11 @@ std::vector<size_t> describeStep(Draft& draft, const Step& step, const TargetFor
                model.foreignQuantization);
     }
     const std::vector<Weight> before = model.weights;
-    std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
+    if (model.isOnlyComponents) {
+        describeInPipeline(draft, step);
+    } else {
+        std::visit([&](const auto& edit) { edit.describe(draft); }, step.edit);
+    }
     if (target.hasGgufLayout() && std::holds_alternative<CastStep>(step.edit)) {
         undoCastsOfSmallTensors(draft, before);
     }
@@ -185,10 +191,31 @@ Touched describeSteps(Draft& draft, const Model& source, const Recipe& recipe, c
     });
     decodeWhatCannotStay(draft, source);
     updateComfyTable(draft.model);
-    if (!draft.decoded.empty() || recipe.quantizes()) {
+    // torchao's tensors in a pickle are always written decoded.
+    const bool leavesTorchao =
+        QuantizationSettings::of(source).method == "torchao" && source.container.format->holdsObjects;
+    if (source.isOnlyComponents) {
+        updateComponentConfigs(draft.model, source);
+    } else if (!draft.decoded.empty() || recipe.quantizes() || leavesTorchao) {
         updateQuantizationConfig(draft.model);
     }
     return touched;
+}
+
+/// Decoded values include the scale that a GGUF keeps beside NVFP4's blocks, and llama.cpp would apply it again.
+void dropAppliedScales(Model& model, const Model& source) {
+    std::set<std::string> applied;
+    for (size_t index = 0; index < source.weights.size(); ++index) {
+        const Weight& weight = model.weights[index];
+        const bool keepsBlocks = !weight.isDropped && weight.packing && !weight.packing->encoder;
+        if (source.container.format->hasGgmlNames() && source.weights[index].typeName() == "nvfp4" && !keepsBlocks) {
+            std::ranges::transform(ggufScaleLeaves, std::inserter(applied, applied.end()),
+                                   [&](std::string_view leaf) { return siblingOf(weight.id, leaf); });
+        }
+    }
+    for (Weight& weight : model.weights) {
+        weight.isDropped = weight.isDropped || applied.contains(weight.id);
+    }
 }
 
 void warnOfBrokenPatterns(Draft& draft, const Recipe& recipe) {
@@ -261,7 +288,7 @@ std::string EditedModel::device() const {
 EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, const BackendPtr& backend) {
     recipe.validate();
     const TargetFormat& target = formatOf(recipe.targetFor(source));
-    requireWhole(source, target);
+    requireWhole(source);
     Draft draft{job, source, backend};
     std::vector<std::string> losses = layoutLosses(source, recipe.keepsMasks);
     fitToTarget(draft, source, target, losses);
@@ -269,6 +296,7 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
     ModelPtr mmproj;
     Touched touched = target.hasGgufLayout() ? describeForGguf(draft, source, recipe, target, losses, unpadded, mmproj)
                                              : describeSteps(draft, source, recipe, target, unpadded);
+    dropAppliedScales(draft.model, source);
     warnOfBrokenPatterns(draft, recipe);
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {

@@ -2,7 +2,7 @@
 
 #include "analysis/compare/run.h"
 #include "edit/evaluated.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 #include "inference/evaluation/evaluate.h"
 
 namespace ws {

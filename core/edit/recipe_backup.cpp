@@ -33,7 +33,7 @@ Recipe withWholePaths(Recipe recipe) {
         for (std::string* path : step.paths()) {
             // What is no file stays as it is, since it may be "org/name".
             if (isTaken(*path)) {
-                *path = fs::absolute(*path);
+                *path = wholePath(*path);
             }
         }
     }
@@ -77,7 +77,7 @@ RecipeBackup::RecipeBackup(const fs::path& shelf) {
 
 void RecipeBackup::keep(const Recipe& recipe, const Model& model) {
     RecipeOrigin origin = RecipeOrigin::of(model);
-    origin.path = fs::absolute(model.container.path);
+    origin.path = wholePath(model.container.path);
     const RecipeFile file{withWholePaths(recipe), origin};
     const std::scoped_lock guard(mutex_);
     if (isDiscarded_) {

@@ -2,7 +2,7 @@
 
 #include "base/staging.h"
 #include "edit/fields.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 #include "model/counts.h"
 
 namespace ws {

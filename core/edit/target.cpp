@@ -1,5 +1,6 @@
 #include "edit/target.h"
 
+#include "base/hub/repository.h"
 #include "base/paths.h"
 #include "edit/quantize/llama_target.h"
 
@@ -105,6 +106,9 @@ std::optional<Target> targetNamedBy(const fs::path& output) {
 }
 
 Target targetOf(const fs::path& output) {
+    if (isHubAddress(output)) {
+        fail<UsageError>("{}: Weightscope only reads from the Hub; write to a place on disk.", output.string());
+    }
     if (const std::optional<Target> target = targetNamedBy(output)) {
         return *target;
     }

@@ -1,5 +1,6 @@
 #include "export/destination.h"
 
+#include "base/hub/repository.h"
 #include "base/paths.h"
 #include "base/staging.h"
 #include "base/text.h"
@@ -46,6 +47,9 @@ bool replacesInput(const fs::path& input, const fs::path& destination) {
 } // namespace
 
 fs::path resolvedPath(const fs::path& path) {
+    if (isHubAddress(path)) {
+        return path;
+    }
     // A part at a time, since ".." after a missing folder can lead back to a link.
     fs::path resolved;
     for (const fs::path& part : fs::absolute(path)) {

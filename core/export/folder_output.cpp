@@ -95,14 +95,15 @@ std::set<std::string> FolderOutput::oldModelFiles() const {
 
 void FolderOutput::requireReplaceable() const {
     const std::set<std::string> old = oldModelFiles();
-    const bool holdsModel = std::ranges::any_of(
-        old, [](const std::string& name) { return isStandardWeightsName(name) || isAdapterWeightsName(name); });
+    const bool holdsModel = std::ranges::any_of(old, [](const fs::path& name) {
+        return isStandardWeightsName(name.filename().string()) || isAdapterWeightsName(name.string());
+    });
     const bool bringsTokenizer = std::ranges::any_of(namesIn(path()), isTokenizerFileName);
     const bool isAdapter = isTaken(path() / adapterConfigFileName);
     std::vector<std::string> unmatched;
     for (const std::string& name : old) {
-        if ((name == configFileName && !isTaken(path() / name)) || (isTokenizerFileName(name) && !bringsTokenizer) ||
-            (isStandardWeightsName(name) && isAdapter)) {
+        if ((isOneOf(name, {configFileName, pipelineIndexFileName}) && !isTaken(path() / name)) ||
+            (isTokenizerFileName(name) && !bringsTokenizer) || (isStandardWeightsName(name) && isAdapter)) {
             unmatched.push_back(name);
         } else if (!holdsModel && !sameContent(destination_ / name, path() / name)) {
             failAt(destination_ / name, "it belongs to no model, and would be lost or loaded with the export; move it, "

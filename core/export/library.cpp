@@ -24,7 +24,7 @@ void refusePackedWithConfig(Model& model, std::string_view /*library*/) {
 
 /// sentence-transformers calls `forward` itself, which skips the hook that would decode the weights on the first call.
 void decodeOnLoad(Model& model, std::string_view library) {
-    if (std::ranges::none_of(model.weights, [](const Weight& weight) {
+    if (!model.hasConfig() || std::ranges::none_of(model.weights, [](const Weight& weight) {
             return weight.packing && isCompressedTensors(*weight.packing);
         })) {
         return;
@@ -49,6 +49,17 @@ constexpr std::array libraries{
     ModelLibrary{"sentence-transformers",
                  [](const Container& files, const Json&) { return files.sideFiles.contains(stageListFileName); },
                  "model", true, decodeOnLoad, sentenceTransformersLines},
+    ModelLibrary{"diffusers",
+                 [](const Container& files, const Json& config) {
+                     return config.empty() && files.sideFiles.contains(pipelineIndexFileName);
+                 },
+                 "diffusion_pytorch_model", true, acceptPacked, pipelineLines},
+    ModelLibrary{"mlx-lm",
+                 [](const Container& files, const Json& config) {
+                     return config.contains("model_type") && files.metadata.contains("format") &&
+                            files.metadata.at("format") == "mlx";
+                 },
+                 "model", true, acceptPacked, mlxLines},
     ModelLibrary{"diffusers",
                  [](const Container&, const Json& config) { return config.contains("_diffusers_version"); },
                  "diffusion_pytorch_model", true, refusePacked, diffusersLines},

@@ -129,7 +129,7 @@ std::vector<LoadingLine> peftLines(const Model& model, const fs::path& output) {
 std::vector<LoadingLine> sentenceTransformersLines(const Model& model, const fs::path& output) {
     const std::string type = asText(member(readConfig(model, "config_sentence_transformers.json"), "model_type"));
     const std::string loader = type.empty() ? "SentenceTransformer" : type;
-    std::vector<LoadingLine> lines = transformersLines(model, output);
+    std::vector<LoadingLine> lines = model.hasConfig() ? transformersLines(model, output) : std::vector<LoadingLine>();
     if (isOneOf(loader, {"SentenceTransformer", "SparseEncoder", "CrossEncoder"})) {
         lines.insert(lines.begin(), {"sentence-transformers",
                                      fmt::format("sentence_transformers.{}({}{})", loader, quotedForPython(output),
@@ -144,6 +144,23 @@ std::vector<LoadingLine> diffusersLines(const Model& model, const fs::path& outp
         return {};
     }
     return {{"diffusers", fmt::format("diffusers.{}.from_pretrained({})", loader, quotedForPython(output))}};
+}
+
+std::vector<LoadingLine> pipelineLines(const Model& /*model*/, const fs::path& output) {
+    return {{"diffusers", fmt::format("diffusers.DiffusionPipeline.from_pretrained({})", quotedForPython(output))}};
+}
+
+std::vector<LoadingLine> mlxLines(const Model& model, const fs::path& output) {
+    const auto isMlxs = [](const Weight& weight) { return weight.packing && weight.packing->isMlx(); };
+    const bool isPacked = std::ranges::any_of(model.weights, &Weight::isQuantized);
+    // mlx-lm renames and reshapes the tensors of other families.
+    const bool suitsTransformers =
+        model.family != nullptr && !model.family->fact("/mlx").is_null() && std::ranges::none_of(model.weights, isMlxs);
+    std::vector<LoadingLine> lines = suitsTransformers ? transformersLines(model, output) : std::vector<LoadingLine>();
+    if (!isPacked || std::ranges::any_of(model.weights, isMlxs)) {
+        lines.push_back({"mlx-lm", fmt::format("mlx_lm.load({})", quotedForPython(output))});
+    }
+    return lines;
 }
 
 std::vector<LoadingLine> ownShapeLines(const ExportPlan& plan, const fs::path& output) {

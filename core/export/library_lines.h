@@ -13,6 +13,8 @@ std::vector<LoadingLine> sentenceTransformersLines(const Model& model, const fs:
 std::vector<LoadingLine> diffusersLines(const Model& model, const fs::path& output);
 /// For a model whose tensors have other shapes than its config gives: it builds the model, and puts them in.
 std::vector<LoadingLine> ownShapeLines(const ExportPlan& plan, const fs::path& output);
+std::vector<LoadingLine> pipelineLines(const Model& model, const fs::path& output);
+std::vector<LoadingLine> mlxLines(const Model& model, const fs::path& output);
 std::vector<LoadingLine> timmLines(const Model& model, const fs::path& output);
 
 } // namespace ws

@@ -43,6 +43,9 @@ void listFolderLosses(ExportPlan& plan) {
     const Model& model = plan.edited.model;
     const Container& source = model.container;
     std::vector<std::string>& losses = plan.edited.losses;
+    if (model.isOnlyComponents) {
+        return;
+    }
     if (!model.hasConfig()) {
         losses.emplace_back("The source has no config.json, so transformers cannot load the folder until you add one.");
     }
@@ -67,7 +70,8 @@ void listLosses(ExportPlan& plan) {
                                      listSome(source.plainValues)));
     }
     if (source.format->holdsCode) {
-        losses.emplace_back("The export holds only tensors, so the TorchScript code is left out.");
+        losses.push_back(
+            fmt::format("The export holds only tensors, so the {} code is left out.", source.format->title));
     }
     if (model.translation) {
         losses.push_back(fmt::format(

@@ -1,6 +1,6 @@
 #include "export/safetensors_files.h"
 
-#include "formats/stages.h"
+#include "formats/model_files.h"
 #include "model/config.h"
 #include "model/packed/settings.h"
 #include "model/ties.h"
@@ -73,7 +73,7 @@ std::vector<std::vector<size_t>> cutIntoShards(const Model& model, const std::ve
 
 /// Returns the file's entries, whose names lack the first `prefixLength` characters of the weights'.
 std::vector<TensorEntry> addFile(ExportPlan& plan, std::string name, const std::vector<size_t>& weights,
-                                 const std::map<std::string, std::string>& metadata, size_t prefixLength = 0) {
+                                 const std::map<std::string, std::string>& metadata, size_t prefixLength) {
     std::vector<TensorEntry> entries;
     for (const size_t index : weights) {
         std::vector<TensorEntry> stored = plan.edited.model.weights[index].writtenEntries();
@@ -89,6 +89,26 @@ std::vector<TensorEntry> addFile(ExportPlan& plan, std::string name, const std::
     }
     plan.files.push_back({std::move(name), std::move(layout.header), layout.fileBytes});
     return entries;
+}
+
+/// `folder` is empty, or ends in a slash.
+void addShards(ExportPlan& plan, const std::string& folder, std::string_view stem,
+               const std::vector<std::vector<size_t>>& shards, const std::map<std::string, std::string>& metadata) {
+    SortedJson weightMap;
+    int64_t dataBytes = 0;
+    for (int number = 0; const std::vector<size_t>& shard : shards) {
+        const std::string name = shards.size() == 1
+                                     ? fmt::format("{}.safetensors", stem)
+                                     : fmt::format("{}-{:05}-of-{:05}.safetensors", stem, ++number, shards.size());
+        for (const TensorEntry& entry : addFile(plan, folder + name, shard, metadata, folder.size())) {
+            weightMap[entry.name] = name;
+            dataBytes = checkedAdd(dataBytes, entry.bytes());
+        }
+    }
+    if (shards.size() > 1) {
+        plan.sideFiles[fmt::format("{}{}.safetensors.index.json", folder, stem)].text =
+            SortedJson{{"metadata", {{"total_size", dataBytes}}}, {"weight_map", weightMap}}.dump(2) + "\n";
+    }
 }
 
 } // namespace
@@ -122,31 +142,25 @@ std::map<std::string, std::string> metadataFor(const ExportPlan& plan) {
 
 void layOutSafetensorsFiles(ExportPlan& plan, std::string_view stem, int64_t shardBytes) {
     const Model& model = plan.edited.model;
-    // In a folder, each stage of sentence-transformers has a file of its own.
-    std::map<std::string_view, std::vector<size_t>> byStage;
+    std::map<std::string, std::vector<size_t>> byFolder;
     for (const size_t index : weightsToWrite(plan)) {
-        byStage[plan.format().isFolder() ? stageOf(model.container, model.weights[index].name) : ""].push_back(index);
+        byFolder[std::string(plan.format().isFolder() ? componentFolderOf(model.container, model.weights[index].name)
+                                                      : "")]
+            .push_back(index);
     }
-    const std::vector<std::vector<size_t>> shards = cutIntoShards(model, byStage[""], shardBytes);
-    byStage.erase("");
-    const auto metadata = metadataFor(plan);
-    SortedJson weightMap;
-    int64_t dataBytes = 0;
-    for (const std::vector<size_t>& shard : shards) {
-        const std::string name = shards.size() == 1 ? fmt::format("{}.safetensors", stem)
-                                                    : fmt::format("{}-{:05}-of-{:05}.safetensors", stem,
-                                                                  plan.files.size() + 1, shards.size());
-        for (const TensorEntry& entry : addFile(plan, name, shard, metadata)) {
-            weightMap[entry.name] = name;
-            dataBytes = checkedAdd(dataBytes, entry.bytes());
-        }
+    if (!model.isOnlyComponents || !plan.format().isFolder() || byFolder.contains("")) {
+        addShards(plan, "", stem, cutIntoShards(model, byFolder[""], shardBytes), metadataFor(plan));
+        byFolder.erase("");
     }
-    for (const auto& [stage, weights] : byStage) {
-        addFile(plan, fmt::format("{}/model.safetensors", stage), weights, {{"format", "pt"}}, stage.size() + 1);
-    }
-    if (shards.size() > 1) {
-        plan.sideFiles[fmt::format("{}.safetensors.index.json", stem)].text =
-            SortedJson{{"metadata", {{"total_size", dataBytes}}}, {"weight_map", weightMap}}.dump(2) + "\n";
+    for (const auto& [folder, weights] : byFolder) {
+        const Json config = readConfig(model, folder + "/" + configFileName);
+        const bool isDiffusers = config.contains("_diffusers_version") || config.contains("_class_name");
+        std::map<std::string, std::string> metadata = model.container.componentMetadata.at(folder);
+        metadata.emplace("format", "pt");
+        // The small modules of sentence-transformers read no shards.
+        addShards(plan, folder + "/", isDiffusers ? "diffusion_pytorch_model" : "model",
+                  cutIntoShards(model, weights, isDiffusers || config.contains("model_type") ? shardBytes : INT64_MAX),
+                  metadata);
     }
 }
 

@@ -93,7 +93,7 @@ void verify(Job& job, const ExportPlan& plan, const std::vector<fs::path>& files
     for (size_t file = 0; file < files.size(); ++file) {
         const size_t before = checkpoint.tensors.size();
         readWeightFile(job, files[file], checkpoint);
-        // A stage's file is in a subfolder, whose name starts those of its weights.
+        // A component's file is in a subfolder, whose name starts those of its weights.
         const std::string stage = fs::path(plan.files[file].name).parent_path().string();
         for (size_t index = before; !stage.empty() && index < checkpoint.tensors.size(); ++index) {
             checkpoint.tensors[index].name.insert(0, stage + ".");

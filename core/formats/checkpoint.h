@@ -28,7 +28,7 @@ struct StoredTensor {
 
 /// A way of holding a tensor that safetensors has no name for, so that an export writes the decoded values.
 struct Encoding {
-    enum class Kind : uint8_t { Quantized, Sparse, Masked, Nested };
+    enum class Kind : uint8_t { Quantized, Sparse, Masked, Nested, Shard };
 
     Kind kind;
     std::string type; ///< "q4_k", "sparse_csr"
@@ -71,8 +71,9 @@ struct Container {
     std::map<std::string, std::string> metadata; ///< safetensors' own, which an export carries along
     std::vector<Property> properties;            ///< GGUF's
     std::map<std::string, SideFile> sideFiles;   ///< By path within the folder
-    /// Subfolders of sentence-transformers that hold weights. Their tensors' names start with the folder's and a dot.
-    std::vector<std::string> stages;
+    /// The subfolders of a pipeline that hold weights. Their tensors' names start with the folder's and a dot.
+    std::vector<std::string> components;
+    std::map<std::string, std::map<std::string, std::string>> componentMetadata; ///< For each of those
     /// The uncompressed zip entries that hold tensors.
     std::vector<std::shared_ptr<const ChecksummedRegion>> checksummed;
     /// Epoch counters, hyperparameters and the like, which safetensors cannot hold.
@@ -90,6 +91,14 @@ struct Container {
         if (std::ranges::find(warnings, warning) == warnings.end()) {
             warnings.push_back(warning);
         }
+    }
+
+    /// Takes over the files of a part of the model, and what is wrong with them.
+    void includeFilesOf(const Container& part) {
+        weightFiles.insert(weightFiles.end(), part.weightFiles.begin(), part.weightFiles.end());
+        checksummed.insert(checksummed.end(), part.checksummed.begin(), part.checksummed.end());
+        imports.insert(imports.end(), part.imports.begin(), part.imports.end());
+        damage.insert(damage.end(), part.damage.begin(), part.damage.end());
     }
 
     /// Warns of something that may make the counts wrong.

@@ -17,7 +17,7 @@ namespace {
 bool isAccessory(const std::string& name) {
     return std::ranges::any_of(std::array{"training_args.bin", "optimizer*", "scheduler*", "scaler.pt", "rng_state*",
                                           "random_states*", "mmproj*", "*imatrix*", "*optim_states.pt",
-                                          "optim_world_size_*", "extra_state_world_size_*"},
+                                          "optim_world_size_*", "extra_state_world_size_*", "*.onnx_data"},
                                [&](const char* glob) { return matchesGlob(glob, name); });
 }
 
@@ -27,7 +27,7 @@ size_t preferenceOf(const std::string& name, std::string_view openedBy) {
         (openedBy == metaParamsFileName && name.starts_with("consolidated"))) {
         return 0;
     }
-    static const std::array<std::string, 19> order{singleWeightsFileName,
+    static const std::array<std::string, 22> order{singleWeightsFileName,
                                                    shardIndexFileName,
                                                    "pytorch_model.bin",
                                                    "pytorch_model.bin.index.json",
@@ -45,7 +45,10 @@ size_t preferenceOf(const std::string& name, std::string_view openedBy) {
                                                    "*.pt",
                                                    "*.ckpt",
                                                    "*.pth.tar",
-                                                   "*.bin"};
+                                                   "*.bin",
+                                                   "*.onnx",
+                                                   "*.pt2",
+                                                   "*.pte"};
     const auto* found = std::ranges::find_if(order, [&](const std::string& glob) { return matchesGlob(glob, name); });
     return 1 + static_cast<size_t>(found - order.begin());
 }
@@ -56,9 +59,12 @@ std::vector<std::string> setsIn(const fs::path& folder) {
     std::vector<std::string> sets;
     std::map<std::string, std::string> firstOfSeries;
     for (const std::string& name : names) {
-        std::error_code unreadable;
-        if (!looksLikeWeights(name) || isAccessory(name) || name.ends_with(".distcp") ||
-            fs::is_directory(folder / name, unreadable)) {
+        // An ExecuTorch program reads the data files beside it.
+        const bool isProgramData = name.ends_with(".ptd") && std::ranges::any_of(names, [](const std::string& other) {
+                                       return other.ends_with(".pte");
+                                   });
+        if (!looksLikeWeights(name) || isAccessory(name) || name.ends_with(".distcp") || isProgramData ||
+            isFolder(folder / name)) {
             continue;
         }
         if (const auto numbered = NumberedName::parse(name)) {
@@ -120,7 +126,7 @@ bool standsForOthers(const std::vector<std::string>& sets) {
         }
     }
     failAt(folder, "it holds no weights; {}.",
-           inner.empty() ? "open a folder with safetensors, PyTorch, GGUF or NumPy files"
+           inner.empty() ? "open a folder with safetensors, PyTorch, GGUF, ONNX or NumPy files"
                          : fmt::format("open one of the folders in it that do ({})", listSome(inner)));
 }
 
@@ -164,7 +170,7 @@ void findSideFiles(const fs::path& folder, const fs::path& weights, Container& c
     for (const std::string& name : modelSubfoldersOf(folder)) {
         if (const fs::path path = folder / name; isFolder(path)) {
             for (const std::string& inner : namesIn(path)) {
-                if (isSideFile(path / inner)) {
+                if (isSideFile(path / inner) && !looksLikeWeights(inner)) {
                     container.sideFiles[(fs::path(name) / inner).string()] = {path / inner};
                 }
             }

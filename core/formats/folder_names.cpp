@@ -1,6 +1,7 @@
 #include "formats/folder_names.h"
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 #include <fmt/format.h>
@@ -20,12 +21,8 @@ bool matchesAny(std::string_view name, std::initializer_list<std::string> globs)
 
 std::vector<std::string> namesIn(const std::filesystem::path& folder) {
     std::error_code error;
-    std::vector<std::string> names;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-        if (std::string name = entry.path().filename().string(); !name.starts_with('.')) {
-            names.push_back(std::move(name));
-        }
-    }
+    std::vector<std::string> names = listFolder(folder, error);
+    std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
     if (error) {
         failAt(folder, "the folder cannot be listed ({}); check its permissions.", lowerCase(error.message()));
     }
@@ -130,8 +127,8 @@ bool isStandardSideFileName(std::string_view name) {
     return isTokenizerFileName(name) || std::ranges::count(quantizationFileNames, name) > 0 ||
            isOneOf(name, {configFileName, generationConfigFileName, adapterConfigFileName, "preprocessor_config.json",
                           "processor_config.json", "video_preprocessor_config.json", "audio_tokenizer_config.json",
-                          "open_clip_config.json", stageListFileName, "config_sentence_transformers.json",
-                          "router_config.json"}) ||
+                          "open_clip_config.json", stageListFileName, pipelineIndexFileName,
+                          "config_sentence_transformers.json", "router_config.json"}) ||
            matchesAny(name, {"sentence_*_config.json"});
 }
 
@@ -147,19 +144,15 @@ bool isDocumentName(std::string_view name) {
 }
 
 bool looksLikeWeights(std::string_view name) {
-    return matchesAny(name,
-                      {"*.safetensors", "*.bin", "*.pt",   "*.pth",       "*.ckpt",       "*.gguf",        "*.h5",
-                       "*.msgpack",     "*.ot",  "*.onnx", "*.onnx_data", "*.tflite",     "*.mlmodel",     "*.distcp",
-                       "*.pth.tar",     "*.pte", "*.pt2",  "*.keras",     "*.index.json", "*.index.*.json"});
+    return matchesAny(name, {"*.safetensors", "*.bin",        "*.pt",          "*.pth",  "*.ckpt",      "*.gguf",
+                             "*.h5",          "*.msgpack",    "*.ot",          "*.onnx", "*.onnx_data", "*.tflite",
+                             "*.mlmodel",     "*.distcp",     "*.pth.tar",     "*.pte",  "*.ptd",       "*.pt2",
+                             "*.keras",       "*.index.json", "*.index.*.json"});
 }
 
 bool holdsWeights(const std::filesystem::path& folder) {
     std::error_code unreadable;
-    const std::filesystem::directory_iterator entries(folder, unreadable);
-    return std::any_of(std::filesystem::begin(entries), std::filesystem::end(entries),
-                       [](const std::filesystem::directory_entry& entry) {
-                           return looksLikeWeights(entry.path().filename().string());
-                       });
+    return std::ranges::any_of(listFolder(folder, unreadable), looksLikeWeights);
 }
 
 } // namespace ws

@@ -18,7 +18,8 @@ inline constexpr const char* shardIndexFileName = "model.safetensors.index.json"
 inline constexpr const char* adapterWeightsFileName = "adapter_model.safetensors";
 inline constexpr const char* adapterConfigFileName = "adapter_config.json";
 
-inline constexpr const char* stageListFileName = "modules.json"; ///< Of sentence-transformers
+inline constexpr const char* stageListFileName = "modules.json";         ///< Of sentence-transformers
+inline constexpr const char* pipelineIndexFileName = "model_index.json"; ///< Of diffusers
 inline constexpr const char* chatTemplatesFolderName = "additional_chat_templates";
 
 /// Where AutoGPTQ, AutoAWQ and ModelOpt keep their settings outside the model's config.

@@ -3,8 +3,11 @@
 #include "base/limits.h"
 #include "base/read_failure.h"
 #include "base/text.h"
+#include "formats/executorch/reader.h"
 #include "formats/gguf/reader.h"
 #include "formats/npy.h"
+#include "formats/onnx/reader.h"
+#include "formats/pytorch/pt2.h"
 #include "formats/pytorch/reader.h"
 #include "formats/safetensors.h"
 #include "formats/unsupported.h"
@@ -27,6 +30,9 @@ void readZip(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     if (isNpz(*archive)) {
         checkpoint.container.format = &numPyFormat;
         readNpz(*archive, checkpoint);
+    } else if (isPt2(*archive)) {
+        checkpoint.container.format = &pt2Format;
+        readPt2(job, *archive, checkpoint);
     } else {
         readPyTorchZip(job, *archive, checkpoint);
     }
@@ -44,19 +50,21 @@ struct FileReader {
     void (*read)(Job& job, const InputFilePtr& file, Checkpoint& checkpoint);
 };
 
-// safetensors has no magic number, so it comes last.
+// safetensors and ONNX have no magic number, so they come last.
 constexpr std::array fileReaders{
     FileReader{&ggufFormat, isGguf, readGguf},
     FileReader{&pyTorchFormat, isZip, readZip},
     FileReader{&pyTorchFormat, isLegacyPyTorch, readLegacyPyTorch},
     FileReader{&numPyFormat, isNpy, readNpy},
+    FileReader{&execuTorchFormat, isExecuTorch, readExecuTorch},
     FileReader{&safetensorsFormat, isSafetensors, readSafetensors},
+    FileReader{&onnxFormat, isOnnx, readOnnx},
 };
 
 const FileReader* fileReaderFor(std::string_view start) {
     const auto* found =
         std::ranges::find_if(fileReaders, [&](const FileReader& reader) { return reader.recognises(start); });
-    return found == fileReaders.end() || isExecuTorch(start) ? nullptr : found;
+    return found == fileReaders.end() ? nullptr : found;
 }
 
 } // namespace
@@ -92,6 +100,8 @@ bool readFileOfSet(Job& job, const fs::path& path, Checkpoint& checkpoint) {
     const size_t damage = checkpoint.container.damage.size();
     try {
         readWeightFile(job, path, checkpoint);
+    } catch (const NetworkFailure&) {
+        throw;
     } catch (const Error& error) {
         checkpoint.tensors.resize(std::min(tensors, checkpoint.tensors.size()));
         checkpoint.container.damage.emplace_back(error.what());

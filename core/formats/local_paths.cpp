@@ -1,9 +1,9 @@
 #include "formats/local_paths.h"
 
 #include "formats/folder_names.h"
-#include "formats/hub_cache.h"
 #include "formats/model_files.h"
 #include "formats/side_files.h"
+#include "formats/stores/stores.h"
 
 #include <set>
 
@@ -91,7 +91,7 @@ std::string cardWithoutPaths(const std::string& card, const LocalPaths& paths) {
 void removeLocalPaths(Container& container) {
     LocalPaths found;
     for (auto& [name, file] : container.sideFiles) {
-        if (name.ends_with("config.json") && isLoadedFile(name)) {
+        if ((name.ends_with("config.json") || name == pipelineIndexFileName) && isLoadedFile(name)) {
             removePathsFromConfig(name, file, found);
         }
     }

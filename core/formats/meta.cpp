@@ -1,5 +1,6 @@
 #include "formats/meta.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
@@ -13,7 +14,6 @@ namespace ws {
 namespace {
 
 constexpr std::string_view embeddingName = "tok_embeddings.weight";
-constexpr int64_t rankLimit = 4096;
 
 struct RankName {
     int64_t rank;
@@ -26,7 +26,7 @@ struct RankName {
 std::optional<RankName> parseRankName(std::string_view name) {
     const std::vector<std::string> parts = split(name, '.');
     const auto rank = parts.size() == 3 && parts[0] == "consolidated" ? parseSize(parts[1]) : std::nullopt;
-    return rank && *rank < rankLimit ? std::optional(RankName{*rank, parts[1].size(), parts[2]}) : std::nullopt;
+    return rank && *rank < limits::ranks ? std::optional(RankName{*rank, parts[1].size(), parts[2]}) : std::nullopt;
 }
 
 const Tensor* findEnding(const std::vector<StoredTensor>& tensors, std::string_view end, size_t rank) {
@@ -61,7 +61,7 @@ Sizes sizesOf(const fs::path& folder, const std::vector<StoredTensor>& oneRank) 
 int64_t ranksByShape(const Sizes& sizes, const std::vector<StoredTensor>& oneRank) {
     const Tensor* queries = findEnding(oneRank, ".wq.weight", 2);
     const bool tells = queries != nullptr && sizes.queries % queries->shape()[0] == 0;
-    return tells ? std::min(sizes.queries / queries->shape()[0], rankLimit) : 0;
+    return tells ? std::min(sizes.queries / queries->shape()[0], limits::ranks) : 0;
 }
 
 /// "wq" for "layers.0.attention.wq.weight".

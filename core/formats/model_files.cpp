@@ -82,7 +82,7 @@ void addNamedCode(const Container& container, SideFiles& own) {
         for (const std::string& type : classesNamedBy(name, file)) {
             const size_t dashes = type.rfind("--"); // A repository's name may stand before them.
             const std::string local = dashes == std::string::npos ? type : type.substr(dashes + 2);
-            wanted.push_back(local.substr(0, local.rfind('.')) + ".py");
+            wanted.push_back((fs::path(name).parent_path() / local.substr(0, local.rfind('.'))).string() + ".py");
         }
     }
     while (!wanted.empty()) {
@@ -97,6 +97,28 @@ void addNamedCode(const Container& container, SideFiles& own) {
 
 } // namespace
 
+std::map<std::string, std::string> pipelineClassesOf(const fs::path& folder) {
+    const SortedJson index = listingAt(folder / pipelineIndexFileName);
+    std::map<std::string, std::string> classes;
+    for (auto entry = index.begin(); index.is_object() && entry != index.end(); ++entry) {
+        // A component that the pipeline lacks is [null, null].
+        if (entry->is_array() && entry->size() >= 2 && entry->at(1).is_string() && !entry.key().starts_with('_') &&
+            staysInFolder(entry.key())) {
+            classes[entry.key()] = asText(&entry->at(1));
+        }
+    }
+    return classes;
+}
+
+std::string_view componentFolderOf(const Container& container, std::string_view name) {
+    for (const std::string& folder : container.components) {
+        if (name.size() > folder.size() && name.starts_with(folder) && name[folder.size()] == '.') {
+            return folder;
+        }
+    }
+    return "";
+}
+
 std::vector<std::string> modelSubfoldersOf(const fs::path& folder) {
     std::vector<std::string> stages = stageFields(listingAt(folder / stageListFileName), "path");
     // A router lists stages of its own.
@@ -109,6 +131,9 @@ std::vector<std::string> modelSubfoldersOf(const fs::path& folder) {
                 stages.push_back((fs::path(stage) / route.key()).string());
             }
         }
+    }
+    for (const auto& component : pipelineClassesOf(folder)) {
+        stages.push_back(component.first);
     }
     std::vector<std::string> subfolders{chatTemplatesFolderName};
     for (const std::string& stage : stages) {
@@ -171,9 +196,10 @@ std::vector<std::string> otherNamesInFolder(const Container& container, const Si
     std::vector<std::string> others;
     for (const std::string& subfolder : subfolders) {
         std::error_code absent;
-        for (const fs::directory_entry& entry : fs::directory_iterator(folder / subfolder, absent)) {
-            if (const std::string name = (subfolder / entry.path().filename()).string(); !known.contains(name)) {
-                others.push_back(isFolder(entry.path()) ? name + "/" : name);
+        for (const std::string& entry : listFolder(folder / subfolder, absent)) {
+            if (const std::string name = (fs::path(subfolder) / entry).string();
+                !known.contains(name) && !name.ends_with(".index.json")) {
+                others.push_back(isFolder(folder / name) ? name + "/" : name);
             }
         }
     }

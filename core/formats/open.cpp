@@ -1,16 +1,17 @@
 #include "formats/open.h"
 
-#include "base/staging.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "formats/folder.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
 #include "formats/gguf/reader.h"
-#include "formats/hub_cache.h"
+#include "formats/gguf/tensor_scales.h"
 #include "formats/meta.h"
 #include "formats/pytorch/distributed.h"
+#include "formats/runs/training_run.h"
 #include "formats/shards.h"
-#include "formats/stages.h"
+#include "formats/stores/ollama.h"
 
 #include <memory_resource>
 #include <unordered_set>
@@ -29,8 +30,8 @@ fs::path headOfSet(const fs::path& file) {
         return metadata;
     }
     // A folder that cannot be listed may still let its files be read.
-    if (std::error_code closed; name.ends_with(".gguf") || isIndexName(name) ||
-                                fs::directory_iterator(folderOf(file), closed) == fs::directory_iterator()) {
+    if (std::error_code closed;
+        name.ends_with(".gguf") || isIndexName(name) || listFolder(folderOf(file), closed).empty()) {
         return file;
     }
     const auto indexes = indexesByShard(folderOf(file));
@@ -84,38 +85,51 @@ bool ownsItsFolder(const fs::path& head) {
            ((isIndexName(name) || isStandardWeightsName(name)) && isTaken(folder / configFileName));
 }
 
-} // namespace
-
-Checkpoint openCheckpoint(Job& job, const fs::path& given, OnDamage onDamage) {
-    const fs::path path = isTaken(given) ? given : cachedFolderOf(given);
-    Checkpoint checkpoint;
+void readFileOrFolder(Job& job, const fs::path& path, Checkpoint& checkpoint) {
     Container& container = checkpoint.container;
-    container.path = path;
-    std::error_code unreadable; // Opening the file reports the cause.
-    const bool isFolder = fs::is_directory(path, unreadable);
+    const bool namesFolder = isFolder(path);
     const bool standsForFolder =
-        isFolder || (isTaken(path) &&
-                     isOneOf(path.filename().string(), {configFileName, adapterConfigFileName, metaParamsFileName}));
-    const fs::path folder = isFolder ? path : folderOf(path);
-    const fs::path head =
-        standsForFolder ? chooseWeights(folder, isFolder ? "" : path.filename().string(), container) : headOfSet(path);
+        namesFolder || (isTaken(path) && isOneOf(path.filename().string(), {configFileName, adapterConfigFileName,
+                                                                            metaParamsFileName, stageListFileName}));
+    const fs::path folder = namesFolder ? path : folderOf(path);
+    const fs::path head = standsForFolder
+                              ? chooseWeights(folder, namesFolder ? "" : path.filename().string(), container)
+                          : isOllamaManifest(path) ? weightsOfManifest(path, container)
+                                                   : headOfSet(path);
     try {
         readSet(job, head, checkpoint);
         passOverStaleIndex(job, checkpoint);
     } catch (const SizeOverflow&) {
         failDamaged(head, "a size in it does not fit in 64 bits");
     }
-    if (!container.format->isSelfContained && isTaken(folder / metaParamsFileName) && hasMetaNames(checkpoint)) {
+    if (container.format->hasGgmlNames()) {
+        applyTensorScales(checkpoint);
+    }
+    if (container.format->isSelfContained || container.format->isCompiled) {
+        return;
+    }
+    if (isTaken(folder / metaParamsFileName) && hasMetaNames(checkpoint)) {
         container.format = &metaFormat;
     }
-    container.isFolder = !container.format->isSelfContained &&
-                         (standsForFolder || container.format->hasMetaNames() || ownsItsFolder(head));
+    container.isFolder = standsForFolder || container.format->hasMetaNames() || ownsItsFolder(head);
     if (container.isFolder) {
         findSideFiles(folder, head, container);
-        readStages(job, folder, checkpoint);
     }
-    if (!container.damage.empty() && (onDamage == OnDamage::Fail || checkpoint.tensors.empty())) {
-        throw Error(container.damage.front());
+}
+
+} // namespace
+
+Checkpoint openCheckpoint(Job& job, const fs::path& path, OnDamage onDamage) {
+    Checkpoint checkpoint;
+    checkpoint.container.path = path;
+    if (std::optional<Checkpoint> run = openTrainingRun(job, path)) {
+        checkpoint = std::move(*run);
+    } else {
+        readFileOrFolder(job, path, checkpoint);
+    }
+    const std::vector<std::string>& damage = checkpoint.container.damage;
+    if (!damage.empty() && (onDamage == OnDamage::Fail || checkpoint.tensors.empty())) {
+        throw Error(damage.front());
     }
     requireDistinctNames(checkpoint);
     return checkpoint;

@@ -1,6 +1,7 @@
 #include "formats/shards.h"
 
 #include "base/fast_json.h"
+#include "base/hub/repository.h"
 #include "base/limits.h"
 #include "base/read_failure.h"
 #include "base/text.h"
@@ -69,11 +70,6 @@ void removeRepeatedTensors(Checkpoint& checkpoint, const std::vector<bool>& isLi
 
 } // namespace
 
-bool isMissing(const fs::path& path) {
-    std::error_code unreadable;
-    return fs::status(path, unreadable).type() == fs::file_type::not_found;
-}
-
 void noteMissingShards(Container& container, const fs::path& namedBy, const std::vector<std::string>& names) {
     if (!names.empty()) {
         const bool isOne = names.size() == 1;
@@ -104,6 +100,10 @@ void readIndexedShards(Job& job, const fs::path& indexPath, Checkpoint& checkpoi
     Container& container = checkpoint.container;
     container.shardIndex = indexPath;
     const ShardIndex index(indexPath);
+    std::vector<fs::path> paths;
+    std::ranges::transform(index.shards(), std::back_inserter(paths),
+                           [&](const auto& shard) { return indexPath.parent_path() / shard.first; });
+    prefetchHeaders(paths);
     std::vector<std::string> missing;
     std::vector<bool> isListed;
     std::map<std::string_view, std::string_view> absent; // The shard that should hold each

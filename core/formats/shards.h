@@ -2,6 +2,7 @@
 
 // A model in several files, each of which holds whole tensors.
 
+#include "base/paths.h"
 #include "formats/checkpoint.h"
 
 namespace ws {
@@ -18,9 +19,6 @@ std::string wholeSetBeside(const fs::path& indexPath);
 
 /// If `checkpoint` holds one shard that no index lists, adds the others by their numbers, or else warns.
 void completeNumberedSet(Job& job, Checkpoint& checkpoint);
-
-/// True for a link that leads nowhere too.
-bool isMissing(const fs::path& path);
 
 void noteMissingShards(Container& container, const fs::path& namedBy, const std::vector<std::string>& names);
 

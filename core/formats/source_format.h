@@ -25,6 +25,8 @@ struct SourceFormat {
     bool isSplitByRank = false;
     /// It is always saved from a dictionary of states, so a name starts with a key such as "model".
     bool namesStartWithKey = false;
+    /// A compiler made it of a model, so a config beside it does not describe its tensors.
+    bool isCompiled = false;
 
     bool hasGgmlNames() const { return names == Names::Ggml; }
     bool hasMetaNames() const { return names == Names::Meta; }
@@ -52,9 +54,23 @@ inline constexpr SourceFormat distributedFormat{
 inline constexpr SourceFormat metaFormat{
     .name = "meta", .title = "Meta", .names = SourceFormat::Names::Meta, .isSplitByRank = true};
 
+inline constexpr SourceFormat zeroFormat{.name = "deepspeed", .title = "DeepSpeed ZeRO", .isSplitByRank = true};
+
+inline constexpr SourceFormat fsdpFormat{.name = "fsdp", .title = "FSDP ranks", .isSplitByRank = true};
+
+inline constexpr SourceFormat onnxFormat{
+    .name = "onnx", .title = "ONNX", .filePatterns = "*.onnx", .holdsCode = true, .isCompiled = true};
+
+inline constexpr SourceFormat pt2Format{
+    .name = "pt2", .title = "torch.export", .filePatterns = "*.pt2", .holdsCode = true, .isCompiled = true};
+
+inline constexpr SourceFormat execuTorchFormat{
+    .name = "executorch", .title = "ExecuTorch", .filePatterns = "*.pte *.ptd", .holdsCode = true, .isCompiled = true};
+
 inline constexpr SourceFormat numPyFormat{.name = "numpy", .title = "NumPy", .filePatterns = "*.npy *.npz"};
 
-inline constexpr std::array sourceFormats{&safetensorsFormat, &ggufFormat, &pyTorchFormat, &torchScriptFormat,
-                                          &distributedFormat, &metaFormat, &numPyFormat};
+inline constexpr std::array sourceFormats{&safetensorsFormat, &ggufFormat, &pyTorchFormat,    &torchScriptFormat,
+                                          &distributedFormat, &metaFormat, &zeroFormat,       &fsdpFormat,
+                                          &onnxFormat,        &pt2Format,  &execuTorchFormat, &numPyFormat};
 
 } // namespace ws

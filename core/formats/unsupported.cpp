@@ -7,8 +7,6 @@
 namespace ws {
 namespace {
 
-using namespace std::string_view_literals;
-
 struct Signature {
     size_t offset;
     std::string_view bytes;
@@ -20,8 +18,6 @@ constexpr std::string_view keras =
 constexpr std::string_view oldGgml = "it has a GGML format from before GGUF, which Weightscope does not read; "
                                      "open a GGUF or the model that it was made from";
 constexpr std::string_view compressed = "it is a compressed archive; unpack it, and open the model inside";
-constexpr std::string_view aotInductor = "it is an AOTInductor package, compiled code that Weightscope does not read; "
-                                         "open the checkpoint that it was compiled from";
 
 constexpr std::array signatures{
     Signature{0, "\x89HDF\r\n", keras},
@@ -46,12 +42,6 @@ constexpr std::array signatures{
 
 bool hasAt(std::string_view bytes, size_t offset, std::string_view part) {
     return bytes.size() >= offset && bytes.substr(offset).starts_with(part);
-}
-
-/// A ModelProto starts with its version, a small number in field 1, and then another of its fields.
-bool isOnnx(std::string_view bytes) {
-    return bytes.size() > 3 && bytes[0] == 0x08 && bytes[1] > 0 && bytes[1] < 32 &&
-           contains("\x12\x1a\x22\x28\x32\x3a\x42\x72"sv, bytes.substr(2, 1));
 }
 
 std::string_view tarKind(std::string_view bytes) {
@@ -84,13 +74,6 @@ std::string_view textFileKind(std::string_view bytes) {
     return "";
 }
 
-bool isExecuTorch(std::string_view firstBytes) {
-    const auto isDigitAt = [&](size_t at) {
-        return firstBytes.size() > at && std::isdigit(firstBytes[at] & 0xFF) != 0;
-    };
-    return (hasAt(firstBytes, 4, "ET") || hasAt(firstBytes, 4, "FT")) && isDigitAt(6) && isDigitAt(7);
-}
-
 std::string unsupportedFileKind(std::string_view firstBytes) {
     constexpr size_t tarMagicOffset = 257;
     constexpr size_t shortestHeader = 10;
@@ -106,15 +89,8 @@ std::string unsupportedFileKind(std::string_view firstBytes) {
     if (const std::string_view kind = textFileKind(firstBytes); !kind.empty()) {
         return std::string(kind);
     }
-    if (isExecuTorch(firstBytes)) {
-        return "it is an ExecuTorch program (.pte) or its data, which Weightscope does not read; "
-               "open the checkpoint that it was exported from";
-    }
     if (hasAt(firstBytes, tarMagicOffset, "ustar")) {
         return std::string(tarKind(firstBytes));
-    }
-    if (isOnnx(firstBytes)) {
-        return "it is an ONNX model, which Weightscope does not read; open the checkpoint that it was exported from";
     }
     if (firstBytes.size() < shortestHeader) {
         return fmt::format("the file is truncated to {}, less than any header; download or copy it again",
@@ -131,23 +107,15 @@ std::string unsupportedFileKind(std::string_view firstBytes) {
         return fmt::format("it is text that starts \"{}\", not a model; check the name, or download it again",
                            asUtf8(firstBytes.substr(0, std::min(firstBytes.find_first_of("\r\n", 8), quotedBytes))));
     }
-    return "it is not a safetensors, PyTorch, GGUF or NumPy file; open one of those, or a model folder";
+    return "it is not a safetensors, PyTorch, GGUF, ONNX, ExecuTorch or NumPy file; open one of those, or a model "
+           "folder";
 }
 
 std::string_view unsupportedZipKind(const ZipArchive& archive) {
-    const auto holds = [&](const auto& test) {
-        return std::ranges::any_of(archive.entries(), [&](const auto& entry) { return test("/" + entry.first); });
-    };
     const auto holdsFile = [&](std::string_view end) {
-        return holds([&](const std::string& name) { return name.ends_with(end); });
+        return std::ranges::any_of(archive.entries(),
+                                   [&](const auto& entry) { return ("/" + entry.first).ends_with(end); });
     };
-    if (holds([](const std::string& name) { return contains(name, "/data/aotinductor/"); })) {
-        return aotInductor;
-    }
-    if (holdsFile("/archive_format") || holdsFile("/serialized_exported_program.json")) {
-        return "it is a .pt2 package of torch.export, which Weightscope does not read; "
-               "save the program's state_dict with torch.save";
-    }
     if (holdsFile("/model.weights.h5") || holdsFile("/model.weights.npz")) {
         return keras;
     }

@@ -14,6 +14,4 @@ std::string_view unsupportedZipKind(const ZipArchive& archive);
 /// Empty unless these first bytes are a pointer or a web page, which a download left in place of the file.
 std::string_view textFileKind(std::string_view bytes);
 
-bool isExecuTorch(std::string_view firstBytes);
-
 } // namespace ws

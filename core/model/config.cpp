@@ -2,6 +2,26 @@
 #include "formats/side_files.h"
 
 namespace ws {
+namespace {
+
+/// Each part of a model has its own, under a key that transformers renamed in version 4.56.
+void replaceTypes(Json& config, DType dtype) {
+    for (const auto& item : config.items()) {
+        if (isOneOf(item.key(), {"dtype", "torch_dtype"})) {
+            item.value() = elementType(dtype).name;
+        } else if (item.value().is_object() && item.key() != "quantization_config" && item.key().ends_with("_config")) {
+            replaceTypes(item.value(), dtype);
+        }
+    }
+}
+
+} // namespace
+
+void setTypeInConfig(Model& model, DType dtype) {
+    Json config = readConfig(model);
+    replaceTypes(config, dtype);
+    writeConfig(model, config);
+}
 
 Json readConfig(const Model& model, const std::string& file) {
     const SideFile* side = sideFile(model.container, file);

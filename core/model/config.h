@@ -13,6 +13,9 @@ inline constexpr const char* ownShapesMetadataKey = "weightscope.own_shapes";
 Json readConfig(const Model& model, const std::string& file = configFileName);
 void writeConfig(Model& model, const Json& config, const std::string& file = configFileName);
 
+/// The type that transformers loads the model in.
+void setTypeInConfig(Model& model, DType dtype);
+
 /// The part of a config that describes the language model, which multimodal models nest.
 template <typename Document>
 Document& textConfig(Document& config) {

@@ -7,6 +7,9 @@
 namespace ws {
 
 std::string partName(const std::string& weight, std::string_view part) {
+    if (part.starts_with('^')) {
+        return siblingOf(weight, fmt::format("_{}_{}", lastPart(weight), part.substr(1)));
+    }
     const bool standsBeside = !part.empty() && std::isalpha(static_cast<unsigned char>(part[0])) != 0;
     return standsBeside ? siblingOf(weight, part) : weight + std::string(part);
 }

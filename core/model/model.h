@@ -56,6 +56,8 @@ struct Model {
     const Family* family = nullptr; ///< Null unless its config names a family whose tensors are described
     /// A quantization that is not decoded, so that values and counts are those stored. Empty if none.
     std::string foreignQuantization;
+    /// A pipeline whose weights all lie in subfolders.
+    bool isOnlyComponents = false;
     bool isAdapter = false;
     bool holdsItsBase = false; ///< An adapter saved with the whole model around it
     std::string namedBase;     ///< What an adapter's config says it was trained on: a path, or "org/name"
@@ -77,7 +79,7 @@ using ModelPtr = std::shared_ptr<const Model>;
 /// The safetensors metadata key that marks packed weights as transposed Conv1D ones, for lack of a config.
 inline constexpr const char* conv1dMetadataKey = "weightscope.conv1d";
 
-/// Reads headers and small side data only.
+/// `path` may be the name of a downloaded model. Reads headers and small side data only.
 ModelPtr openModel(Job& job, const fs::path& path, OnDamage onDamage = OnDamage::Fail);
 
 } // namespace ws

@@ -1,8 +1,10 @@
 #include "formats/open.h"
 
 #include "formats/meta.h"
+#include "formats/stores/stores.h"
 #include "model/adapter/adapter.h"
 #include "model/classify.h"
+#include "model/components.h"
 #include "model/config.h"
 #include "model/packed/schemes.h"
 #include "model/parts.h"
@@ -100,7 +102,16 @@ Model modelOf(Job& job, Checkpoint checkpoint) {
 
 ModelPtr openModel(Job& job, const fs::path& path, OnDamage onDamage) {
     try {
-        return std::make_shared<const Model>(modelOf(job, openCheckpoint(job, path, onDamage)));
+        const auto open = [&](const fs::path& place) { return modelOf(job, openCheckpoint(job, place, onDamage)); };
+        const fs::path place = locateModel(path);
+        std::optional<Model> pipeline = emptyPipelineAt(place);
+        Model model = pipeline ? std::move(*pipeline) : open(place);
+        addComponents(model, open);
+        if (!model.container.components.empty()) {
+            sortByName(job, model.weights);
+            requireSummable(model);
+        }
+        return std::make_shared<const Model>(std::move(model));
     } catch (const SizeOverflow&) {
         failDamaged(path, "a size in it does not fit in 64 bits");
     }

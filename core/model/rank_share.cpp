@@ -54,7 +54,8 @@ void noteShareOfRank(Model& model) {
         }
         isFlattened = isFlattened || contains(weight.name, "flat_param");
     }
-    constexpr std::string_view advice = "gather the ranks, as DeepSpeed's zero_to_fp32.py does, and export the result";
+    constexpr std::string_view advice =
+        "open the folder that holds every rank's files, or gather the model with the code that trained it";
     if (!ungathered.empty()) {
         const std::string sign =
             fmt::format("{} empty or flat ({})",
@@ -65,7 +66,7 @@ void noteShareOfRank(Model& model) {
                                     sign));
         container.exportRefusal = fmt::format("it is one rank's share of a model, since {}; {}", sign, advice);
     } else if (isFlattened || container.metadata.contains("DCP_SHARDING_INFO") ||
-               isOneOfSeveralRanks(container.weightFiles.front()->path())) {
+               (!container.format->isSplitByRank && isOneOfSeveralRanks(container.weightFiles.front()->path()))) {
         container.doubt("This is one rank's share of a model, so the counts cover only what is here.");
         // A file that is opened by itself may be converted by itself.
         if (container.isFolder) {

@@ -215,6 +215,21 @@ TensorPtr fromColumnMajor(TensorPtr source, const Shape& shape) {
     return stridedView(std::move(source), shape, {reversed.rbegin(), reversed.rend()});
 }
 
+TensorPtr heldInMemory(TensorPtr source) {
+    struct Held {
+        std::string bytes;
+
+        size_t heapBytes() const { return bytes.capacity(); }
+    };
+    const Tensor& same = *source;
+    return makeTensor(same.dtype(), same.shape(), same.key(), [source = std::move(source)](Job& job) {
+        const auto held = job.cache().get(makeKey("held", source->key()), [&] { return Held{readAll(job, *source)}; });
+        return Reader{[held, size = bytesOf(source->dtype())](Range range, std::byte* out) {
+            std::memcpy(out, held->bytes.data() + range.first * size, static_cast<size_t>(range.count * size));
+        }};
+    });
+}
+
 TensorPtr reshaped(TensorPtr source, Shape shape) {
     if (shape == source->shape()) {
         return source;

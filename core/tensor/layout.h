@@ -31,6 +31,9 @@ TensorPtr transposed(const TensorPtr& matrix);
 /// The tensor of `shape` whose elements `source` holds with the first index changing fastest.
 TensorPtr fromColumnMajor(TensorPtr source, const Shape& shape);
 
+/// Read whole into the job's cache, for a small tensor that is read many times in scattered order.
+TensorPtr heldInMemory(TensorPtr source);
+
 /// The same elements under another shape.
 TensorPtr reshaped(TensorPtr source, Shape shape);
 

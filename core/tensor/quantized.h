@@ -5,6 +5,8 @@
 
 #include "tensor/tensor.h"
 
+#include <optional>
+
 namespace ws {
 
 /// Codes are packed into words of this many bits.
@@ -16,11 +18,16 @@ enum class CodeOrder : uint8_t {
     EvenThenOdd, ///< Eight codes, stored as 0, 2, 4, 6, 1, 3, 5, 7
 };
 
-/// Unsigned codes of up to 8 bits, from rows of 32-bit words that are each one stream of bits. A row of `words` is
-/// long enough for `columns` codes.
+/// Unsigned codes of up to 8 bits, from rows of bytes or 32-bit words that are each one stream of bits. A row of
+/// `words` is long enough for `columns` codes.
 TensorPtr unpackedCodes(TensorPtr words, int bits, int64_t columns, CodeOrder order = CodeOrder::LowestFirst);
 
-/// value = (code - commonZero - zero) × scale × factor
+/// Each of these unsigned bytes replaced by the float that `table` has at that position. It has one for every code.
+TensorPtr lookedUpCodes(TensorPtr codes, TensorPtr table);
+/// Codes of this width read as two's complement.
+TensorPtr signedCodes(TensorPtr codes, int bits);
+
+/// value = (code - commonZero - zero) × scale × factor + offset
 struct Scaling {
     /// How many codes along each dimension share a scale.
     Shape group;
@@ -32,6 +39,11 @@ struct Scaling {
     /// The group of each column, where the groups are not consecutive.
     TensorPtr groupOfColumn{};
     std::string badGroup{}; ///< The error for a column's group that does not exist
+    TensorPtr offsets{};    ///< Laid out as `scales`. May be null.
+    bool divides = false;   ///< By the scale
+
+    /// For scales whose dimensions divide the first of the codes' evenly. Empty for any others.
+    static std::optional<Scaling> evenly(const Shape& codes, const TensorPtr& scales);
 };
 
 /// `codes` has at least one dimension.

@@ -24,6 +24,8 @@ QString askForModelFile(QWidget* parent, const QString& title) {
             filters.append(shown(format->title) + " (" + patterns.back() + ")");
         }
     }
+    patterns.append("model_index.json modules.json latest latest_checkpointed_iteration.txt");
+    filters.append("Pipelines and training runs (" + patterns.back() + ")");
     return QFileDialog::getOpenFileName(
         parent, title, {}, "Checkpoints (" + patterns.join(' ') + ");;" + filters.join(";;") + ";;All files (*)");
 }
@@ -57,6 +59,9 @@ QStringList droppedPaths(const QMimeData& data) {
     QStringList paths;
     for (const QUrl& url : data.urls()) {
         paths.append(url.toLocalFile());
+    }
+    if (const QString text = data.text().trimmed(); text.startsWith("hf://") && !text.contains('\n')) {
+        paths.append(text);
     }
     paths.removeAll(QString());
     return paths;

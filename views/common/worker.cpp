@@ -1,7 +1,7 @@
 #include "common/worker.h"
 
 #include "base/text.h"
-#include "formats/hub_names.h"
+#include "formats/stores/stores.h"
 
 namespace ws {
 

@@ -5,7 +5,7 @@
 #include "common/widgets.h"
 #include "compare/changes_pane.h"
 #include "compare/run_pane.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 #include "tensor/tensor_view.h"
 
 #include <QDragEnterEvent>

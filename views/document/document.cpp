@@ -2,6 +2,7 @@
 
 #include "analysis/compare/run.h"
 #include "analysis/listing/listing.h"
+#include "base/hub/repository.h"
 #include "base/text.h"
 #include "compute/loader.h"
 #include "edit/recipe_file.h"
@@ -131,6 +132,10 @@ void Document::adopt(const Views& views) {
                      countOf(opened()->counts.total, "parameter"));
         std::ranges::for_each(container.damage, [](const std::string& error) { spdlog::error("{}", error); });
         std::ranges::for_each(container.warnings, [](const std::string& warning) { spdlog::warn("{}", warning); });
+    }
+    // The statistics would download all of it.
+    if (isAnotherModel && isHubAddress(opened()->model->container.path)) {
+        scanner_.setStopped(true);
     }
     relist();
     if (isAnotherModel) {

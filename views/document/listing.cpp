@@ -1,7 +1,7 @@
 #include "document/listing.h"
 
 #include "analysis/listing/listing.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 
 namespace ws {
 namespace {

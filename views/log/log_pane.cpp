@@ -2,7 +2,7 @@
 
 #include "common/widgets.h"
 
-#include "formats/hub_names.h"
+#include "formats/stores/stores.h"
 
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>

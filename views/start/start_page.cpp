@@ -1,11 +1,15 @@
 #include "start/start_page.h"
 
 #include "base/system.h"
+#include "common/file_dialogs.h"
 #include "common/settings.h"
 #include "common/theme.h"
 #include "common/widgets.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 
+#include <fmt/format.h>
+
+#include <QLineEdit>
 #include <QListWidget>
 #include <QTimer>
 
@@ -13,14 +17,15 @@ namespace ws {
 
 namespace {
 
-void fill(QListWidget& list, const std::vector<CachedModel>& models) {
+void fill(QListWidget& list, const std::vector<LocalModel>& models) {
     constexpr int mostRows = 6;
     constexpr int rowHeight = 32;
     list.clear();
-    for (const CachedModel& model : models) {
+    for (const LocalModel& model : models) {
         auto* item = new QListWidgetItem(shown(model.name), &list);
-        item->setData(Qt::UserRole, QString::fromStdString(model.folder));
-        item->setToolTip(shownAsTooltip(model.folder.string()));
+        item->setData(Qt::UserRole, QString::fromStdString(model.path));
+        item->setToolTip(
+            shownAsTooltip(fmt::format("{}{}{}", model.store, model.store.empty() ? "" : ": ", model.path.string())));
         item->setSizeHint({0, rowHeight});
     }
     list.setFixedHeight(std::min(list.count(), mostRows) * rowHeight);
@@ -31,7 +36,7 @@ void fill(QListWidget& list, const std::vector<CachedModel>& models) {
 
 StartPage::StartPage(Workspace& workspace)
     : lister_(workspace, Priority::Interactive), recent_(makeList("recentModels", "Recent")),
-      downloaded_(makeList("downloadedModels", "Downloaded from Hugging Face")) {
+      downloaded_(makeList("downloadedModels", "From Hugging Face, Ollama and LM Studio")) {
     QLabel* logo = makeLabel();
     logo->setPixmap(theme::logo(60));
     QPushButton* folder = makeButton("Open a model folder…", "openFolder", "primary");
@@ -41,6 +46,11 @@ StartPage::StartPage(Workspace& workspace)
     connect(file, &QPushButton::clicked, this, &StartPage::fileWanted);
     connect(sample, &QPushButton::clicked, this,
             [this] { Q_EMIT modelChosen(QString::fromStdString(sampleModelFolder())); });
+
+    QLineEdit* address = makeModelPathBox("modelAddress", "Address or name of a model",
+                                          "hf://ORG/NAME, to look into a model on the Hub without downloading it");
+    connect(address, &QLineEdit::returnPressed, this,
+            [this, address] { Q_EMIT modelChosen(withHomeExpanded(address->text().trimmed())); });
 
     QFrame* sampleCard = makeFrame("card");
     QVBoxLayout* sampleText =
@@ -61,11 +71,11 @@ StartPage::StartPage(Workspace& workspace)
                   nullptr},
                  18),
          makeRow({folder, file, makeLabel("or drop one on this window", "muted"), nullptr}, 10, {0, 12, 0, 12}),
-         sampleCard, makeRow({recent_->parentWidget(), downloaded_->parentWidget()}, 14)},
+         address, sampleCard, makeRow({recent_->parentWidget(), downloaded_->parentWidget()}, 14)},
         14));
     setLayout(makeColumn({nullptr, makeRow({nullptr, content, nullptr}), nullptr}, 0, {0, 12, 0, 40}));
-    lister_.run([](Job&) { return listCachedModels(hubCacheFolder()); },
-                [this](const std::vector<CachedModel>& models) { fill(*downloaded_, models); });
+    lister_.run([](Job&) { return listLocalModels(); },
+                [this](const std::vector<LocalModel>& models) { fill(*downloaded_, models); });
 }
 
 QListWidget* StartPage::makeList(const char* name, const QString& title) {
@@ -90,7 +100,7 @@ QListWidget* StartPage::makeList(const char* name, const QString& title) {
 }
 
 void StartPage::showRecentModels() {
-    std::vector<CachedModel> models;
+    std::vector<LocalModel> models;
     for (const QString& path : settings::recentModels()) {
         const fs::path place = path.toStdString();
         if (!place.empty()) {

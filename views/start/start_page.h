@@ -8,7 +8,7 @@ class QListWidget;
 
 namespace ws {
 
-/// The ways to open a model: a dialog, the sample, a recent one, or one already downloaded from Hugging Face.
+/// The ways to open a model: a dialog, an address, the sample, a recent one, or one already downloaded.
 class StartPage : public QWidget {
     Q_OBJECT
 

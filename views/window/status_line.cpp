@@ -20,13 +20,15 @@ StatusLine::StatusLine(Document& document) : text_(new ElidedLabel("muted")) {
     row->setStretch(0, 1);
     setLayout(row);
     connect(stop, &QPushButton::clicked, scanner, [scanner] { scanner->setStopped(!scanner->isStopped()); });
-    connect(&scanner->worker(), &Worker::busyChanged, this, [=] {
+    const auto showState = [=] {
         const bool isBusy = scanner->worker().isBusy();
         state->setText(isBusy ? "Reading the statistics" : scanner->isStopped() ? "The statistics are incomplete" : "");
         progress->setVisible(isBusy);
         stop->setText(isBusy ? "Stop" : "Resume");
         stop->setVisible(isBusy || scanner->isStopped());
-    });
+    };
+    connect(&scanner->worker(), &Worker::busyChanged, this, showState);
+    connect(&document, &Document::modelOpened, this, showState);
     connect(&scanner->worker(), &Worker::failed, this, &StatusLine::setText);
 }
 

@@ -2,7 +2,7 @@
 
 #include "common/file_dialogs.h"
 #include "common/widgets.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 #include "window/breakdown_dialog.h"
 
 namespace ws {

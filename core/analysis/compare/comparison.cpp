@@ -16,7 +16,7 @@ namespace {
 
 using Status = TensorChange::Status;
 
-void applyAdapter(Comparison& comparison) {
+void applyAdapter(Job& job, Comparison& comparison) {
     const auto isBare = [](const ModelPtr& model) { return model->isAdapter && !model->holdsItsBase; };
     if (isBare(comparison.before) == isBare(comparison.after)) {
         return;
@@ -25,7 +25,7 @@ void applyAdapter(Comparison& comparison) {
         std::swap(comparison.before, comparison.after);
     }
     comparison.appliesAdapter = true;
-    comparison.after = withAdapterMerged(*comparison.after, *comparison.before);
+    comparison.after = withAdapterMerged(job, *comparison.after, *comparison.before);
     comparison.notes.emplace_back("The adapter is applied to the model, so a module's difference is its scaled B × A.");
     for (const std::string& warning : comparison.after->container.warnings) {
         if (std::ranges::count(comparison.before->container.warnings, warning) == 0) {
@@ -250,7 +250,7 @@ std::string Comparison::summary() const {
 
 Comparison compareModels(Job& job, ModelPtr before, ModelPtr after) {
     Comparison comparison{std::move(before), std::move(after), {}, {}, {}};
-    applyAdapter(comparison);
+    applyAdapter(job, comparison);
     translateToMatch(comparison);
     std::vector<TensorChange>& tensors = comparison.tensors = pairUp(*comparison.before, *comparison.after);
     std::vector<int64_t> sizes(tensors.size());

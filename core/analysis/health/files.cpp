@@ -1,5 +1,6 @@
 #include "analysis/health/checks.h"
 
+#include "base/paths.h"
 #include "formats/folder_names.h"
 #include "formats/format.h"
 #include "formats/pytorch/globals.h"
@@ -12,7 +13,7 @@ namespace {
 std::vector<fs::path> picklesIn(const fs::path& folder) {
     std::vector<fs::path> paths;
     for (const std::string& name : namesIn(folder)) {
-        if (isOneOf(lastPart(name), {"bin", "pt", "pth", "ckpt", "pkl"}) && !fs::is_directory(folder / name)) {
+        if (isOneOf(lastPart(name), {"bin", "pt", "pth", "ckpt", "pkl"}) && !isFolder(folder / name)) {
             paths.push_back(folder / name);
         }
     }
@@ -150,9 +151,8 @@ Findings findBrokenOptimizer(Job& job, const HealthContext& context) {
 } // namespace ws::health
 
 std::vector<ws::Finding> ws::findCodeAt(Job& job, const fs::path& path) {
-    std::error_code unreadable;
     std::vector<Finding> findings;
-    for (const fs::path& file : fs::is_directory(path, unreadable) ? health::picklesIn(path) : std::vector{path}) {
+    for (const fs::path& file : isFolder(path) ? health::picklesIn(path) : std::vector{path}) {
         health::checkPickle(job, file, findings);
     }
     std::erase_if(findings, [](const Finding& finding) { return finding.severity != Severity::Error; });

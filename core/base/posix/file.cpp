@@ -1,7 +1,6 @@
 #include "base/file.h"
 
 #include "base/error.h"
-#include "base/limits.h"
 #include "base/read_failure.h"
 
 #include <fcntl.h>
@@ -20,6 +19,41 @@ Key versionOf(const struct stat& status) {
                 static_cast<uint64_t>(status.st_mtim.tv_nsec),
             static_cast<uint64_t>(status.st_size) ^ status.st_ino << 32 ^ status.st_ino >> 32};
 }
+
+/// It is not mapped: a mapped file that shrinks kills the process.
+class LocalFile final : public ByteSource {
+public:
+    LocalFile(fs::path path, Descriptor descriptor, const struct stat& status)
+        : ByteSource(status.st_size, makeKey("file", status.st_dev, status.st_ino, versionOf(status),
+                                             status.st_ctim.tv_sec, status.st_ctim.tv_nsec)),
+          path_(std::move(path)), descriptor_(std::move(descriptor)), version_(versionOf(status)) {}
+
+    void read(int64_t offset, int64_t bytes, void* out) const override {
+        const int64_t done = descriptor_.read(offset, bytes, out);
+        if (done < 0) {
+            throw ReadFailure(path_, lastSystemError());
+        }
+        struct stat status{};
+        if (::fstat(descriptor_.number(), &status) != 0 || versionOf(status) != version_) {
+            throw FileChanged(path_);
+        }
+        if (done < bytes) {
+            failDamaged(path_, "it refers to bytes past its end");
+        }
+    }
+
+    void requireUnchanged() const override {
+        struct stat status{};
+        if (::stat(path_.c_str(), &status) != 0 || versionOf(status) != version_) {
+            throw FileChanged(path_);
+        }
+    }
+
+private:
+    fs::path path_;
+    Descriptor descriptor_;
+    Key version_;
+};
 
 } // namespace
 
@@ -70,68 +104,18 @@ bool Descriptor::write(int64_t offset, const void* data, int64_t bytes) const {
     return true;
 }
 
-// O_NONBLOCK keeps a named pipe from hanging the open; it means nothing to a regular file.
-InputFile::InputFile(fs::path path)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+std::unique_ptr<const ByteSource> openLocalFile(const fs::path& path) {
+    // O_NONBLOCK keeps a named pipe from hanging the open; it means nothing to a regular file.
+    Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status{};
-    if (!descriptor_ || ::fstat(descriptor_.number(), &status) != 0) {
+    if (!descriptor || ::fstat(descriptor.number(), &status) != 0) {
         const char* advice = errno == EACCES ? "give your user permission to read it" : "check the path";
-        failAt(path_, "it cannot be opened ({}); {}.", lastSystemError(), advice);
+        failAt(path, "it cannot be opened ({}); {}.", lastSystemError(), advice);
     }
     if (!S_ISREG(status.st_mode)) {
-        failAt(path_, "it is not a regular file; name a file on disk.");
+        failAt(path, "it is not a regular file; name a file on disk.");
     }
-    size_ = status.st_size;
-    version_ = versionOf(status);
-    identity_ = makeKey("file", status.st_dev, status.st_ino, version_, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-}
-
-void InputFile::read(int64_t offset, int64_t bytes, void* out) const {
-    const int64_t done = descriptor_.read(offset, bytes, out);
-    if (done < 0) {
-        throw ReadFailure(path_, lastSystemError());
-    }
-    struct stat status{};
-    if (::fstat(descriptor_.number(), &status) != 0 || versionOf(status) != version_) {
-        throw FileChanged(path_);
-    }
-    if (done < bytes) {
-        failDamaged(path_, "it refers to bytes past its end");
-    }
-    bytesRead_.fetch_add(bytes, std::memory_order_relaxed);
-}
-
-std::string InputFile::readString(int64_t offset, int64_t bytes) const {
-    std::string text(static_cast<size_t>(bytes), '\0');
-    read(offset, bytes, text.data());
-    return text;
-}
-
-void InputFile::requireUnchanged() const {
-    struct stat status{};
-    if (::stat(path_.c_str(), &status) != 0 || versionOf(status) != version_) {
-        throw FileChanged(path_);
-    }
-}
-
-std::string InputFile::truncation(int64_t bytes) const {
-    return fmt::format("{}: the file is truncated, with at least {} of {} bytes missing; download or copy it again.",
-                       path_.string(), bytes - size_, bytes);
-}
-
-void InputFile::requireSize(int64_t bytes) const {
-    if (bytes > size_) {
-        throw Error(truncation(bytes));
-    }
-}
-
-std::string readTextFile(const fs::path& path) {
-    const InputFile file(path);
-    if (file.size() > limits::jsonBytes) {
-        failAt(path, "at {} bytes it passes the limit of {} for a text file; check that it is the right file.",
-               file.size(), limits::jsonBytes);
-    }
-    return file.readString(0, file.size());
+    return std::make_unique<LocalFile>(path, std::move(descriptor), status);
 }
 
 OutputFile::OutputFile(const fs::path& path, fs::path shownPath)

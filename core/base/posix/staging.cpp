@@ -1,6 +1,7 @@
 #include "base/staging.h"
 
 #include "base/error.h"
+#include "base/hub/repository.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -77,6 +78,9 @@ int renameToFreeName(const fs::path& from, const fs::path& to) {
 } // namespace
 
 Staging::Staging(fs::path destination, Kind kind) : destination_(std::move(destination)), kind_(kind) {
+    if (isHubAddress(destination_)) {
+        failAt(destination_, "Weightscope only reads from the Hub; write to a place on disk.");
+    }
     std::error_code ignored; // Creating the staging entry reports the same cause.
     fs::create_directories(folderOf(destination_), ignored);
     clearLeftovers(destination_);
@@ -146,11 +150,6 @@ void syncFile(const fs::path& path) {
     if (!syncPath(path)) {
         failAt(path, "writing failed ({}), so nothing was replaced; check the disk.", lastSystemError());
     }
-}
-
-bool isTaken(const fs::path& path) {
-    std::error_code ignored;
-    return fs::exists(fs::symlink_status(path, ignored));
 }
 
 void requireWritableFile(const fs::path& path, bool replace) {

@@ -30,17 +30,6 @@ bool needsFloat32(const Weight& weight) {
            (isRoutersBias || (weight.part.slot == Slot::State && weight.role == Role::Other));
 }
 
-/// transformers loads each part of a model in its config's type, under a key that it renamed in version 4.56.
-void setTypeInConfig(Json& config, DType dtype) {
-    for (const auto& item : config.items()) {
-        if (isOneOf(item.key(), {"dtype", "torch_dtype"})) {
-            item.value() = elementType(dtype).name;
-        } else if (item.value().is_object() && item.key() != "quantization_config" && item.key().ends_with("_config")) {
-            setTypeInConfig(item.value(), dtype);
-        }
-    }
-}
-
 } // namespace
 
 DType CastStep::parseType(std::string_view text) {
@@ -109,9 +98,7 @@ void CastStep::describe(Draft& draft) const {
             fmt::format("Nested tensors are not cast, and stay as they are: {}.", listSome(nested)));
     }
     if (draft.model.hasConfig()) {
-        Json config = readConfig(draft.model);
-        setTypeInConfig(config, dtype);
-        writeConfig(draft.model, config);
+        setTypeInConfig(draft.model, dtype);
     }
 }
 

@@ -176,7 +176,8 @@ std::string MergeStep::summary() const {
 
 void MergeStep::validate() const {
     if (adapter.empty()) {
-        fail<UsageError>("Choose the LoRA adapter to merge: the folder that holds its adapter_config.json.");
+        fail<UsageError>("Choose the LoRA adapter to merge: the folder that holds its adapter_config.json, or a "
+                         "diffusion model's LoRA file.");
     }
 }
 
@@ -192,7 +193,7 @@ void MergeStep::describe(Draft& draft) const {
     const ModelPtr opened = openModel(draft.job, adapter);
     decodeAll(draft);
     const Model base = withoutDropped(draft.model);
-    const ModelPtr merged = withAdapterMerged(*opened, base);
+    const ModelPtr merged = withAdapterMerged(draft.job, *opened, base);
     requireHeadIsKept(*opened, *merged);
     adopt(draft, base, *merged);
     if (base.hasConfig()) {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "edit/quantize/types.h"
 #include "edit/quantize/unpacked.h"
-#include "formats/stages.h"
+#include "formats/model_files.h"
 #include "model/packed/expert_layout.h"
 #include "model/packed/loading_facts.h"
 
@@ -46,7 +46,7 @@ std::vector<size_t> selectAmong(Draft& draft, const QuantizeStep& step, bool nee
         const bool hasLayout = needsModules ? isModulesMatrix(weight) : weight.values->shape().size() == 2;
         return (weight.role == Role::Linear || weight.role == Role::Head) && (hasLayout || isExpertMatrix(weight)) &&
                isFloat(weight.values->dtype()) && weight.values->elements() > 0 && !isRead &&
-               stageOf(model.container, weight.name).empty();
+               componentFolderOf(model.container, weight.name).empty();
     };
     const auto byDefault = [&](const Weight& weight) {
         return weight.role == Role::Linear && !weight.part.isLeftWhole() && onRequest(weight) &&
@@ -91,6 +91,34 @@ std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, bool ne
         }
     }
     return selected;
+}
+
+std::map<size_t, std::string> ownTypesAmong(const Model& model, const QuantizeStep& step,
+                                            const std::vector<size_t>& selected) {
+    std::map<size_t, std::string> types;
+    for (const QuantizeStep::TensorType& own : step.tensorTypes) {
+        const WeightTest isNamed = namedBy(model, own.glob);
+        bool any = false;
+        for (const size_t index : selected) {
+            if (isNamed(model.weights[index])) {
+                types[index] = own.type;
+                any = true;
+            }
+        }
+        if (!any) {
+            failAt(model.container.path,
+                   "'{}' matches no tensor that is quantized; check it against the tensors' names and the selection.",
+                   own.glob);
+        }
+    }
+    return types;
+}
+
+void noteUngrouped(Draft& draft, const std::vector<std::string>& names, int64_t group) {
+    if (!names.empty()) {
+        draft.notes.push_back(fmt::format("Left unquantized, since their rows do not divide into groups of {}: {}.",
+                                          group, listSome(names)));
+    }
 }
 
 bool loadsExpertsAsLayers(const Model& model) {

@@ -15,6 +15,13 @@ void requireLoadable(const Model& model, const QuantizeStep& step, const std::st
 /// With `needsModules`, a matrix must be its module's `weight`, since its scales will stand beside it.
 std::vector<size_t> selectLayers(Draft& draft, const QuantizeStep& step, bool needsModules);
 
+/// The types that the step gives to some of the selected weights. Fails for a glob that matches none.
+std::map<size_t, std::string> ownTypesAmong(const Model& model, const QuantizeStep& step,
+                                            const std::vector<size_t>& selected);
+
+/// Tells of the weights, if any, that stay whole for the length of their rows.
+void noteUngrouped(Draft& draft, const std::vector<std::string>& names, int64_t group);
+
 /// Whether transformers makes a linear layer of each expert's matrix in a quantized model. Otherwise it decodes and
 /// stacks them while it loads.
 bool loadsExpertsAsLayers(const Model& model);

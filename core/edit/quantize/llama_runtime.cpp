@@ -185,9 +185,6 @@ void giveType(Draft& draft, Weight& weight, std::string_view type, ImportanceSou
     if (weight.isQuantized() && weight.typeName() == type) {
         return;
     }
-    if (const std::string_view why = weight.values->whyUnreadable(); !why.empty()) {
-        fail("'{}' cannot be made {}, and can only be skipped. {}", weight.name, type, why);
-    }
     draft.unpack(weight);
     const std::optional<DType> dtype = floatTypeNamed(type);
     if (!dtype) {

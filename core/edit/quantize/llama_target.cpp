@@ -128,15 +128,13 @@ bool isInGgufLayout(const Model& model) {
     return model.container.format->hasGgmlNames() && !model.hasConfig();
 }
 
-bool isCopiedUndecoded(const Weight& weight) {
-    const GgmlType* type = weight.isQuantized() && !weight.packing ? findGgmlType(weight.encoding->type) : nullptr;
-    return type != nullptr && type->codec.decode == nullptr;
-}
-
 void requireGgufSource(const Model& source) {
     const fs::path& path = source.container.path;
     if (source.isAdapter) {
         failAt(path, "it is an adapter, which cannot be made a GGUF; merge it into its base, and export that.");
+    }
+    if (source.isOnlyComponents) {
+        failAt(path, "it is a pipeline, and a GGUF holds one model; open the folder of a component.");
     }
     if (!source.hasConfig() && !source.container.format->hasMetaNames()) {
         failAt(path, "a GGUF needs the model's settings, and it has no {}; open the model's folder.", configFileName);

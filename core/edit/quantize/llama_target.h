@@ -9,9 +9,6 @@ namespace ws {
 /// Whether the model has GGUF's names, layout and keys: it was opened from one, or made into one.
 bool isInGgufLayout(const Model& model);
 
-/// Whether a GGUF can take over its blocks though nothing can decode them.
-bool isCopiedUndecoded(const Weight& weight);
-
 /// Fails unless a model of another format has the settings that a GGUF is made from.
 void requireGgufSource(const Model& source);
 

@@ -5,7 +5,7 @@
 namespace ws {
 
 std::vector<const Runtime*> runtimes() {
-    return {&bitsAndBytesRuntime(), &compressedTensorsRuntime(), &llamaCppRuntime()};
+    return {&bitsAndBytesRuntime(), &compressedTensorsRuntime(), &llamaCppRuntime(), &nvfp4Runtime(), &mlxRuntime()};
 }
 
 size_t positionOf(const Runtime& runtime) {

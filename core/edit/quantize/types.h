@@ -33,6 +33,8 @@ struct Runtime {
 const Runtime& bitsAndBytesRuntime();
 const Runtime& compressedTensorsRuntime();
 const Runtime& llamaCppRuntime();
+const Runtime& nvfp4Runtime();
+const Runtime& mlxRuntime();
 
 std::vector<const Runtime*> runtimes();
 /// In `runtimes()`.

@@ -141,9 +141,6 @@ private:
         if (type == nullptr) {
             return fmt::format("{} is not a ggml type that Weightscope knows", name);
         }
-        if (type->codec.decode == nullptr) {
-            return fmt::format("Weightscope has no decoder for {}", name);
-        }
         if (bigEndian_ && type->decodeBigEndian == nullptr) {
             return fmt::format("{} has no settled big-endian layout", name);
         }

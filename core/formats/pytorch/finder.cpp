@@ -33,7 +33,7 @@ public:
             checkpoint_.container.doubt(fmt::format(
                 "The counts are uncertain, since {} has tensors of a class that Weightscope does not know: {}.{}",
                 path_.filename().string(), listSome({kinds.begin(), kinds.end()}),
-                isShare ? " The file is one rank's share of the model." : ""));
+                isShare ? " The file is one rank's share of the model; open the folder that holds all ranks." : ""));
         }
     }
 

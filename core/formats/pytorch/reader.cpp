@@ -60,7 +60,30 @@ void readMetadata(const ZipArchive& archive, const std::string& root, Container&
     }
 }
 
+std::unique_ptr<ZipArchive> requiredArchive(const InputFilePtr& file) {
+    std::unique_ptr<ZipArchive> archive = ZipArchive::open({file, 0, file->size()});
+    if (!archive) {
+        failDamaged(file->path(), "its zip directory is missing");
+    }
+    return archive;
+}
+
+std::string objectsPickleIn(const ZipArchive& archive) {
+    return pickleIn(archive, *archive.find(rootFolder(archive) + "data.pkl"));
+}
+
 } // namespace
+
+SavedObjects::SavedObjects(Job& job, const fs::path& path, Container& container)
+    : archive_(requiredArchive(container.weightFiles.emplace_back(std::make_shared<const InputFile>(path)))),
+      pickle_(objectsPickleIn(*archive_), path),
+      rebuilder_(job, path, storagesIn(*archive_, rootFolder(*archive_), "data/")) {
+    archive_->listChecksums(container);
+}
+
+TensorPtr SavedObjects::tensor(const PickleValue& value, const std::string& name) {
+    return rebuilder_.rebuild(value, name).value_or(TensorRebuilder::Rebuilt()).tensor.values;
+}
 
 void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint) {
     const fs::path& path = archive.path();
@@ -88,11 +111,7 @@ void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint)
 
 std::string objectsPickleOf(const InputFilePtr& file) {
     if (file->readString(0, std::ssize(LocalHeader::mark)) == LocalHeader::mark) {
-        const std::unique_ptr<ZipArchive> archive = ZipArchive::open({file, 0, file->size()});
-        if (!archive) {
-            failDamaged(file->path(), "its zip directory is missing");
-        }
-        return pickleIn(*archive, *archive->find(rootFolder(*archive) + "data.pkl"));
+        return objectsPickleIn(*requiredArchive(file));
     }
     // They follow the magic number, the version and a description of the system.
     int64_t position = 0;
@@ -103,7 +122,7 @@ std::string objectsPickleOf(const InputFilePtr& file) {
 }
 
 std::vector<Property> savedValuesIn(const ZipArchive& archive) {
-    const Pickle pickle(pickleIn(archive, *archive.find(rootFolder(archive) + "data.pkl")), archive.path());
+    const Pickle pickle(objectsPickleIn(archive), archive.path());
     std::vector<Property> values;
     findSavedValues(pickle, values);
     return values;

@@ -3,7 +3,7 @@
 // torch.save writes a zip file: a pickle that describes the objects, and one entry for each storage. Before
 // PyTorch 1.6 it wrote five pickles in a row, and then the storages.
 
-#include "formats/checkpoint.h"
+#include "formats/pytorch/rebuild.h"
 #include "formats/zip/archive.h"
 
 namespace ws {
@@ -13,6 +13,22 @@ inline constexpr const char* metadataRecordName = "weightscope.json";
 
 /// Reads TorchScript archives too.
 void readPyTorchZip(Job& job, const ZipArchive& archive, Checkpoint& checkpoint);
+
+/// A zip file of torch.save, for a reader that knows where in its objects the tensors are.
+class SavedObjects {
+public:
+    /// Adds the file to the container.
+    SavedObjects(Job& job, const fs::path& path, Container& container);
+
+    const Pickle& pickle() const { return pickle_; }
+    /// Fails unless `value` is one.
+    TensorPtr tensor(const PickleValue& value, const std::string& name);
+
+private:
+    std::unique_ptr<ZipArchive> archive_;
+    Pickle pickle_;
+    TensorRebuilder rebuilder_;
+};
 
 /// What the archive holds besides tensors.
 std::vector<Property> savedValuesIn(const ZipArchive& archive);

@@ -134,6 +134,12 @@ Rebuilt TensorRebuilder::subclass(Arguments arguments) {
     const std::string_view function = item(arguments, 0).globalName();
     const std::string_view type = item(arguments, 1).globalName();
     const PickleValue& state = item(arguments, 3);
+    if (function.ends_with("_wrapper_subclass")) {
+        if (std::optional<StoredTensor> known = knownSubclass(type, shapeIn(item(item(arguments, 2), 2)), state)) {
+            --depth_;
+            return {std::move(*known)};
+        }
+    }
     const bool isJagged = type.ends_with(".NestedTensor");
     // Older versions describe a jagged tensor only in its state.
     const bool isInState = isJagged && !function.ends_with("_njt") && state.entry("_values") != nullptr;

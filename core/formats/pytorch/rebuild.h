@@ -54,6 +54,11 @@ private:
     StoredTensor jaggedNested(const PickleValue& keywords);
     std::vector<int64_t> smallIntegers(const Tensor& tensor);
 
+    // In rebuild_subclasses.cpp:
+    /// Empty for a class that is not known.
+    std::optional<StoredTensor> knownSubclass(std::string_view type, const Shape& shape, const PickleValue& state);
+    StoredTensor shard(std::string_view type, const Shape& shape, const PickleValue& state);
+
     Shape shapeIn(const PickleValue& value) const;
     const PickleValue& item(const PickleValue& sequence, size_t index) const;
     TensorPtr tensorAt(const PickleValue& sequence, size_t index) {

@@ -31,6 +31,8 @@ public:
     /// An entry as a tensor of bytes, which verifies its checksum. A compressed one is unpacked when it is first
     /// prepared.
     TensorPtr bytesOf(const Entry& entry) const;
+    /// Where its bytes are, compressed or not.
+    FileRegion dataOf(const Entry& entry) const;
     /// Adds every uncompressed entry that has a checksum to the container's.
     void listChecksums(Container& container) const;
 
@@ -43,7 +45,6 @@ private:
     void readDirectory(int64_t endRecord);
     /// Takes one record off the front of the directory.
     void addEntry(std::string_view& directory);
-    FileRegion dataOf(const Entry& entry) const;
     /// Null for a compressed entry, and for one without a checksum.
     const std::shared_ptr<const ChecksummedRegion>& checksummed(const Entry& entry) const;
     std::string bytesAt(int64_t offset, int64_t bytes) const;

@@ -1,6 +1,8 @@
 #include "model/adapter/adapter.h"
 
+#include "base/hub/repository.h"
 #include "model/adapter/adapter_names.h"
+#include "model/adapter/diffusion_lora.h"
 #include "model/config.h"
 #include "model/ties.h"
 
@@ -8,7 +10,7 @@ namespace ws {
 namespace {
 
 bool isLoraName(const std::string& name) {
-    return contains(name, ".lora_A.") || contains(name, ".lora_embedding_A");
+    return contains(name, ".lora_A.") || contains(name, ".lora_embedding_A") || isDiffusionFactorName(name);
 }
 
 } // namespace
@@ -24,6 +26,8 @@ void identifyAdapter(Job& job, Model& model) {
     }
     const Json config = readConfig(model, adapterConfigFileName);
     model.namedBase = asText(member(config, "base_model_name_or_path"));
+    // Only a person may send Weightscope to the network.
+    model.namedBase.erase(0, isHubAddress(model.namedBase) ? std::string::npos : 0);
     // An adapter's own file may have an embedding or a head of the base, but never a layer of its blocks.
     const auto inBlock = std::ranges::find_if(model.weights, [](const Weight& weight) {
         return contains(weight.name, ".lora_A.") &&
@@ -41,6 +45,7 @@ void identifyAdapter(Job& job, Model& model) {
                                   ? (contains(weight.name, ".lora_") || contains(weight.name, ".modules_to_save.")) &&
                                         (!hasDefault || contains(weight.name, ".default"))
                                   : part != AdapterPart::FrozenBase;
+        weight.role = lastPart(weight.name) == "alpha" && weight.values->elements() == 1 ? Role::Buffer : weight.role;
         // With a resized vocabulary, PEFT saves a copy under two names.
         if (contains(weight.name, ".modules_to_save.")) {
             tieIfCopy(job, model, weight, model.find(without(weight.name, ".modules_to_save")));

@@ -25,7 +25,8 @@ AdapterPart partOf(const Weight& weight, const Json& config) {
     const std::string& name = weight.name;
     const bool isBias = lastPart(name) == "bias";
     const bool trainsBiases = !isOneOf(asText(member(config, "bias")), {"", "none"});
-    if (contains(name, ".lora_") || contains(name, ".modules_to_save.") || (!isBias && lastPart(name) != "weight")) {
+    if (contains(name, ".lora_") || contains(name, "lora.") || contains(name, ".modules_to_save.") ||
+        (!isBias && lastPart(name) != "weight")) {
         return AdapterPart::Added;
     }
     if (contains(name, ".original_module.")) {
@@ -41,6 +42,14 @@ AdapterPart partOf(const Weight& weight, const Json& config) {
     return contains(name, ".base_layer.") || isTokenEmbeddingName(inBase) || isLanguageHeadName(inBase)
                ? AdapterPart::FrozenBase
                : AdapterPart::Added;
+}
+
+std::string nameWithoutHolders(const std::string& name) {
+    std::vector<std::string> words = split(name, '.');
+    std::erase_if(words,
+                  [](const std::string& word) { return isOneOf(word, {"model", "language_model", "vision_model"}); });
+    std::ranges::replace(words, std::string("block_sparse_moe"), std::string("mlp"));
+    return join(words, ".");
 }
 
 std::string taskOf(const Json& config) {
@@ -71,6 +80,9 @@ BaseIndex::BaseIndex(const Model& base) {
         const std::string& name = base.weights[index].name;
         const std::string_view leaf = lastPart(name);
         indexOf_.emplace(siblingOf(name, leaf == "gamma" ? "weight" : leaf == "beta" ? "bias" : leaf), index);
+        if (const auto [entry, isFirst] = withoutHolders_.emplace(nameWithoutHolders(name), index); !isFirst) {
+            entry->second.reset();
+        }
         if (isInNumberedBlock(name) && backbone_.empty()) {
             backbone_ = name.substr(0, name.find('.') + 1);
         }
@@ -85,12 +97,13 @@ std::optional<size_t> BaseIndex::find(const std::string& name) const {
             return found->second;
         }
     }
-    return std::nullopt;
+    const auto found = withoutHolders_.find(nameWithoutHolders(name));
+    return found != withoutHolders_.end() ? found->second : std::nullopt;
 }
 
 void requireAdapterAndBase(const Model& adapter, const Model& base) {
     if (!adapter.isAdapter || adapter.holdsItsBase) {
-        failAt(adapter.container.path, "it is not a PEFT adapter on its own, so it takes no base; open it alone.");
+        failAt(adapter.container.path, "it is not an adapter on its own, so it takes no base; open it alone.");
     }
     if (base.isAdapter) {
         failAt(base.container.path, "it is an adapter itself; name the model that the adapter was trained on.");

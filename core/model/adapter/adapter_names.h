@@ -30,6 +30,9 @@ std::string without(std::string name, std::string_view piece);
 /// The name that the tensor, or the one it adapts, has in the base.
 std::string nameInBase(const std::string& name);
 
+/// Without the words that transformers adds, removes and reorders between a file and memory, such as "language_model".
+std::string nameWithoutHolders(const std::string& name);
+
 /// PEFT's task type, also where the config names only the class.
 std::string taskOf(const Json& config);
 bool replacesLanguageHead(std::string_view task);
@@ -46,6 +49,7 @@ public:
 private:
     std::string backbone_; ///< Such as "model." or "bert."
     std::unordered_map<std::string, size_t> indexOf_;
+    std::unordered_map<std::string, std::optional<size_t>> withoutHolders_; ///< Empty for a name that several have
 };
 
 /// Fails unless the first is an adapter on its own and the second is none.

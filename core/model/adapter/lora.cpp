@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 #include "model/adapter/adapter_names.h"
-#include "model/adapter/lora_contents.h"
+#include "model/adapter/diffusion_lora.h"
+#include "model/adapter/expert_lora.h"
 #include "model/adapter/low_rank_update.h"
 #include "model/config.h"
 
@@ -22,7 +23,8 @@ bool namesSameWeight(const std::string& inAdapter, const std::string& inBase) {
     const auto isBackbone = [](const std::string& name) {
         return name.starts_with("model.") || name.starts_with("transformer.");
     };
-    return ours.ends_with(theirs) || theirs.ends_with(ours) || (isBackbone(inAdapter) && isBackbone(inBase));
+    return ours.ends_with(theirs) || theirs.ends_with(ours) || (isBackbone(inAdapter) && isBackbone(inBase)) ||
+           nameWithoutHolders(inAdapter) == nameWithoutHolders(inBase);
 }
 
 /// A vocabulary or a set of labels may have changed in size.
@@ -38,14 +40,24 @@ TensorPtr unitMatrix() {
     return memoryTensor(DType::F32, {1, 1}, std::string(reinterpret_cast<const char*>(&one), sizeof one));
 }
 
+void takeValues(Weight& weight, const TensorPtr& values) {
+    weight.values = weight.reference = values;
+    // What was packed stays outputs by inputs, which the flag would deny once the packing is gone.
+    weight.conv1d = weight.conv1d && !weight.packing;
+    weight.packing = nullptr;
+    weight.encoding = nullptr;
+}
+
 /// Follows PEFT: loading and merging write into parameters, which tied names share, and saved copies come last.
 class Merge {
 public:
     Merge(const Model& adapter, const Model& base)
         : adapter_(adapter), base_(base), config_(adapter), index_(base), merged_(base) {}
 
-    Model finish() {
-        const LoraContents contents = contentsOf(adapter_, config_);
+    Model finish(Job& job) {
+        const LoraContents contents = isDiffusionLora(adapter_)
+                                          ? diffusionContentsOf(job, adapter_, base_, merged_.container.warnings)
+                                          : contentsOf(adapter_, config_);
         addOmittedNames(contents);
         for (const Weight* saved : contents.overwrites) {
             for (const size_t index : sharersOf(placeFor(*saved))) {
@@ -54,6 +66,11 @@ public:
         }
         for (const LoraModule& module : contents.modules) {
             adapt(module);
+        }
+        for (const auto& [index, values] : mergedExperts(adapter_, base_, contents.expertStacks, config_)) {
+            Weight& weight = merged_.weights[index];
+            requireDecoded(weight, values->shape());
+            takeValues(weight, values);
         }
         for (const Weight* saved : contents.copies) {
             takeCopy(*saved);
@@ -239,7 +256,8 @@ private:
         const Weight& weight = merged_.weights[index];
         const bool isTransposed = holdsInputsByOutputs(weight, module);
         Shape shape = module.a->shape();
-        const double scale = config_.scaleOf(module.name, std::exchange(shape[0], module.b->shape()[0]));
+        const double scale =
+            module.scale.value_or(config_.scaleOf(module.name, std::exchange(shape[0], module.b->shape()[0])));
         if (isTransposed) {
             std::swap(shape[0], shape[1]);
         }
@@ -276,11 +294,7 @@ private:
         for (const size_t sharer : sharers) {
             Weight& weight = merged_.weights[sharer];
             requireDecoded(weight, merged_.weights[index].values->shape());
-            weight.values = weight.reference = withUpdate(weight.values, change);
-            // What was packed stays outputs by inputs, which the flag would deny once the packing is gone.
-            weight.conv1d = weight.conv1d && !weight.packing;
-            weight.packing = nullptr;
-            weight.encoding = nullptr;
+            takeValues(weight, withUpdate(weight.values, change));
             updated_.insert(sharer);
             names.push_back(weight.name);
         }
@@ -316,7 +330,7 @@ private:
 
 } // namespace
 
-ModelPtr withAdapterMerged(const Model& adapter, const Model& base) {
+ModelPtr withAdapterMerged(Job& job, const Model& adapter, const Model& base) {
     requireAdapterAndBase(adapter, base);
     if (base.translation) {
         failAt(base.container.path,
@@ -326,7 +340,7 @@ ModelPtr withAdapterMerged(const Model& adapter, const Model& base) {
         failAt(base.container.path, "its quantization ({}) is not decoded; name an unquantized base.",
                base.foreignQuantization);
     }
-    return std::make_shared<const Model>(Merge(adapter, base).finish());
+    return std::make_shared<const Model>(Merge(adapter, base).finish(job));
 }
 
 } // namespace ws

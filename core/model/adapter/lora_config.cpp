@@ -2,6 +2,7 @@
 
 #include "base/regex.h"
 #include "base/text.h"
+#include "model/adapter/diffusion_lora.h"
 #include "model/config.h"
 
 #include <cmath>
@@ -23,13 +24,26 @@ bool isTruthy(const Json& value) {
 bool isUnderstood(std::string_view setting) {
     const bool describes = isOneOf(setting, {"peft_type", "peft_version", "task_type", "auto_mapping", "revision",
                                              "base_model_name_or_path", "inference_mode", "runtime_config"});
-    const bool showsInTensors = isOneOf(setting, {"r", "rank_pattern", "target_modules", "exclude_modules", "bias",
-                                                  "layers_to_transform", "layers_pattern", "modules_to_save"});
+    const bool showsInTensors =
+        isOneOf(setting, {"r", "rank_pattern", "target_modules", "exclude_modules", "bias", "layers_to_transform",
+                          "layers_pattern", "modules_to_save", "target_parameters"});
     const bool isHonoured = isOneOf(setting, {"lora_alpha", "alpha_pattern", "use_rslora", "use_dora", "lora_bias",
                                               "fan_in_fan_out", "init_lora_weights", "ensure_weight_tying"});
     const bool leavesMergeAlone = isOneOf(setting, {"lora_dropout", "eva_config", "megatron_core", "qalora_group_size",
                                                     "merge_weights", "modules_to_tie", "target_modules_to_tie"});
     return describes || showsInTensors || isHonoured || leavesMergeAlone;
+}
+
+Json loraSettingsOf(const Model& adapter) {
+    if (isDiffusionLora(adapter)) {
+        return {{"peft_type", "LORA"}, {"lora_alpha", 1}}; // Each of its modules has a scale of its own.
+    }
+    if (!adapter.container.sideFiles.contains(adapterConfigFileName)) {
+        failAt(adapter.container.path,
+               "it comes without {}, so LoRA's alpha is unknown; open a folder that holds both.",
+               adapterConfigFileName);
+    }
+    return readConfig(adapter, adapterConfigFileName);
 }
 
 } // namespace
@@ -54,12 +68,9 @@ private:
     std::optional<Regex> regex_;
 };
 
-LoraConfig::LoraConfig(const Model& adapter)
-    : path_(adapter.container.path), json_(readConfig(adapter, adapterConfigFileName)) {
-    if (!adapter.container.sideFiles.contains(adapterConfigFileName)) {
-        failAt(path_, "it comes without {}, so LoRA's alpha is unknown; open a folder that holds both.",
-               adapterConfigFileName);
-    }
+LoraConfig::LoraConfig(const Model& adapter) : LoraConfig(adapter.container.path, loraSettingsOf(adapter)) {}
+
+LoraConfig::LoraConfig(fs::path path, Json settings) : path_(std::move(path)), json_(std::move(settings)) {
     requirePlainLora();
     readAlphas();
 }

@@ -13,6 +13,7 @@ class LoraConfig {
 public:
     /// Fails with the setting that says otherwise.
     explicit LoraConfig(const Model& adapter);
+    LoraConfig(fs::path path, Json settings);
 
     const Json& json() const { return json_; }
     /// Whether Python takes the setting for true.

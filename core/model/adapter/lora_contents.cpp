@@ -26,7 +26,8 @@ bool addToModule(std::map<std::string, LoraModule>& modules, const Weight& weigh
     if (mark == std::string::npos || !isFloat(weight.values->dtype())) {
         return false;
     }
-    LoraModule& module = modules[name.substr(0, mark)];
+    // The parameters of one module are wrapped one within another, and differ in their number of "base_layer".
+    LoraModule& module = modules[weight.name.substr(0, weight.name.rfind(".lora_"))];
     TensorPtr* slot = slotFor(module, std::string_view(name).substr(mark + 1));
     if (slot == nullptr || *slot) {
         return false;
@@ -65,6 +66,12 @@ bool isCopy(const std::string& name, const Json& config) {
 
 } // namespace
 
+void requireWholeModule(const Model& adapter, const LoraModule& module, const LoraConfig& config) {
+    if (const std::string_view fault = whatIsWrongWith(module, config); !fault.empty()) {
+        failAt(adapter.container.path, "its module '{}' {}; {}.", module.name, fault, mergeElsewhere);
+    }
+}
+
 LoraContents contentsOf(const Model& adapter, const LoraConfig& config) {
     LoraContents contents;
     std::map<std::string, LoraModule> modules;
@@ -83,10 +90,9 @@ LoraContents contentsOf(const Model& adapter, const LoraConfig& config) {
     std::ranges::stable_partition(contents.overwrites,
                                   [](const Weight* saved) { return !isLanguageHeadName(nameInBase(saved->name)); });
     for (auto& [name, module] : modules) {
-        if (const std::string_view fault = whatIsWrongWith(module, config); !fault.empty()) {
-            failAt(adapter.container.path, "its module '{}' {}; {}.", name, fault, mergeElsewhere);
-        }
-        contents.modules.push_back(std::move(module));
+        requireWholeModule(adapter, module, config);
+        const bool isStack = config.isSet("target_parameters") && lastPart(module.name) == "experts";
+        (isStack ? contents.expertStacks : contents.modules).push_back(std::move(module));
     }
     return contents;
 }

@@ -12,13 +12,19 @@ struct LoraModule {
     TensorPtr bias;       ///< Null without `lora_bias`
     TensorPtr magnitudes; ///< Null without DoRA
     bool isEmbedding = false;
+    std::optional<double> scale{}; ///< Where no config gives it
 };
+
+/// Fails unless its tensors fit each other and the config.
+void requireWholeModule(const Model& adapter, const LoraModule& module, const LoraConfig& config);
 
 /// An adapter's tensors, sorted by what merging does with them. It points into the adapter.
 struct LoraContents {
     /// Loaded into the base's own parameters, and so into all that are tied to those.
     std::vector<const Weight*> overwrites;
     std::vector<LoraModule> modules;
+    /// Of `target_parameters` that stack experts. A layer's two have one name.
+    std::vector<LoraModule> expertStacks;
     /// Of `modules_to_save`, which take the place of one name alone.
     std::vector<const Weight*> copies;
 };

@@ -1,5 +1,6 @@
 #include "model/packed/assembly.h"
 
+#include "model/packed/convrot.h"
 #include "tensor/layout.h"
 
 #include <bit>
@@ -29,6 +30,29 @@ void Assembly::requireKnown(bool holds, std::string_view variant) const {
     if (!holds) {
         throw UnknownVariant(std::string(variant));
     }
+}
+
+const ComfyLayer* Assembly::comfyLayer() const {
+    const auto found = settings_.comfyLayers.find(name_);
+    return found != settings_.comfyLayers.end() ? &found->second : nullptr;
+}
+
+TensorPtr Assembly::decoded(const Microscaled& parts) {
+    setShape(parts.shape());
+    packing_.unpackedType = settings_.modelType.value_or(DType::BF16);
+    TensorPtr values = parts.decoded();
+    require(values != nullptr, "its scales do not fit its shape");
+    return values;
+}
+
+TensorPtr Assembly::withoutRotation(TensorPtr values) const {
+    const int64_t group = comfyLayer() != nullptr ? comfyLayer()->rotationGroup : 0;
+    if (group == 0) {
+        return values;
+    }
+    requireKnown(isConvrotGroup(group) && values->shape().size() == 2 && values->shape()[1] % group == 0,
+                 fmt::format("a rotation of {} values in a weight of {}", group, formatShape(values->shape())));
+    return convrotTensor(std::move(values), group);
 }
 
 TensorPtr Assembly::scales(std::string_view part) {

@@ -2,6 +2,7 @@
 
 #include "model/packed/pool.h"
 #include "model/packed/settings.h"
+#include "tensor/microscaling.h"
 #include "tensor/quantized.h"
 
 namespace ws {
@@ -23,6 +24,13 @@ extern const Scheme gptqOrAwqScheme;
 extern const Scheme packedIntegerScheme;
 extern const Scheme scaledScheme;
 extern const Scheme mxfp4Scheme;
+extern const Scheme mxfp4BlocksScheme;
+extern const Scheme packedFloat4Scheme;
+extern const Scheme nvfp4Scheme;
+extern const Scheme comfyInt4Scheme;
+extern const Scheme mlxScheme;
+extern const Scheme torchaoScheme;
+extern const Scheme exl3Scheme;
 
 /// One packed weight while its scheme checks and joins its parts.
 class Assembly {
@@ -36,6 +44,9 @@ public:
     struct UnknownVariant : std::runtime_error {
         using std::runtime_error::runtime_error;
     };
+
+    /// The weight has its real shape, in a layout that is known and not decoded.
+    struct CountedOnly : std::exception {};
 
     Assembly(Job& job, Container& container, const QuantizationSettings& settings, std::string name, Packing parts)
         : job_(job), container_(container), settings_(settings), name_(std::move(name)), packing_(std::move(parts)) {}
@@ -56,6 +67,13 @@ public:
     TensorPtr part(std::string_view part) const;
     void require(bool holds, std::string_view cause) const;
     void requireKnown(bool holds, std::string_view variant) const;
+
+    /// Null unless ComfyUI describes the weight.
+    const ComfyLayer* comfyLayer() const;
+    /// Sets the shape, and decodes.
+    TensorPtr decoded(const Microscaled& parts);
+    /// Undoes the rotation that ComfyUI describes, if there is one.
+    TensorPtr withoutRotation(TensorPtr values) const;
 
     /// A part that must hold floats. Where the config names no type, the weight is unpacked to theirs.
     TensorPtr scales(std::string_view part);

@@ -26,8 +26,11 @@ std::string keyInTable(const SortedJson& layers, const std::string& weight) {
 }
 
 bool isStoredAs(const std::string& format, DType dtype) {
-    return dtype == DType::I8 ? isOneOf(format, {"", "int8_tensorwise"})
-                              : format.empty() || (format == elementType(dtype).name && isFloat(dtype));
+    if (dtype == DType::I8) {
+        return isOneOf(format, {"", "int8_tensorwise", "convrot_w4a4", "asym_w4a8_int8"});
+    }
+    return format.empty() || (dtype == DType::U8 && format == "nvfp4") ||
+           (dtype == DType::F8E4M3 && format == "mxfp8") || (format == elementType(dtype).name && isFloat(dtype));
 }
 
 ComfyLayer layerDescribedBy(SortedJson description, DType dtype) {
@@ -50,19 +53,20 @@ ComfyLayer layerDescribedBy(SortedJson description, DType dtype) {
     }
     for (const auto& [key, value] : description.items()) {
         const bool isKnown =
-            isOneOf(key, {"format", "convrot_groupsize", "per_row", "orig_dtype", "full_precision_matrix_mult"}) ||
+            isOneOf(key, {"format", "convrot_groupsize", "per_row", "orig_dtype", "full_precision_matrix_mult",
+                          "linear_dtype", "group_size", "quant_group_size"}) ||
             (key == "convrot" && value == true && dtype == DType::I8);
         if (!isKnown && value != false && !value.is_null()) {
             return foreign(fmt::format(" with '{}'", key));
         }
     }
-    if (!isTrue(member(description, "convrot"))) {
-        return {};
+    if (!isTrue(member(description, "convrot")) && !contains(format, "w4a")) {
+        return {.format = format};
     }
     constexpr int64_t usualGroup = 256;
     const SortedJson* group = member(description, "convrot_groupsize");
     const int64_t size = group != nullptr ? asSize(group).value_or(0) : usualGroup;
-    return size > 0 ? ComfyLayer{size} : foreign(" with a convrot_groupsize that is no size");
+    return size > 0 ? ComfyLayer{size, "", format} : foreign(" with a convrot_groupsize that is no size");
 }
 
 /// Not an object if it holds no JSON.

@@ -12,6 +12,7 @@ struct ComfyLayer {
     int64_t rotationGroup = 0; ///< 0 if it is not rotated
     /// The name of its quantization, if the description is not understood.
     std::string foreign{};
+    std::string format{};
 };
 
 /// By the name of the weight.

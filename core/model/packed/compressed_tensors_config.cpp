@@ -23,6 +23,16 @@ Json schemeOf(const Packing& packing) {
                 {"weights", floats("channel", false)},
                 {"input_activations", floats("token", true)}};
     }
+    if (packing.type == "nvfp4") {
+        const Json weights{{"num_bits", 4},
+                           {"type", "float"},
+                           {"symmetric", true},
+                           {"strategy", "tensor_group"},
+                           {"group_size", packing.blockSize},
+                           {"dynamic", false},
+                           {"scale_dtype", "torch.float8_e4m3fn"}};
+        return {{"format", "nvfp4-pack-quantized"}, {"weights", weights}, {"input_activations", nullptr}};
+    }
     const Json weights{{"num_bits", packing.type == packedName(LinearType::Int4) ? 4 : 8},
                        {"type", "int"},
                        {"symmetric", true},
@@ -161,7 +171,8 @@ std::string renamedModule(const Model& model, const WholeModules& whole, bool na
 
 bool isCompressedTensors(const Packing& packing) {
     return isOneOf(packing.type,
-                   {packedName(LinearType::Int4), packedName(LinearType::Int8), packedName(LinearType::Fp8)});
+                   {packedName(LinearType::Int4), packedName(LinearType::Int8), packedName(LinearType::Fp8)}) ||
+           (packing.type == "nvfp4" && packing.encoder);
 }
 
 bool wantsDecodingOnLoad(const Model& model) {

@@ -18,12 +18,13 @@ struct Packing {
     int64_t blockSize = 0;        ///< Where the type leaves a choice. 0 for a whole row.
     bool hasNestedScales = false; ///< bitsandbytes' double quantization
 
+    bool isMlx() const { return type.starts_with("mlx"); }
     /// Only for these can a config say that some layers are packed and others were decoded.
     bool isBnb4() const { return type == "nf4" || type == "fp4"; }
 };
 
 /// A part's name continues its weight's, as ".absmax" and "_scale" do, unless it starts with a letter: "scales" stands
-/// beside the weight, in the same module.
+/// beside the weight, in the same module. "^qdata" is torchao's "_weight_qdata", beside it too.
 std::string partName(const std::string& weight, std::string_view part);
 
 } // namespace ws

@@ -3,6 +3,7 @@
 #include "model/config.h"
 #include "model/packed/compressed_tensors_config.h"
 #include "model/packed/expert_layout.h"
+#include "model/packed/mlx_write.h"
 #include "model/packed/module_names.h"
 #include "model/packed/settings.h"
 
@@ -73,6 +74,12 @@ Json skipList(const Model& model, const Json& config) {
     return isUsual && findsHead && model.family != nullptr ? Json() : Json(skippedModules(model, whole));
 }
 
+void forgetTorchaoDescriptions(std::map<std::string, std::string>& metadata) {
+    if (metadata.erase("tensor_names") > 0) {
+        std::erase_if(metadata, [](const auto& entry) { return entry.second.starts_with(R"({"_type")"); });
+    }
+}
+
 } // namespace
 
 std::vector<size_t> packedButSkipped(const Model& model) {
@@ -101,6 +108,7 @@ void updateQuantizationConfig(Model& model) {
     const auto packed =
         anyNew ? std::ranges::find_if(model.weights, isNew) : std::ranges::find_if(model.weights, isPacked);
     const bool isCompressed = anyNew && isCompressedTensors(*packed->packing);
+    forgetTorchaoDescriptions(model.container.metadata);
     if (!model.hasConfig()) {
         if (isCompressed) {
             model.container.metadata[quantizationMetadataKey] = compressedTensorsConfig(model).dump();
@@ -109,11 +117,19 @@ void updateQuantizationConfig(Model& model) {
     }
     Json config = readConfig(model);
     config.erase("compression_config");
+    if (QuantizationSettings::of(model).method == "mlx") {
+        config.erase("quantization");
+    }
     if (Json& text = textConfig(config); &text != &config) {
         text.erase("quantization_config");
     }
     if (isCompressed) {
         config["quantization_config"] = compressedTensorsConfig(model);
+    } else if (anyNew && packed->packing->isMlx()) {
+        // MLX reads the first. The second makes transformers refuse the folder, and not make up its weights.
+        const Json quantization = mlxQuantizationConfig(model);
+        config["quantization"] = quantization;
+        config["quantization_config"] = quantization;
     } else if (packed == model.weights.end() || !isBitsAndBytes(*packed->packing)) {
         config.erase("quantization_config");
     } else {

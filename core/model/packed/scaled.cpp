@@ -3,7 +3,6 @@
 // shifted to be unsigned, and `weight_shape` has the real shape.
 
 #include "model/packed/assembly.h"
-#include "model/packed/convrot.h"
 #include "model/packed/linear_tensor.h"
 #include "tensor/layout.h"
 
@@ -83,20 +82,6 @@ Scaling scalingOf(Assembly& assembly, std::string_view scalePart) {
     return scaling;
 }
 
-TensorPtr withoutRotation(Assembly& assembly, TensorPtr values) {
-    const auto& layers = assembly.settings().comfyLayers;
-    const auto layer = layers.find(assembly.name());
-    const int64_t group = layer != layers.end() ? layer->second.rotationGroup : 0;
-    if (group == 0) {
-        return values;
-    }
-    assembly.packing().type = "int8_convrot";
-    assembly.requireKnown(
-        isConvrotGroup(group) && values->shape().size() == 2 && values->shape()[1] % group == 0,
-        fmt::format("a rotation of {} values in a weight of {}", group, formatShape(values->shape())));
-    return convrotTensor(std::move(values), group);
-}
-
 TensorPtr decodeScaled(Assembly& assembly) {
     const TensorPtr codes = assembly.part("");
     const std::string_view type = elementType(codes->dtype()).name;
@@ -108,13 +93,24 @@ TensorPtr decodeScaled(Assembly& assembly) {
     const std::string_view scalePart =
         scalePartOf([&](std::string_view part) { return assembly.optionalPart(part) != nullptr; });
     assembly.require(!scalePart.empty(), "its scale is missing");
+    const ComfyLayer* comfy = assembly.comfyLayer();
+    if (const TensorPtr scales = assembly.part(scalePart);
+        isFloat(codes->dtype()) &&
+        (comfy != nullptr ? comfy->format == "mxfp8"
+                          : scales->dtype() == DType::U8 && assembly.settings().namesMxfp8)) {
+        assembly.packing().type = "mxfp8";
+        return assembly.decoded({.codes = codes, .scales = scales, .group = mxGroup, .isSwizzled = comfy != nullptr});
+    }
+    if (comfy != nullptr && comfy->rotationGroup > 0) {
+        assembly.packing().type = "int8_convrot";
+    }
     Scaling scaling = scalingOf(assembly, scalePart);
     scaling.zeros = zeroPointsOf(assembly);
     assembly.require(!scaling.zeros || scaling.zeros->elements() == scaling.scales->elements(),
                      "its zero points do not fit its scales");
     const TensorPtr fast =
         codes->dtype() == DType::F8E4M3 ? linearTensor(LinearType::Fp8, codes, codes->shape(), scaling) : nullptr;
-    return withoutRotation(assembly, fast ? fast : scaledTensor(codes, scaling));
+    return assembly.withoutRotation(fast ? fast : scaledTensor(codes, scaling));
 }
 
 int widthOf(const Assembly& assembly, int64_t columns, int64_t words) {

@@ -9,8 +9,9 @@ namespace ws {
 namespace {
 
 /// The first that claims a tensor has it.
-constexpr std::array schemes{&bnb4Scheme,          &llmInt8Scheme, &gptqOrAwqScheme,
-                             &packedIntegerScheme, &scaledScheme,  &mxfp4Scheme};
+constexpr std::array schemes{&torchaoScheme,   &bnb4Scheme,   &llmInt8Scheme, &gptqOrAwqScheme,   &packedIntegerScheme,
+                             &comfyInt4Scheme, &scaledScheme, &mxfp4Scheme,   &mxfp4BlocksScheme, &packedFloat4Scheme,
+                             &nvfp4Scheme,     &mlxScheme,    &exl3Scheme};
 
 class Assembler {
 public:
@@ -35,6 +36,7 @@ public:
         }
         setAsideCodes();
         warn();
+        noteForeign(countedOnly_);
     }
 
 private:
@@ -47,8 +49,12 @@ private:
             if (!tensor.values || tensor.encoding) {
                 continue;
             }
+            // No scheme has codes of a wide float type, but bitsandbytes may label its bytes so.
+            const bool isPlain = isWideFloat(tensor.values->dtype());
             for (const Scheme* scheme : schemes) {
-                if (std::string name = scheme->weightOf(tensor, pool_, settings_); !name.empty()) {
+                if (std::string name =
+                        isPlain && scheme != &bnb4Scheme ? "" : scheme->weightOf(tensor, pool_, settings_);
+                    !name.empty()) {
                     fold(*scheme, std::move(name));
                     break;
                 }
@@ -115,8 +121,9 @@ private:
         for (const std::string_view part : scheme.parts) {
             // What stands beside a weight belongs only to the one named "weight".
             const std::string stored = partName(name, part);
-            if (TensorPtr found =
-                    stored.starts_with(name) || lastPart(name) == "weight" ? pool_.take(stored) : nullptr) {
+            if (TensorPtr found = stored.starts_with(name) || part.starts_with('^') || lastPart(name) == "weight"
+                                      ? pool_.take(stored)
+                                      : nullptr) {
                 parts.push_back({std::string(part), std::move(found)});
             }
         }
@@ -130,6 +137,9 @@ private:
             const std::string foreign = fmt::format("{} with {}", assembly.packing().type, variant.what());
             values = foreignTensor(assembly.name(), assembly.shape(), foreign);
             noteForeign(foreign);
+        } catch (const Assembly::CountedOnly&) {
+            countedOnly_ = assembly.packing().type;
+            values = foreignTensor(assembly.name(), assembly.shape(), countedOnly_);
         } catch (const Assembly::Flaw& flaw) {
             values = unreadableTensor(
                 DType::F32, assembly.shape(),
@@ -152,6 +162,9 @@ private:
                                                      shapesAreKnown_ ? "" : " or a certain shape", listSome(flawed_)));
             container.countsAreUncertain = container.countsAreUncertain || !shapesAreKnown_;
         }
+        if (!countedOnly_.empty()) {
+            container.warnings.push_back(fmt::format("The weights in {} are counted, and not decoded.", countedOnly_));
+        }
         if (!perhapsPacked_.empty()) {
             container.doubt(fmt::format("The counts are uncertain, since these tensors of integers may be packed "
                                         "weights, and nothing says how: {}.",
@@ -170,6 +183,7 @@ private:
     TensorPool pool_;
     std::vector<std::string> flawed_;
     std::vector<std::string> perhapsPacked_;
+    std::string countedOnly_; ///< The type of such weights
     bool shapesAreKnown_ = true;
 };
 

@@ -6,6 +6,12 @@ namespace ws {
 namespace {
 
 Json findQuantizationConfig(const Model& model, const Json& config) {
+    if (const Json* mlx = member(config, "quantization");
+        mlx != nullptr && mlx->contains("bits") && mlx->contains("group_size")) {
+        Json own = *mlx;
+        own.emplace("mode", "affine");
+        return own;
+    }
     for (const Json* holder : {&config, &textConfig(config)}) {
         for (const char* key : {"quantization_config", "compression_config"}) {
             if (const Json* found = member(*holder, key); found != nullptr && found->is_object()) {
@@ -70,7 +76,7 @@ std::string foreignCompressedTensors(const Json& config) {
     }
     const auto other = std::ranges::find_if_not(formats, [](const std::string& format) {
         return isOneOf(format, {"", "dense", "pack-quantized", "int-quantized", "float-quantized", "naive-quantized",
-                                "mixed-precision"});
+                                "mixed-precision", "nvfp4-pack-quantized", "mxfp4-pack-quantized", "mxfp8-quantized"});
     });
     return other == formats.end() ? "" : "compressed-tensors " + *other;
 }
@@ -81,7 +87,12 @@ QuantizationSettings QuantizationSettings::of(const Model& model) {
     const Json config = readConfig(model);
     QuantizationSettings settings{findQuantizationConfig(model, config), {}};
     settings.method = textOf(settings.config, {"quant_method"});
+    settings.method = settings.method.empty() && settings.config.contains("mode") ? "mlx" : settings.method;
     collectSizes(settings.config, settings);
+    settings.namesMxfp8 = contains(lowerCase(settings.config.dump()), "mxfp8");
+    for (const char* key : {"vocab_size", "hidden_size", "intermediate_size", "moe_intermediate_size"}) {
+        settings.statedWidths.insert(asSize(member(textConfig(config), key)).value_or(0));
+    }
     const ElementType* type = findElementType(&ElementType::name, textOf(config, {"dtype", "torch_dtype"}));
     settings.modelType = type != nullptr && isWideFloat(type->id) ? std::optional(type->id) : std::nullopt;
     return settings;
@@ -98,10 +109,13 @@ std::string QuantizationSettings::foreignMethod() const {
                              !isTrue(member(config, "is_marlin_format"));
         return isUsual ? "" : fmt::format("{} in a special layout ({})", method, layout);
     }
-    if (method.empty() && config.contains("mode")) {
-        return "MLX " + textOf(config, {"mode"});
+    // Its other algorithms scale a layer's inputs too, or pack integers.
+    if (const std::string algorithm = textOf(config, {"quant_algo"}); method == "modelopt") {
+        const bool isKnown = isOneOf(
+            algorithm, {"nvfp4", "w4a16_nvfp4", "fp8", "fp8_per_channel_per_token", "mxfp8", "mixed_precision"});
+        return isKnown ? "" : "ModelOpt's " + algorithm;
     }
-    return isOneOf(method, {"", "bitsandbytes", "fp8", "fbgemm_fp8"}) ? "" : method;
+    return isOneOf(method, {"", "bitsandbytes", "fp8", "fbgemm_fp8", "mxfp4", "mlx", "torchao", "exl3"}) ? "" : method;
 }
 
 } // namespace ws

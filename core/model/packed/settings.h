@@ -16,6 +16,9 @@ struct QuantizationSettings {
     std::set<int64_t> rowGroups{};
     std::set<int64_t> columnGroups{};
     std::set<int64_t> bitWidths{};
+    /// The model's vocabulary size and widths, which a scheme may have padded.
+    std::set<int64_t> statedWidths{};
+    bool namesMxfp8 = false;
     /// Filled in only while weights are assembled, since it takes the tensors.
     std::map<std::string, ComfyLayer> comfyLayers{};
 
