@@ -1,8 +1,8 @@
 #include "support/fixtures.h"
 
-#include "formats/hub_cache.h"
 #include "formats/open.h"
 #include "formats/pytorch/pickle.h"
+#include "formats/stores/hub_cache.h"
 
 using namespace ws;
 using namespace ws::test;
@@ -42,7 +42,7 @@ private Q_SLOTS:
         row("nothing but zeros", std::string(4096, '\0'));
         row("truncated to 3 bytes", "\x90\x01\0"s);
         row("before GGUF", "tjgg\x01\0\0\0 and more"s);
-        row("ExecuTorch", "\x1c\0\0\0ET12eh00 and more"s);
+        row("version ET99 of ExecuTorch", "\x1c\0\0\0ET99eh00 and more"s);
         row("not a safetensors, PyTorch", "\x01\x02\x03 and then some more");
         row("zip directory is missing", "PK\x03\x04 and no more");
         row("3 of 77 bytes missing", oneTensor(R"("dtype": "F32", "shape": [2], "data_offsets": [0, 8])", 5));
@@ -195,7 +195,7 @@ private Q_SLOTS:
         const auto models = listCachedModels(bench.path(""));
         QCOMPARE(models.size(), 1U);
         QCOMPARE(models[0].name, "org/name");
-        QCOMPARE(modelTitle(models[0].folder / "model.safetensors"), "org/name");
+        QCOMPARE(modelTitle(models[0].path / "model.safetensors"), "org/name");
         QCOMPARE(modelTitle("runs/best/"), "best");
     }
 };

@@ -9,7 +9,7 @@ set_target_properties(mutate PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINA
 
 add_custom_target(fuzzers)
 if(WEIGHTSCOPE_FUZZERS)
-    foreach(name safetensors gguf zip pickle npy distributed folder tokenizer)
+    foreach(name safetensors gguf zip pickle npy distributed folder tokenizer onnx pt2 executorch zero fsdp pipeline)
         add_executable(fuzz_${name} libfuzzer.cpp)
         target_compile_definitions(fuzz_${name} PRIVATE FUZZ_TARGET="${name}")
         target_link_libraries(fuzz_${name} PRIVATE ws_fuzz_targets -fsanitize=fuzzer)

@@ -14,6 +14,7 @@ from pathlib import Path
 from seeds import write_seeds
 
 TARGETS = ["pickle", "zip", "safetensors", "gguf", "folder", "distributed", "npy", "tokenizer"]
+TARGETS += ["onnx", "pt2", "executorch", "zero", "fsdp", "pipeline"]
 
 
 def fuzz(build: Path, target: str, seconds: int) -> bool:

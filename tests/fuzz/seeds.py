@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import struct
 import tempfile
 import warnings
 import zipfile
@@ -10,12 +11,14 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import onnx
 import sentencepiece
 import torch
 from safetensors.torch import save
 from torch import nn
-from torch.distributed import checkpoint
+from torch.distributed import checkpoint, tensor
 from torch.nn.utils import prune
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 SEPARATOR = b"\n--next-file--\n"
 LLAMA = {"attn_q": "attention.wq", "attn_k": "attention.wk", "attn_v": "attention.wv", "attn_output": "attention.wo"}
@@ -40,7 +43,14 @@ def words(*shape):
     return torch.randint(-(2**31), 2**31, shape, dtype=torch.int32)
 
 
+def octets(*shape):
+    return torch.randint(100, shape, dtype=torch.uint8)
+
+
 def safetensors_seeds():
+    def described(name):
+        return torch.tensor(list(json.dumps({"format": name, "convrot_groupsize": 4}).encode()), dtype=torch.uint8)
+
     def packed(config, **parts):
         return folder(save({f"l.0.{name}": part for name, part in parts.items()}), {"quantization_config": config})
 
@@ -68,6 +78,44 @@ def safetensors_seeds():
             {"quant_method": "fp8", "weight_block_size": [4, 4]},
             weight=torch.rand(5, 6).to(torch.float8_e4m3fn),
             weight_scale_inv=torch.rand(2, 2),
+        ),
+        packed({"quant_method": "mxfp4"}, w_blocks=octets(2, 3, 1, 16), w_scales=octets(2, 3, 1)),
+        packed(
+            {}, weight=octets(3, 16), weight_scale=octets(3, 2).view(torch.float8_e4m3fn), weight_scale_2=torch.rand(())
+        ),
+        packed({"quant_method": "compressed-tensors"}, weight_packed=octets(3, 16), weight_scale=octets(3, 1)),
+        packed(
+            {},
+            weight=octets(3, 16),
+            weight_scale=octets(128, 4),
+            weight_scale_2=torch.rand(()),
+            comfy_quant=described("nvfp4"),
+        ),
+        packed(
+            {},
+            weight=octets(3, 8).char(),
+            weight_s_rel=octets(3, 2),
+            weight_s_channel=torch.rand(3),
+            weight_codebook=torch.rand(16),
+            weight_correction=torch.rand(2, 3),
+            comfy_quant=described("asym_w4a8_int8"),
+        ),
+        packed(
+            {"mode": "affine", "bits": 3, "group_size": 32},
+            weight=words(2, 3).view(torch.uint32),
+            scales=torch.rand(2, 1),
+            biases=torch.rand(2, 1),
+        ),
+        packed({"quant_method": "exl3"}, trellis=torch.ones(1, 2, 16).short(), suh=torch.ones(16)),
+        folder(
+            save(
+                {
+                    "l._weight_qdata": octets(3, 4).char(),
+                    "l._weight_scale": torch.rand(2, 3),
+                    "l._weight_zero_point": torch.rand(2, 3),
+                },
+                {"l.weight": '{"_type": "Int4Tensor", "_data": {"shape": [3, 8]}}'},
+            )
         ),
     ]
 
@@ -225,6 +273,157 @@ def tokenizer_seeds():
     ]
 
 
+def onnx_seeds(scratch):
+    def array(name, values):
+        return onnx.numpy_helper.from_array(values.numpy(), name)
+
+    node, made = onnx.helper.make_node, onnx.helper.make_tensor
+    tensors = [
+        array("q", octets(2, 1, 8)),
+        array("s", torch.rand(2)),
+        array("onnx::MatMul_1", torch.rand(20, 20)),
+        array("z", octets(2)),
+    ]
+    tensors += [
+        made("w_quantized", onnx.TensorProto.INT4, [3, 2], range(6)),
+        made("w_scale", onnx.TensorProto.FLOAT, [2], [1, 2]),
+    ]
+    nodes = [
+        node("MatMulNBits", ["x", "q", "s", "z"], ["y"], K=16, N=2, block_size=16),
+        node("MatMulInteger", ["x", "w_quantized"], ["i"]),
+    ]
+    nodes += [
+        node(
+            "If",
+            ["c"],
+            ["o"],
+            then_branch=onnx.helper.make_graph(
+                [node("MatMul", ["x", "onnx::MatMul_1"], ["m"], "/fc/MatMul")], "b", [], []
+            ),
+        )
+    ]
+    sparse = onnx.helper.make_sparse_tensor(
+        array("sparse", torch.rand(2)), array("", torch.tensor([[0, 1], [1, 0]])), [2, 2]
+    )
+    model = onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [], [], tensors, sparse_initializer=[sparse]))
+    onnx.save(model, scratch / "model.onnx", save_as_external_data=True, location="model.onnx.data")
+    return [folder((scratch / "model.onnx").read_bytes(), (scratch / "model.onnx.data").read_bytes())]
+
+
+def small_program():
+    return torch.export.export(nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)).eval(), (torch.ones(2, 2),))
+
+
+def zip_of(entries):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, data in entries.items():
+            archive.writestr(name, data)
+    return without_checksums(stream.getvalue())
+
+
+def pt2_seeds():
+    exported = zipfile.ZipFile(io.BytesIO(written(torch.export.save, small_program(), ...)))
+    fields = {
+        "name": '"w"',
+        "dtype": "cached_torch_dtype_float32",
+        "offset": 0,
+        "data_size": 24,
+        "shape": "{2, 3}",
+        "stride": "{3, 1}",
+        "layout": "strided",
+    }
+    source = "".join(f"constants_info_[0].{key} = {value};\n" for key, value in fields.items())
+    # The least of a shared library: a header, sections for symbols and their names, and the constants' two ends.
+    names = b"_binary_constants_bin_start\0_binary_constants_bin_end\0"
+    library = (
+        struct.pack("<5s35xQ12xH2x", b"\x7fELF\2", 64, 2)
+        + struct.pack("<4xI16xQQI20x", 11, 192, 48, 1)
+        + struct.pack("<24xQQ24x", 240, len(names))
+    )
+    library += struct.pack("<I2xHQ8x", 0, 1, 0) + struct.pack("<I2xHQ8x", 28, 1, 24) + names
+    return [
+        zip_of(
+            {
+                name: exported.read(name)
+                for name in exported.namelist()
+                if "/weights/" in name or "archive_format" in name
+            }
+        ),
+        zip_of({"a/data/aotinductor/m/a.cpp": source, "a/data/aotinductor/m/a.so": library}),
+    ]
+
+
+def executorch_seeds(scratch):
+    from executorch import exir
+
+    programs = [
+        exir.to_edge(small_program()).to_executorch(exir.ExecutorchBackendConfig(external_constants=apart))
+        for apart in (False, True)
+    ]
+    programs[1].write_tensor_data_to_file(str(scratch))
+    return [programs[0].buffer, folder(programs[1].buffer, next(scratch.glob("*.ptd")).read_bytes())]
+
+
+def zero3_ranks(parameters):
+    """The files of two ranks, with only the keys that joining needs."""
+    shapes = {
+        "param_shapes": [{name: values.shape for name, values in parameters.items()}],
+        "shared_params": {"tied": next(iter(parameters))},
+    }
+    files = {f"zero_pp_rank_{rank}_mp_rank_00_model_states.pt": shapes for rank in range(2)}
+    for rank in range(2):
+        flat = torch.cat([values.flatten().chunk(2)[rank] for values in parameters.values()])
+        files[f"zero_pp_rank_{rank}_mp_rank_00_optim_states.pt"] = {
+            "optimizer_state_dict": {"partition_count": 2, "fp32_flat_groups": [flat]}
+        }
+    return {name: written(torch.save, state, ...) for name, state in files.items()}
+
+
+def zero_seeds():
+    model = {"param_shapes": [{"a": (2, 3), "b": (1,)}], "buffer_names": ["n"], "module": {"n": torch.ones(1)}}
+    model |= {"frozen_param_shapes": {"f": (2,)}, "frozen_param_fragments": {"f": torch.ones(2)}}
+    rank = {"optimizer_state_dict": {"partition_count": [2], "single_partition_of_fp32_groups": [torch.ones(4)]}}
+    model, rank = (without_checksums(written(torch.save, state, ...)) for state in (model, rank))
+    return [
+        folder(model, b"", b"", rank, rank),
+        folder(b"", *map(without_checksums, zero3_ranks({"a": torch.ones(2, 3), "b": torch.ones(4)}).values())),
+    ]
+
+
+def fsdp_seeds():
+    ranks = []
+    for rank in range(2):
+        torch.distributed.init_process_group("fake", rank=rank, world_size=2, store=FakeStore())
+        mesh = tensor.init_device_mesh("cpu", (1, 2))
+        share = tensor.distribute_tensor(
+            torch.ones(3, 2), mesh, [tensor.Replicate(), tensor.Shard(0)], src_data_rank=None
+        )
+        ranks.append(without_checksums(written(torch.save, {"a": share, "b": torch.ones(2, 2)}, ...)))
+        torch.distributed.destroy_process_group()
+    return [folder(*ranks)]
+
+
+def pipeline_seeds():
+    unet = save(
+        {
+            "mid_block.attentions.0.to_q.weight": torch.ones(3, 2),
+            "down_blocks.0.resnets.0.conv1.weight": torch.ones(2, 2, 1, 1),
+        }
+    )
+    name = "lora_unet_middle_block_1_to_q"
+    lora = save(
+        {
+            f"{name}.lora_down.weight": torch.ones(1, 2),
+            f"{name}.lora_up.weight": torch.ones(3, 1),
+            f"{name}.alpha": torch.ones(()),
+        }
+    )
+    return [
+        folder({"_class_name": "P", "unet": ["diffusers", "U"], "vae": [None, None]}, {"_class_name": "U"}, unet, lora)
+    ]
+
+
 def write_seeds(root):
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
@@ -241,6 +440,12 @@ def write_seeds(root):
             "distributed": distributed_seeds(Path(scratch)),
             "folder": folder_seeds(),
             "tokenizer": tokenizer_seeds(),
+            "onnx": onnx_seeds(Path(scratch)),
+            "pt2": pt2_seeds(),
+            "executorch": executorch_seeds(Path(scratch)),
+            "zero": zero_seeds(),
+            "fsdp": fsdp_seeds(),
+            "pipeline": pipeline_seeds(),
         }
     for target, inputs in seeds.items():
         (root / target).mkdir(parents=True, exist_ok=True)

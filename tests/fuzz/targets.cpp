@@ -3,6 +3,7 @@
 #include "analysis/listing/listing.h"
 #include "export/plan.h"
 #include "model/adapter/adapter.h"
+#include "model/adapter/lora.h"
 #include "model/tokenizer_fit.h"
 #include "model/training.h"
 
@@ -21,6 +22,17 @@ const std::map<std::string_view, std::vector<const char*>> filesOf{
     {"pickle", {"model.pt"}},
     {"npy", {"array.npy"}},
     {"distributed", {".metadata", "__0_0.distcp"}},
+    {"onnx", {"model.onnx", "model.onnx.data"}},
+    {"pt2", {"model.pt2"}},
+    {"executorch", {"model.pte", "model.ptd"}},
+    {"zero",
+     {"mp_rank_00_model_states.pt", "zero_pp_rank_0_mp_rank_00_model_states.pt",
+      "zero_pp_rank_1_mp_rank_00_model_states.pt", "zero_pp_rank_0_mp_rank_00_optim_states.pt",
+      "zero_pp_rank_1_mp_rank_00_optim_states.pt"}},
+    {"fsdp", {"model_world_size_2_rank_0.pt", "model_world_size_2_rank_1.pt"}},
+    {"pipeline",
+     {"model_index.json", "unet/config.json", "unet/diffusion_pytorch_model.safetensors",
+      "adapter/adapter_model.safetensors"}},
     {"folder",
      {"config.json", "model.safetensors.index.json", "model-00001-of-00002.safetensors",
       "model-00002-of-00002.safetensors", "params.json", "consolidated.00.safetensors", "consolidated.01.safetensors",
@@ -29,7 +41,10 @@ const std::map<std::string_view, std::vector<const char*>> filesOf{
 };
 
 struct Stage {
-    Stage() { fs::create_directories(folder / "adapter"); }
+    Stage() {
+        fs::create_directories(folder / "adapter");
+        fs::create_directories(folder / "unet");
+    }
     ~Stage() {
         std::error_code ignored;
         fs::remove_all(folder, ignored);
@@ -126,7 +141,9 @@ bool tryInput(std::string_view target, std::string_view input) {
             openModel(job, stage.folder / (names.size() == 1 ? names[0] : ""), OnDamage::ListTheRest);
         (target == "tokenizer" ? encodeSome : exercise)(job, *model);
         if (fs::exists(stage.folder / "adapter/adapter_model.safetensors")) {
-            const ModelPtr joined = withBase(*openModel(job, stage.folder / "adapter"), *model);
+            const ModelPtr adapter = openModel(job, stage.folder / "adapter");
+            succeeds([&] { readSome(job, *withAdapterMerged(job, *adapter, *model)); });
+            const ModelPtr joined = withBase(*adapter, *model);
             const ModuleTree tree = buildModuleTree(*joined);
             TrainingChoice(*joined, tree).setTrains(0, true);
         }

@@ -10,22 +10,10 @@ import zipfile
 
 import h5py
 import numpy as np
-import onnx
 import pytest
 import torch
 from harness import counts_of, report, run, small_decoder, small_network, total_of
 from safetensors.torch import save_file
-
-
-def save_onnx(path):
-    onnx.save(
-        onnx.helper.make_model(onnx.helper.make_graph([], "empty", [], []), producer_name="test"), path, "protobuf"
-    )
-
-
-def save_exported(path):
-    with path.open("wb") as file:
-        torch.export.save(torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2),)), file)
 
 
 def save_hdf5(path):
@@ -51,9 +39,6 @@ def save_tar(path):
 @pytest.mark.parametrize(
     ("save", "named"),
     [
-        (save_onnx, "ONNX"),
-        (save_exported, ".pt2"),
-        (zip_of("m/archive_format", "m/data/aotinductor/model/a.so"), "AOTInductor"),
         (save_hdf5, "HDF5"),
         (zip_of("config.json", "model.weights.h5"), "Keras"),
         (save_tar, "tar-format PyTorch"),
@@ -90,7 +75,7 @@ def test_a_download_that_was_filled_up_with_zeros(tmp_path):
 
 def test_a_folder_is_opened_by_content_and_a_shard_by_its_index(tmp_path):
     save_file({"a": torch.ones(2)}, tmp_path / "first")
-    save_onnx(tmp_path / "model.onnx")
+    save_hdf5(tmp_path / "model.h5")
     assert counts_of(tmp_path)["total"] == 2
     save_file({"b": torch.ones(3)}, tmp_path / "second")
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": "first", "b": "second"}}))

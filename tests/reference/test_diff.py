@@ -281,8 +281,9 @@ def test_the_cost_of_a_gguf_as_transformers_reads_it(tmp_path):
         assert tensor["after"]["dtype"] == "q4_0"
 
 
-def test_tensors_that_are_not_decoded_are_compared_as_stored(tmp_path):
-    codes, kind = random_blocks("Q1_0")
+def test_tensors_that_are_not_decoded_are_compared_as_stored(tmp_path, monkeypatch):
+    monkeypatch.setitem(gguf.GGML_QUANT_SIZES, 200, (128, 18))
+    codes, kind = random_blocks("Q1_0")[0], 200
     write(tmp_path / "a.gguf", {"x.weight": (codes, kind), "y.weight": (codes, kind)})
     write(tmp_path / "b.gguf", {"x.weight": (codes, kind), "y.weight": (codes[::-1].copy(), kind)})
     document = diff(tmp_path / "a.gguf", tmp_path / "b.gguf")

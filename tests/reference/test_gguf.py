@@ -1,6 +1,7 @@
 """GGUF files written and decoded by llama.cpp's gguf package."""
 
 import argparse
+import ctypes
 import json
 import struct
 
@@ -24,6 +25,7 @@ from harness import (
     small_decoder,
     tensors_of,
 )
+from llama_harness import LLAMA_CPP, require_llama_cpp
 from transformers import AutoModelForCausalLM, GPT2Config
 
 DECODED = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS TQ1_0 TQ2_0 MXFP4 NVFP4"
@@ -62,13 +64,34 @@ def test_the_types_that_only_hold_activations(tmp_path, monkeypatch):
     assert_reads(path, {"Q8_1": torch.arange(-128, -96) / 2, "Q8_K": torch.arange(-128, 128) / 2}, tmp_path)
 
 
-def test_a_type_that_is_not_decoded_is_counted_and_says_so(tmp_path):
-    path = write(tmp_path / "a", {"w.weight": random_blocks("Q1_0")})
-    counts = counts_of(path)
-    assert (counts["total"], counts["trainable"], counts["exact"]) == (3 * 512, 0, True)
-    assert "not decoded" in run("inspect", path, "--stats").stderr
-    assert "not decoded" in run("dump", path, "w.weight", "-o", tmp_path / "x.npy", status=1).stderr
-    assert "not decoded" in run("convert", path, "-o", tmp_path / "x.safetensors", status=1).stderr
+def test_q1_0_as_libggml_decodes_it(tmp_path):
+    require_llama_cpp()
+    blocks, kind = random_blocks("Q1_0")
+    expected = np.empty((3, 512), np.float32)
+    library = ctypes.CDLL(str(LLAMA_CPP / "lib/libggml-base.so"))
+    library.dequantize_row_q1_0(blocks.ctypes, expected.ctypes, ctypes.c_int64(expected.size))
+    assert_reads(
+        write(tmp_path / "a", {"w.weight": (blocks, kind)}), {"w.weight": torch.from_numpy(expected)}, tmp_path
+    )
+
+
+def test_q2_0_follows_ggmls_struct(tmp_path, monkeypatch):
+    """Neither the gguf package nor the installed llama.cpp has it yet."""
+    monkeypatch.setitem(gguf.GGML_QUANT_SIZES, 42, (64, 18))
+    block = np.frombuffer(struct.pack("<e", 0.5) + bytes([0b11_10_01_00] * 16), np.uint8)
+    assert_reads(write(tmp_path / "a", {"w": (block, 42)}), {"w": torch.tensor([-0.5, 0, 0.5, 1]).repeat(16)}, tmp_path)
+
+
+def test_nvfp4_has_the_scale_of_its_tensor_applied_once(tmp_path):
+    tensors = {"blk.0.ffn_up.weight": random_blocks("NVFP4"), "blk.0.ffn_up.scale": np.array([0.25], np.float32)}
+    path, expected = write(tmp_path / "a", tensors), decoded(tensors)
+    expected["blk.0.ffn_up.weight"] /= 4
+    assert_reads(path, expected, tmp_path)
+    assert counts_of(path)["total"] == 3 * 512
+    run("convert", path, "-o", tmp_path / "copy.gguf")
+    assert_reads(tmp_path / "copy.gguf", expected, tmp_path)
+    run("convert", path, "-o", tmp_path / "cast.gguf", "--dtype", "f32")
+    assert_reads(tmp_path / "cast.gguf", {"blk.0.ffn_up.weight": expected["blk.0.ffn_up.weight"]}, tmp_path)
 
 
 def test_an_unknown_type_affects_only_its_own_tensor(tmp_path):

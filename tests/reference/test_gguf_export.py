@@ -242,11 +242,9 @@ def test_a_copy_is_the_same_file(tmp_path):
     assert report("convert", source, "--dry-run")["bytes"] == source.stat().st_size
 
 
-def test_blocks_that_are_not_decoded_are_copied(tmp_path):
+def test_blocks_that_are_only_read_are_copied(tmp_path):
     tensors = {"a.weight": random_blocks("Q1_0"), "b.weight": np.ones((4, 256), np.float32)}
     source, output = write(tmp_path / "in.gguf", tensors), tmp_path / "out.gguf"
-    assert "can only be skipped" in run("quantize", source, "-o", output, "--type", "q4_0", status=1).stderr
-    assert "not decoded" in run("convert", source, "-o", output, "--dtype", "f16", status=1).stderr
     run("quantize", source, "-o", output, "--type", "q4_0", "--skip", "a")
     assert types_of(output) == {"a.weight": "q1_0", "b.weight": "q4_0"}
     assert stored(output)["a.weight"] == stored(source)["a.weight"]

@@ -60,7 +60,7 @@ def assert_only_copied(source, name, cause, scratch):
 
 
 @pytest.mark.parametrize("in_header", [False, True])
-@pytest.mark.parametrize(("description", "cause"), [({"format": "convrot_w4a4"}, "w4a4"), ({"spin": 8}, "'spin'")])
+@pytest.mark.parametrize(("description", "cause"), [({"format": "w6a8_int8"}, "w6a8"), ({"spin": 8}, "'spin'")])
 def test_a_description_that_is_not_understood_leaves_its_weight_undecoded(description, cause, in_header, tmp_path):
     decoded = save_comfy(tmp_path / "a", {"plain": {}, "odd": description}, in_header)
     assert_only_copied(tmp_path / "a", "odd.weight", cause, tmp_path)

@@ -35,6 +35,11 @@ void waitForText(const WindowDriver& driver, const QString& label, const QString
 std::map<QString, std::function<void(Words)>> commandsOf(const WindowDriver& driver) {
     return {
         {"open", [&](Words words) { driver.open(words.value(1).toStdString()); }},
+        {"drop", [&](Words words) { driver.drop(driver.window(), words.value(1)); }},
+        {"file", [&](Words words) { driver.willChooseFile(words.value(1)); }},
+        {"number",
+         [&](Words words) { QCOMPARE(driver.number(qPrintable(words.value(1))), words.value(2).toLongLong()); }},
+        {"begin", [&](Words words) { driver.window().open(words.value(1)); }},
         {"scanned", [&](Words) { driver.finishScan(); }},
         {"choose", [&](Words words) { driver.choose(words.value(1)); }},
         {"click", [&](Words words) { driver.click(words.value(1)); }},
