@@ -3,17 +3,31 @@
 
 #include "edit/steps.h"
 #include "memory/fit.h"
+#include "memory/variants.h"
 
 namespace ws::cli {
 namespace {
 
 std::optional<TrainingRequest> trainingOf(const Arguments& arguments) {
     const bool hasLora = arguments.has("--lora-rank") || arguments.has("--lora-targets");
-    if (!hasLora && !arguments.has("--train") && !arguments.has("--optimizer") && !arguments.has("--precision")) {
+    if (!hasLora && std::ranges::none_of(std::array{"--train", "--optimizer", "--precision", "--checkpointing",
+                                                    "--attention", "--dp", "--sharding"},
+                                         [&](const char* option) { return arguments.has(option); })) {
         return std::nullopt;
     }
     TrainingRequest training{requireOptimizer(arguments.text("--optimizer", "adamw")),
                              requirePrecision(arguments.text("--precision", "stored"))};
+    training.checkpoints = arguments.has("--checkpointing");
+    training.dataDegree = arguments.integer("--dp").value_or(1);
+    training.sharding = requireSharding(arguments.text("--sharding", "none"));
+    if (arguments.has("--attention")) {
+        const std::string attention = arguments.text("--attention");
+        if (!isOneOf(attention, {"sdpa", "eager"})) {
+            fail<UsageError>("There is no attention '{}'; choose sdpa, which also stands for FlashAttention, or eager.",
+                             attention);
+        }
+        training.attendsEagerly = attention == "eager";
+    }
     if (hasLora) {
         training.lora = LoraRequest{arguments.integer("--lora-rank").value_or(LoraRequest().rank),
                                     parseLoraTargets(arguments.text("--lora-targets"))};
@@ -40,7 +54,9 @@ MemoryRequest requestOf(const Arguments& arguments) {
 Json useJson(const MemoryPlan& plan, const MemoryUse& use) {
     Json parts;
     for (const MemoryPart& part : memoryParts) {
-        parts[part.key] = plan.isUncounted(part) ? Json() : Json(use.*part.bytes);
+        if (plan.request.training || (part.bytes != &MemoryUse::activations && part.bytes != &MemoryUse::gathered)) {
+            parts[part.key] = plan.isUncounted(part) ? Json() : Json(use.*part.bytes);
+        }
     }
     parts["total"] = use.total();
     return parts;
@@ -61,7 +77,7 @@ Json cacheJson(const MemoryPlan& plan) {
             {"head_size", std::ranges::max(attention.layers, {}, &LayerCache::keySize).keySize}};
 }
 
-Json reportJson(const MemoryPlan& plan, const std::vector<DeviceFit>& fits) {
+Json reportJson(const MemoryPlan& plan, const std::vector<PlanVariant>& savings, const std::vector<DeviceFit>& fits) {
     Json report{{"estimate", true},
                 {"lower_bound", plan.isLowerBound},
                 {"per_rank", useJson(plan, plan.fullestRank())},
@@ -76,7 +92,19 @@ Json reportJson(const MemoryPlan& plan, const std::vector<DeviceFit>& fits) {
     if (const auto& training = plan.request.training) {
         report["training"] = {{"optimizer", training->optimizer.name},
                               {"precision", training->precision.name},
-                              {"trainable", plan.trainable}};
+                              {"trainable", plan.trainable},
+                              {"context", plan.context},
+                              {"batch", plan.request.batch},
+                              {"checkpointing", training->checkpoints},
+                              {"attention", plan.activations.attendsEagerly ? "eager" : "sdpa"},
+                              {"saved_activations", plan.countsActivations() ? Json(plan.savedActivations()) : Json()},
+                              {"dp", training->dataDegree},
+                              {"sharding", training->sharding.name},
+                              {"alternatives", Json::array()}};
+        for (const PlanVariant& variant : savings) {
+            report["training"]["alternatives"].push_back(
+                {{"name", variant.label}, {"per_rank", useJson(plan, variant.rank)}});
+        }
     }
     if (const auto& lora = plan.lora) {
         report["lora"] = {{"rank", lora->rank},           {"targets", lora->targets}, {"modules", lora->modules},
@@ -123,7 +151,8 @@ std::string stagesText(const MemoryPlan& plan) {
     return table.text();
 }
 
-std::string reportText(const MemoryPlan& plan, const std::vector<DeviceFit>& fits) {
+std::string reportText(const MemoryPlan& plan, const std::vector<PlanVariant>& savings,
+                       const std::vector<DeviceFit>& fits) {
     std::vector<std::string> blocks;
     if (plan.lora) {
         blocks.push_back(printable(plan.lora->summary()) + "\n" + plan.lora->peftLine() + "\n");
@@ -131,6 +160,14 @@ std::string reportText(const MemoryPlan& plan, const std::vector<DeviceFit>& fit
     blocks.push_back(partsText(plan));
     if (plan.stages.size() > 1) {
         blocks.push_back(stagesText(plan));
+    }
+    if (!savings.empty()) {
+        Table others("lrrl", {"Choice", "Activations", "Each rank", ""});
+        for (const PlanVariant& variant : savings) {
+            others.addRow({variant.label, plan.countsActivations() ? formatBytes(variant.rank.activations) : "?",
+                           formatBytes(variant.rank.total()), variant.isChosen ? "as planned" : ""});
+        }
+        blocks.push_back(others.text());
     }
     Table devices("lrrll", {"Device", "Memory", "Needed", "Verdict", ""});
     for (const DeviceFit& fit : fits) {
@@ -164,10 +201,11 @@ void plan(Job& job, const Arguments& arguments) {
     }
     warnOfAll(planned.warnings);
     const std::vector<DeviceFit> fits = judgeFit(planned, devices);
+    const std::vector<PlanVariant> savings = savingsOf(subject, planned);
     if (arguments.has("--json")) {
-        printJson(reportJson(planned, fits));
+        printJson(reportJson(planned, savings, fits));
     } else {
-        print(reportText(planned, fits));
+        print(reportText(planned, savings, fits));
     }
 }
 
@@ -190,14 +228,20 @@ Command planCommand() {
         "plan HuggingFaceTB/SmolLM2-135M-Instruct --context 4096 --batch 8",
         {pathOption,
          {"--context", "N", "Tokens in each sequence (default: the model's own limit)"},
-         {"--batch", "N", "Sequences at once (default: 1)"},
+         {"--batch", "N", "Sequences at once, on each data-parallel rank (default: 1)"},
          choiceAmong(cacheTypes(), "--cache-type", "TYPE", "the type that the model computes in"),
          Option{"--dtype", "TYPE", "Load the unquantized weights as f32, f16 or bf16"}.offering({"f32", "f16", "bf16"}),
          {"--tp", "N", "Tensor-parallel degree"},
          {"--pp", "N", "Pipeline-parallel degree"},
-         {"--train", "", "Count gradients and optimizer state, and no cache; the next four imply it"},
+         {"--train", "", "Count gradients, optimizer state and activations, and no cache; the next eight imply it"},
          choiceAmong(optimizers(), "--optimizer", "NAME", "adamw"),
          choiceAmong(precisions(), "--precision", "NAME", "stored"),
+         {"--checkpointing", "", "Keep only each layer's input, and compute the rest again in the backward pass"},
+         Option{"--attention", "NAME", "sdpa|eager (default: sdpa, where transformers has it)"}.offering(
+             {"sdpa", "eager"}),
+         {"--dp", "N", "Data-parallel degree"},
+         Option{"--sharding", "NAME", "none|zero1|zero2|zero3|fsdp, over the data-parallel ranks (default: none)"}
+             .offering({"none", "zero1", "zero2", "zero3", "fsdp"}),
          {"--lora-rank", "R", "Train a LoRA adapter of this rank (default: 8)"},
          {"--lora-targets", "A,B", "Ends of module names, or all-linear (default: PEFT's for the architecture)"},
          {"--base", "PATH", "Count an adapter together with this model"},

@@ -18,12 +18,6 @@ Json languageConfigOf(const Model& model) {
     return text != nullptr && text->is_object() ? *text : config;
 }
 
-/// The language model's also within towers that have no description, since they add nothing to its cache.
-std::optional<Architecture> languageArchitectureOf(const Model& model) {
-    std::optional<Architecture> architecture = model.translation ? std::nullopt : architectureOf(model);
-    return architecture ? architecture : Architecture::of(languageConfigOf(model));
-}
-
 bool generatesNothing(const Model& model) {
     const Json config = readConfig(model);
     const std::string name = modelClass(config);
@@ -146,6 +140,11 @@ void deriveFromGguf(const Model& model, const LoadedModel& loaded, AttentionShap
 }
 
 } // namespace
+
+std::optional<Architecture> languageArchitectureOf(const Model& model) {
+    std::optional<Architecture> architecture = model.translation ? std::nullopt : architectureOf(model);
+    return architecture ? architecture : Architecture::of(languageConfigOf(model));
+}
 
 AttentionShape attentionOf(const Model& model, const LoadedModel& loaded) {
     std::map<Dimension, int64_t> stated = statedDimensions(model);

@@ -2,6 +2,7 @@
 
 // What a model keeps while it generates, as its family's description has it.
 
+#include "architecture/architecture.h"
 #include "memory/loaded_model.h"
 #include "memory/request.h"
 
@@ -35,6 +36,9 @@ struct AttentionShape {
     int64_t encoderTokens = 0; ///< 0 where the input has any length
     std::vector<std::string> notes{};
 };
+
+/// The language model's also within towers that have no description, since they add nothing to its cache.
+std::optional<Architecture> languageArchitectureOf(const Model& model);
 
 AttentionShape attentionOf(const Model& model, const LoadedModel& loaded);
 

@@ -12,10 +12,10 @@ bool fitsAt(const MemoryPlan& plan, const MemoryDevice& device, int64_t tokens) 
     try {
         int64_t fullest = 0;
         int64_t all = 0;
-        for (const PipelineStage& stage : plan.stages) {
-            const int64_t rank = checkedAdd(stage.rank.weights, plan.cacheBytesAt(stage, tokens));
+        for (size_t stage = 0; stage < plan.stages.size(); ++stage) {
+            const int64_t rank = plan.useAt(stage, tokens).total();
             fullest = std::max(fullest, rank);
-            all = checkedAdd(all, checkedMul(rank, plan.request.tensorDegree));
+            all = checkedAdd(all, checkedMul(rank, plan.ranksOfStage()));
         }
         return (device.kind == MemoryDevice::Kind::Host ? all : fullest) <= device.bytes;
     } catch (const SizeOverflow&) {
@@ -81,9 +81,7 @@ std::string DeviceFit::margin() const {
     const int64_t spare = device.bytes - use.total();
     if (spare >= 0) {
         return fmt::format("{} {}", formatBytes(spare),
-                           verdict == Verdict::Unknown ? "left for what is not counted"
-                           : use.gradients > 0         ? "left for activations"
-                                                       : "to spare");
+                           verdict == Verdict::Unknown ? "left for what is not counted" : "to spare");
     }
     const int64_t tokens = longestContext.value_or(0);
     return fmt::format("{} too much{}", formatBytes(-spare),
@@ -99,7 +97,7 @@ std::vector<DeviceFit> judgeFit(const MemoryPlan& plan, const std::vector<Memory
         if (device.kind == MemoryDevice::Kind::Host && plan.ranks() > 1) {
             fit.device.name += fmt::format(", for all {} ranks", plan.ranks());
         }
-        if (plan.countsCache() && !plan.isLowerBound) {
+        if (plan.growsWithContext() && !plan.isLowerBound) {
             fit.longestContext = longestContextOn(plan, device);
         }
         fits.push_back(std::move(fit));

@@ -36,7 +36,8 @@ struct DeviceFit {
     MemoryDevice device;
     MemoryUse use; ///< Of the fullest rank, or on the host of all
     Verdict verdict;
-    /// The most tokens that fit, up to the model's own context or the one asked for. Empty if no cache is counted.
+    /// The most tokens that fit, up to the model's own context or the one asked for. Empty if nothing counted grows
+    /// with it.
     std::optional<int64_t> longestContext{};
 
     /// "fits", "tight", "unknown" or "too_small"

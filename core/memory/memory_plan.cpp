@@ -104,7 +104,8 @@ void prepareTraining(const Model& model, const TrainingRequest& training, Loaded
         plan.lora = addLora(model, *training.lora, loaded);
     } else if (!model.isAdapter &&
                (!model.foreignQuantization.empty() || std::ranges::any_of(model.weights, isPacked))) {
-        failAt(model.container.path, "quantized weights have no gradients; plan a LoRA, or the unquantized model.");
+        failAt(model.container.path, "quantized weights have no gradients; plan {}the unquantized model.",
+               model.foreignQuantization.empty() ? "a LoRA, or " : "");
     }
     for (size_t index = 0; index < loaded.parameters.size(); ++index) {
         const LoadedParameter& parameter = loaded.parameters[index];
@@ -119,6 +120,7 @@ void fillStages(const LoadedModel& loaded, MemoryPlan& plan) {
     plan.stages.resize(static_cast<size_t>(request.pipelineDegree));
     // A tied weight is held once in each stage that uses it.
     std::set<std::pair<int64_t, size_t>> held;
+    std::vector<GatheredLayers> gathered(plan.stages.size());
     for (const LoadedParameter& parameter : loaded.parameters) {
         const int64_t stage = stageOf(parameter, loaded, request.pipelineDegree);
         if (!held.emplace(stage, parameter.owner).second) {
@@ -126,17 +128,26 @@ void fillStages(const LoadedModel& loaded, MemoryPlan& plan) {
         }
         const LoadedParameter shard = shardOf(parameter, plan.attention, request.tensorDegree);
         MemoryUse& use = plan.stages[static_cast<size_t>(stage)].rank;
-        use.weights = checkedAdd(use.weights, shard.bytes);
+        const TrainingRequest training = request.training.value_or(TrainingRequest());
+        const auto share = [&](int64_t bytes, int fromStage) {
+            return training.sharding.zeroStage >= fromStage ? dataParallelShare(shard, bytes, training.dataDegree)
+                                                            : bytes;
+        };
+        use.weights = checkedAdd(use.weights, share(shard.bytes, 3));
         if (request.training) {
-            use.gradients = checkedAdd(use.gradients, gradientBytes(shard));
-            use.optimizer = checkedAdd(use.optimizer, optimizerBytes(shard, *request.training));
+            use.gradients = checkedAdd(use.gradients, share(gradientBytes(shard), 2));
+            use.optimizer = checkedAdd(use.optimizer, share(optimizerBytes(shard, training), 1));
+        }
+        if (training.sharding.zeroStage == 3 && training.dataDegree > 1) {
+            gathered[static_cast<size_t>(stage)].add(shard);
         }
     }
-    int64_t firstLayer = 0;
-    for (PipelineStage& stage : plan.stages) {
-        stage.firstLayer = std::exchange(firstLayer, firstLayer + layers);
+    for (size_t index = 0; index < plan.stages.size(); ++index) {
+        PipelineStage& stage = plan.stages[index];
+        stage.firstLayer = static_cast<int64_t>(index) * layers;
         stage.layers = layers;
-        stage.rank.cache = plan.cacheBytesAt(stage, plan.context);
+        stage.rank.gathered = gathered[index].peakBytes();
+        stage.rank = plan.useAt(index, plan.context);
     }
 }
 
@@ -145,6 +156,9 @@ void warnOfOmissions(const MemorySubject& subject, const Model& model, const Loa
         plan.warnings.emplace_back("This is an adapter alone; name its base to count that too.");
     } else if (plan.attention.cache == AttentionShape::Cache::Unknown && !plan.request.training) {
         plan.warnings.push_back(fmt::format("The key-value cache is not counted, since {}.", plan.attention.reason));
+    } else if (plan.request.training && !plan.countsActivations()) {
+        plan.warnings.push_back(fmt::format("Activations are not counted, and can exceed all the rest, since {}.",
+                                            plan.activations.reason));
     }
     if (!model.countsAreExact()) {
         plan.warnings.emplace_back(
@@ -154,7 +168,7 @@ void warnOfOmissions(const MemorySubject& subject, const Model& model, const Loa
         plan.warnings.emplace_back("Most of the file is buffers or integers, which are not counted as weights.");
     }
     plan.isLowerBound = !plan.warnings.empty();
-    if (plan.countsCache() && plan.attention.ownContext > 0 && plan.context > plan.attention.ownContext) {
+    if (plan.growsWithContext() && plan.attention.ownContext > 0 && plan.context > plan.attention.ownContext) {
         plan.warnings.push_back(fmt::format("The context is longer than the {} that the model states.",
                                             countOf(plan.attention.ownContext, "token")));
     }
@@ -184,6 +198,10 @@ void addNotes(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
     if (plan.lora) {
         addAll(plan.lora->doubts);
     }
+    addAll(plan.activations.notes);
+    if (request.training && request.training->sharding.zeroStage > 0 && request.dataDegree() == 1) {
+        plan.notes.emplace_back("With one data-parallel rank there is nothing to shard over.");
+    }
     addAll(shardingNotes(loaded, plan.attention, request.tensorDegree));
     if (request.pipelineDegree > 1 && std::ranges::any_of(loaded.parameters, [&](const LoadedParameter& parameter) {
             return stageOf(parameter, loaded, request.pipelineDegree) !=
@@ -205,10 +223,9 @@ void addNotes(const Model& model, const LoadedModel& loaded, MemoryPlan& plan) {
 }
 
 std::vector<std::string> omissionsOf(const LoadedModel& loaded, const MemoryPlan& plan) {
-    std::vector<std::string> omissions{
-        plan.request.training ? "activations, which grow with batch and context and can exceed all the rest"
-                              : "activations and logits, which grow with the prompt",
-        "the runtime's own memory and fragmentation", "what other programs hold"};
+    std::vector<std::string> omissions{plan.request.training ? "the optimizer step's temporary tensors"
+                                                             : "activations and logits, which grow with the prompt",
+                                       "the runtime's own memory and fragmentation", "what other programs hold"};
     if (plan.ranks() > 1) {
         omissions.emplace_back("buffers for communication");
     }
@@ -218,10 +235,34 @@ std::vector<std::string> omissionsOf(const LoadedModel& loaded, const MemoryPlan
     return omissions;
 }
 
+std::string batchText(const MemoryPlan& plan) {
+    return (plan.request.batch > 1 ? formatCount(plan.request.batch) + " × " : "") + countOf(plan.context, "token");
+}
+
+std::string describeTrainingPart(const MemoryPlan& plan, const TrainingRequest& training, const MemoryPart& part) {
+    if (part.bytes == &MemoryUse::gradients) {
+        return countOf(plan.trainable, "parameter") + (plan.ranks() > 1 ? " in all" : "");
+    }
+    if (part.bytes == &MemoryUse::optimizer) {
+        const bool hasMaster = training.precision.keepsMasterCopy && !plan.lora;
+        return fmt::format("{}{}", training.optimizer.label, hasMaster ? ", with a master copy" : "");
+    }
+    if (part.bytes == &MemoryUse::activations) {
+        return !plan.countsActivations() ? "not counted"
+                                         : fmt::format("{}, {} attention{}", batchText(plan),
+                                                       plan.activations.attendsEagerly ? "eager" : "fused",
+                                                       training.checkpoints ? ", checkpointed" : "");
+    }
+    return part.bytes == &MemoryUse::gathered && plan.fullestRank().gathered > 0
+               ? "two layers, the embedding and the head"
+               : "";
+}
+
 } // namespace
 
 int64_t MemoryUse::total() const {
-    return checkedAdd(checkedAdd(weights, cache), checkedAdd(gradients, optimizer));
+    return checkedAdd(checkedAdd(weights, cache),
+                      checkedAdd(checkedAdd(gradients, optimizer), checkedAdd(activations, gathered)));
 }
 
 std::string PipelineStage::layerRange() const {
@@ -229,7 +270,8 @@ std::string PipelineStage::layerRange() const {
 }
 
 bool MemoryPlan::isUncounted(const MemoryPart& part) const {
-    return part.bytes == &MemoryUse::cache && !request.training && attention.cache == AttentionShape::Cache::Unknown;
+    return request.training ? part.bytes == &MemoryUse::activations && !countsActivations()
+                            : part.bytes == &MemoryUse::cache && attention.cache == AttentionShape::Cache::Unknown;
 }
 
 const MemoryUse& MemoryPlan::fullestRank() const {
@@ -240,19 +282,31 @@ MemoryUse MemoryPlan::allRanks() const {
     MemoryUse sum;
     for (const PipelineStage& stage : stages) {
         for (const MemoryPart& part : memoryParts) {
-            sum.*part.bytes = checkedAdd(sum.*part.bytes, checkedMul(stage.rank.*part.bytes, request.tensorDegree));
+            sum.*part.bytes = checkedAdd(sum.*part.bytes, checkedMul(stage.rank.*part.bytes, ranksOfStage()));
         }
     }
     return sum;
 }
 
-int64_t MemoryPlan::cacheBytesAt(const PipelineStage& stage, int64_t tokens) const {
-    if (!countsCache()) {
-        return 0;
+MemoryUse MemoryPlan::useAt(size_t stage, int64_t tokens) const {
+    MemoryUse use = stages[stage].rank;
+    if (countsCache()) {
+        const CacheShare share{cacheType, request.batch, request.tensorDegree, stages[stage].firstLayer,
+                               std::ssize(attention.layers) / request.pipelineDegree};
+        use.cache = cacheBytes(attention, share, tokens);
+    } else if (request.training && countsActivations()) {
+        use.activations = activations.stages[stage].peak(request.batch, tokens, request.training->checkpoints);
     }
-    const CacheShare share{cacheType, request.batch, request.tensorDegree, stage.firstLayer,
-                           std::ssize(attention.layers) / request.pipelineDegree};
-    return cacheBytes(attention, share, tokens);
+    return use;
+}
+
+int64_t MemoryPlan::savedActivations() const {
+    const auto fullest =
+        std::ranges::max_element(stages, {}, [](const PipelineStage& stage) { return stage.rank.total(); });
+    return request.training && countsActivations()
+               ? activations.stages[static_cast<size_t>(fullest - stages.begin())].saved(request.batch, context,
+                                                                                         request.training->checkpoints)
+               : 0;
 }
 
 std::string MemoryPlan::caveat() const {
@@ -264,11 +318,7 @@ std::string MemoryPlan::describe(const MemoryPart& part) const {
         return weightTypes.empty() ? "as stored" : weightTypes;
     }
     if (request.training) {
-        const bool hasMaster = request.training->precision.keepsMasterCopy && !lora;
-        return part.bytes == &MemoryUse::cache ? ""
-               : part.bytes == &MemoryUse::gradients
-                   ? countOf(trainable, "parameter") + (ranks() > 1 ? " in all" : "")
-                   : fmt::format("{}{}", request.training->optimizer.label, hasMaster ? ", with a master copy" : "");
+        return describeTrainingPart(*this, *request.training, part);
     }
     if (part.bytes != &MemoryUse::cache) {
         return {};
@@ -276,8 +326,7 @@ std::string MemoryPlan::describe(const MemoryPart& part) const {
     if (!countsCache()) {
         return attention.cache == AttentionShape::Cache::None ? "it generates nothing" : "not counted";
     }
-    return fmt::format("{}{} in {}", request.batch > 1 ? formatCount(request.batch) + " × " : "",
-                       countOf(context, "token"), cacheType.name);
+    return fmt::format("{} in {}", batchText(*this), cacheType.name);
 }
 
 MemoryPlan planMemory(const MemorySubject& subject, const MemoryRequest& request) {
@@ -294,6 +343,8 @@ MemoryPlan planMemory(const MemorySubject& subject, const MemoryRequest& request
     chooseCache(described, loaded, plan);
     if (request.training) {
         prepareTraining(whole, *request.training, loaded, plan);
+        plan.activations = activationsOf(described, loaded, plan.attention, request);
+        plan.context = plan.activations.fixedTokens > 0 ? plan.activations.fixedTokens : plan.context;
     }
     plan.weightTypes = weightTypesOf(whole, loaded);
     fillStages(loaded, plan);

@@ -2,7 +2,7 @@
 
 // The memory that running or training a model takes on each rank. It reads no values.
 
-#include "memory/attention.h"
+#include "memory/activations.h"
 #include "memory/new_lora.h"
 
 namespace ws {
@@ -12,6 +12,8 @@ struct MemoryUse {
     int64_t cache = 0;
     int64_t gradients = 0;
     int64_t optimizer = 0; ///< With the master copy of mixed precision
+    int64_t activations = 0;
+    int64_t gathered = 0; ///< The sharded weights that are whole while they compute, and their gradients
 
     int64_t total() const;
 };
@@ -26,7 +28,9 @@ struct MemoryPart {
 inline constexpr std::array memoryParts{MemoryPart{"weights", "Weights", &MemoryUse::weights},
                                         MemoryPart{"cache", "Key-value cache", &MemoryUse::cache},
                                         MemoryPart{"gradients", "Gradients", &MemoryUse::gradients},
-                                        MemoryPart{"optimizer", "Optimizer state", &MemoryUse::optimizer}};
+                                        MemoryPart{"optimizer", "Optimizer state", &MemoryUse::optimizer},
+                                        MemoryPart{"activations", "Activations", &MemoryUse::activations},
+                                        MemoryPart{"gathered", "Gathered layers", &MemoryUse::gathered}};
 
 struct PipelineStage {
     int64_t firstLayer = 0;
@@ -47,6 +51,7 @@ struct MemoryPlan {
     MemoryRequest request;
     std::string weightTypes{}; ///< "bfloat16, nf4"
     AttentionShape attention{};
+    Activations activations{}; ///< In training
     int64_t context = 0;
     CacheType cacheType{};
     /// Of a known cache, undivided. Training keeps none, so it is then in no total.
@@ -62,7 +67,10 @@ struct MemoryPlan {
     std::vector<std::string> notes{};
     std::vector<std::string> leavesOut{};
 
-    int64_t ranks() const { return request.tensorDegree * request.pipelineDegree; }
+    int64_t ranks() const { return request.tensorDegree * request.pipelineDegree * request.dataDegree(); }
+    int64_t ranksOfStage() const { return ranks() / request.pipelineDegree; }
+    bool countsActivations() const { return !activations.stages.empty(); }
+    bool growsWithContext() const { return countsCache() || (countsActivations() && activations.fixedTokens == 0); }
     bool countsCache() const { return attention.cache == AttentionShape::Cache::Known && !request.training; }
     /// Whether the part takes memory that could not be derived.
     bool isUncounted(const MemoryPart& part) const;
@@ -70,7 +78,9 @@ struct MemoryPlan {
     /// With every copy that parallelism makes.
     MemoryUse allRanks() const;
     /// Of one of the stage's ranks, at another context.
-    int64_t cacheBytesAt(const PipelineStage& stage, int64_t tokens) const;
+    MemoryUse useAt(size_t stage, int64_t tokens) const;
+    /// The part of the fullest rank's activations that the forward pass saves.
+    int64_t savedActivations() const;
     /// The sentence that labels the figures as an estimate.
     std::string caveat() const;
     /// What a part is made of, in a few words. Empty for one that this plan does not have.

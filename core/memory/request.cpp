@@ -46,9 +46,15 @@ std::span<const Optimizer> optimizers() {
 }
 
 std::span<const Precision> precisions() {
-    static constexpr std::array rows{Precision{"stored", "As stored", 0},
-                                     Precision{"mixed", "16-bit, float32 master", 2, true},
-                                     Precision{"f32", "float32 or autocast", 4}};
+    static constexpr std::array rows{
+        Precision{"stored", "As stored", 0}, Precision{"mixed", "16-bit, float32 master", 2, true},
+        Precision{"f32", "float32", 4}, Precision{"autocast", "16-bit autocast", 4, false, true}};
+    return rows;
+}
+
+std::span<const Sharding> shardings() {
+    static constexpr std::array rows{Sharding{"none", "None (DDP)", 0}, Sharding{"zero1", "ZeRO-1", 1},
+                                     Sharding{"zero2", "ZeRO-2", 2}, Sharding{"zero3", "ZeRO-3 or FSDP", 3}};
     return rows;
 }
 
@@ -64,6 +70,10 @@ const Precision& requirePrecision(std::string_view name) {
     return requireRow(precisions(), name, "precision");
 }
 
+const Sharding& requireSharding(std::string_view name) {
+    return requireRow(shardings(), lowerCase(name) == "fsdp" ? "zero3" : name, "sharding");
+}
+
 std::vector<std::string> parseLoraTargets(std::string_view text) {
     std::string spaced(text);
     std::ranges::replace(spaced, ' ', ',');
@@ -77,7 +87,8 @@ void MemoryRequest::validate() const {
     requirePositive(batch, "batch");
     requirePositive(tensorDegree, "tensor-parallel degree");
     requirePositive(pipelineDegree, "pipeline-parallel degree");
-    if (std::max(tensorDegree, pipelineDegree) > largestDegree) {
+    requirePositive(dataDegree(), "data-parallel degree");
+    if (std::max({tensorDegree, pipelineDegree, dataDegree()}) > largestDegree) {
         fail<UsageError>("A parallel degree can be at most {}.", formatCount(largestDegree));
     }
     if (training && training->lora) {

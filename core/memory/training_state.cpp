@@ -44,4 +44,26 @@ int64_t optimizerBytes(const LoadedParameter& parameter, const TrainingRequest& 
     return checkedAdd(master, checkedMul(training.optimizer.moments, moment));
 }
 
+int64_t dataParallelShare(const LoadedParameter& parameter, int64_t bytes, int64_t degree) {
+    const int64_t rows = parameter.shape.empty() ? 1 : std::max<int64_t>(parameter.shape.front(), 1);
+    return degree == 1 ? bytes : ceilDiv(checkedMul(bytes, ceilDiv(rows, degree)), rows);
+}
+
+void GatheredLayers::add(const LoadedParameter& parameter) {
+    if (parameter.layer) {
+        layerWeights_[{parameter.stack, *parameter.layer}] += parameter.bytes;
+        layerGradients_[{parameter.stack, *parameter.layer}] += gradientBytes(parameter);
+    } else {
+        outside_ += parameter.bytes + gradientBytes(parameter);
+    }
+}
+
+int64_t GatheredLayers::peakBytes() const {
+    int64_t largest = 0;
+    for (const auto& [layer, bytes] : layerWeights_) {
+        largest = std::max(largest, (layerWeights_.size() > 1 ? 2 : 1) * bytes + layerGradients_.at(layer));
+    }
+    return outside_ + largest;
+}
+
 } // namespace ws

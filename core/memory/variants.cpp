@@ -26,7 +26,9 @@ std::vector<PlanVariant> variantsOf(const MemorySubject& subject, const MemoryPl
     };
     if (const std::optional<TrainingRequest>& training = plan.request.training) {
         for (const Optimizer& optimizer : optimizers()) {
-            request.training = TrainingRequest{optimizer, training->precision, training->lora};
+            TrainingRequest other = *training;
+            other.optimizer = optimizer;
+            request.training = other;
             add(std::string(optimizer.label), optimizer.name == training->optimizer.name);
         }
     } else if (plan.countsCache()) {
@@ -34,6 +36,31 @@ std::vector<PlanVariant> variantsOf(const MemorySubject& subject, const MemoryPl
             request.context = context;
             add(countOf(context, "token"), context == plan.context);
         }
+    }
+    return variants;
+}
+
+std::vector<PlanVariant> savingsOf(const MemorySubject& subject, const MemoryPlan& plan) {
+    std::vector<PlanVariant> variants;
+    if (!plan.request.training) {
+        return variants;
+    }
+    const TrainingRequest& chosen = *plan.request.training;
+    const auto add = [&](std::string label, bool checkpoints, const Sharding& sharding) {
+        TrainingRequest other = chosen;
+        other.checkpoints = checkpoints;
+        other.sharding = sharding;
+        MemoryRequest request = plan.request;
+        request.training = other;
+        variants.push_back({std::move(label), planMemory(subject, request).fullestRank(),
+                            checkpoints == chosen.checkpoints && sharding.name == chosen.sharding.name});
+    };
+    if (plan.countsActivations()) {
+        add("Without checkpointing", false, chosen.sharding);
+        add("With checkpointing", true, chosen.sharding);
+    }
+    for (const Sharding& sharding : shardings().first(chosen.dataDegree > 1 ? shardings().size() : 0)) {
+        add(fmt::format("Sharding: {}", sharding.label), chosen.checkpoints, sharding);
     }
     return variants;
 }

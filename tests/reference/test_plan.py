@@ -287,19 +287,26 @@ def memory_after_a_step(model, optimizer):
     states = [value for state in stepper.state.values() for key, value in state.items() if not key.startswith("qmap")]
     use = {"weights": bytes_of(model.parameters()), "cache": 0, "gradients": bytes_of(each.grad for each in trained)}
     use["optimizer"] = bytes_of(value for value in states if torch.is_tensor(value) and value.dim() > 0)
-    return use | {"total": sum(use.values())}
+    return use
+
+
+def state_of(*arguments):
+    """Without the activations, which have tests of their own."""
+    use = report("plan", *arguments)["per_rank"]
+    assert use.pop("total") == sum(use.values())
+    return {part: use[part] for part in ("weights", "cache", "gradients", "optimizer")}
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_training_state(tmp_path, optimizer):
     model = saved(tmp_path, "llama", SIZES | GROUPED | {"tie_word_embeddings": True}, dtype=torch.bfloat16)
-    assert report("plan", tmp_path, "--optimizer", optimizer)["per_rank"] == memory_after_a_step(model, optimizer)
+    assert state_of(tmp_path, "--optimizer", optimizer) == memory_after_a_step(model, optimizer)
 
 
 def test_precisions(tmp_path):
     model = saved(tmp_path, "gpt2", SIZES, dtype=torch.bfloat16)
     wide = memory_after_a_step(model.float(), "adamw")
-    assert report("plan", tmp_path, "--precision", "f32")["per_rank"] == wide
+    assert state_of(tmp_path, "--precision", "f32") == wide
     mixed = report("plan", tmp_path, "--precision", "mixed")["per_rank"]
     assert mixed["weights"] == mixed["gradients"] == wide["weights"] // 2
     assert mixed["optimizer"] == wide["optimizer"] + wide["weights"]
@@ -312,9 +319,9 @@ def test_a_new_lora_and_a_saved_one_train_alike(tmp_path):
     adapted = get_peft_model(model, LoraConfig(r=4))
     adapted.save_pretrained(tmp_path / "adapter")
     expected = memory_after_a_step(adapted, "adamw")
-    assert report("plan", tmp_path / "base", "--lora-rank", 4)["per_rank"] == expected
+    assert state_of(tmp_path / "base", "--lora-rank", 4) == expected
     joined = report("plan", tmp_path / "adapter", "--base", tmp_path / "base", "--train")
-    assert joined["per_rank"] == expected
+    assert joined["per_rank"] == report("plan", tmp_path / "base", "--lora-rank", 4)["per_rank"]
     assert joined["cache"] == report("plan", tmp_path / "base")["cache"]
     assert report("plan", tmp_path / "adapter", "--train")["lower_bound"]
 

@@ -121,6 +121,34 @@ private Q_SLOTS:
         QCOMPARE(bars("planDevices").back().verdict, "Cannot tell");
         QVERIFY(!find("planContext")->isEnabled());
     }
+
+    void trainingCountsActivationsAndSharding() {
+        openSample();
+        click("planTrain");
+        type("planContext", "64\r");
+        type("planMemory", "1\r");
+        const MemoryUse one = use();
+        QCOMPARE(bars("planDevices").front().verdict, "Fits");
+        type("planBatch", "2000\r");
+        QCOMPARE(use().activations, 2000 * one.activations);
+        QCOMPARE(bars("planDevices").front().verdict, "Does not fit");
+        const MemoryUse checkpointed = bars("planSavings").back().use;
+        click("planCheckpointing");
+        QCOMPARE(use().activations, checkpointed.activations);
+        QVERIFY(checkpointed.activations < 1000 * one.activations);
+
+        type("planDataDegree", "4\r");
+        pick("planSharding", "FSDP");
+        const MemoryUse rank = bars("planDevices").front().use;
+        QVERIFY(rank.weights == one.weights / 4 && rank.optimizer == one.optimizer / 4 && rank.gathered > 0);
+        QCOMPARE(bars("planSavings").back().detail, "as planned");
+
+        open({{"fc.weight", normalTensor({4, 5}, 1)}});
+        click("pagePlan");
+        click("planTrain");
+        QCOMPARE(text("plan_activations"), "Unknown");
+        QCOMPARE(bars("planDevices").back().verdict, "Cannot tell");
+    }
 };
 
 REGISTER_TEST(PlanPageTest)

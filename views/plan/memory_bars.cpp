@@ -93,7 +93,7 @@ void drawStack(QPainter& painter, const MemoryBars::Bar& bar, const QRectF& trac
 
 QColor memoryColour(size_t part) {
     // Red and green are left to the verdicts.
-    return theme::series(std::array<size_t, memoryParts.size()>{0, 1, 6, 4}[part]);
+    return theme::series(std::array<size_t, memoryParts.size()>{0, 1, 6, 4, 5, 7}[part]);
 }
 
 MemoryBars::MemoryBars(const char* name, const QString& accessibleName) {

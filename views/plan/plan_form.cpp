@@ -3,6 +3,7 @@
 #include "common/number_box.h"
 #include "common/widgets.h"
 
+#include <QCheckBox>
 #include <QLineEdit>
 #include <QSlider>
 
@@ -50,18 +51,23 @@ PlanForm::PlanForm() {
     lora_ = makeButton("LoRA", "planLora", "toggle");
     QLayout* purposes = makeSwitch({run_, train, lora_});
     makeControls();
-    cacheGroup_ = makeGroup("Key-value cache", {labelled("Context, in tokens", context_), contextSlider_,
-                                                labelled("Batch", batch_), labelled("Type", cacheType_)});
+    cacheRow_ = new QWidget;
+    cacheRow_->setLayout(labelled("KV cache", cacheType_));
+    batchGroup_ = makeGroup(
+        "Input", {labelled("Context, in tokens", context_), contextSlider_, labelled("Batch size", batch_), cacheRow_});
+    dataRows_ = new QWidget;
+    dataRows_->setLayout(makeColumn({labelled("Data", dataDegree_), labelled("Sharding", sharding_)}, 6));
     loraGroup_ = makeGroup("Adapter", {labelled("Rank", rank_), labelled("Targets", targets_),
                                        makeParagraph("Ends of module names, or all-linear", "caption")});
-    trainingGroup_ = makeGroup("Training", {labelled("Optimizer", optimizer_), labelled("Precision", precision_)});
+    trainingGroup_ = makeGroup("Training", {labelled("Optimizer", optimizer_), labelled("Precision", precision_),
+                                            labelled("Attention", attention_), checkpoints_});
     auto* content = new QWidget;
     content->setLayout(
-        makeColumn({purposes, cacheGroup_, loraGroup_, trainingGroup_,
-                    makeGroup("Parallel degrees", {labelled("Tensor", tensorDegree_), tensorHint_,
+        makeColumn({purposes, batchGroup_, loraGroup_, trainingGroup_,
+                    makeGroup("Parallel degrees", {dataRows_, labelled("Tensor", tensorDegree_), tensorHint_,
                                                    labelled("Pipeline", pipelineDegree_), pipelineHint_}),
                     makeGroup("Another GPU", {labelled("Memory", gibibytes_)}), nullptr},
-                   20, {14, 16, 14, 14}));
+                   14, {14, 14, 14, 14}));
     setLayout(makeColumn({makeScrollArea(content)}));
     for (const QPushButton* button : {run_, train, lora_}) {
         connect(button, &QPushButton::clicked, this, &PlanForm::showGroups);
@@ -85,6 +91,13 @@ void PlanForm::makeControls() {
                             "The type of the cache");
     optimizer_ = makePicker(textsOf(optimizers(), &Optimizer::label), "planOptimizer", "Optimizer");
     precision_ = makePicker(textsOf(precisions(), &Precision::label), "planPrecision", "Precision");
+    attention_ = makePicker({"As transformers", "Fused (SDPA, Flash)", "Eager"}, "planAttention", "Attention");
+    checkpoints_ = new QCheckBox("Activation checkpointing");
+    checkpoints_->setObjectName("planCheckpointing");
+    connect(checkpoints_, &QCheckBox::toggled, this, &PlanForm::changed);
+    dataDegree_ = makeNumberBox("planDataDegree", "Data-parallel degree", 1, largestDegree);
+    sharding_ =
+        makePicker(textsOf(shardings(), &Sharding::label), "planSharding", "What the data-parallel ranks divide");
     rank_ = makeNumberBox("planRank", "LoRA rank", 1, 65'536);
     rank_->setValue(static_cast<int>(LoraRequest().rank));
     targets_ = makeSearchBox("planTargets", "LoRA targets", "PEFT's default");
@@ -135,23 +148,31 @@ void PlanForm::chooseContext(int64_t tokens) {
 }
 
 void PlanForm::showGroups() {
-    cacheGroup_->setVisible(run_->isChecked());
+    cacheRow_->setVisible(run_->isChecked());
+    dataRows_->setVisible(!run_->isChecked());
     trainingGroup_->setVisible(!run_->isChecked());
     loraGroup_->setVisible(lora_->isChecked());
 }
 
 MemoryRequest PlanForm::request() const {
     const auto rowOf = [](const Picker* picker) { return static_cast<size_t>(picker->currentIndex()); };
-    MemoryRequest request{.tensorDegree = tensorDegree_->value(), .pipelineDegree = pipelineDegree_->value()};
+    MemoryRequest request{.context = chosenContext_,
+                          .batch = batch_->value(),
+                          .tensorDegree = tensorDegree_->value(),
+                          .pipelineDegree = pipelineDegree_->value()};
     if (run_->isChecked()) {
-        request.context = chosenContext_;
-        request.batch = batch_->value();
         if (rowOf(cacheType_) > 0) {
             request.cacheType = cacheTypes()[rowOf(cacheType_) - 1];
         }
         return request;
     }
-    request.training = TrainingRequest{optimizers()[rowOf(optimizer_)], precisions()[rowOf(precision_)]};
+    request.training = TrainingRequest{optimizers()[rowOf(optimizer_)],
+                                       precisions()[rowOf(precision_)],
+                                       std::nullopt,
+                                       checkpoints_->isChecked(),
+                                       rowOf(attention_) > 0 ? std::optional(rowOf(attention_) == 2) : std::nullopt,
+                                       dataDegree_->value(),
+                                       shardings()[rowOf(sharding_)]};
     if (lora_->isChecked()) {
         request.training->lora = LoraRequest{rank_->value(), parseLoraTargets(targets_->text().toStdString())};
     }
@@ -166,7 +187,9 @@ void PlanForm::showDefaults(const MemoryPlan& plan) {
     if (!chosenContext_ && plan.context != context_->value()) {
         setContext(plan.context);
     }
-    cacheGroup_->setEnabled(plan.attention.cache == AttentionShape::Cache::Known);
+    batchGroup_->setEnabled(plan.countsCache() || plan.countsActivations());
+    context_->setEnabled(plan.growsWithContext());
+    contextSlider_->setEnabled(plan.growsWithContext());
     tensorHint_->setText(hintOf(plan.tensorDegrees));
     pipelineHint_->setText(hintOf(plan.pipelineDegrees));
 }

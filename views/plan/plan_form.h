@@ -4,6 +4,7 @@
 
 #include <QFrame>
 
+class QCheckBox;
 class QLabel;
 class QLineEdit;
 class QPushButton;
@@ -47,6 +48,10 @@ private:
     Picker* cacheType_ = nullptr;
     Picker* optimizer_ = nullptr;
     Picker* precision_ = nullptr;
+    QCheckBox* checkpoints_ = nullptr;
+    Picker* attention_ = nullptr;
+    NumberBox* dataDegree_ = nullptr;
+    Picker* sharding_ = nullptr;
     NumberBox* rank_ = nullptr;
     QLineEdit* targets_ = nullptr;
     NumberBox* tensorDegree_ = nullptr;
@@ -54,7 +59,9 @@ private:
     QLabel* tensorHint_ = nullptr;
     QLabel* pipelineHint_ = nullptr;
     NumberBox* gibibytes_ = nullptr;
-    QWidget* cacheGroup_ = nullptr;
+    QWidget* batchGroup_ = nullptr;
+    QWidget* dataRows_ = nullptr;
+    QWidget* cacheRow_ = nullptr;
     QWidget* trainingGroup_ = nullptr;
     QWidget* loraGroup_ = nullptr;
 };

@@ -29,6 +29,21 @@ MemoryBars::Bar barOf(const DeviceFit& fit) {
             fit.device.bytes};
 }
 
+void showVariants(const std::vector<PlanVariant>& variants, MemoryBars& view, QWidget& card) {
+    int64_t largest = 0;
+    for (const PlanVariant& variant : variants) {
+        largest = std::max(largest, variant.rank.total());
+    }
+    std::vector<MemoryBars::Bar> bars;
+    bars.reserve(variants.size());
+    for (const PlanVariant& variant : variants) {
+        bars.push_back({shown(variant.label), variant.isChosen ? "as planned" : "",
+                        shown(formatBytes(variant.rank.total())), MemoryBars::Tone::Plain, variant.rank, largest});
+    }
+    card.setVisible(!bars.empty());
+    view.setBars(std::move(bars));
+}
+
 } // namespace
 
 PlanPage::PlanPage(Document& document)
@@ -57,7 +72,7 @@ PlanPage::PlanPage(Document& document)
 QWidget* PlanPage::makeSummary() {
     total_ = named("planTotal", makeLabel({}, "hero"));
     totalCaption_ = named("planCaption", makeParagraph());
-    QHBoxLayout* figures = makeRow({}, 18);
+    QHBoxLayout* figures = makeRow({}, 10);
     for (size_t part = 0; part < memoryParts.size(); ++part) {
         PartFigure& figure = parts_[part] = {new QWidget, makeLabel({}, "title"), makeParagraph({}, "caption")};
         figure.value->setObjectName(QString("plan_") + memoryParts[part].key);
@@ -83,12 +98,14 @@ QWidget* PlanPage::makeResults() {
     variantHeading_ = makeLabel({}, "muted");
     variantBars_ = new MemoryBars("planVariants", "The memory with other choices");
     variantCard_ = makeCard({variantHeading_, variantBars_});
+    savingBars_ = new MemoryBars("planSavings", "The memory with checkpointing and sharding");
+    savingCard_ = makeCard({makeLabel("By checkpointing and sharding", "muted"), savingBars_});
     notes_ = named("planNotes", makeParagraph());
     auto* results = new QWidget;
-    results->setLayout(
-        makeColumn({warnings_, makeSummary(), loraCard_,
-                    makeCard({makeLabel("Will it fit?", "muted"), deviceBars_, notes_}), stageCard_, variantCard_},
-                   12));
+    results->setLayout(makeColumn({warnings_, makeSummary(), loraCard_,
+                                   makeCard({makeLabel("Will it fit?", "muted"), deviceBars_, notes_}), savingCard_,
+                                   stageCard_, variantCard_},
+                                  12));
     return results;
 }
 
@@ -117,13 +134,16 @@ void PlanPage::replan() {
     planner_.run(
         [subject, request = form_->request()](Job&) {
             const auto plan = std::make_shared<const MemoryPlan>(planMemory(subject, request));
-            return std::pair(plan, variantsOf(subject, *plan));
+            return std::tuple(plan, variantsOf(subject, *plan), savingsOf(subject, *plan));
         },
         [this, isEdited](const auto& planned) {
-            plan_ = planned.first;
+            const auto& [plan, variants, savings] = planned;
+            plan_ = plan;
             followsRecipe_ = isEdited;
             form_->showDefaults(*plan_);
-            showVariants(*plan_, planned.second);
+            variantHeading_->setText(plan->request.training ? "By optimizer" : "By context");
+            showVariants(variants, *variantBars_, *variantCard_);
+            showVariants(savings, *savingBars_, *savingCard_);
             showPlan();
         });
 }
@@ -198,22 +218,6 @@ void PlanPage::showStages(const MemoryPlan& plan) {
     }
     stageCard_->setVisible(bars.size() > 1);
     stageBars_->setBars(std::move(bars));
-}
-
-void PlanPage::showVariants(const MemoryPlan& plan, const std::vector<PlanVariant>& variants) {
-    int64_t largest = 0;
-    for (const PlanVariant& variant : variants) {
-        largest = std::max(largest, variant.rank.total());
-    }
-    std::vector<MemoryBars::Bar> bars;
-    bars.reserve(variants.size());
-    for (const PlanVariant& variant : variants) {
-        bars.push_back({shown(variant.label), variant.isChosen ? "as planned" : "",
-                        shown(formatBytes(variant.rank.total())), MemoryBars::Tone::Plain, variant.rank, largest});
-    }
-    variantHeading_->setText(plan.request.training ? "By optimizer" : "By context");
-    variantCard_->setVisible(!bars.empty());
-    variantBars_->setBars(std::move(bars));
 }
 
 } // namespace ws

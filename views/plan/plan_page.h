@@ -40,7 +40,6 @@ private:
     void showPlan();
     void showSummary(const MemoryPlan& plan);
     void showStages(const MemoryPlan& plan);
-    void showVariants(const MemoryPlan& plan, const std::vector<PlanVariant>& variants);
 
     Document& document_;
     std::shared_ptr<const MemoryPlan> plan_; ///< Null while there is a problem
@@ -62,6 +61,8 @@ private:
     QWidget* variantCard_ = nullptr;
     QLabel* variantHeading_ = nullptr;
     MemoryBars* variantBars_ = nullptr;
+    QWidget* savingCard_ = nullptr;
+    MemoryBars* savingBars_ = nullptr;
     QLabel* notes_ = nullptr;
     Worker planner_;
     Worker detector_;
