@@ -9,7 +9,16 @@ import peft
 import pytest
 import torch
 from gguf_harness import random_blocks, write, write_decoder
-from harness import packed_layers, quantized_by_bitsandbytes, report, run, small_decoder, small_network, tensors_of
+from harness import (
+    SAMPLE,
+    packed_layers,
+    quantized_by_bitsandbytes,
+    report,
+    run,
+    small_decoder,
+    small_network,
+    tensors_of,
+)
 from lora_harness import ATTENTION, saved_decoder, small_model, trained
 from meta_harness import meta_tensors, save_ranks
 from safetensors.torch import save_file
@@ -357,3 +366,51 @@ def test_bad_requests(tmp_path):
     assert "'c.weight'" in run("history", tmp_path, "--tensor", "c.weight", status=1).stderr
     assert "absent.pt" in run("diff", tmp_path / "checkpoint-1", tmp_path / "absent.pt", status=1).stderr
     assert not run("diff", tmp_path / "checkpoint-1", status=2).stdout
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.4])
+def test_narrowed_channels_are_paired_with_their_own(tmp_path, noise):
+    torch.manual_seed(0)
+    kept, inputs = (torch.randperm(length)[:count].sort().values for length, count in [(96, 60), (40, 24)])
+    each = torch.stack([torch.randperm(96)[:60].sort().values for _ in range(3)])
+    cuts = {
+        "mlp.up.weight": ((96, 64), lambda tensor: tensor[kept]),
+        "mlp.up.bias": ((96,), lambda tensor: tensor[kept]),
+        "mlp.down.weight": ((64, 96), lambda tensor: tensor[:, kept]),
+        "stem.conv.weight": ((40, 8, 3, 3), lambda tensor: tensor[inputs]),
+        "mlp.conv.weight": ((96, 40, 3, 3), lambda tensor: tensor[kept][:, inputs]),
+        "experts.up": ((3, 96, 64), lambda tensor: tensor.gather(1, each[:, :, None].expand(3, 60, 64))),
+        "experts.down": ((3, 64, 96), lambda tensor: tensor.gather(2, each[:, None].expand(3, 64, 60))),
+    }
+    before = {name: torch.randn(shape) for name, (shape, _) in cuts.items()}
+    shared = {name: cut(before[name]) for name, (_, cut) in cuts.items()}
+    after = {name: tensor + noise * torch.randn_like(tensor) for name, tensor in shared.items()}
+    found = tensors_of(diff_saved(before, after, tmp_path))
+    reverse = tensors_of(diff_saved(after, before, tmp_path))
+    for name in cuts:
+        expected = (after[name] - shared[name]).square().mean().sqrt().item()
+        assert [found[name]["shared"]["rmse"], reverse[name]["shared"]["rmse"]] == pytest.approx([expected] * 2), name
+
+
+def test_channels_that_cannot_be_paired_get_no_figures(tmp_path):
+    before = torch.randn(96, 64)
+    after = torch.cat([before[:30], torch.randn(30, 64)])
+    found = tensors_of(diff_saved({"w": before}, {"w": after}, tmp_path))["w"]
+    assert "shared" not in found
+    assert "do not tell" in found["remark"]
+
+
+def test_a_pruned_and_repaired_model_meets_its_own_channels(tmp_path):
+    run("prune", SAMPLE, "-o", tmp_path / "narrow", "--method", "mlp", "--amount", 0.3)
+    found = changed(diff(SAMPLE, tmp_path / "narrow"))
+    assert len(found) == 12
+    for name, tensor in found.items():
+        assert tensor["shared"]["cosine"] > 0.8 if "down_proj" in name else tensor["shared"]["unequal"] == 0
+
+
+def test_renumbered_layers_are_pointed_out(tmp_path):
+    layers = [torch.randn(8, 8) for _ in range(3)]
+    for name, kept in [("before.pt", layers), ("after.pt", layers[1:])]:
+        torch.save({f"layers.{number}.weight": tensor for number, tensor in enumerate(kept)}, tmp_path / name)
+    result = run("diff", tmp_path / "before.pt", tmp_path / "after.pt", status=3)
+    assert "renumbered" in result.stdout + result.stderr

@@ -1,5 +1,6 @@
 #include "analysis/compare/comparison.h"
 
+#include "analysis/compare/alignment.h"
 #include "analysis/compare/matching.h"
 #include "analysis/statistics/measure.h"
 #include "analysis/statistics/reading.h"
@@ -105,11 +106,6 @@ std::vector<TensorChange> pairUp(const Model& before, const Model& after) {
     return pairs;
 }
 
-TensorPtr cornerOf(const TensorPtr& tensor, const Shape& shape) {
-    const Shape strides = rowMajorStrides(tensor->shape());
-    return stridedView(sliced(tensor, 0, {stridedExtent(shape, strides)}), shape, strides);
-}
-
 /// Gives both sides one layout, and detects a tensor whose shape changed.
 void align(TensorChange& change) {
     const Weight& before = *change.before;
@@ -122,19 +118,54 @@ void align(TensorChange& change) {
     change.beforeValues = facing(before, after);
     change.afterValues = facing(after, before);
     const Shape old = change.beforeValues->shape();
-    Shape shared = change.afterValues->shape();
+    const Shape now = change.afterValues->shape();
     const bool nestAlike = before.isNested() == after.isNested() &&
                            (!before.isNested() || before.encoding->components == after.encoding->components);
-    if (old == shared && nestAlike) {
+    if (old == now && nestAlike) {
         return;
     }
     change.status = Status::Reshaped;
-    const bool overlaps = nestAlike && old.size() == shared.size();
-    if (overlaps) {
-        std::ranges::transform(old, shared, shared.begin(), [](int64_t a, int64_t b) { return std::min(a, b); });
+    const auto hasValues = [](const Weight& weight) {
+        return weight.values->elements() > 0 && weight.values->whyUnreadable().empty();
+    };
+    if (!nestAlike || old.size() != now.size() || !hasValues(before) || !hasValues(after)) {
+        change.beforeValues = change.afterValues = nullptr;
+    } else {
+        change.remark = "the values do not tell which indices both have";
     }
-    change.beforeValues = overlaps ? cornerOf(change.beforeValues, shared) : nullptr;
-    change.afterValues = overlaps ? cornerOf(change.afterValues, shared) : nullptr;
+}
+
+void alignAll(Job& job, std::vector<TensorChange>& tensors) {
+    std::vector<TensorChange*> resized;
+    for (TensorChange& change : tensors) {
+        if (change.before != nullptr && change.after != nullptr) {
+            align(change);
+        }
+        if (change.status == Status::Reshaped && change.beforeValues) {
+            resized.push_back(&change);
+        }
+    }
+    alignReshaped(job, resized);
+}
+
+/// Removing a layer or an expert renumbers those after it, which then meet another's values under their name.
+void noteRenumbering(Comparison& comparison) {
+    std::set<std::string> recounted;
+    for (const TensorChange& change : comparison.tensors) {
+        if (change.status == Status::Added || change.status == Status::Removed) {
+            recounted.insert(withoutNumbers(change.name));
+        }
+    }
+    const int64_t unrelated = std::ranges::count_if(comparison.tensors, [&](const TensorChange& change) {
+        return change.difference && change.difference->cosine().value_or(1) < 0.5 &&
+               recounted.contains(withoutNumbers(change.name));
+    });
+    if (unrelated > 0) {
+        comparison.notes.push_back(fmt::format(
+            "The two have different numbers of layers or experts, which are paired by their numbers. If some "
+            "were renumbered, that explains the large change in {}.",
+            countOf(unrelated, "tensor")));
+    }
 }
 
 bool areStoredAlike(Job& job, const Weight& before, const Weight& after) {
@@ -155,7 +186,6 @@ void measure(Job& job, TensorChange& change) {
     if (change.before == nullptr || change.after == nullptr) {
         return;
     }
-    align(change);
     const bool isDecoded =
         change.before->values->whyUnreadable().empty() && change.after->values->whyUnreadable().empty();
     bool isSame = false;
@@ -253,6 +283,7 @@ Comparison compareModels(Job& job, ModelPtr before, ModelPtr after) {
     applyAdapter(job, comparison);
     translateToMatch(comparison);
     std::vector<TensorChange>& tensors = comparison.tensors = pairUp(*comparison.before, *comparison.after);
+    alignAll(job, tensors);
     std::vector<int64_t> sizes(tensors.size());
     std::ranges::transform(tensors, sizes.begin(), [](const TensorChange& change) {
         return change.before != nullptr && change.after != nullptr ? change.after->values->elements() : 0;
@@ -260,6 +291,7 @@ Comparison compareModels(Job& job, ModelPtr before, ModelPtr after) {
     job.beginStage("Comparing", std::accumulate(sizes.begin(), sizes.end(), int64_t{0}));
     forEachTensor(job, sizes, [&](size_t index) { measure(job, tensors[index]); });
     comparison.total = totalOf(tensors);
+    noteRenumbering(comparison);
     std::ranges::stable_sort(tensors, {}, [](const TensorChange& change) {
         const Difference difference = change.difference.value_or(Difference());
         return std::tuple(change.status, -difference.nonFinite, -difference.relative());
