@@ -19,6 +19,29 @@ void findHeadByShape(Model& model, const Json& config) {
     }
 }
 
+/// The head of a network for pictures is the last linear layer under one of the usual names, as in "classifier.1".
+void findPictureClassifier(Model& model) {
+    if (std::ranges::count(model.weights, Role::Convolution, &Weight::role) == 0 ||
+        std::ranges::count(model.weights, Role::Head, &Weight::role) > 0) {
+        return;
+    }
+    Weight* last = nullptr;
+    for (Weight& weight : model.weights) {
+        std::string_view name = weight.name;
+        while (contains(name, ".") && isWrapperKey(name.substr(0, name.find('.')))) {
+            name.remove_prefix(name.find('.') + 1);
+        }
+        if (weight.role == Role::Linear &&
+            isOneOf(name.substr(0, name.find('.')), {"classifier", "fc", "head", "heads"}) &&
+            (last == nullptr || naturalLess(last->name, weight.name))) {
+            last = &weight;
+        }
+    }
+    if (last != nullptr) {
+        last->role = Role::Head;
+    }
+}
+
 /// The first of GPT-2's fused attention matrices, if it is `rows` by `columns` times the hidden size.
 bool hasFusedAttention(const Model& model, bool packed, int64_t rows, int64_t columns) {
     return std::ranges::any_of(model.weights, [&](const Weight& weight) {
@@ -54,6 +77,7 @@ Role roleOf(const StoredTensor& tensor) {
 void refineRoles(Model& model, const Json& config) {
     markCopiesOfModel(model);
     findHeadByShape(model, config);
+    findPictureClassifier(model);
 }
 
 void identifyArchitecture(Model& model, const Json& config) {

@@ -15,6 +15,7 @@ from harness import (
     edit_json,
     edit_safetensors,
     load_whole,
+    report,
     run,
     small_decoder,
     small_network,
@@ -191,3 +192,13 @@ def test_a_revision_without_weights_leads_to_the_one_with_them(tmp_path):
     assert "3,300" in run("inspect", "org/name", env=environment).stdout
     (repository / "refs/main").write_text("abc")
     assert f"open {repository}/snapshots/0ld" in run("inspect", "org/name", env=environment, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "linears", [["classifier.1"], ["module.fc"], ["head.fc"], ["classifier.0", "classifier.3", "classifier.10"]]
+)
+def test_the_last_linear_layer_of_a_convolutional_network_is_its_head(tmp_path, linears):
+    tensors = {f"{name}.weight": torch.randn(5, 8) for name in ["se.fc", *linears]}
+    torch.save(tensors | {"conv.weight": torch.randn(8, 3, 3, 3)}, tmp_path / "a.pt")
+    heads = [each["name"] for each in report("inspect", tmp_path / "a.pt")["tensors"] if each["role"] == "head"]
+    assert heads == [f"{linears[-1]}.weight"]
