@@ -6,7 +6,13 @@
 namespace ws::cli {
 namespace {
 
-Json reportJson(const std::vector<Finding>& findings) {
+struct HealthReport {
+    std::vector<Finding> findings;
+    std::vector<CheckResult> checks{}; ///< Empty for a file that does not open as a model
+};
+
+Json reportJson(const HealthReport& report) {
+    const std::vector<Finding>& findings = report.findings;
     Json list = Json::array();
     for (const Finding& finding : findings) {
         list.push_back({{"severity", severityName(finding.severity)},
@@ -15,10 +21,18 @@ Json reportJson(const std::vector<Finding>& findings) {
                         {"message", finding.message},
                         {"positions", finding.positions}});
     }
-    return {{"findings", std::move(list)}};
+    Json checks = Json::array();
+    for (const CheckResult& result : report.checks) {
+        checks.push_back({{"name", result.name},
+                          {"status", result.reach.name()},
+                          {"reason", result.reach.reason.empty() ? Json() : Json(result.reach.reason)},
+                          {"findings", result.findings}});
+    }
+    return {{"findings", std::move(list)}, {"checks", std::move(checks)}};
 }
 
-std::string reportText(const std::vector<Finding>& findings, bool showsAll) {
+std::string reportText(const HealthReport& report, bool showsAll) {
+    const std::vector<Finding>& findings = report.findings;
     constexpr int64_t mostNotes = 10;
     const auto count = [&](Severity severity) { return std::ranges::count(findings, severity, &Finding::severity); };
     const int64_t hidden = showsAll ? 0 : std::max<int64_t>(0, count(Severity::Info) - mostNotes);
@@ -28,13 +42,17 @@ std::string reportText(const std::vector<Finding>& findings, bool showsAll) {
         table.addRow({std::string(severity), finding.tensor, finding.message});
     });
     table.dropEmptyColumns();
-    return (findings.empty() ? "" : table.text() + "\n") +
+    std::string omissions;
+    for (const CheckResult& result : report.checks) {
+        omissions += result.reach.leavesDoubt() ? printable(result.omission()) + "\n" : "";
+    }
+    return (findings.empty() ? "" : table.text() + "\n") + omissions +
            fmt::format("{}, {}, {}{}\n", countOf(count(Severity::Error), "error"),
                        countOf(count(Severity::Warning), "warning"), countOf(count(Severity::Info), "note"),
                        hidden > 0 ? fmt::format(" ({} not shown: pass --all)", formatCount(hidden)) : "");
 }
 
-std::vector<Finding> findingsAt(Job& job, const fs::path& path) {
+HealthReport healthAt(Job& job, const fs::path& path) {
     ModelPtr model;
     try {
         model = openModel(job, path);
@@ -45,19 +63,20 @@ std::vector<Finding> findingsAt(Job& job, const fs::path& path) {
             throw;
         }
         findings.push_back({.severity = Severity::Error, .message = error.what(), .check = "file"});
-        return findings;
+        return {findings};
     }
-    return checkHealth(job, *model);
+    const std::vector<Finding> findings = checkHealth(job, *model);
+    return {findings, resultsOf(job, *model, findings)};
 }
 
 void check(Job& job, const Arguments& arguments) {
-    const std::vector<Finding> findings = findingsAt(job, arguments.text("PATH"));
+    const HealthReport report = healthAt(job, arguments.text("PATH"));
     if (arguments.has("--json")) {
-        printJson(reportJson(findings));
+        printJson(reportJson(report));
     } else {
-        print(reportText(findings, arguments.has("--all")));
+        print(reportText(report, arguments.has("--all")));
     }
-    if (std::ranges::count(findings, Severity::Error, &Finding::severity) > 0) {
+    if (std::ranges::count(report.findings, Severity::Error, &Finding::severity) > 0) {
         throw Found();
     }
 }

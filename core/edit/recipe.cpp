@@ -101,7 +101,7 @@ Target Recipe::targetFor(const Model& source) const {
         const Runtime& runtime = runtimeOf(type);
         if (target != Target::Source && runtime.needsGguf != formatOf(target).hasGgufLayout()) {
             fail<UsageError>("{} is for {}; export {}.", type.label, runtime.loadedBy,
-                             runtime.needsGguf ? "a file that ends in .gguf"
+                             runtime.needsGguf ? "a file that ends in .gguf, or choose a type for another runtime"
                                                : "a folder, or choose a type for llama.cpp");
         }
         if (runtime.needsGguf) {

@@ -55,7 +55,7 @@ RecipeFile readRecipe(const Json& document) {
     }
     const Json* steps = version > 0 ? fields.list("steps") : nullptr;
     if (steps == nullptr) {
-        fail("it is not a Weightscope recipe; use a file that --save-recipe or the window wrote.");
+        fail("it is not a Weightscope recipe; use a file that was saved as one.");
     }
     RecipeFile file;
     if (const Json* origin = fields.object("model")) {

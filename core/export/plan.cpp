@@ -60,7 +60,7 @@ ExportPlan planExport(EditedModel edited, Target target, int64_t shardBytes) {
         if (weight.isNested() && !weight.isDropped && !format.holdsCheckpoints) {
             failAt(model.container.path,
                    "safetensors cannot hold the nested tensor '{}'; export a .pt file, or make it dense with "
-                   "`pad --nested dense`.",
+                   "a padding step.",
                    weight.name);
         }
     }

@@ -139,7 +139,7 @@ Architecture runnableArchitecture(const Json& config) {
     // timm's configs have the second key.
     const std::string type = asText(member(config, config.contains("model_type") ? "model_type" : "architecture"));
     if (!architecture || !runs(familyOf(type)) || !runs(architecture->family())) {
-        refuse("its architecture, '{}', is not implemented; `weightscope --print-families` lists those that are",
+        refuse("its architecture, '{}', is not implemented; the manual lists those that are",
                architecture && runs(familyOf(type)) ? architecture->family().modelType : type);
     }
     requireLanguageModelClass(config);

@@ -15,23 +15,6 @@ bool isDecoder(const Model& model) {
            (model.family != nullptr && isTrue(&model.family->fact("/engine")));
 }
 
-/// 0 if it is not known. In a model of another kind, a table of another size than the config's may be for anything.
-int64_t embeddingRows(const Model& model) {
-    if (model.isAdapter) {
-        return 0;
-    }
-    const int64_t stated = statedDimensions(model)[Dimension::Vocabulary];
-    int64_t rows = 0;
-    for (const Weight& weight : model.weights) {
-        const Shape& shape = weight.values->shape();
-        if (weight.role == Role::Embedding && !weight.isDropped && isTokenEmbeddingName(weight.name) &&
-            shape.size() == 2) {
-            rows = std::max(rows, shape[0]);
-        }
-    }
-    return isDecoder(model) || rows == stated ? rows : 0;
-}
-
 /// The name of a family whose published tokenizer is byte-level. Empty for any other.
 std::string byteLevelFamilyOf(const Model& model, int64_t rows) {
     constexpr int64_t llama3Rows = 128'256;
@@ -106,6 +89,22 @@ private:
 };
 
 } // namespace
+
+int64_t embeddingRows(const Model& model) {
+    if (model.isAdapter) {
+        return 0;
+    }
+    const int64_t stated = statedDimensions(model)[Dimension::Vocabulary];
+    int64_t rows = 0;
+    for (const Weight& weight : model.weights) {
+        const Shape& shape = weight.values->shape();
+        if (weight.role == Role::Embedding && !weight.isDropped && isTokenEmbeddingName(weight.name) &&
+            shape.size() == 2) {
+            rows = std::max(rows, shape[0]);
+        }
+    }
+    return isDecoder(model) || rows == stated ? rows : 0;
+}
 
 std::optional<Misfit> findMisfit(Job& job, const Model& model) {
     const int64_t rows = embeddingRows(model);

@@ -8,6 +8,9 @@ namespace ws {
 /// The model's own tokenizer. One that does not fit it, by kind or by size, is an error that names both.
 TokenizerPtr fittingTokenizer(Job& job, const Model& model);
 
+/// 0 if it is not known. In a model of another kind, a table of another size than the config's may be for anything.
+int64_t embeddingRows(const Model& model);
+
 struct Misfit {
     std::string reason; ///< Completes a sentence, and names the tokenizer and the model
     /// Only special tokens lack a row, as in some published models, so a text without them is encoded soundly.

@@ -58,8 +58,13 @@ TensorChoice choiceFor(const Recipe& recipe, const ExportPlan& plan, size_t weig
     if (step == nullptr || std::ranges::count(step->selection.skip, glob) > 0) {
         return {step != nullptr};
     }
-    const auto own = std::ranges::find(step->tensorTypes, glob, &QuantizeStep::TensorType::glob);
-    return {false, own != step->tensorTypes.end() ? own->type : ""};
+    // The last override that matches decides, whether it names this tensor or many.
+    const Model& model = plan.edited.model;
+    const auto own =
+        std::find_if(step->tensorTypes.rbegin(), step->tensorTypes.rend(), [&](const QuantizeStep::TensorType& each) {
+            return each.glob == glob || namedBy(model, each.glob)(model.weights[weight]);
+        });
+    return {false, own != step->tensorTypes.rend() ? own->type : ""};
 }
 
 Recipe withChoice(Recipe recipe, const ExportPlan& plan, size_t weight, const TensorChoice& choice) {

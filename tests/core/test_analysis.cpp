@@ -116,6 +116,7 @@ private Q_SLOTS:
                                                  histogram.counts.begin() + std::ssize(histogram.counts) / 2, 0.0);
             QVERIFY(std::abs(drawn - static_cast<double>(inFirstHalf)) < 10);
             const Histogram whole = binned(*summary.distribution, summary.whole.low, summary.whole.high, 160);
+            QVERIFY(std::ranges::all_of(histogram.counts, [](double count) { return count == std::round(count); }));
             QCOMPARE(std::llround(std::accumulate(whole.counts.begin(), whole.counts.end(), 0.0)), 300'000 - 4);
         }
     }

@@ -51,7 +51,7 @@ def grave(findings):
 def test_a_sound_model_has_no_findings(tmp_path):
     small_decoder().save_pretrained(tmp_path)
     assert findings_of(tmp_path, 0) == []
-    assert run("check", tmp_path).stdout == "0 errors, 0 warnings, 0 notes\n"
+    assert run("check", tmp_path).stdout.endswith("it has no tokenizer.\n0 errors, 0 warnings, 0 notes\n")
     assert not grave(findings_of(SAMPLE, 0))
 
 
@@ -389,7 +389,7 @@ def test_the_text_holds_back_notes_and_never_errors(tmp_path):
     save_file(tensors | {f"{n}.weight": torch.full((4,), torch.nan) for n in range(30)}, tmp_path / "a")
     for options, notes in [([], 10), (["--all"], 30)]:
         lines = run("check", tmp_path / "a", *options, status=3).stdout.splitlines()
-        assert [line.split()[0] for line in lines[1:-2]] == ["error"] * 30 + ["note"] * notes
+        assert [line.split()[0] for line in lines[1 : lines.index("")]] == ["error"] * 30 + ["note"] * notes
         assert lines[-1].startswith("30 errors, 0 warnings, 30 notes")
 
 
@@ -405,3 +405,31 @@ def test_the_text_holds_back_notes_and_never_errors(tmp_path):
 )
 def test_a_healthy_real_model_has_no_errors_or_warnings(name, download):
     assert grave(findings_of(download(name), 0)) == []
+
+
+def test_a_check_that_did_not_run_says_so(tmp_path):
+    def statuses(path):
+        return {check["name"]: check["status"] for check in json.loads(run("check", path, "--json").stdout)["checks"]}
+
+    whole = statuses(SAMPLE)
+    assert whole == dict.fromkeys(whole, "ran") | {"untrained-adapter": "not_applicable"}
+    save_file(small_decoder().state_dict(), tmp_path / "bare.safetensors")
+    assert statuses(tmp_path / "bare.safetensors") == whole | {"config": "not_run", "tokenizer": "not_run"}
+    assert "Shapes against the config: not checked, since" in run("check", tmp_path / "bare.safetensors").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "factor"),
+    [
+        ("model.layers.1.mlp.up_proj.weight", 4, 1000),
+        ("model.layers.0.self_attn.v_proj.weight", 4, 1 / 64),
+        ("model.layers.1.mlp.up_proj.weight", 2, 1000),
+        ("model.layers.2.input_layernorm.weight", 4, 1000),
+        ("lm_head.weight", 4, 1000),
+    ],
+)
+def test_a_tensor_out_of_scale(tmp_path, name, layers, factor):
+    tensors = small_decoder(num_hidden_layers=layers).state_dict()
+    findings = check_saved(tensors | {name: tensors[name] * factor}, tmp_path)
+    assert brief(findings) == [("warning", "scale", name)]
+    assert ("larger" if factor > 1 else "smaller") in findings[0]["message"]

@@ -110,6 +110,15 @@ QStringList WindowDriver::column(const char* view, int column) const {
     return cells;
 }
 
+void WindowDriver::verifyFitsSmallScreen() const {
+    const QSize small(1280, 720 - 70);
+    window_->resize(small);
+    settle();
+    QCOMPARE(window_->size().expandedTo(window_->minimumSizeHint()), small);
+    const auto* area = find<QScrollArea>("pageArea");
+    QCOMPARE(area->widget()->size(), area->size());
+}
+
 void WindowDriver::settle() const {
     const auto isSettled = [this] {
         if (checksItemModels) {
@@ -140,7 +149,7 @@ void WindowDriver::open(const std::map<std::string, TensorPtr>& tensors, const s
 }
 
 void WindowDriver::choose(const QString& name) const {
-    click("pageTensor");
+    click("pageValues");
     type("tensorSearch", name);
     const auto* tree = find<QTreeView>("tensorTree");
     QModelIndex leaf;

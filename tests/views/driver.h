@@ -38,6 +38,9 @@ public:
     /// The top-level rows of a list, table or tree.
     QStringList column(const char* view, int column = 0) const;
 
+    /// Fails if what is shown would widen or scroll a window of 1280 × 720, less a title bar and a task bar.
+    void verifyFitsSmallScreen() const;
+
     /// Waits until nothing in sight is being computed.
     void settle() const;
     void finishScan() const;

@@ -3,6 +3,8 @@
 #include "plots/heatmap_plot.h"
 #include "plots/line_plot.h"
 
+#include <QAbstractButton>
+
 using namespace ws;
 using namespace ws::test;
 
@@ -96,6 +98,19 @@ private Q_SLOTS:
             press(key);
         }
         QCOMPARE(shownAt(0, 1), 0.5F);
+    }
+
+    void aStoppedComparisonKeepsTheOneBefore() {
+        writeSafetensors(bench().job, bench().path("other.safetensors"), {{"w", normalTensor({1024, 1024}, 2)}});
+        open({{"w", normalTensor({1024, 1024}, 1)}});
+        click("pageCompare");
+        type("comparePath", pathOf("other.safetensors") + "\r");
+        const QString direction = text("compareDirection");
+        find<QAbstractButton>("swapSides")->click();
+        find<QAbstractButton>("stopCompare")->click();
+        settle();
+        QVERIFY(find("changes")->isVisible());
+        QCOMPARE(text("compareDirection"), direction);
     }
 };
 

@@ -174,7 +174,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(QApplication::clipboard()->text(), QString("<b>Café</b> 🙂\nsalt"));
         click("evaluateClear");
         click("evaluateRun");
-        QVERIFY(find("perplexityError")->isVisible() && !find("damageText")->isVisible());
+        QVERIFY(find("perplexityError")->isVisible() && isStale("perplexity"));
     }
 
     void aLongTextIsPagedAndAStoppedRunIsPartial() {
@@ -318,8 +318,7 @@ private Q_SLOTS:
             click("evaluateRun");
         }
         type("evaluateContext", "9");
-        QVERIFY(window().minimumSizeHint().width() <= 1280);
-        QVERIFY(window().minimumSizeHint().height() <= 720 - 70);
+        verifyFitsSmallScreen();
     }
 
     void aClassifierShowsThePicturesWhoseAnswersChanged() {
@@ -367,6 +366,42 @@ private Q_SLOTS:
         QCOMPARE(pathOf("m.safetensors") + ": " + text("evaluateRefusal"), reason);
         click("pageTensors");
         QCOMPARE(column("tensorTree").size(), 1);
+    }
+
+    void aStoppedSweepKeepsTheOneBefore() {
+        SKIP_WITHOUT_ENGINE();
+        openSample();
+        click("sweepTab");
+        click("evaluateRun");
+        const QStringList complete = column("sweepTable", 1);
+        auto* run = find<QAbstractButton>("evaluateRun");
+        run->click();
+        run->click();
+        settle();
+        QCOMPARE(text("sweepState"), "Complete");
+        QCOMPARE(column("sweepTable", 1), complete);
+
+        // A sweep over sizes of a longer text has time to be stopped on its way.
+        click("evaluateClear");
+        QApplication::clipboard()->setText(recited.repeated(150));
+        find<QPlainTextEdit>("evaluateText")->paste();
+        click("sweepSize");
+        std::vector<int> shownProgress;
+        const auto* bar = find("evaluateProgress")->findChild<QProgressBar*>();
+        const auto watching =
+            connect(bar, &QProgressBar::valueChanged, this, [&](int value) { shownProgress.push_back(value); });
+        run->click();
+        QVERIFY(QTest::qWaitFor([&] { return shownProgress.size() >= 3; }, patience));
+        disconnect(watching);
+        QVERIFY(std::ranges::is_sorted(shownProgress));
+        run->click();
+        settle();
+        QVERIFY(text("sweepState").startsWith("Partial"));
+        click("sweepOtherRun");
+        QCOMPARE(column("sweepTable", 1), complete);
+        QVERIFY(isStale("sweep"));
+        click("sweepOtherRun");
+        QVERIFY(text("sweepState").startsWith("Partial") && !isStale("sweep"));
     }
 };
 

@@ -1,6 +1,9 @@
 #include "views/driver.h"
 
 #include "base/system.h"
+#include "common/theme.h"
+
+#include <QAbstractButton>
 
 using namespace ws;
 using namespace ws::test;
@@ -8,11 +11,27 @@ using namespace ws::test;
 class HealthPageTest : public WindowTest {
     Q_OBJECT
 
+    QString badge() const { return find<QAbstractButton>("healthBadge")->text(); }
+
 private Q_SLOTS:
     void theSampleIsHealthy() {
         open(sampleModelFolder());
-        click("pageHealth");
+        QCOMPARE(badge(), "Health not checked");
+        click("healthBadge");
         QCOMPARE(text("healthVerdict"), "No errors or warnings");
+        QCOMPARE(badge(), "Healthy");
+    }
+
+    void aCheckThatDidNotRunIsNotGreen() {
+        open({{"embed_tokens.weight", normalTensor({40, 8}, 1)}});
+        click("pageHealth");
+        QCOMPARE(text("healthVerdict"), "No errors or warnings; 2 checks incomplete");
+        QCOMPARE(badge(), "Partly checked");
+        VERIFY_CONTAINS(text("healthOmissions"), "since it has no tokenizer");
+        const auto row = static_cast<int>(column("checks").indexOf("Shapes against the config"));
+        const QModelIndex cell = find<QAbstractItemView>("checks")->model()->index(row, 1);
+        QCOMPARE(cell.data().toString(), "not run");
+        QCOMPARE(cell.data(Qt::ForegroundRole).value<QColor>(), theme::colours().muted);
     }
 
     void aClickGoesToThePlace() {
@@ -48,7 +67,7 @@ private Q_SLOTS:
             QCOMPARE(text("healthVerdict"), "The check did not finish");
         }
         click("stopCheck");
-        QCOMPARE(text("healthVerdict"), "No errors or warnings");
+        VERIFY_CONTAINS(text("healthVerdict"), "No errors or warnings");
     }
 
     void aReloadChecksAgain() {
@@ -58,6 +77,10 @@ private Q_SLOTS:
         fs::rename(bench().path("new"), bench().path("m.safetensors"));
         press("F5");
         QCOMPARE(text("healthVerdict"), "1 error found");
+        QCOMPARE(badge(), "1 error");
+        click("pageTensors");
+        press("F5");
+        QCOMPARE(badge(), "Health not checked");
     }
 };
 

@@ -6,12 +6,15 @@
 #include "formats/gguf/importance_matrix.h"
 #include "plots/histogram_plot.h"
 #include "plots/scatter_plot.h"
+#include "study/tensor_choice.h"
 #include "study/tradeoff.h"
 #include "tensor/tensor_view.h"
 
 #include <QAbstractButton>
 #include <QClipboard>
 #include <QComboBox>
+#include <QHeaderView>
+#include <QLineEdit>
 #include <QSpinBox>
 
 using namespace ws;
@@ -93,6 +96,20 @@ private Q_SLOTS:
         const std::vector<ScatterPlot::Point>& curve = find<ScatterPlot>("sizeCurve")->points();
         QCOMPARE(std::ranges::count(curve, "Q4_K_M", &ScatterPlot::Point::label), 1);
         QCOMPARE(std::ranges::count(curve, true, &ScatterPlot::Point::isChosen), 1);
+
+        press("Ctrl+E");
+        VERIFY_CONTAINS(find<QLineEdit>("exportPath")->text(), ".gguf");
+        type("exportPath", pathOf("fitted.gguf"));
+        QTRY_VERIFY_WITH_TIMEOUT(find("startExport")->isEnabled(), patience);
+        click("startExport");
+        QTRY_VERIFY_WITH_TIMEOUT(text("exportSuccess").startsWith("Wrote"), patience);
+        click("closeExport");
+        QCOMPARE(static_cast<int64_t>(fs::file_size(bench().path("fitted.gguf"))), document().plan()->totalBytes());
+        const ModelPtr written = openModel(bench().job, bench().path("fitted.gguf"));
+        for (const size_t index : listedMatrices(*document().plan())) {
+            const Weight& planned = document().plan()->edited.model.weights[index];
+            QCOMPARE(written->require(planned.name).typeName(), planned.writtenTypeName());
+        }
     }
 
     void refiningCanBeStopped() {
@@ -126,8 +143,8 @@ private Q_SLOTS:
 
         type("tensorTypes", "nonsense\r");
         VERIFY_CONTAINS(text("tensorTypesError"), "GLOB=TYPE");
-        // In this model Q6_K falls back to Q8_0 throughout, so a second click there takes it.
-        chooseType("Q8_0");
+        // In this model Q6_K falls back to Q8_0 throughout.
+        chooseType("Q6_K");
         QVERIFY(column("quantizedTensors", 1).contains("q8_0, not q6_k"));
         VERIFY_CONTAINS(text("quantizeSummary"), "fall-back");
     }
@@ -184,6 +201,51 @@ private Q_SLOTS:
         type("exportPath", pathOf("folder"));
         QTRY_VERIFY(text("exportRefusal").contains(".gguf"));
         click("closeExport");
+
+        restart();
+        openSample();
+        press("Ctrl+E");
+        QCOMPARE(QFileInfo(find<QLineEdit>("exportPath")->text()).path(), bench().folder.path());
+        click("closeExport");
+    }
+
+    void noPointCoversAnotherAndNoTypeIsCutOff() {
+        openSample();
+        window().resize(1280, 720);
+        chooseType("IQ3_S");
+        const auto* plot = find<ScatterPlot>("tradeoff");
+        for (size_t first = 0; first < points().size(); ++first) {
+            QVERIFY(plot->rect().contains(plot->pixelOf(first).toPoint()));
+            for (size_t second = 0; second < first; ++second) {
+                QVERIFY(QLineF(plot->pixelOf(first), plot->pixelOf(second)).length() >= 8);
+            }
+        }
+        const auto spread = [&] {
+            return QLineF(plot->pixelOf(indexOf("NF4")), plot->pixelOf(indexOf("FP8"))).length();
+        };
+        const double whole = spread();
+        scroll("tradeoff", 3);
+        QVERIFY(spread() > 1.5 * whole);
+        scroll("tradeoff", -9);
+        QCOMPARE(spread(), whole);
+
+        const auto* table = find<Table>("quantizedTensors");
+        for (const QString& type : column("quantizedTensors", 1)) {
+            QVERIFY(table->fontMetrics().horizontalAdvance(type) + 10 < table->columnWidth(1));
+        }
+        QVERIFY(table->horizontalHeader()->length() <= table->viewport()->width());
+        QVERIFY(find("ownType")->width() >= find("ownType")->sizeHint().width());
+    }
+
+    void anOverrideIsReportedAsItApplies() {
+        openSample();
+        chooseType("Q8_0");
+        type("tensorTypes", "*.down_proj=bf16, *norm*=f32\r");
+        clickCell("quantizedTensors", static_cast<int>(column("quantizedTensors").indexOf("blk.1.ffn_down.weight")));
+        QCOMPARE(find<QComboBox>("ownType")->currentText(), "This tensor: bf16");
+        VERIFY_CONTAINS(text("recipeNotes"), "Already bf16, and so written unchanged: blk.0.ffn_down");
+        VERIFY_CONTAINS(text("recipeNotes"), "Already f32");
+        QCOMPARE(text("recipeWarnings"), "");
     }
 };
 

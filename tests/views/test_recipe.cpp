@@ -3,8 +3,10 @@
 #include "analysis/pictures/heatmap.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "common/theme.h"
 #include "export/export_dialog.h"
 #include "plots/line_plot.h"
+#include "quantize/tradeoff_pane.h"
 #include "support/engine.h"
 #include "tensor/tensor_view.h"
 
@@ -14,6 +16,7 @@
 #include <QProgressBar>
 #include <QPushButton>
 #include <QSlider>
+#include <QStandardItemModel>
 
 using namespace ws;
 using namespace ws::test;
@@ -25,7 +28,7 @@ class RecipeTest : public WindowTest {
 
     void openWithRecipe(const fs::path& path) {
         open(path);
-        click("pageTensor");
+        click("pageValues");
         model().setRecipeShown(true);
         settle();
     }
@@ -182,7 +185,7 @@ private Q_SLOTS:
 
     void paddingIsDrawnWhereItIs() {
         open({{"fc.weight", tensorOf({2, 2}, {0, 0, 0, 0})}});
-        click("pageTensor");
+        click("pageValues");
         click("recipeToggle");
         click("addPad");
         pick("padSubject", "Dimension");
@@ -245,7 +248,7 @@ private Q_SLOTS:
                          {{"base_model.model.fc.lora_A.weight", tensorOf({1, 1}, {3})},
                           {"base_model.model.fc.lora_B.weight", tensorOf({1, 1}, {5})}});
         open({{"fc.weight", tensorOf({1, 1}, {1})}});
-        click("pageTensor");
+        click("pageValues");
         click("recipeToggle");
         trigger("Merge");
         willChooseFile(pathOf("lora"));
@@ -370,6 +373,99 @@ private Q_SLOTS:
         type("exportPath", pathOf("out.safetensors"));
         QTRY_VERIFY(text("exportLosses").contains("no config or tokenizer"));
         QCOMPARE(namesIn(bench().path("")), QStringList());
+    }
+
+    void theWheelEditsOnlyAFocusedSliderOrNumber() {
+        openWithRecipe(sampleModelFolder());
+        trigger("Prune single weights");
+        click("addPad");
+        find("tensorSearch")->setFocus();
+        const Recipe recipe = document().recipe();
+        for (const char* control : {"pruneSlider", "padSubject", "padGoal", "padSize"}) {
+            scroll(control, -1);
+            QVERIFY2(document().recipe() == recipe && find(control)->focusPolicy() != Qt::WheelFocus, control);
+        }
+        find("padSubject")->setFocus();
+        scroll("padSubject", -1);
+        QVERIFY(document().recipe() == recipe);
+        find("pruneSlider")->setFocus();
+        scroll("pruneSlider", -1);
+        QVERIFY(document().recipe() != recipe);
+    }
+
+    void stopEndsWandaOnEveryPage() {
+        SKIP_WITHOUT_ENGINE();
+        openWithRecipe(sampleModelFolder());
+        choose("model.layers.3.mlp.down_proj.weight");
+        QByteArray words;
+        for (int number = 0; number < 40'000; ++number) {
+            words += QByteArray::number(number * 7919) + " ";
+        }
+        writeFile(bench().path("long.txt"), words.toStdString());
+        PruneStep step{.amount = {0.5}, .method = PruneStep::Method::Wanda};
+        step.calibration.text = bench().path("long.txt");
+        for (const ModelPage::Page page : {ModelPage::Page::Tensor, ModelPage::Page::Quantize}) {
+            step.amount = {page == ModelPage::Page::Tensor ? 0.5 : 0.4};
+            document().setRecipe({{{step}}}, "Set");
+            model().showPage(page);
+            QVERIFY(QTest::qWaitFor(
+                [&] { return document().outcome() && !document().isPlanning() && document().measurer().isBusy(); },
+                patience));
+            QVERIFY(find("stopPreview")->isVisible());
+            find<QPushButton>("stopPreview")->click();
+            // No page is left with a job, or with an edited tensor that would start one.
+            QVERIFY(document().edited() == document().listed()->model);
+            QVERIFY(page == ModelPage::Page::Tensor || find<TradeoffPane>()->isSettled());
+            settle();
+            VERIFY_CONTAINS(text("recipeProblem"), "stopped");
+        }
+    }
+
+    void aNestedTensorIsPaddedAlongItsRaggedDimension() {
+        SKIP_WITHOUT_ENGINE();
+        // torch.save({"rows": torch.nested.nested_tensor([torch.ones(n, 2) for n in (1, 3)], layout=torch.jagged)})
+        openWithRecipe(QFINDTESTDATA("views/jagged.pt").toStdString());
+        const auto colourAt = [this](double down) {
+            const QImage picture = find("heatmap")->grab().toImage();
+            const int left = picture.width() / 5;
+            int top = 0;
+            while (picture.pixelColor(left, top) == theme::colours().window) {
+                ++top;
+            }
+            int bottom = picture.height() - 1;
+            while (picture.pixelColor(left, bottom) != picture.pixelColor(left, top + 2)) {
+                --bottom;
+            }
+            return picture.pixelColor(left, top + qRound(down * (bottom - top)));
+        };
+        QCOMPARE(colourAt(0.25), theme::colours().window);
+        QCOMPARE(colourAt(0.5), colourAt(0.1));
+
+        click("addPad");
+        const auto* subjects = find<QComboBox>("padSubject");
+        QVERIFY(subjects->currentText().startsWith("Nested"));
+        QVERIFY(!qobject_cast<QStandardItemModel*>(subjects->model())->item(0)->isEnabled());
+        QCOMPARE(document().edited()->require("rows").values->shape(), (Shape{2, 3, 2}));
+        const QColor data = colourAt(0.08);
+        const QColor padding = colourAt(0.3);
+        QVERIFY(padding != data && padding.red() > padding.blue() + 20);
+        QCOMPARE(colourAt(0.5), theme::colours().window);
+        QCOMPARE(colourAt(0.75), data);
+
+        type("padValue", "-1\r");
+        press("Ctrl+E");
+        type("exportPath", pathOf("dense.safetensors"));
+        QTRY_VERIFY(find("startExport")->isEnabled());
+        click("startExport");
+        QTRY_VERIFY_WITH_TIMEOUT(text("exportSuccess").startsWith("Wrote"), patience);
+        click("closeExport");
+        const ModelPtr dense = openModel(bench().job, bench().path("dense.safetensors"));
+        QCOMPARE(floatsOf(bench().job, *dense->require("rows").values),
+                 (std::vector<float>{1, 1, -1, -1, -1, -1, 1, 1, 1, 1, 1, 1}));
+        QCOMPARE(readAllIntegers(bench().job, *dense->require("rows_lengths").values), (std::vector<int64_t>{1, 3}));
+        type("padDimension", "0\r");
+        pick("padGoal", "multiple");
+        VERIFY_CONTAINS(text("recipeWarnings"), "is its batch");
     }
 };
 

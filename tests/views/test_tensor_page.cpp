@@ -11,6 +11,7 @@
 #include <QSpinBox>
 
 #include <numeric>
+#include <qcustomplot.h>
 
 using namespace ws;
 using namespace ws::test;
@@ -24,7 +25,7 @@ class TensorPageTest : public WindowTest {
 
     void show(const TensorPtr& tensor, const std::string& name = "fc.weight") {
         open({{name, tensor}});
-        click("pageTensor");
+        click("pageValues");
     }
 
     static TensorPtr counting(const Shape& shape) {
@@ -167,7 +168,7 @@ private Q_SLOTS:
         QCOMPARE(floatsOf(bench().job, *saved->weights.front().values), (std::vector<float>{0, 1, 2, 3, 4, 5}));
 
         open(bench().path("w.npy"));
-        click("pageTensor");
+        click("pageValues");
         willChooseFile(pathOf("w.npy"));
         willAnswer("Yes");
         trigger("Save tensor");
@@ -207,6 +208,14 @@ private Q_SLOTS:
         QCOMPARE(text("tensorMean"), "–");
         choose("scalar");
         QCOMPARE(heatmap().heatmapPicture().texts, std::vector<std::string>{"2"});
+    }
+
+    void aHistogramOfFewValuesHasWholeTicks() {
+        open({{"w", tensorOf({3}, {1, 2, 3})}});
+        click("pageValues");
+        const auto* axis = find("histogram")->findChild<QCustomPlot*>()->yAxis;
+        QVERIFY(!axis->tickVector().isEmpty());
+        QVERIFY(std::ranges::all_of(axis->tickVector(), [](double tick) { return tick == std::round(tick); }));
     }
 };
 

@@ -116,7 +116,7 @@ private Q_SLOTS:
 
     void namesFromAFileStayText() {
         open({{"<b>w</b>\x1b", normalTensor({2, 2}, 1)}, {"=1+1", normalTensor({2}, 1)}});
-        click("pageTensor");
+        click("pageValues");
         QCOMPARE(text("tensorTitle"), "<b>w</b>\\x1b");
         QCOMPARE(find<QLabel>("tensorTitle")->textFormat(), Qt::PlainText);
         VERIFY_CONTAINS(tree().model()->index(0, 0).data(Qt::ToolTipRole).toString(), "&lt;b&gt;");
@@ -128,7 +128,7 @@ private Q_SLOTS:
 
     void packedWeightsCanBeShownAsStored() {
         open({{"fc.weight", memoryTensor(DType::I8, {1, 2}, "\x7f\x01")}, {"fc.SCB", tensorOf({1}, {254})}});
-        click("pageTensor");
+        click("pageValues");
         QCOMPARE(text("tensorMax"), "254");
         click("asStored");
         QCOMPARE(text("tensorTitle"), "fc.weight");
@@ -151,7 +151,7 @@ private Q_SLOTS:
         const int64_t added = 2 * (shape[0] + shape[1]);
         open(bench().path("lora"));
         QCOMPARE(number("totalParameters"), added);
-        click("pageTensor");
+        click("pageValues");
         click("recipeToggle");
         trigger("Prune single weights");
         click("attachNamedBase");

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "common/theme.h"
+#include "common/widgets.h"
 #include "edit/recipe_file.h"
 
 #include <QAbstractButton>
@@ -9,6 +10,7 @@
 #include <QLabel>
 #include <QSplitter>
 #include <QTabBar>
+#include <QTextBrowser>
 
 using namespace ws;
 using namespace ws::test;
@@ -163,11 +165,92 @@ private Q_SLOTS:
     }
 
     void everyPageFitsASmallScreen() {
-        forEachPage([this] {
-            // Less a title bar and a task bar.
-            QVERIFY(window().minimumSizeHint().width() <= 1280);
-            QVERIFY(window().minimumSizeHint().height() <= 720 - 70);
-        });
+        forEachPage([this] { verifyFitsSmallScreen(); });
+    }
+
+    void everyPageFitsASmallScreenBesideAnyRecipe() {
+        open(sampleModelFolder());
+        model().setRecipeShown(true);
+        // Tiny values have the longest figures, and many dimensions the most controls.
+        std::vector<float> tiny = normalValues(int64_t{4} * 32 * 64, 1);
+        std::ranges::for_each(tiny, [](float& value) { value = -1e-5F - std::abs(value) * 1e-7F; });
+        const std::array recipes{Recipe{{{PruneStep{.amount = {0.3}}}, {PadStep()}, {QuantizeStep{"q4_k_m"}}}},
+                                 Recipe{{{QuantizeStep{"nf4"}}}}};
+        for (const Recipe& recipe : recipes) {
+            document().setRecipe(recipe, "Set");
+            for (const char* page : ModelPage::pageNames) {
+                click(QString("page") + page);
+                verifyFitsSmallScreen();
+                QVERIFY2(!QTest::currentTestFailed(), page);
+            }
+            if (&recipe == recipes.data()) {
+                open({{std::string(200, 'a') + ".weight", tensorOf({128, 64}, tiny)},
+                      {"stack", tensorOf({4, 32, 64}, tiny)}});
+                model().setRecipeShown(true);
+            }
+        }
+    }
+
+    void aPageThatNeedsMoreRoomScrolls() {
+        open({{"w", normalTensor({2, 2, 2, 2, 2, 2, 2, 2}, 1)}});
+        window().resize(1280, 720);
+        model().setRecipeShown(true);
+        click("pageValues");
+        pick("sheetLayout", "Slice");
+        QVERIFY(find("modelColumns")->width() > 1280);
+        QCOMPARE(window().size().expandedTo(window().minimumSizeHint()), QSize(1280, 720));
+    }
+
+    void theChoiceInADropDownIsHighlightedAndWhole() {
+        open(sampleModelFolder());
+        click("pagePlan");
+        for (const bool isDark : {false, true}) {
+            theme::setDark(isDark);
+            auto* picker = find<QComboBox>("planCacheType");
+            picker->addItem(QString(60, 'W'));
+            picker->showPopup();
+            const QAbstractItemView& list = *picker->view();
+            QVERIFY(list.viewport()->width() >= list.sizeHintForColumn(0));
+            const QImage picture = list.viewport()->grab().toImage();
+            const auto colourOfRow = [&](int row) {
+                return picture.pixelColor(picture.width() - 6,
+                                          list.visualRect(list.model()->index(row, 0)).center().y());
+            };
+            QVERIFY(std::abs(colourOfRow(0).lightness() - colourOfRow(1).lightness()) > 60);
+            picker->hidePopup();
+        }
+    }
+
+    void anErrorStartsWithAShortName() {
+        const QString folder = pathOf("a folder with a very long name/runs");
+        QVERIFY(QDir().mkpath(folder));
+        writeFile((folder + "/m.safetensors").toStdString(), "no");
+        open((folder + "/m.safetensors").toStdString());
+        QVERIFY(text("openError").startsWith("runs/m.safetensors: "));
+        VERIFY_CONTAINS(find("openError")->toolTip(), folder);
+        QCOMPARE(
+            withShortPath("/home/someone/.cache/huggingface/hub/models--org--name/snapshots/0a1b/config.json: bad"),
+            "org/name/config.json: bad");
+    }
+
+    void theHelpMenuShowsTheManual() {
+        trigger("Manual");
+        VERIFY_CONTAINS(find<QTextBrowser>("manual")->toPlainText(), "weightscope inspect");
+        Q_EMIT find<QTextBrowser>("manual")->anchorClicked(QUrl("docs/architecture.md"));
+        VERIFY_CONTAINS(find<QTextBrowser>("manual")->toPlainText(), "core/");
+        trigger("Manual");
+        QCOMPARE(window().findChildren<QTextBrowser*>("manual").size(), 1);
+        find("manual")->window()->close();
+        willAnswer("Close");
+        trigger("About");
+    }
+
+    void noPageHasANameThatStartsAnother() {
+        for (const QString name : ModelPage::pageNames) {
+            QCOMPARE(std::ranges::count_if(ModelPage::pageNames,
+                                           [&](const QString& other) { return other.startsWith(name); }),
+                     1);
+        }
     }
 
     void everyControlHasANameAndIsReachedByTheTabKey() {

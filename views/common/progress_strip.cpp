@@ -35,11 +35,18 @@ ProgressStrip::ProgressStrip(const Worker& worker, bool showsStage)
 }
 
 void ProgressStrip::refresh() {
-    const auto progress = worker_.isBusy() ? worker_.progress() : std::nullopt;
+    auto progress = worker_.isBusy() ? worker_.progress() : std::nullopt;
+    const auto [done, count] = parts_;
+    const QString stage = count > 0  ? QString("%1 of %2 done").arg(done).arg(count)
+                          : progress ? QString(progress->stage)
+                                     : QString();
+    if (progress && count > 0) {
+        progress = {"Parts", static_cast<double>(done) / static_cast<double>(count)};
+    }
     bar_->setVisible(progress.has_value());
     const std::string left = timeLeft_.update(progress.value_or(Job::Progress{nullptr, 0}));
     stage_->setText(progress ? QString("%1… %2%%3")
-                                   .arg(progress->stage)
+                                   .arg(stage)
                                    .arg(qRound(progress->fraction * 100))
                                    .arg(left.empty() ? "" : QString::fromStdString(", " + left))
                              : QString());

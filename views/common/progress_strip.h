@@ -20,12 +20,15 @@ public:
 
     /// Shows how far the job has come, though not its stage.
     void setMeasured(bool isMeasured) { isMeasured_ = isMeasured; }
+    /// For a job whose stages repeat in each of its parts. The bar then counts parts, until `count` is 0 again.
+    void setParts(size_t done, size_t count) { parts_ = {done, count}; }
 
 private:
     void refresh();
 
     const Worker& worker_;
     bool isMeasured_;
+    std::pair<size_t, size_t> parts_{};
     QProgressBar* bar_;
     ElidedLabel* stage_;
     QTimer timer_;

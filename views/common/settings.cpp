@@ -1,5 +1,6 @@
 #include "common/settings.h"
 
+#include <QDir>
 #include <QSettings>
 
 namespace ws::settings {
@@ -25,6 +26,15 @@ void noteOpened(const QString& path) {
 
 void forgetRecentModels() {
     file().remove("recent");
+}
+
+QString exportFolder() {
+    const QString folder = file().value("exportFolder").toString();
+    return !folder.isEmpty() && QDir(folder).exists() ? folder : QDir::homePath();
+}
+
+void setExportFolder(const QString& folder) {
+    file().setValue("exportFolder", folder);
 }
 
 bool prefersDark() {

@@ -12,6 +12,10 @@ QStringList recentModels();
 void noteOpened(const QString& path);
 void forgetRecentModels();
 
+/// Of the last export, or the home folder if that is gone.
+QString exportFolder();
+void setExportFolder(const QString& folder);
+
 bool prefersDark();
 void setPrefersDark(bool dark);
 

@@ -125,7 +125,13 @@ void Table::setItems(std::vector<Column> columns, std::vector<size_t> items) {
 }
 
 void Table::setColumns(std::vector<Column> columns) {
+    for (size_t section = 0; section < std::min(columns.size(), rows_->columns.size()); ++section) {
+        if (columns[section].width != rows_->columns[section].width) {
+            setColumnWidth(static_cast<int>(section), columns[section].width);
+        }
+    }
     rows_->columns = std::move(columns);
+    stretchColumns();
     if (rows_->rowCount({}) > 0) {
         Q_EMIT rows_->dataChanged(rows_->index(0, 0),
                                   rows_->index(rows_->rowCount({}) - 1, rows_->columnCount({}) - 1));
@@ -134,7 +140,7 @@ void Table::setColumns(std::vector<Column> columns) {
 
 void Table::stretchColumns() {
     // Qt's own stretching would shrink a name to nothing before it scrolled.
-    constexpr int narrowest = 190;
+    constexpr int narrowest = 120;
     const auto stretching = static_cast<int>(std::ranges::count(rows_->columns, 0, &Column::width));
     int room = viewport()->width();
     for (int section = 0; section < rows_->columnCount({}); ++section) {

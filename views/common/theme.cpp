@@ -3,10 +3,13 @@
 #include "common/colour_map.h"
 #include "common/settings.h"
 
+#include <QAbstractSpinBox>
 #include <QApplication>
+#include <QComboBox>
 #include <QFile>
 #include <QPainter>
 #include <QProxyStyle>
+#include <QSlider>
 #include <QStyleOption>
 #include <QWidget>
 
@@ -28,10 +31,31 @@ constexpr Colours lightColours{rgb(0xFFFFFF), rgb(0xF3F4F7), rgb(0xFCFCFD), rgb(
 
 bool usesDark = true;
 
-/// Fusion's check boxes are barely visible on a dark palette.
+/// Fusion, with check boxes that show on a dark palette.
 class Style final : public QProxyStyle {
 public:
     Style() : QProxyStyle("Fusion") {}
+
+    using QProxyStyle::polish;
+    void polish(QWidget* widget) override {
+        QProxyStyle::polish(widget);
+        if (qobject_cast<QComboBox*>(widget) != nullptr || qobject_cast<QAbstractSpinBox*>(widget) != nullptr ||
+            qobject_cast<QSlider*>(widget) != nullptr) {
+            widget->setFocusPolicy(widget->focusPolicy() == Qt::WheelFocus ? Qt::StrongFocus : widget->focusPolicy());
+            widget->installEventFilter(this);
+        }
+    }
+
+    /// Scrolling a panel must not edit the controls that pass under the pointer. A drop-down keeps the focus after a
+    /// choice, so it never takes the wheel.
+    bool eventFilter(QObject* watched, QEvent* event) override {
+        if (event->type() == QEvent::Wheel &&
+            (watched != QApplication::focusWidget() || qobject_cast<QComboBox*>(watched) != nullptr)) {
+            event->ignore();
+            return true;
+        }
+        return QProxyStyle::eventFilter(watched, event);
+    }
 
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override {
@@ -104,6 +128,7 @@ void paintApplication() {
     palette.setColor(QPalette::Highlight, now.selection);
     palette.setColor(QPalette::HighlightedText, now.text);
     palette.setColor(QPalette::PlaceholderText, now.muted);
+    palette.setColor(QPalette::Link, now.accent);
     palette.setColor(QPalette::AlternateBase, now.raised);
     for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText}) {
         palette.setColor(QPalette::Disabled, role, now.edge);

@@ -2,11 +2,15 @@
 
 #include "base/text.h"
 #include "common/theme.h"
+#include "formats/hub_cache.h"
+#include "formats/hub_names.h"
 
+#include <QAbstractItemView>
 #include <QButtonGroup>
 #include <QLineEdit>
 #include <QPainter>
 #include <QScrollArea>
+#include <QStyle>
 
 namespace ws {
 namespace {
@@ -52,6 +56,25 @@ QString shownAsTooltip(std::string_view text) {
            "</p>";
 }
 
+QString withShortPath(const QString& message) {
+    constexpr qsizetype longestPath = 40;
+    const QString named = QString::fromStdString(withHubName(message.toStdString()));
+    const qsizetype end = named.indexOf(": ");
+    if (!named.startsWith('/') || end <= longestPath) {
+        return named;
+    }
+    const std::filesystem::path path = named.left(end).toStdString();
+    return QString::fromStdString(modelTitle(path.parent_path()) + "/" + path.filename().string()) + named.mid(end);
+}
+
+void setTone(QWidget& widget, const char* tone) {
+    if (widget.property("tone") != tone) {
+        widget.setProperty("tone", tone);
+        widget.style()->unpolish(&widget);
+        widget.style()->polish(&widget);
+    }
+}
+
 QLabel* makeLabel(const QString& text, const char* kind) {
     auto* label = new QLabel;
     setUpLabel(*label, kind);
@@ -94,7 +117,6 @@ Picker* makeCompactPicker(const QStringList& choices, const char* name, const QS
     picker->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     picker->setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Fixed);
     picker->setMinimumWidth(70);
-    picker->setMaxVisibleItems(16);
     return picker;
 }
 
@@ -145,7 +167,10 @@ Banner::Banner(const char* kind, const char* name) {
 }
 
 void Banner::setMessage(const QString& message) {
-    setText(message);
+    QStringList lines = message.split('\n');
+    std::ranges::transform(lines, lines.begin(), withShortPath);
+    setText(lines.join('\n'));
+    setToolTip(text() != message ? "<p>" + message.toHtmlEscaped() + "</p>" : QString());
     setVisible(!message.isEmpty());
 }
 
@@ -175,8 +200,15 @@ Picker::Picker(const QStringList& choices, const char* name, const QString& acce
     addItems(choices);
     setObjectName(name);
     setAccessibleName(accessibleName);
+    setMaxVisibleItems(16);
     setSizeAdjustPolicy(AdjustToMinimumContentsLengthWithIcon);
     setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Fixed);
+}
+
+void Picker::showPopup() {
+    constexpr int scrollBarAndMargins = 28;
+    view()->setMinimumWidth(view()->sizeHintForColumn(0) + scrollBarAndMargins);
+    QComboBox::showPopup();
 }
 
 void Picker::paintEvent(QPaintEvent* event) {

@@ -17,6 +17,11 @@ QString shown(std::string_view text);
 /// The same as a tooltip, which Qt would otherwise read as HTML.
 QString shownAsTooltip(std::string_view text);
 
+/// A message that starts with a long path starts with the path's last two parts instead.
+QString withShortPath(const QString& message);
+/// Gives a widget another `tone` of resources/style.qss.
+void setTone(QWidget& widget, const char* tone);
+
 QLabel* makeLabel(const QString& text = {}, const char* kind = "");
 QLabel* makeParagraph(const QString& text = {}, const char* kind = "muted");
 QPushButton* makeButton(const QString& text, const char* name, const char* kind = "");
@@ -40,7 +45,7 @@ protected:
     void paintEvent(QPaintEvent* event) override;
 };
 
-/// A message shown in place, and hidden while there is none.
+/// A message shown in place, and hidden while there is none. A long path at its start is left to the tooltip.
 class Banner : public QLabel {
 public:
     Banner(const char* kind, const char* name);
@@ -66,6 +71,9 @@ private:
 class Picker : public QComboBox {
 public:
     Picker(const QStringList& choices, const char* name, const QString& accessibleName);
+
+    /// The list is as wide as its longest choice, however narrow the box.
+    void showPopup() override;
 
 protected:
     void paintEvent(QPaintEvent* event) override;

@@ -27,6 +27,7 @@ ComparePage::ComparePage(Document& document)
     column->setStretch(2, 1);
     setLayout(column);
     panes_->addWidget(makeEmptyState());
+    connect(&worker_, &Worker::failed, this, &ComparePage::begin);
     connect(&worker_, &Worker::failed, error_, &Banner::setMessage);
     connect(&worker_, &Worker::busyChanged, this, [this] { stop_->setVisible(worker_.isBusy()); });
     connect(&document, &Document::listingChanged, this, [this] {
@@ -42,9 +43,11 @@ QWidget* ComparePage::makeBar() {
     auto* progress = new ProgressStrip(worker_, true);
     progress->setFixedWidth(160);
     direction_->setObjectName("compareDirection");
-    path_->setFixedWidth(280);
+    path_->setMinimumWidth(160);
+    path_->setMaximumWidth(280);
     QHBoxLayout* row =
         makeRow({path_, folder, file, base_, run_, swap_, direction_, progress, stop_}, 6, {14, 7, 14, 7});
+    row->setStretchFactor(path_, 2);
     row->setStretchFactor(direction_, 1);
     QFrame* bar = makeFrame("bar");
     bar->setLayout(row);
@@ -123,12 +126,13 @@ void ComparePage::compareWith(const QString& path) {
 }
 
 void ComparePage::compare(const QString& before, const QString& after) {
-    begin();
-    paths_ = {before, after};
+    // The last comparison stays in sight until this one has a result, so that stopping loses nothing.
+    error_->setMessage({});
+    const std::array paths{before, after};
     document_.addInput(before.toStdString());
     document_.addInput(after.toStdString());
     worker_.run(
-        [own = document_.opened()->model, paths = paths_](Job& job) {
+        [own = document_.opened()->model, paths](Job& job) {
             const auto modelAt = [&](const QString& path) {
                 return path.isEmpty() ? own : openModel(job, modelOrLastStep(path.toStdString()));
             };
@@ -143,7 +147,8 @@ void ComparePage::compare(const QString& before, const QString& after) {
                              fmt::format("{}  →  {}", modelTitle(models[isTurned ? 1 : 0]->container.path),
                                          modelTitle(models[isTurned ? 0 : 1]->container.path)));
         },
-        [this](const auto& result) {
+        [this, paths](const auto& result) {
+            paths_ = paths;
             if (changes_ == nullptr) {
                 panes_->addWidget(changes_ = new ChangesPane(document_.workspace()));
             }
@@ -155,9 +160,10 @@ void ComparePage::compare(const QString& before, const QString& after) {
 }
 
 void ComparePage::followRun() {
-    begin();
+    error_->setMessage({});
     worker_.run([steps = steps_](Job& job) { return std::make_shared<const RunHistory>(historyOf(job, steps)); },
                 [this](const auto& history) {
+                    begin();
                     if (history_ == nullptr) {
                         panes_->addWidget(history_ = new RunPane);
                         connect(history_, &RunPane::stepChosen, this, &ComparePage::compare);

@@ -259,18 +259,14 @@ void Document::replan(const Recipe& recipe) {
 }
 
 void Document::stopPreview() {
-    const bool wasPlanning = planner_.isBusy();
-    if (!wasPlanning && !measurer_.isBusy()) {
+    if (!planner_.isBusy() && !measurer_.isBusy() && !refine_.isActive()) {
         return;
     }
     planner_.abandon();
     measurer_.abandon();
     refine_.stop();
-    problem_ = "The preview was stopped. It goes on with the next change to the recipe.";
-    if (wasPlanning) {
-        setPlan(nullptr, listed()->model, QString(problem_));
-    }
-    forgetOutcome();
+    // Without a plan no page has a tensor to read, which would run the model again.
+    setPlan(nullptr, listed()->model, "The preview was stopped. It goes on with the next change to the recipe.");
 }
 
 void Document::setPlan(std::shared_ptr<const ExportPlan> plan, ModelPtr edited, const QString& problem) {

@@ -16,6 +16,7 @@ public:
     ContinuationPane();
 
 protected:
+    bool postsWholeResults() const override { return false; }
     Work prepare(const EvaluationInputs& inputs) override;
     const char* changeIn(const EvaluationInputs& now) const override;
     void refresh() override;

@@ -63,15 +63,16 @@ QWidget* EvaluatePage::makeBar() {
             QCoreApplication::sendEvent(this, &noTip);
         });
     }
-    auto* progress = new ProgressStrip(runner_, true);
-    progress->setMinimumWidth(60);
-    progress->setMaximumWidth(220);
+    progress_ = new ProgressStrip(runner_, true);
+    progress_->setObjectName("evaluateProgress");
+    progress_->setMinimumWidth(60);
+    progress_->setMaximumWidth(220);
     run_ = makeButton({}, "evaluateRun", "primary");
     run_->setFixedWidth(96);
     run_->setToolTip("Ctrl+Enter");
     connect(run_, &QPushButton::clicked, this, &EvaluatePage::startOrStop);
     row->addStretch(1);
-    row->addWidget(progress, 4);
+    row->addWidget(progress_, 4);
     row->addSpacing(10);
     row->addWidget(run_);
     auto* bar = new QWidget;
@@ -159,7 +160,8 @@ void EvaluatePage::start() {
         QMetaObject::invokeMethod(
             &runner_,
             [this, show = std::move(show)] {
-                show();
+                running_->receive(show);
+                showParts();
                 running_->follow(form_->inputs());
             },
             Qt::QueuedConnection);
@@ -173,6 +175,12 @@ void EvaluatePage::start() {
             return true;
         },
         [this](bool) { running_->finish(); });
+    showParts();
+}
+
+void EvaluatePage::showParts() {
+    const auto [done, count] = running_->partsDone();
+    progress_->setParts(done, count);
 }
 
 void EvaluatePage::showRunning() {

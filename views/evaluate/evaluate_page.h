@@ -14,6 +14,7 @@ namespace ws {
 
 class EvaluateForm;
 class EvaluationPane;
+class ProgressStrip;
 
 /// Evaluates the original and the edited model. One run is active at a time, and only on request.
 class EvaluatePage : public QWidget {
@@ -37,6 +38,7 @@ private:
     EvaluationPane& currentPane() const;
     void start();
     void showRunning();
+    void showParts();
     void followInputs();
 
     Document& document_;
@@ -48,6 +50,7 @@ private:
     QWidget* content_;
     QWidget* refusal_ = nullptr;
     QLabel* reason_ = nullptr;
+    ProgressStrip* progress_ = nullptr;
     QPushButton* run_ = nullptr;
     bool isChecking_ = false;
     bool startsOnceChecked_ = false;

@@ -3,21 +3,21 @@
 #include "common/widgets.h"
 #include "evaluate/wording.h"
 
-#include <QStyle>
-
 namespace ws {
 
 EvaluationPane::EvaluationPane(Labels labels)
     : labels_(std::move(labels)), error_(new Banner("error", "")), stale_(new Banner("warning", "")),
       warnings_(new Banner("warning", "")), title_(makeLabel({}, "title")), invitation_(new QWidget),
-      chip_(makeLabel({}, "chip")), report_(makeParagraph({}, "caption")) {
+      chip_(makeLabel({}, "chip")), report_(makeParagraph({}, "caption")), otherRun_(makeButton({}, "", "link")) {
     for (const auto& [widget, role] : {std::pair<QWidget*, const char*>{error_, "Error"},
                                        {stale_, "Stale"},
                                        {warnings_, "Warnings"},
                                        {chip_, "State"},
-                                       {report_, "Report"}}) {
+                                       {report_, "Report"},
+                                       {otherRun_, "OtherRun"}}) {
         widget->setObjectName(QString(labels_.name) + role);
     }
+    connect(otherRun_, &QPushButton::clicked, this, &EvaluationPane::showOtherRun);
     QLabel* text = makeParagraph(labels_.invitation);
     text->setFixedWidth(440);
     text->setAlignment(Qt::AlignCenter);
@@ -28,7 +28,7 @@ EvaluationPane::EvaluationPane(Labels labels)
 
 void EvaluationPane::setParts(QLayout* options, QWidget* results) {
     results_ = results;
-    QHBoxLayout* footer = makeRow({chip_, report_}, 10);
+    QHBoxLayout* footer = makeRow({chip_, otherRun_, report_}, 10);
     footer->setStretchFactor(report_, 1);
     QVBoxLayout* column = makeColumn({error_, stale_, warnings_, invitation_, results_, footer}, 10, {18, 14, 18, 10});
     if (options != nullptr) {
@@ -41,6 +41,9 @@ void EvaluationPane::setParts(QLayout* options, QWidget* results) {
 }
 
 EvaluationPane::Work EvaluationPane::begin(const EvaluationInputs& inputs) {
+    if (hasResults_ && postsWholeResults() && (state_ == State::Done || !other_)) {
+        other_ = {runInputs_, show_, state_};
+    }
     runInputs_ = inputs;
     hasResults_ = false;
     isStale_ = false;
@@ -52,17 +55,43 @@ EvaluationPane::Work EvaluationPane::begin(const EvaluationInputs& inputs) {
     return prepare(inputs);
 }
 
+void EvaluationPane::receive(std::function<void()> show) {
+    show_ = std::move(show);
+    show_();
+}
+
 void EvaluationPane::finish() {
+    other_.reset();
     setState(State::Done);
 }
 
 void EvaluationPane::stop() {
-    setState(State::Stopped);
+    endEarly(State::Stopped);
+}
+
+void EvaluationPane::endEarly(State state) {
+    setState(state);
+    const auto [done, count] = partsDone();
+    if (other_ && (!hasResults_ || (count > 0 && done == 0))) {
+        showOtherRun();
+        other_.reset();
+        setState(state_);
+    }
+}
+
+void EvaluationPane::showOtherRun() {
+    if (const std::optional<Run> other = std::exchange(other_, Run{runInputs_, show_, state_})) {
+        runInputs_ = other->inputs;
+        state_ = other->state;
+        hasResults_ = false;
+        receive(other->show);
+        Q_EMIT optionsChanged(); // They may be stale.
+    }
 }
 
 void EvaluationPane::showFailure(const QString& message) {
     showError(message);
-    setState(State::Failed);
+    endEarly(State::Failed);
 }
 
 void EvaluationPane::showError(const QString& message) {
@@ -95,12 +124,12 @@ void EvaluationPane::setState(State state) {
                    : isPartial ? "Partial: " + extent_
                    : isStale_  ? "Stale"
                                : "Complete");
-    const char* tone = isPartial || isStale_ ? "bad" : isRunning() ? "plain" : "good";
-    if (chip_->property("tone") != tone) {
-        chip_->setProperty("tone", tone);
-        chip_->style()->unpolish(chip_);
-        chip_->style()->polish(chip_);
+    setTone(*chip_, isPartial || isStale_ ? "bad" : isRunning() ? "plain" : "good");
+    otherRun_->setText(isPartial ? "Show the other run" : "Show the unfinished run");
+    if (isPartial && other_ && other_->state == State::Done) {
+        otherRun_->setText("Show the earlier, complete run");
     }
+    otherRun_->setHidden(!other_ || isRunning());
     chip_->setHidden(!hasResults_);
     if (hasResults_) {
         refresh();

@@ -5,6 +5,7 @@
 #include <QWidget>
 
 class QLabel;
+class QPushButton;
 
 namespace ws {
 
@@ -30,8 +31,12 @@ public:
 
     const Labels& labels() const { return labels_; }
 
-    /// Forgets the results that are shown.
+    /// The results that are shown are put aside, and come back unless this run ends with some of its own.
     Work begin(const EvaluationInputs& inputs);
+    /// Takes what the run has posted.
+    void receive(std::function<void()> show);
+    /// How many parts are done, of how many. None for a run whose stages do not repeat.
+    virtual std::pair<size_t, size_t> partsDone() const { return {}; }
     void finish();
     void stop();
     void showFailure(const QString& message);
@@ -63,14 +68,27 @@ protected:
     virtual const char* changeIn(const EvaluationInputs& now) const = 0;
     /// After the inputs or the state have changed, while there are results.
     virtual void refresh() {}
+    /// Whether each post shows all the results so far, so that the last one can bring them back.
+    virtual bool postsWholeResults() const { return true; }
+    bool hasResults() const { return hasResults_; }
 
 private:
     enum class State : uint8_t { Idle, Running, Done, Stopped, Failed };
 
+    struct Run {
+        EvaluationInputs inputs;
+        std::function<void()> show;
+        State state;
+    };
+
     void setState(State state);
+    void endEarly(State state);
+    void showOtherRun();
 
     Labels labels_;
     EvaluationInputs runInputs_;
+    std::function<void()> show_;
+    std::optional<Run> other_; ///< The earlier run, or while that is shown the unfinished one
     State state_ = State::Idle;
     bool hasResults_ = false;
     bool isStale_ = false;
@@ -83,6 +101,7 @@ private:
     QWidget* results_ = nullptr;
     QLabel* chip_;
     QLabel* report_;
+    QPushButton* otherRun_;
 };
 
 } // namespace ws

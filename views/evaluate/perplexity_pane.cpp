@@ -80,7 +80,6 @@ QWidget* PerplexityPane::makeTextCard() {
 }
 
 EvaluationPane::Work PerplexityPane::prepare(const EvaluationInputs& inputs) {
-    marked_ = nullptr;
     return [this, inputs](Job& job, const Post& post) {
         const OtherSide side = openOtherSide(job, inputs, *inputs.text);
         const auto report = [&](const Evaluation& evaluation) {
@@ -96,7 +95,8 @@ const char* PerplexityPane::changeIn(const EvaluationInputs& now) const {
 }
 
 void PerplexityPane::adopt(std::shared_ptr<const MarkedEvaluation> marked, const OtherSide& side) {
-    const bool isAnother = std::exchange(marked_, std::move(marked)) == nullptr;
+    const bool isAnother = !hasResults();
+    marked_ = std::move(marked);
     const Evaluation& evaluation = marked_->evaluation;
     if (const bool isPair = evaluation.edited.has_value(); isPair != measure_->isEnabled()) {
         const QSignalBlocker quiet(measure_);

@@ -29,7 +29,7 @@ std::vector<Table::Column> columnsOf(const std::shared_ptr<const Sensitivity>& s
 } // namespace
 
 SensitivityPane::SensitivityPane(Document& document)
-    : EvaluationPane({"sensitivity", "Layers", "Measure", "Which layers cause the damage?",
+    : EvaluationPane({"sensitivity", "Sensitivity", "Measure", "Which layers cause the damage?",
                       "The recipe is applied to one layer at a time, with the rest left as they are. One click then "
                       "takes the worst layer out of the recipe."}),
       document_(document), summary_(new ElidedLabel("muted")), spareWorst_(makeButton({}, "spareWorst")),

@@ -82,6 +82,11 @@ SweepAxis SweepPane::chosenAxis() const {
     return bySize_->isChecked() ? SweepAxis::Size : SweepAxis::Sparsity;
 }
 
+std::pair<size_t, size_t> SweepPane::partsDone() const {
+    return hasResults() ? std::pair(sweep_->points.size(), sweep_->pointCount)
+                        : std::pair(size_t{0}, sweepPoints(runInputs().recipe, chosenAxis()).size());
+}
+
 EvaluationPane::Work SweepPane::prepare(const EvaluationInputs& inputs) {
     return [this, inputs, axis = chosenAxis()](Job& job, const Post& post) {
         inputs.withSample(job, [&](const auto& sample) {

@@ -16,6 +16,8 @@ class SweepPane : public EvaluationPane {
 public:
     explicit SweepPane(Document& document);
 
+    std::pair<size_t, size_t> partsDone() const override;
+
 protected:
     Work prepare(const EvaluationInputs& inputs) override;
     const char* changeIn(const EvaluationInputs& now) const override;

@@ -4,6 +4,7 @@
 #include "common/file_dialogs.h"
 #include "common/number_box.h"
 #include "common/progress_strip.h"
+#include "common/settings.h"
 #include "common/widgets.h"
 #include "compute/backend.h"
 #include "compute/loader.h"
@@ -55,7 +56,7 @@ QString suggestedPath(const Document& document) {
     const QuantizeStep* quantization = document.recipe().quantization();
     const QString name = shown((isFolder ? title.filename() : title.stem()).string()) + "-" +
                          (quantization != nullptr ? shown(quantization->type) : "edited");
-    return QDir::home().filePath(name + usualSuffixOf(formatOf(document.target())));
+    return QDir(settings::exportFolder()).filePath(name + usualSuffixOf(formatOf(document.target())));
 }
 
 QString absolutePath(const QString& typed) {
@@ -242,6 +243,7 @@ void ExportDialog::start(bool replace) {
             return exportModel(job, *source, recipe, device, output, shardBytes, replace);
         },
         [this](const Written& written) {
+            settings::setExportFolder(QFileInfo(QDir::cleanPath(absolutePath(path_->text()))).path());
             success_->setMessage(shown(written.summary));
             warning_->setMessages(written.warnings);
             std::vector<std::string> lines(written.loading.size());

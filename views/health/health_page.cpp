@@ -31,27 +31,38 @@ std::vector<Table::Column> columnsFor(const Findings& findings) {
 }
 
 std::vector<Table::Column> columnsFor(const std::vector<CheckResult>& results) {
-    return {
-        {"Check", 0, [results](size_t item) { return std::string(results[item].title); }},
-        {"Found",
-         62,
-         [results](size_t item) { return results[item].findings > 0 ? formatCount(results[item].findings) : "none"; },
-         [results](size_t item) { return std::optional(static_cast<double>(results[item].findings)); },
-         {},
-         [results](size_t item) {
-             return results[item].findings > 0 ? colourOf(results[item].gravest) : theme::colours().success;
-         }}};
+    return {{"Check", 0, [results](size_t item) { return std::string(results[item].title); }},
+            {"Found",
+             70,
+             [results](size_t item) {
+                 const CheckResult& result = results[item];
+                 return result.findings > 0
+                            ? formatCount(result.findings)
+                            : std::array{"none", "partial", "not run", "n/a"}[static_cast<size_t>(result.reach.kind)];
+             },
+             [results](size_t item) { return std::optional(static_cast<double>(results[item].findings)); },
+             {},
+             [results](size_t item) {
+                 const CheckResult& result = results[item];
+                 return result.findings > 0                          ? colourOf(result.gravest)
+                        : result.reach.kind == CheckReach::Kind::All ? theme::colours().success
+                                                                     : theme::colours().muted;
+             }}};
+}
+
+int64_t countIncomplete(std::span<const CheckResult> results) {
+    return std::ranges::count_if(results, &CheckReach::leavesDoubt, &CheckResult::reach);
 }
 
 } // namespace
 
 HealthPage::HealthPage(Document& document)
-    : document_(document), checker_(document.workspace(), Priority::Background), verdict_(makeLabel({}, "title")),
+    : document_(document), checker_(document.workspace(), Priority::Background), verdict_(new ElidedLabel("title")),
       severities_{makeButton({}, "showErrors", "quiet"), makeButton({}, "showWarnings", "quiet"),
                   makeButton({}, "showNotes", "quiet")},
       stop_(makeButton({}, "stopCheck")), error_(new Banner("error", "healthError")),
-      table_(new Table("findings", "Findings")), checks_(new Table("checks", "Checks")),
-      nothing_(makeLabel({}, "muted")) {
+      omissions_(new Banner("muted", "healthOmissions")), table_(new Table("findings", "Findings")),
+      checks_(new Table("checks", "Checks")), nothing_(makeLabel({}, "muted")) {
     verdict_->setObjectName("healthVerdict");
     table_->setWordWrap(true);
     table_->verticalHeader()->setDefaultSectionSize(40);
@@ -59,10 +70,10 @@ HealthPage::HealthPage(Document& document)
     table_->viewport()->setCursor(Qt::PointingHandCursor);
     auto* progress = new ProgressStrip(checker_, true);
     progress->setFixedWidth(200);
-    QVBoxLayout* column =
-        makeColumn({makeRow({verdict_, nullptr, progress, stop_, severities_[0], severities_[1], severities_[2]}, 6),
-                    error_, table_, nothing_},
-                   8, {18, 12, 18, 0});
+    QHBoxLayout* header = makeRow({verdict_, progress, stop_, severities_[0], severities_[1], severities_[2]}, 6);
+    header->setStretch(0, 1);
+    connect(&checker_, &Worker::busyChanged, progress, [this, progress] { progress->setVisible(checker_.isBusy()); });
+    QVBoxLayout* column = makeColumn({header, error_, omissions_, table_, nothing_}, 8, {18, 12, 18, 0});
     column->setStretchFactor(table_, 1);
     column->setStretchFactor(nothing_, 1);
     nothing_->setAlignment(Qt::AlignCenter);
@@ -86,34 +97,45 @@ HealthPage::HealthPage(Document& document)
     connect(&document, &Document::listingChanged, this, [this] {
         if (checked_ != document_.counted()) {
             checked_ = nullptr;
-            setFindings(nullptr);
-            isVisible() ? check() : checker_.abandon();
+            checker_.abandon();
+            setFindings(nullptr, {});
+            checkIfLocal();
         }
     });
 }
 
 void HealthPage::showEvent(QShowEvent* /*event*/) {
-    if (!checked_) {
+    checkIfLocal();
+}
+
+void HealthPage::checkIfLocal() {
+    if (isVisible() && !checked_ && !document_.counted()->model->container.path.string().starts_with("hf:")) {
         check();
     }
+    present();
 }
 
 void HealthPage::check() {
     checked_ = document_.counted();
     error_->setMessage({});
-    checker_.run([model = checked_->model](
-                     Job& job) { return std::make_shared<const std::vector<Finding>>(checkHealth(job, *model)); },
-                 [this](const Findings& findings) { setFindings(findings); });
+    checker_.run(
+        [model = checked_->model](Job& job) {
+            const auto findings = std::make_shared<const std::vector<Finding>>(checkHealth(job, *model));
+            return std::pair(findings, resultsOf(job, *model, *findings));
+        },
+        [this](const auto& report) { setFindings(report.first, report.second); });
 }
 
-void HealthPage::setFindings(const Findings& findings) {
+void HealthPage::setFindings(const Findings& findings, std::vector<CheckResult> results) {
     findings_ = findings;
-    results_.clear();
+    results_ = std::move(results);
     if (findings) {
-        results_ = resultsOf(*findings);
-        results_.insert(
-            results_.begin(),
-            {{}, "All checks", std::ssize(*findings), findings->empty() ? Severity::Info : findings->front().severity});
+        results_.insert(results_.begin(),
+                        {{},
+                         "All checks",
+                         std::ssize(*findings),
+                         findings->empty() ? Severity::Info : findings->front().severity,
+                         {countIncomplete(results_) > 0 ? CheckReach::Kind::Part : CheckReach::Kind::All}});
     }
     std::vector<size_t> items(results_.size());
     std::iota(items.begin(), items.end(), 0);
@@ -137,18 +159,48 @@ void HealthPage::present() {
             shown(countOf(counts[severity], std::array{"error", "warning", "note"}[severity])));
         severities_[severity]->setVisible(findings_ != nullptr);
     }
-    verdict_->setText(!findings_      ? (checker_.isBusy() ? "Checking every value…" : "The check did not finish")
-                      : counts[0] > 0 ? shown(countOf(counts[0], "error")) + " found"
-                      : counts[1] > 0 ? "No errors, and " + shown(countOf(counts[1], "warning"))
-                                      : "No errors or warnings");
-    stop_->setText(checker_.isBusy() ? "Stop" : "Check again");
+    showVerdict(counts[0], counts[1]);
+    std::vector<std::string> omissions;
+    for (size_t item = 1; item < results_.size(); ++item) {
+        if (chosen == 0 ? results_[item].reach.leavesDoubt() : chosen == item && !results_[item].omission().empty()) {
+            omissions.push_back(results_[item].omission());
+        }
+    }
+    omissions_->setMessages(omissions);
+    stop_->setText(checker_.isBusy() ? "Stop" : checked_ ? "Check again" : "Check");
     stop_->setVisible(!findings_);
     table_->setVisible(!items.empty());
     nothing_->setVisible(items.empty());
-    nothing_->setText(!findings_           ? ""
-                      : findings_->empty() ? "Every value was read, and nothing was found."
-                                           : "Nothing of this kind was found.");
+    nothing_->setText(
+        !findings_ ? (checked_ ? "" : "The checks read every value, which for a remote model means downloading it.")
+        : !omissions.empty() ? (chosen == 0 ? "What was checked shows nothing of this kind." : "")
+        : findings_->empty() ? "Every value was read, and nothing was found."
+                             : "Nothing of this kind was found.");
     table_->setItems(columnsFor(findings_), std::move(items));
+}
+
+void HealthPage::showVerdict(int64_t errors, int64_t warnings) {
+    if (!findings_) {
+        verdict_->setText(checker_.isBusy() ? "Checking every value…"
+                          : checked_        ? "The check did not finish"
+                                            : "Not checked");
+        Q_EMIT verdictChanged(checker_.isBusy() ? "Checking…" : "", "plain");
+        return;
+    }
+    const int64_t incomplete = countIncomplete(std::span(results_).subspan(1));
+    const QString found = errors > 0     ? shown(countOf(errors, "error")) + " found"
+                          : warnings > 0 ? "No errors, and " + shown(countOf(warnings, "warning"))
+                                         : "No errors or warnings";
+    verdict_->setText(
+        found + (errors == 0 && incomplete > 0 ? "; " + shown(countOf(incomplete, "check")) + " incomplete" : ""));
+    Q_EMIT verdictChanged(errors > 0       ? shown(countOf(errors, "error"))
+                          : warnings > 0   ? shown(countOf(warnings, "warning"))
+                          : incomplete > 0 ? "Partly checked"
+                                           : "Healthy",
+                          errors > 0       ? "broken"
+                          : warnings > 0   ? "bad"
+                          : incomplete > 0 ? "plain"
+                                           : "good");
 }
 
 void HealthPage::open(const Finding& finding) {

@@ -13,7 +13,7 @@ namespace ws {
 class Banner;
 class Table;
 
-/// What is wrong with the model. It checks when first shown.
+/// What is wrong with the model. It checks when first shown, unless that would download the model.
 class HealthPage : public QWidget {
     Q_OBJECT
 
@@ -26,13 +26,17 @@ Q_SIGNALS:
     /// A weight of the document's counted model. The index is empty for the whole of it.
     void placeChosen(size_t weight, const ws::Shape& index);
     void configWanted();
+    /// In a few words, with a tone of resources/style.qss. Empty while there is nothing to say.
+    void verdictChanged(const QString& verdict, const char* tone);
 
 protected:
     void showEvent(QShowEvent* event) override;
 
 private:
     void check();
-    void setFindings(const std::shared_ptr<const std::vector<Finding>>& findings);
+    void checkIfLocal();
+    void showVerdict(int64_t errors, int64_t warnings);
+    void setFindings(const std::shared_ptr<const std::vector<Finding>>& findings, std::vector<CheckResult> results);
     void present();
     void open(const Finding& finding);
 
@@ -45,6 +49,7 @@ private:
     std::array<QPushButton*, 3> severities_;
     QPushButton* stop_;
     Banner* error_;
+    Banner* omissions_;
     Table* table_;
     Table* checks_;
     QLabel* nothing_;

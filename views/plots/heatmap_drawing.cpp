@@ -49,6 +49,13 @@ QString shortened(const std::string& exact, const QFontMetrics& metrics, double 
     return metrics.elidedText(text, Qt::ElideRight, qCeil(width) + 1);
 }
 
+void hatch(QPainter& painter, const QRegion& region) {
+    for (const QRect& part : region) {
+        painter.fillRect(part, QColor(0xF5, 0xA6, 0x5B, 70));
+        painter.fillRect(part, QBrush(QColor(0xF5, 0xA6, 0x5B), Qt::BDiagPattern));
+    }
+}
+
 } // namespace
 
 void HeatmapPlot::setUpAxes() {
@@ -125,7 +132,51 @@ void HeatmapPlot::drawKernelLines(QPainter& painter) const {
     }
 }
 
+QRegion HeatmapPlot::paddingOfComponents() const {
+    constexpr int64_t mostTested = 128; // Along each side
+    const Region seen = visibleRegion();
+    const MatrixSize step{ceilDiv(seen.rows.count, mostTested), ceilDiv(seen.columns.count, mostTested)};
+    const auto isPadding = [&](Spot spot) {
+        Shape index = sheet_.indexAt(spot);
+        if (unpadded_ && unpadded_->first.size() == index.size()) {
+            std::ranges::transform(index, unpadded_->first, index.begin(), std::minus());
+        }
+        return std::ranges::min(index) < 0 || components_.isPadding(index);
+    };
+    QRegion added;
+    for (int64_t row = seen.rows.first; row < std::min(seen.rows.end(), size_.rows); row += step.rows) {
+        QRegion ofRow;
+        for (int64_t column = seen.columns.first; column < std::min(seen.columns.end(), size_.columns);
+             column += step.columns) {
+            if (isPadding({row, column})) {
+                ofRow += pixelsOf({row, column}, step).intersected(area()).toAlignedRect();
+            }
+        }
+        added += ofRow;
+    }
+    return added;
+}
+
+void HeatmapPlot::drawBoundaries(QPainter& painter) const {
+    constexpr double leastGap = 5;
+    painter.setPen(QPen(theme::colours().window, 3));
+    double last = -std::numeric_limits<double>::infinity();
+    for (const Spot spot : components_.boundariesIn(sheet_)) {
+        const QPointF corner = pixelsOf(spot, {1, 1}).topLeft();
+        const double along = spot.row > 0 ? corner.y() : corner.x();
+        // Lines between thin components would hide their values.
+        if (along - std::exchange(last, along) >= leastGap) {
+            painter.drawLine(spot.row > 0 ? QLineF(area().left(), along, area().right(), along)
+                                          : QLineF(along, area().top(), along, area().bottom()));
+        }
+    }
+}
+
 void HeatmapPlot::drawPadding(QPainter& painter) const {
+    if (components_.isDense && picture_.map && !picture_.map->cells.empty() && !sheet_.shape.empty()) {
+        hatch(painter, paddingOfComponents());
+        return;
+    }
     if (!unpadded_ || !picture_.map || picture_.map->cells.empty() || unpadded_->first.size() != sheet_.shape.size()) {
         return;
     }
@@ -152,10 +203,7 @@ void HeatmapPlot::drawPadding(QPainter& painter) const {
                          .adjusted(-1, 0, 1, 0);
         }
     }
-    for (const QRect& part : added) {
-        painter.fillRect(part, QColor(0xF5, 0xA6, 0x5B, 70));
-        painter.fillRect(part, QBrush(QColor(0xF5, 0xA6, 0x5B), Qt::BDiagPattern));
-    }
+    hatch(painter, added);
 }
 
 bool HeatmapPlot::printsValues() const {

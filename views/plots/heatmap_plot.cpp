@@ -44,6 +44,7 @@ HeatmapPlot::HeatmapPlot()
         drawCells(painter);
         drawKernelLines(painter);
         drawPadding(painter);
+        drawBoundaries(painter);
         drawValues(painter);
         drawMarks(painter);
     });

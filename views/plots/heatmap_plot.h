@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/pictures/components.h"
 #include "analysis/pictures/tensor_content.h"
 #include "common/colour_map.h"
 #include "plots/plot.h"
@@ -30,6 +31,8 @@ public:
     void setColouring(const Colouring& colouring);
     /// Hatches the rest of the tensor.
     void setUnpadded(std::optional<Unpadded> part) { unpadded_ = std::move(part); }
+    /// Draws a line between components, and hatches their padding.
+    void setComponents(ComponentLayout components) { components_ = std::move(components); }
     const HeatmapPicture& heatmapPicture() const { return picture_; }
     const Colouring& colouring() const { return colouring_; }
     bool printsValues() const;
@@ -70,6 +73,8 @@ private:
     void drawCells(QPainter& painter) const;
     void drawKernelLines(QPainter& painter) const;
     void drawPadding(QPainter& painter) const;
+    QRegion paddingOfComponents() const;
+    void drawBoundaries(QPainter& painter) const;
     void drawValues(QPainter& painter) const;
     void drawMarks(QPainter& painter) const;
 
@@ -81,6 +86,7 @@ private:
     Layer backdrop_; ///< The last picture of the whole, which fills in while zooming out
     std::optional<Spot> cursor_;
     std::optional<Unpadded> unpadded_;
+    ComponentLayout components_;
     QPointF pressedAt_;
     QRectF viewWhenPressed_;
     QCPColorScale* scale_;

@@ -37,7 +37,7 @@ HistogramPlot::HistogramPlot()
     outline_->setName("Before");
     placeLegendBeside();
     plot_->yAxis->setLabel("Count");
-    setLogarithmic(false);
+    setLogarithmic(false, true);
     addDrawing("overlay", [this](QPainter& painter) {
         drawThreshold(painter);
         drawLevels(painter);
@@ -70,7 +70,7 @@ void HistogramPlot::clear() {
 }
 
 void HistogramPlot::setLogScale(bool logarithmic) {
-    setLogarithmic(logarithmic);
+    setLogarithmic(logarithmic, true);
     zoomed_.reset();
     rebin();
 }

@@ -12,12 +12,23 @@ namespace {
 
 template <typename Ticker>
 class CountTicker final : public Ticker {
+public:
+    explicit CountTicker(bool isWhole) : isWhole_(isWhole) {}
+
+private:
+    double getTickStep(const QCPRange& range) override {
+        const double step = Ticker::getTickStep(range);
+        return isWhole_ ? std::max(1.0, std::floor(step)) : step;
+    }
+
     QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
         if (tick < 1000 || tick >= 1e9) {
             return QString::number(tick, 'g', 6);
         }
         return tick < 1e6 ? QString("%1 K").arg(tick / 1e3) : QString("%1 M").arg(tick / 1e6);
     }
+
+    bool isWhole_;
 };
 
 class Drawing final : public QCPLayerable {
@@ -106,12 +117,12 @@ void Plot::spaceTicks() {
     plot_->xAxis->ticker()->setTickCount(std::clamp(width() / 130, 2, 8));
 }
 
-void Plot::setLogarithmic(bool logarithmic) {
+void Plot::setLogarithmic(bool logarithmic, bool hasWholeTicks) {
     plot_->yAxis->setScaleType(logarithmic ? QCPAxis::stLogarithmic : QCPAxis::stLinear);
     if (logarithmic) {
-        plot_->yAxis->setTicker(QSharedPointer<CountTicker<QCPAxisTickerLog>>::create());
+        plot_->yAxis->setTicker(QSharedPointer<CountTicker<QCPAxisTickerLog>>::create(hasWholeTicks));
     } else {
-        plot_->yAxis->setTicker(QSharedPointer<CountTicker<QCPAxisTicker>>::create());
+        plot_->yAxis->setTicker(QSharedPointer<CountTicker<QCPAxisTicker>>::create(hasWholeTicks));
     }
 }
 

@@ -32,7 +32,7 @@ protected:
     virtual void spaceTicks();
     static QFont smallFont();
     /// Large numbers on the vertical axis are written as "25 K".
-    void setLogarithmic(bool logarithmic);
+    void setLogarithmic(bool logarithmic, bool hasWholeTicks = false);
     /// Beside the axes, the legend covers no data.
     void placeLegendBeside();
     /// `draw` paints within the axes. On the layer "overlay" it can be repainted alone.

@@ -6,7 +6,7 @@
 
 namespace ws {
 
-/// Labelled points on logarithmic axes, to be chosen by pointer or arrow keys.
+/// Labelled points on logarithmic axes, to be chosen by pointer or arrow keys. The wheel zooms.
 class ScatterPlot : public Plot {
     Q_OBJECT
 
@@ -41,11 +41,18 @@ Q_SIGNALS:
 protected:
     void mouseMoveEvent(QMouseEvent* event) override;
     void mousePressEvent(QMouseEvent* event) override;
+    void mouseDoubleClickEvent(QMouseEvent* event) override;
+    void wheelEvent(QWheelEvent* event) override;
     void leaveEvent(QEvent* event) override;
     void keyPressEvent(QKeyEvent* event) override;
 
 private:
     void fitAxes();
+    void fitSizeAxis();
+    void zoom(double factor, QPointF pixel);
+    QPointF exactPixelOf(size_t point) const;
+    /// Where the marks are drawn: each at the nearest place to its point where it covers no other.
+    std::vector<QPointF> markPixels() const;
     std::optional<size_t> pointNear(QPointF pixel) const;
     void pointAt(std::optional<size_t> point);
     void drawGuides(QPainter& painter) const;
@@ -54,6 +61,7 @@ private:
 
     std::vector<Point> points_;
     std::optional<size_t> pointed_;
+    bool isZoomed_ = false;
     bool isCurve_ = false;
     bool isLinear_ = false; ///< The vertical axis, where there is a baseline
     std::optional<size_t> joinedSeries_;

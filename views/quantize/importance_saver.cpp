@@ -17,7 +17,7 @@ ImportanceSaver::ImportanceSaver(Document& document)
     : document_(document), worker_(document.workspace(), Priority::Background),
       button_(makeButton(saveMatrixLabel, "saveImportance", "link")),
       result_(new Banner("caption", "importanceResult")) {
-    button_->setToolTip("For llama-quantize --imatrix, or for a later export");
+    button_->setToolTip("For llama-quantize, or for a later export");
     auto* progress = new ProgressStrip(worker_, true);
     progress->hide();
     setLayout(makeColumn({result_, progress}, 0, {14, 0, 10, 0}));

@@ -10,6 +10,7 @@
 #include "study/tensor_choice.h"
 #include "tensor/tensor_page.h"
 
+#include <QApplication>
 #include <QStackedWidget>
 
 namespace ws {
@@ -26,15 +27,21 @@ std::vector<Table::Column> columnsFor(const std::shared_ptr<const ExportPlan>& p
         return change ? Number(change->rmse()) : Number();
     };
     double largest = 0;
+    std::set<std::string> types{"Type"};
     for (size_t item = 0; item < plan->edited.model.weights.size(); ++item) {
         largest = std::max(largest, errorOf(item).value_or(0));
+        types.insert(typeWithFallBack(at(item)));
+    }
+    int typeWidth = 0;
+    for (const std::string& type : types) {
+        typeWidth = std::max(typeWidth, QFontMetrics(QApplication::font()).horizontalAdvance(shown(type)) + 16);
     }
     std::vector<Table::Column> columns{
         {"Tensor", 0, [at](size_t item) { return at(item).name; }},
-        {"Type", 104, [at](size_t item) { return typeWithFallBack(at(item)); }},
+        {"Type", typeWidth, [at](size_t item) { return typeWithFallBack(at(item)); }},
         {"Bits", 50, [at](size_t item) { return fmt::format("{:.2f}", bitsOf(at(item))); },
          [at](size_t item) { return Number(bitsOf(at(item))); }},
-        {"RMSE", 90,
+        {"RMSE", 84,
          [errorOf, outcome](size_t item) {
              const Number error = errorOf(item);
              return error ? fmt::format("{}{:.3g}", outcome->isEstimate ? "≈ " : "", *error) : outcome ? "–" : "…";
@@ -51,14 +58,14 @@ std::vector<Table::Column> columnsFor(const std::shared_ptr<const ExportPlan>& p
 
 QuantizePage::QuantizePage(Document& document)
     : document_(document), tradeoff_(new TradeoffPane(document)), size_(new SizePane(document)),
-      importance_(new ImportanceSaver(document)), summary_(new ElidedLabel("heading")),
+      importance_(new ImportanceSaver(document)), summary_(makeParagraph({}, "heading")),
       table_(new Table("quantizedTensors", "The tensors and their types")),
-      ownType_(new Picker({}, "ownType", "The type of this tensor")),
+      ownType_(makeCompactPicker({}, "ownType", "The type of this tensor")),
       view_(new TensorView(document.workspace(), TensorView::Side::Difference)),
       hint_(makeParagraph(
           "Click a type in the plot to see what it does to each tensor. Nothing is written until you export.")) {
-    auto* left = new Splitter(Qt::Vertical, "quantizeRows", {{makeChooser(), 390}, {makeTensorList(), 270}});
-    left->setMinimumWidth(440);
+    auto* left = new Splitter(Qt::Vertical, "quantizeRows", {{makeChooser(), 430}, {makeTensorList(), 230}});
+    left->setMinimumWidth(400);
     hint_->setAlignment(Qt::AlignCenter);
     hint_->setObjectName("quantizeHint");
     hint_->setContentsMargins(0, 0, 0, 12);
@@ -96,8 +103,7 @@ QWidget* QuantizePage::makeChooser() {
 QWidget* QuantizePage::makeTensorList() {
     summary_->setObjectName("quantizeSummary");
     table_->setTextElideMode(Qt::ElideLeft);
-    ownType_->setToolTip("Skip the selected tensor, or give it a type of its own");
-    ownType_->setFixedWidth(170);
+    ownType_->setToolTip("Skip the selected tensor, or override its type");
     QHBoxLayout* header = makeRow({summary_, ownType_});
     header->setStretch(0, 1);
     QFrame* panel = makeFrame("panel");
@@ -151,6 +157,7 @@ void QuantizePage::showWeight(bool isAnother) {
     TensorView::Subject subject = subjectOf({plan_, &plan_->edited.model}, *item,
                                             openedFormOf(*document_.opened()->model, plan_->edited.model, *item));
     subject.alwaysShowsLevels = true;
+    subject.runsModel = document_.recipe().calibrates();
     view_->setSubject(std::move(subject), isAnother);
     offerOwnTypes(*item);
 }

@@ -25,7 +25,7 @@ QLineEdit* makeLimitBox(const char* name, const QString& accessibleName) {
 
 SizePane::SizePane(Document& document)
     : document_(document), worker_(document.workspace(), Priority::Background),
-      kind_(makeCompactPicker({"File size", "Bits a weight", "GPU memory"}, "sizeKind", "What limits the size")),
+      kind_(makeCompactPicker({"File size", "Bits per weight", "GPU memory"}, "sizeKind", "What limits the size")),
       size_(makeLimitBox("sizeLimit", "The limit")),
       context_(makeLimitBox("sizeContext", "The context that must fit too")),
       runtime_(makeCompactPicker({"llama.cpp", "vLLM"}, "sizeRuntime", "The runtime")),

@@ -16,21 +16,26 @@ QStringList runtimeChoices() {
     return choices;
 }
 
-QLayout* makeLegend() {
-    QHBoxLayout* row = makeRow({}, 4);
-    for (const Runtime* runtime : runtimes()) {
-        QLabel* dot = makeLabel("●", "caption");
-        const auto paint = [dot, series = positionOf(*runtime)] {
-            dot->setStyleSheet("color: " + theme::series(series).name());
-        };
-        paint();
-        QObject::connect(theme::notifier(), &theme::Notifier::changed, dot, paint);
-        row->addWidget(dot);
-        row->addWidget(makeLabel(shown(runtime->name), "caption"));
-        row->addSpacing(8);
-    }
-    row->addStretch(1);
-    return row;
+QLabel* makeLegend() {
+    QLabel* legend = makeParagraph({}, "caption");
+    legend->setTextFormat(Qt::RichText);
+    const auto paint = [legend] {
+        QStringList entries;
+        for (const Runtime* runtime : runtimes()) {
+            entries.append(QString("<nobr><font color='%1'>●</font> %2</nobr>")
+                               .arg(theme::series(positionOf(*runtime)).name(), shown(runtime->name)));
+        }
+        legend->setText(entries.join(" &nbsp; "));
+    };
+    paint();
+    QObject::connect(theme::notifier(), &theme::Notifier::changed, legend, paint);
+    return legend;
+}
+
+bool runsModelFirst(const Recipe& recipe) {
+    return std::ranges::any_of(recipe.steps, [](const Step& step) {
+        return step.calibration() != nullptr && !std::holds_alternative<QuantizeStep>(step.edit);
+    });
 }
 
 QString describe(const QuantizationType& type, const Cost& cost) {
@@ -45,7 +50,7 @@ TradeoffPane::TradeoffPane(Document& document)
     : document_(document), worker_(document.workspace(), Priority::Background),
       runtime_(makeCompactPicker(runtimeChoices(), "tradeoffRuntime", "Show the types of")),
       plot_(new ScatterPlot("tradeoff", "Size against error for each type",
-                            "Click a type to quantize to it. Lower and further left is better.")),
+                            "Click a type to quantize to it. Lower and further left is better. Scroll to zoom.")),
       progress_(makeLabel({}, "caption")), pause_(makeButton({}, "pauseRefining", "link")),
       refusals_(new Banner("caption", "tradeoffRefusals")) {
     for (const QuantizationType* type : distinctQuantizationTypes()) {
@@ -99,6 +104,12 @@ void TradeoffPane::forgetStaleCosts() {
 }
 
 void TradeoffPane::computeNext() {
+    // A step before the quantization may run the model, which the preview's Stop must end here too.
+    if (!document_.plan() && !document_.isPlanning() && runsModelFirst(document_.recipe())) {
+        worker_.abandon();
+        progress_->setText("Waiting for the recipe's preview.");
+        return;
+    }
     if (!isVisible() || !model_ || worker_.isBusy()) {
         return;
     }

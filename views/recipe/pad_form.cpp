@@ -6,6 +6,7 @@
 
 #include <QCheckBox>
 #include <QLineEdit>
+#include <QStandardItemModel>
 
 namespace ws {
 namespace {
@@ -18,7 +19,6 @@ public:
         setUpNumberBox(*size_, "padSize", "Size");
         size_->setRange(1, INT_MAX);
         first_->setObjectName("padFirst");
-        dense_->setObjectName("padDense");
         for (const auto& [box, name, meaning, member] :
              {std::tuple{block_, "padBlock", "The quantization block size to check the shapes against",
                          &PadStep::blockSize},
@@ -32,15 +32,12 @@ public:
             connect(box, &QSpinBox::valueChanged, this,
                     [this, field = member](int size) { edit([&](PadStep& step) { step.*field = size; }); });
         }
-        connect(dense_, &QCheckBox::clicked, this,
-                [this](bool on) { edit([&](PadStep& step) { step.densifiesNested = on; }); });
         value_->setObjectName("padValue");
         value_->setAccessibleName("Value to pad with");
         value_->setAlignment(Qt::AlignRight);
         value_->setFixedWidth(size_->maximumWidth());
         setLayout(makeColumn(
             {makeRow({subject_, dimension_}, 6), makeRow({goal_, size_}, 6), makeRow({fill_, value_}, 6), first_,
-             dense_,
              makeRow({makeLabel("Check block", "muted"), block_, makeLabel("TP", "muted"), parallel_, nullptr}, 6),
              selection_},
             6));
@@ -48,7 +45,11 @@ public:
         connect(subject_, &Picker::currentIndexChanged, this, [this](int subject) {
             // Padding a dimension and padding the vocabulary allow different options, so each starts from its own
             // defaults.
-            edit([&](PadStep& step) { step = subject == 0 ? PadStep() : PadStep{.dimension = 0}; });
+            edit([&](PadStep& step) {
+                step = subject == Vocabulary     ? PadStep()
+                       : subject == AnyDimension ? PadStep{.dimension = 0}
+                                                 : choices_.ofNested.value_or(step);
+            });
         });
         connect(dimension_, &QSpinBox::valueChanged, this,
                 [this](int dimension) { edit([&](PadStep& step) { step.dimension = dimension; }); });
@@ -64,7 +65,16 @@ public:
         connect(value_, &QLineEdit::editingFinished, this, &PadForm::takeValue);
     }
 
+    void offerPadding(const PadChoices& choices) override {
+        choices_ = choices;
+        const auto& rows = *qobject_cast<QStandardItemModel*>(subject_->model());
+        rows.item(Vocabulary)->setEnabled(choices.hasVocabulary);
+        rows.item(NestedTensors)->setEnabled(choices.ofNested.has_value());
+    }
+
 private:
+    enum Subject : uint8_t { Vocabulary, AnyDimension, NestedTensors };
+
     void edit(const std::function<void(PadStep&)>& modify) { change<PadStep>(modify); }
 
     void takeValue() {
@@ -83,7 +93,7 @@ private:
     void display(const Edit& edit) override {
         const auto& step = std::get<PadStep>(edit);
         const bool isDimension = step.dimension.has_value();
-        subject_->setCurrentIndex(isDimension ? 1 : 0);
+        subject_->setCurrentIndex(step.densifiesNested ? NestedTensors : isDimension ? AnyDimension : Vocabulary);
         dimension_->setValue(static_cast<int>(step.dimension.value_or(0)));
         const QStringList goals{"To a length of", "To a multiple of", "To the longest"};
         if (goal_->count() != (isDimension ? 3 : 2)) {
@@ -96,25 +106,25 @@ private:
         fill_->setEnabled(!isDimension);
         showValue(step.constant());
         first_->setChecked(step.first);
-        dense_->setChecked(step.densifiesNested);
-        dense_->setText("Make nested tensors dense, with " + value_->text());
         block_->setValue(static_cast<int>(std::min<int64_t>(step.blockSize, INT_MAX)));
         parallel_->setValue(static_cast<int>(std::min<int64_t>(step.tensorParallel, INT_MAX)));
         size_->setVisible(step.goal != PadStep::Goal::Longest);
         value_->setVisible(!step.takesMean());
-        for (QWidget* control : std::initializer_list<QWidget*>{dimension_, first_, dense_, selection_}) {
+        for (QWidget* control : std::initializer_list<QWidget*>{dimension_, first_, selection_}) {
             control->setVisible(isDimension);
         }
+        first_->setEnabled(!step.densifiesNested || step.first);
+        dimension_->setToolTip(step.densifiesNested ? "Of the dense tensor, whose dimension 0 is the batch" : "");
     }
 
-    Picker* subject_ = new Picker({"The vocabulary", "Dimension"}, "padSubject", "What to pad");
+    PadChoices choices_;
+    Picker* subject_ = new Picker({"The vocabulary", "Dimension", "Nested, dimension"}, "padSubject", "What to pad");
     QSpinBox* dimension_ = new NumberBox;
     Picker* goal_ = new Picker({}, "padGoal", "How far to pad");
     QSpinBox* size_ = new NumberBox;
     Picker* fill_ = new Picker({"With the value", "With mean rows"}, "padFill", "What to pad with");
     QLineEdit* value_ = new QLineEdit;
     QCheckBox* first_ = new QCheckBox("Before the data");
-    QCheckBox* dense_ = new QCheckBox;
     QSpinBox* block_ = new NumberBox;
     QSpinBox* parallel_ = new NumberBox;
     QWidget* selection_ = makeSelectionRow();

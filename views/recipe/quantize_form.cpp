@@ -32,9 +32,9 @@ public:
         ownTypes_->setToolTip("GLOB=TYPE, with commas between: *.down_proj=q8_0");
         method_->addItem("The best method that the inputs allow", "");
         method_->addItem("Round to nearest", "nearest");
-        method_->addItem("Weigh errors by importance", "importance");
-        method_->addItem("Feed errors back", "feedback");
-        imatrix_->setToolTip("A file from Weightscope's calibrate or from llama-imatrix, as GGUF or .dat");
+        method_->addItem("Importance matrix (imatrix)", "importance");
+        method_->addItem("Error feedback (GPTQ)", "feedback");
+        imatrix_->setToolTip("Saved from the Quantize page, or by llama-imatrix, as GGUF or .dat");
         QPushButton* choose = makeButton("Choose…", "chooseImatrix", "compact");
         imatrixRow_->setLayout(makeRow({imatrix_, choose}, 6));
         setLayout(makeColumn({type_, about_, method_, imatrixRow_, makeCalibrationRows(),
@@ -108,7 +108,7 @@ private:
     void showBlockSizes(const QuantizeStep& step, const QuantizationType& type) {
         block_->clear();
         if (type.usualBlockSize == 0) {
-            block_->addItem("A scale a row", 0);
+            block_->addItem("Per channel", 0);
         }
         for (const int64_t size : type.blockSizes) {
             block_->addItem(QString("Blocks of %1").arg(size), static_cast<qlonglong>(size));
@@ -151,9 +151,9 @@ private:
     QWidget* imatrixRow_ = new QWidget;
     Picker* block_ = new Picker({}, "quantizeBlock", "How many values share a scale");
     Picker* storage_ = new Picker({}, "quantizeStorage", "Storage type");
-    QCheckBox* doubleQuant_ = new QCheckBox("Quantize the scales too");
+    QCheckBox* doubleQuant_ = new QCheckBox("Double quantization");
     QLineEdit* ownTypes_ =
-        makeTextBox("tensorTypes", "Own types: GLOB=TYPE", [this](const std::string& text) { takeOwnTypes(text); });
+        makeTextBox("tensorTypes", "Overrides: GLOB=TYPE", [this](const std::string& text) { takeOwnTypes(text); });
     Banner* mistake_ = new Banner("error", "tensorTypesError");
 };
 

@@ -24,7 +24,7 @@ struct StepKind {
 /// In the order of `Edit`'s alternatives.
 const std::array<StepKind, std::variant_size_v<Edit>>& stepKinds() {
     static const std::array<StepKind, std::variant_size_v<Edit>> kinds{{
-        {"Prune single weights", nullptr, makePruneForm, PruneStep{.amount = {0.2}}},
+        {"Prune single weights (unstructured)", nullptr, makePruneForm, PruneStep{.amount = {0.2}}},
         {"Pad", "addPad", makePadForm, PadStep()},
         {"Cast to another type", nullptr, makeCastForm, CastStep()},
         {"Quantize", "addQuantize", makeQuantizeForm, QuantizeStep()},
@@ -80,6 +80,8 @@ RecipePanel::RecipePanel(Document& document)
     connect(result, &ResultPanel::exportWanted, this, &RecipePanel::exportWanted);
     connect(&document, &Document::recipeChanged, this, &RecipePanel::showRecipe);
     connect(&document, &Document::methodsChanged, this, &RecipePanel::showRecipe);
+    connect(&document, &Document::modelOpened, this,
+            [this] { padChoices_ = padChoicesFor(*document_.opened()->model); });
     connect(&document, &Document::planChanged, this, &RecipePanel::showTouched);
     connect(keepMasks_, &QCheckBox::clicked, this, [this](bool keepsMasks) {
         Recipe recipe = document_.recipe();
@@ -100,7 +102,9 @@ QStringList RecipePanel::stepLabels() {
 
 void RecipePanel::addStep(size_t kind) {
     const bool quantizes = std::holds_alternative<QuantizeStep>(stepKinds()[kind].initial);
-    if (!quantizes || addQuantize_->isEnabled()) {
+    if (std::holds_alternative<PadStep>(stepKinds()[kind].initial)) {
+        addEdit(padChoices_.first());
+    } else if (!quantizes || addQuantize_->isEnabled()) {
         addEdit(quantizes ? document_.newQuantizeStep() : stepKinds()[kind].initial);
     }
 }
@@ -249,6 +253,7 @@ void RecipePanel::showRecipe() {
         cards_[position].title->setText(shown(step.summary()));
         cards_[position].enabled->setChecked(step.enabled);
         cards_[position].form->offerMethods(document_.narrowingMethods());
+        cards_[position].form->offerPadding(padChoices_);
         cards_[position].form->setEdit(step.edit);
         cards_[position].form->setVisible(step.enabled);
         cards_[position].up->setEnabled(position > 0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "document/document.h"
+#include "edit/pad/pad_choices.h"
 
 #include <QFrame>
 
@@ -54,6 +55,7 @@ private:
     void showTouched();
 
     Document& document_;
+    PadChoices padChoices_;
     QVBoxLayout* cardColumn_;
     QLabel* emptyHint_;
     QCheckBox* keepMasks_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "edit/pad/pad_choices.h"
 #include "edit/steps.h"
 
 #include <QWidget>
@@ -20,6 +21,7 @@ public:
 
     /// For a form with a choice of them: those that apply to the model.
     virtual void offerMethods(const std::vector<NarrowStep::Method>& /*methods*/) {}
+    virtual void offerPadding(const PadChoices& /*choices*/) {}
 
     bool hasSelection() const { return !globBoxes_.empty(); }
     /// Narrows a step that has a selection to these globs.

@@ -1,17 +1,19 @@
 #include "tensor/sheet_picker.h"
 
+#include "analysis/pictures/components.h"
 #include "common/number_box.h"
 #include "common/widgets.h"
 
 namespace ws {
 namespace {
 
-enum Layout : uint8_t { Kernels, Flattened, Slice };
+enum Layout : uint8_t { Kernels, Flattened, Slice, Stacked };
 
 } // namespace
 
 SheetPicker::SheetPicker()
-    : layout_(makeCompactPicker({"Kernel grid", "Flattened", "Slice"}, "sheetLayout", "Layout of the heatmap")),
+    : layout_(makeCompactPicker({"Kernel grid", "Flattened", "Slice", "Stacked rows"}, "sheetLayout",
+                                "Layout of the heatmap")),
       down_(makeCompactPicker({}, "sliceDown", "Dimension that runs down")),
       across_(makeCompactPicker({}, "sliceAcross", "Dimension that runs across")), sliceRow_(new QWidget),
       indexRow_(makeRow({}, 6)) {
@@ -26,7 +28,7 @@ SheetPicker::SheetPicker()
     connect(across_, &Picker::currentIndexChanged, this, [this] { takeAxis(*across_, *down_); });
 }
 
-void SheetPicker::setShape(const Shape& shape, bool isConvolution) {
+void SheetPicker::setShape(const Shape& shape, bool isConvolution, bool wasNested) {
     const std::array quiet{QSignalBlocker(this), QSignalBlocker(down_), QSignalBlocker(across_)};
     shape_ = shape;
     const bool hasChoice = shape.size() > 2 && elementCount(shape) > 0;
@@ -42,7 +44,7 @@ void SheetPicker::setShape(const Shape& shape, bool isConvolution) {
         index->setAccessibleName(QString("Index in dimension %1").arg(dimension));
         index->setPrefix(QString("dim %1 = ").arg(dimension));
         index->setRange(0, static_cast<int>(std::min<int64_t>(shape[dimension] - 1, INT_MAX)));
-        index->setToolTip(QString("From 0 to %1. Scroll, or use the arrow keys.").arg(index->maximum()));
+        index->setToolTip(QString("From 0 to %1. Click, then scroll or use the arrow keys.").arg(index->maximum()));
         index->setButtonSymbols(QAbstractSpinBox::NoButtons);
         index->setKeyboardTracking(false);
         indexRow_->addWidget(index);
@@ -53,7 +55,7 @@ void SheetPicker::setShape(const Shape& shape, bool isConvolution) {
     across_->setCurrentIndex(across_->count() - 1);
     const bool hasKernels = hasChoice && isConvolution && elementCount({shape.begin() + 2, shape.end()}) > 1;
     const bool isStack = hasChoice && !isConvolution && shape.size() == 3 && std::ranges::count(shape, 1) == 0;
-    layout_->setCurrentIndex(hasKernels ? Kernels : isStack ? Slice : Flattened);
+    layout_->setCurrentIndex(wasNested ? Stacked : hasKernels ? Kernels : isStack ? Slice : Flattened);
     setVisible(hasChoice);
     refresh();
 }
@@ -85,6 +87,9 @@ void SheetPicker::reveal(const Shape& index) {
 }
 
 Sheet SheetPicker::sheet() const {
+    if (!indices_.empty() && layout_->currentIndex() == Stacked) {
+        return stackedRows(shape_);
+    }
     if (!showsSlice()) {
         return !indices_.empty() && layout_->currentIndex() == Kernels ? Sheet::kernels(shape_)
                                                                        : Sheet::flattened(shape_);

@@ -19,7 +19,7 @@ public:
     SheetPicker();
 
     /// Starts afresh, without a signal.
-    void setShape(const Shape& shape, bool isConvolution);
+    void setShape(const Shape& shape, bool isConvolution, bool wasNested);
     /// Goes to the slice that holds `index`, if slices are shown.
     void reveal(const Shape& index);
     Sheet sheet() const;

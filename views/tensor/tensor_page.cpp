@@ -53,10 +53,15 @@ TensorView::Subject subjectOf(const ModelPtr& edited, size_t index, const Weight
     const Weight& weight = edited->weights[index];
     TensorView::Subject subject{shown(weight.name), subtitleOf(weight, opened), weight.values};
     subject.isConvolution = weight.role == Role::Convolution;
+    if (opened.isNested()) {
+        subject.components = {opened.encoding->components, !weight.isNested()};
+    }
     if (isEdited(weight, opened)) {
         // The reference has the edited layout, so that switching sides keeps the zoom and the cursor. It excludes the
         // padding.
-        subject.before = weight.reference->elements() == opened.values->elements() ? weight.reference : opened.values;
+        subject.before = weight.reference->elements() == opened.values->elements() && !opened.isNested()
+                             ? weight.reference
+                             : opened.values;
         subject.difference = differenceTensor(weight.reference, weight.values);
         subject.rmse = [edited, index](Job& job) { return previewWeight(job, *edited, index).rmse(); };
         subject.levels = [edited, index](Job& job) { return typicalLevels(job, edited->weights[index]); };
@@ -98,6 +103,7 @@ void TensorPage::describeWeight(bool isAnotherTensor) {
     if (subject.before) {
         subject.unpadded = unpaddedPartOf(model->weights[*index_], document_.plan().get());
     }
+    subject.runsModel = document_.recipe().calibrates();
     setSubject(std::move(subject), isAnotherTensor);
 }
 

@@ -125,7 +125,8 @@ QWidget* TensorView::makeLowerPane() {
     const std::array tabs{
         makeButton("Histogram", "showHistogram", "quiet"), makeButton("Row norms", "showRows", "quiet"),
         makeButton("Column norms", "showColumns", "quiet"), makeButton("Singular values", "showSpectrum", "quiet")};
-    auto* logScale = new QCheckBox("Log scale");
+    auto* logScale = new QCheckBox("Log y");
+    logScale->setAccessibleName("Logarithmic scale");
     logScale->setObjectName("logScale");
     auto* plots = new QStackedLayout;
     auto* pane = new QWidget;
@@ -156,6 +157,9 @@ QWidget* TensorView::makeLowerPane() {
 void TensorView::setSubject(Subject subject, bool isAnotherTensor) {
     const bool hasNewValues =
         !isAnotherTensor && subject.after && subject_.after && subject.after->key() != subject_.after->key();
+    if (subject_.runsModel && (hasNewValues || !subject.after)) {
+        painter_.abandon();
+    }
     subject_ = std::move(subject);
     wantsEstimate_ = (wantsEstimate_ || hasNewValues) && !isAnotherTensor;
     title_->setText(subject_.name);
@@ -187,7 +191,7 @@ void TensorView::refresh(bool startsAfresh) {
     if (startsAfresh || shape != sheet_.shape) {
         chosenRange_.reset();
         present(std::nullopt);
-        sheetPicker_->setShape(shape, subject_.isConvolution);
+        sheetPicker_->setShape(shape, subject_.isConvolution, !subject_.components.shapes.empty());
     }
     if (const Sheet sheet = sheetPicker_->sheet(); startsAfresh || sheet != sheet_) {
         painter_.abandon();
@@ -196,6 +200,7 @@ void TensorView::refresh(bool startsAfresh) {
         heatmap_->setSheet(sheet);
     }
     heatmap_->setUnpadded(side() != Side::Before ? subject_.unpadded : std::nullopt);
+    heatmap_->setComponents({subject_.components.shapes, subject_.components.isDense && side() != Side::Before});
     heatmap_->setNotice(!tensor ? " " : tensor->elements() == 0 ? "This tensor is empty." : "");
     const auto matrixOf = [&](const TensorPtr& values) {
         return values && sheetPicker_->showsSlice() && values->shape() == shape ? sheet_.of(values) : values;

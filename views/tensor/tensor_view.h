@@ -34,6 +34,9 @@ public:
         std::function<double(Job&)> rmse{};
         bool isConvolution = false;
         std::optional<Unpadded> unpadded{};
+        ComponentLayout components{}; ///< Of `after`
+        /// Reading `after` may run the model for minutes, so a newer subject does not wait for its picture.
+        bool runsModel = false;
         std::function<Levels(Job&)> levels{};
         /// Makes the histogram show the values and their levels, also while the heatmap shows the difference.
         bool alwaysShowsLevels = false;

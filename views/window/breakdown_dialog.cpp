@@ -18,7 +18,7 @@ BreakdownDialog::BreakdownDialog(const Document& document, QWidget* parent)
     table_->setRootIsDecorated(false);
     table_->setUniformRowHeights(true);
     table_->setTextElideMode(Qt::ElideMiddle);
-    table_->setHeaderLabels({"Group", "Tensors", "Parameters", "Share", "Trainable as saved", "Size", "Bits a weight"});
+    table_->setHeaderLabels({"Group", "Tensors", "Parameters", "Share", "Trainable as saved", "Size", "Bits/weight"});
     table_->header()->setStretchLastSection(false);
     table_->header()->setSectionResizeMode(0, QHeaderView::Stretch);
     for (int column = 1; column < table_->columnCount(); ++column) {

@@ -27,7 +27,10 @@
 namespace ws {
 namespace {
 
-constexpr QSize usualSize(1440, 900);
+QSize usualSizeOn(const QScreen& screen) {
+    constexpr QSize titleBar(0, 40);
+    return QSize(1440, 900).boundedTo(screen.availableSize() - titleBar);
+}
 
 /// A path that does not exist is left unchanged, since it may be "org/name".
 QString absoluteIfThere(const QString& path) {
@@ -52,7 +55,7 @@ MainWindow::MainWindow(Workspace& workspace)
     theme::applyStyleSheet(*this);
     setAcceptDrops(true);
     if (!restoreGeometry(settings::layout("geometry").toByteArray())) {
-        resize(usualSize.boundedTo(screen()->availableSize()));
+        resize(usualSizeOn(*screen()));
     }
     auto* log = new LogPane;
     pages_->addWidget(start_);
@@ -280,7 +283,7 @@ void MainWindow::toggleLog() {
 void MainWindow::resetLayout() {
     settings::resetLayout();
     showNormal();
-    resize(usualSize.boundedTo(screen()->availableSize()));
+    resize(usualSizeOn(*screen()));
     logToggle_->setChecked(false);
     for (ModelPage* model : findChildren<ModelPage*>()) {
         model->setRecipeShown(false);

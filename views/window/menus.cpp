@@ -8,6 +8,7 @@
 #include "recipe/recipe_panel.h"
 #include "window/action_search.h"
 #include "window/main_window.h"
+#include "window/manual_dialog.h"
 #include "window/model_page.h"
 #include "window/saver.h"
 
@@ -15,6 +16,7 @@
 #include <QApplication>
 #include <QFileDialog>
 #include <QKeyEvent>
+#include <QMessageBox>
 #include <QStatusTipEvent>
 
 namespace ws {
@@ -25,6 +27,7 @@ Menus::Menus(MainWindow& window) : window_(window) {
     addFileMenu();
     addEditMenu();
     addViewMenu();
+    addHelpMenu();
     connect(qApp, &QApplication::focusChanged, this, [this](QWidget* /*old*/, QWidget* now) {
         if (now != nullptr && (now->inherits("QLineEdit") || now->inherits("QPlainTextEdit"))) {
             now->installEventFilter(this);
@@ -166,6 +169,24 @@ void Menus::addViewMenu() {
         palettes->addAction(action);
     }
     view.addAction("Reset the la&yout", &window_, &MainWindow::resetLayout);
+}
+
+void Menus::addHelpMenu() {
+    QMenu& help = *addMenu("&Help");
+    help.addAction("&Manual", QKeySequence("F1"), this, [this] {
+        manual_ = manual_ ? manual_.data() : new ManualDialog(&window_);
+        manual_->show();
+        manual_->raise();
+    });
+    help.addAction("&Keyboard shortcuts", this, [this] { (new ActionSearch(*this, &window_))->open(); });
+    help.addAction("&About Weightscope", this, [this] {
+        QMessageBox about(QMessageBox::NoIcon, "About Weightscope",
+                          QString("Weightscope %1, with Qt %2.\nIt inspects, prunes and quantizes neural networks.")
+                              .arg(QApplication::applicationVersion(), qVersion()),
+                          QMessageBox::Close, &window_);
+        about.setIconPixmap(theme::logo(48));
+        about.exec();
+    });
 }
 
 void Menus::refresh() {

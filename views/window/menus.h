@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QMenuBar>
+#include <QPointer>
 #include <QUndoGroup>
 
 namespace ws {
@@ -25,6 +26,7 @@ private:
     void addFileMenu();
     void addEditMenu();
     void addViewMenu();
+    void addHelpMenu();
     void addForModel(QMenu& menu, const QString& text, const QKeySequence& keys, std::function<void(ModelPage&)> act);
     /// The action takes what has the focus, or else the first such thing in sight.
     template <typename Offer, typename Act>
@@ -32,6 +34,7 @@ private:
 
     MainWindow& window_;
     QUndoGroup history_;
+    QPointer<QWidget> manual_; ///< While it is open
     QMenu* recent_ = nullptr;
     QList<QAction*> needModel_;
 };

@@ -6,6 +6,7 @@
 #include "compare/compare_page.h"
 #include "evaluate/evaluate_page.h"
 #include "export/export_dialog.h"
+#include "health/health_badge.h"
 #include "health/health_page.h"
 #include "metadata/metadata_page.h"
 #include "overview/overview_page.h"
@@ -23,6 +24,7 @@
 #include <QButtonGroup>
 #include <QContextMenuEvent>
 #include <QMenu>
+#include <QScrollArea>
 #include <QStackedWidget>
 
 namespace ws {
@@ -69,8 +71,15 @@ QWidget* ModelPage::makeContent() {
     error_ = new Banner("error", "modelError");
     doubt_ = new Banner("warning", "recipeDoubt");
     status_ = new StatusLine(document_);
-    QVBoxLayout* column = makeColumn({summary, pageBar, error_, doubt_, columns, status_}, 0);
-    column->setStretchFactor(columns, 1);
+    // What a page needs depends on the model. If that is more than there is, it scrolls, and the window keeps its size.
+    auto* area = new QScrollArea;
+    area->setObjectName("pageArea");
+    area->setWidget(columns);
+    area->setWidgetResizable(true);
+    area->setFrameShape(QFrame::NoFrame);
+    area->setFocusPolicy(Qt::NoFocus);
+    QVBoxLayout* column = makeColumn({summary, pageBar, error_, doubt_, area, status_}, 0);
+    column->setStretchFactor(area, 1);
     auto* content = new QWidget;
     content->setLayout(column);
     return content;
@@ -94,6 +103,8 @@ QWidget* ModelPage::makePageBar() {
     connect(recipeToggle_, &QPushButton::clicked, this,
             [](bool isShown) { settings::setLayout("showsRecipe", isShown); });
     row->addStretch(1);
+    row->addWidget(badge_ = new HealthBadge(document_), 0, Qt::AlignVCenter);
+    connect(badge_, &QPushButton::clicked, this, [this] { showPage(Page::Health); });
     row->addWidget(recipeToggle_);
     QFrame* bar = makeFrame("bar");
     bar->setLayout(row);
@@ -124,6 +135,7 @@ void ModelPage::makeLatePage(Page page) {
     if (page == Page::Health && health_ == nullptr) {
         pages_->addWidget(health_ = new HealthPage(document_));
         connect(health_, &HealthPage::placeChosen, this, &ModelPage::showPlace);
+        connect(health_, &HealthPage::verdictChanged, badge_, &HealthBadge::setVerdict);
         connect(health_, &HealthPage::configWanted, this, [this] { showPage(Page::Metadata); });
     } else if (page == Page::Compare && compare_ == nullptr) {
         pages_->addWidget(compare_ = new ComparePage(document_));

@@ -12,6 +12,7 @@ namespace ws {
 class Banner;
 class ComparePage;
 class EvaluatePage;
+class HealthBadge;
 class HealthPage;
 class MetadataPage;
 class OverviewPage;
@@ -29,7 +30,7 @@ class ModelPage : public QWidget {
 
 public:
     enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Prune, Quantize, Plan, Evaluate };
-    static constexpr std::array pageNames{"Overview", "Tensors", "Tensor",   "Health", "Compare",
+    static constexpr std::array pageNames{"Overview", "Tensors", "Values",   "Health", "Compare",
                                           "Metadata", "Prune",   "Quantize", "Plan",   "Evaluate"};
 
     /// Starts to open the model.
@@ -76,6 +77,7 @@ private:
     QWidget* content_ = nullptr;
     std::array<QPushButton*, pageNames.size()> pageButtons_{};
     QPushButton* recipeToggle_ = nullptr;
+    HealthBadge* badge_ = nullptr;
     Banner* error_ = nullptr;
     Banner* doubt_ = nullptr;
     QStackedWidget* pages_ = nullptr;

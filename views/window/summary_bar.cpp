@@ -26,7 +26,7 @@ SummaryBar::SummaryBar(Document& document)
     : document_(document), title_(new ElidedLabel("title")), subtitle_(new ElidedLabel("muted")),
       total_(new Figure("Parameters", "totalParameters")), active_(new Figure("Active", "activeParameters")),
       trainable_(new Figure("Trainable", "trainableParameters")), tensors_(new Figure("Tensors", "tensorCount")),
-      size_(new Figure("On disk", "sizeOnDisk")), bits_(new Figure("Bits a weight", "bitsPerWeight")),
+      size_(new Figure("On disk", "sizeOnDisk")), bits_(new Figure("Bits per weight", "bitsPerWeight")),
       resetTraining_(makeButton("Reset", "resetTraining", "quiet")), damage_(new Banner("error", "modelDamage")),
       warnings_(new Banner("warning", "modelWarnings")), adapterText_(makeParagraph({}, "")),
       attachNamed_(makeButton("Attach it", "attachNamedBase")), detach_(makeButton("Detach", "detachBase")),
@@ -69,7 +69,7 @@ QWidget* SummaryBar::makeReloadRow() {
     QWidget* row = makeNotice(text, {reload});
     connect(reload, &QPushButton::clicked, &document_, &Document::reload);
     connect(&document_, &Document::changedOnDisk, row, [row, text](const QString& message) {
-        text->setText(message + " Reloading keeps the recipe.");
+        text->setText(withShortPath(message) + " Reloading keeps the recipe.");
         row->setVisible(!message.isEmpty());
     });
     return row;

@@ -30,4 +30,10 @@ Findings findUntrainedAdapter(Job& /*job*/, const HealthContext& context) {
     return findings;
 }
 
+CheckReach reachOfAdapterCheck(Job& job, const Model& model) {
+    return std::ranges::any_of(model.weights, startsAsZeros, &Weight::name) ? reachOfValueChecks(job, model)
+           : model.isAdapter ? CheckReach{CheckReach::Kind::Nothing, "the adapter has none of LoRA's matrices"}
+                             : CheckReach{CheckReach::Kind::NotApplicable, "it is not an adapter"};
+}
+
 } // namespace ws::health

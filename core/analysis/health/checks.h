@@ -38,6 +38,12 @@ Findings findConfigMismatches(Job& job, const HealthContext& context);
 Findings findTokenizerMisfit(Job& job, const HealthContext& context);
 Findings findUntrainedAdapter(Job& job, const HealthContext& context);
 Findings findDuplicates(Job& job, const HealthContext& context);
+Findings findOddScales(Job& job, const HealthContext& context);
+
+CheckReach reachOfValueChecks(Job& job, const Model& model);
+CheckReach reachOfConfigCheck(Job& job, const Model& model);
+CheckReach reachOfTokenizerCheck(Job& job, const Model& model);
+CheckReach reachOfAdapterCheck(Job& job, const Model& model);
 
 /// Of zip entries, and of downloads that are named by their SHA-256.
 Findings findWrongChecksums(Job& job, const Container& container);

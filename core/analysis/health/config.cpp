@@ -140,15 +140,39 @@ private:
 
 } // namespace
 
-Findings findConfigMismatches(Job& /*job*/, const HealthContext& context) {
-    const Model& model = context.model;
-    std::optional<Architecture> architecture = architectureOf(model);
-    if (!architecture || model.isAdapter || !model.foreignQuantization.empty()) {
-        return {};
+CheckReach reachOfConfigCheck(Job& /*job*/, const Model& model) {
+    using enum CheckReach::Kind;
+    if (model.isAdapter) {
+        return {NotApplicable, "it is an adapter"};
+    }
+    const std::optional<Architecture> architecture = architectureOf(model);
+    if (!architecture ||
+        std::ranges::all_of(architecture->family().rows, [](const TensorRow& row) { return row.dimensions.empty(); })) {
+        return {Nothing, model.modelType.empty()
+                             ? "no config names its architecture"
+                             : fmt::format("the shapes of '{}' are not described", model.modelType)};
+    }
+    if (!model.foreignQuantization.empty()) {
+        return {Nothing, fmt::format("its quantization ({}) hides its shapes", model.foreignQuantization)};
     }
     const Json config = readConfig(model);
-    if (const Json* pruned = member(config, "pruned_heads");
-        config.contains("auto_map") || (pruned && !pruned->empty())) {
+    if (config.contains("auto_map")) {
+        return {Nothing, "it has code of its own"};
+    }
+    if (const Json* pruned = member(config, "pruned_heads"); pruned != nullptr && !pruned->empty()) {
+        return {Nothing, "its config has pruned_heads"};
+    }
+    if (!model.countsAreExact()) {
+        return {Part, "the tensors that are here may not be the whole model"};
+    }
+    const bool hasTowers = std::ranges::any_of(
+        model.weights, [](const Weight& weight) { return weight.part.component != Component::Main; });
+    return hasTowers ? CheckReach{Part, "only the language model's shapes are described"} : CheckReach();
+}
+
+Findings findConfigMismatches(Job& job, const HealthContext& context) {
+    std::optional<Architecture> architecture = architectureOf(context.model);
+    if (!architecture || reachOfConfigCheck(job, context.model).kind > CheckReach::Kind::Part) {
         return {};
     }
     try {

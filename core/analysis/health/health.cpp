@@ -15,17 +15,19 @@ struct Check {
     std::string_view title;
     Findings (*ofWeight)(Job&, const CheckedTensor&);
     Findings (*ofModel)(Job&, const HealthContext&);
+    CheckReach (*reach)(Job&, const Model&) = reachOfValueChecks;
 };
 
 constexpr std::array checks{
-    Check{"pickle", "Pickles that would run code", nullptr, findCode},
-    Check{"file", "Damaged or unreadable files", nullptr, findFaultsOfFiles},
+    Check{"pickle", "Pickles that would run code", nullptr, findCode, nullptr},
+    Check{"file", "Damaged or unreadable files", nullptr, findFaultsOfFiles, nullptr},
     Check{"non-finite", "NaN and Inf", findNonFinite, findBrokenOptimizer},
-    Check{"config", "Shapes against the config", nullptr, findConfigMismatches},
-    Check{"tokenizer", "The tokenizer's fit", nullptr, findTokenizerMisfit},
-    Check{"untrained-adapter", "An adapter that never trained", nullptr, findUntrainedAdapter},
+    Check{"config", "Shapes against the config", nullptr, findConfigMismatches, reachOfConfigCheck},
+    Check{"tokenizer", "The tokenizer's fit", nullptr, findTokenizerMisfit, reachOfTokenizerCheck},
+    Check{"untrained-adapter", "An adapter that never trained", nullptr, findUntrainedAdapter, reachOfAdapterCheck},
     Check{"fp16-overflow", "Values beyond fp16", findHalfOverflow, nullptr},
     Check{"all-zero", "All-zero tensors", findAllZero, nullptr},
+    Check{"scale", "Scale against similar tensors", nullptr, findOddScales},
     Check{"duplicate", "Tensors stored twice", nullptr, findDuplicates},
     Check{"dead-channels", "Dead rows and channels", findDeadChannels, nullptr},
     Check{"outlier-channels", "Outlier channels", findOutlierChannels, nullptr},
@@ -69,10 +71,22 @@ std::string_view severityName(Severity severity) {
     return severity == Severity::Error ? "error" : severity == Severity::Warning ? "warning" : "info";
 }
 
-std::vector<CheckResult> resultsOf(const std::vector<Finding>& findings) {
+std::string_view CheckReach::name() const {
+    return std::array{"ran", "partial", "not_run", "not_applicable"}[static_cast<size_t>(kind)];
+}
+
+std::string CheckResult::omission() const {
+    return reach.kind == CheckReach::Kind::All
+               ? ""
+               : fmt::format("{}: {} checked, since {}.", title,
+                             reach.kind == CheckReach::Kind::Part ? "not fully" : "not", reach.reason);
+}
+
+std::vector<CheckResult> resultsOf(Job& job, const Model& model, const std::vector<Finding>& findings) {
     std::vector<CheckResult> results;
     for (const Check& check : checks) {
         CheckResult& result = results.emplace_back(CheckResult{check.name, check.title});
+        result.reach = check.reach != nullptr ? check.reach(job, model) : CheckReach();
         for (const Finding& finding : findings) {
             if (finding.check == check.name) {
                 ++result.findings;

@@ -24,15 +24,32 @@ struct Finding {
 /// Reads every value. The findings come most severe first, then by check and in the model's order.
 std::vector<Finding> checkHealth(Job& job, const Model& model);
 
+/// How much of a model a check covers.
+struct CheckReach {
+    enum class Kind : uint8_t { All, Part, Nothing, NotApplicable };
+
+    Kind kind = Kind::All;
+    std::string reason{}; ///< Why it is not all, following "since"
+
+    /// Whether a fault of this kind could have gone unseen.
+    bool leavesDoubt() const { return kind == Kind::Part || kind == Kind::Nothing; }
+    /// "ran", "partial", "not_run" or "not_applicable"
+    std::string_view name() const;
+};
+
 struct CheckResult {
     std::string_view name;
     std::string_view title;
     int64_t findings = 0;
     Severity gravest = Severity::Info;
+    CheckReach reach{};
+
+    /// A sentence that says what was not checked, and why. Empty if all was.
+    std::string omission() const;
 };
 
-/// One for every check, whether or not it found something.
-std::vector<CheckResult> resultsOf(const std::vector<Finding>& findings);
+/// One for every check, whether or not it ran or found something. `findings` are the model's. It reads no values.
+std::vector<CheckResult> resultsOf(Job& job, const Model& model, const std::vector<Finding>& findings);
 
 /// For a file or folder that does not open as a model: an error for each pickle in it that would run code.
 std::vector<Finding> findCodeAt(Job& job, const fs::path& path);

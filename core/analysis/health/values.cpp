@@ -117,4 +117,17 @@ Findings findAllZero(Job& /*job*/, const CheckedTensor& checked) {
     return {{isUsual ? Severity::Info : Severity::Warning, "Every value is zero."}};
 }
 
+CheckReach reachOfValueChecks(Job& /*job*/, const Model& model) {
+    const int64_t unread = std::ranges::count_if(
+        model.weights, [](const Weight& weight) { return !weight.values->whyUnreadable().empty(); });
+    if (unread > 0) {
+        return {unread < std::ssize(model.weights) ? CheckReach::Kind::Part : CheckReach::Kind::Nothing,
+                countOf(unread, "tensor") + " cannot be read"};
+    }
+    if (!model.foreignQuantization.empty()) {
+        return {CheckReach::Kind::Part, fmt::format("its quantization ({}) is not decoded", model.foreignQuantization)};
+    }
+    return model.isPartial() ? CheckReach{CheckReach::Kind::Part, "part of the model is missing"} : CheckReach();
+}
+
 } // namespace ws::health

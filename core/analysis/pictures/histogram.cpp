@@ -2,6 +2,9 @@
 
 #include "tensor/float_bits.h"
 
+#include <cmath>
+#include <utility>
+
 namespace ws {
 namespace {
 
@@ -35,6 +38,12 @@ Histogram binned(const Distribution& distribution, double low, double high, int 
             const double overlap = std::min<double>(to, index + 1) - std::max<double>(from, index);
             histogram.counts[static_cast<size_t>(index)] += to > from ? count * overlap / (to - from) : count;
         }
+    }
+    // Rounding the running sum makes each count whole, and keeps the total.
+    double sum = 0;
+    for (double& count : histogram.counts) {
+        const double before = std::exchange(sum, sum + count);
+        count = std::round(sum) - std::round(before);
     }
     return histogram;
 }

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "edit/pad/dense_tensor.h"
+#include "edit/pad/pad_choices.h"
 #include "edit/pad/pad_report.h"
 #include "edit/pad/pad_step.h"
 #include "edit/pad/padded_tensor.h"
@@ -175,8 +176,8 @@ std::vector<Subject> subjectsOf(const PadStep& step, Draft& draft) {
         }
     }
     if (!nested.empty()) {
-        draft.warnings.push_back(fmt::format("Nested tensors are not padded, and stay as they are: {}. Making them "
-                                             "dense takes --nested dense and a value.",
+        draft.warnings.push_back(fmt::format("Nested tensors are not padded, and stay as they are: {}. To pad them, "
+                                             "make them dense, and give a value.",
                                              listSome(nested)));
     }
     return subjects;
@@ -195,6 +196,9 @@ void padSubject(const PadStep& step, const Subject& subject, int64_t wanted, int
             padWeight(step, weight, *dimension, length, valueFiller(step, weight, draft));
             // The added components are empty.
             if (subject.lengths && *dimension == 0) {
+                draft.warnings.push_back(fmt::format("Dimension 0 of '{}' is its batch, so it gets empty components; "
+                                                     "the dimensions of a component count from 1.",
+                                                     weight.name));
                 padWeight(step, draft.model.weights[*subject.lengths], 0, length, constantFiller(DType::I64, 0));
             }
         }
@@ -231,6 +235,24 @@ void padDimension(const PadStep& step, int64_t wanted, Draft& draft) {
 }
 
 } // namespace
+
+PadChoices padChoicesFor(const Model& model) {
+    PadChoices choices;
+    for (const Weight& weight : model.weights) {
+        choices.hasVocabulary =
+            choices.hasVocabulary || weight.part.slot == Slot::Tokens || weight.part.slot == Slot::Logits;
+        if (!weight.isNested() || weight.encoding->components.empty()) {
+            continue;
+        }
+        if (!choices.ofNested) {
+            // The dense tensor's first dimension is the batch.
+            const auto ragged = static_cast<int64_t>(raggedDimensionOf(*weight.encoding).value_or(0)) + 1;
+            choices.ofNested = PadStep{.dimension = ragged, .goal = Goal::Longest, .value = 0, .densifiesNested = true};
+        }
+        choices.ofNested->selection.only.push_back(globFor(weight.name));
+    }
+    return choices;
+}
 
 void PadStep::describe(Draft& draft) const {
     if (dimension) {

@@ -172,7 +172,7 @@ void pruneChannels(Draft& draft, const PruneStep& step, const std::vector<TieGro
             step.masksOffsets
                 ? fmt::format("The same channels are masked in {}.", listSome(offsetNames))
                 : fmt::format("A zeroed channel still emits its bias and its batch norm's offset, as in {}. Mask the "
-                              "biases too (--mask-bias) to silence it.",
+                              "biases too to silence it.",
                               offsetNames.front()));
     }
 }

@@ -107,8 +107,10 @@ void requireOneTypeOfExperts(const Model& model, bool hasIntegers) {
         }
     }
     if (found.size() > 1) {
-        failAt(model.container.path, "transformers loads all experts by one scheme; give them one type that fits "
-                                     "their rows, as fp8 always does, or skip them all.");
+        failAt(model.container.path,
+               "transformers loads all experts by one scheme; give them one type that fits "
+               "their rows, as fp8 always does{}.",
+               hasIntegers ? "" : ", or skip them all");
     }
     if (areLeft && hasIntegers) {
         failAt(model.container.path,

@@ -1,3 +1,4 @@
+#include "base/typed_values.h"
 #include "edit/quantize/calibrated.h"
 #include "edit/quantize/importance.h"
 #include "edit/quantize/llama_mixes.h"
@@ -35,6 +36,24 @@ struct Choice {
     std::vector<bool> isSkipped;
 };
 
+/// An override may ask for the type that a tensor has, which is no edit and no mistake.
+void reportOverride(Draft& draft, const QuantizeStep::TensorType& own, const std::vector<size_t>& named,
+                    bool takesAny) {
+    std::vector<std::string> unchanged;
+    for (const size_t index : named) {
+        if (const Weight& weight = draft.model.weights[index]; isSameName(weight.writtenTypeName(), own.type)) {
+            unchanged.push_back(weight.name);
+        }
+    }
+    if (!unchanged.empty()) {
+        draft.notes.push_back(fmt::format("Already {}, and so written unchanged: {}.", own.type, listSome(unchanged)));
+    }
+    if (!takesAny && (named.empty() || unchanged.size() < named.size())) {
+        draft.warnings.push_back(fmt::format(
+            "'{}' matches no tensor that is quantized, so the override to {} has no effect.", own.glob, own.type));
+    }
+}
+
 Choice choose(Draft& draft, const QuantizeStep& step, const LlamaMix& mix) {
     const Model& model = draft.model;
     Choice choice{typesInMix(model, mix, step.chosenMethod() != QuantizeStep::Method::Nearest),
@@ -71,10 +90,7 @@ Choice choose(Draft& draft, const QuantizeStep& step, const LlamaMix& mix) {
     }
     for (const QuantizeStep::TensorType& own : step.tensorTypes) {
         const std::vector<size_t> found = matching(model, own.glob, chosen);
-        if (found.empty()) {
-            draft.warnings.push_back(
-                fmt::format("'{}' matches no tensor that is quantized, so it gives none {}.", own.glob, own.type));
-        }
+        reportOverride(draft, own, matching(model, own.glob, written), !found.empty());
         std::ranges::for_each(found, [&](size_t index) { choice.types[index] = own.type; });
     }
     for (size_t index = 0; index < chosen.size(); ++index) {

@@ -47,7 +47,7 @@ void validateMethod(const QuantizeStep& step, const QuantizationType& type) {
     }
     if (method == Nearest && step.needsCalibration()) {
         fail<UsageError>("{} is unusable without calibration; use the method importance or feedback, or a larger type.",
-                         type.needsCalibration ? type.label : "A tensor's own type");
+                         type.needsCalibration ? type.label : "An override's type");
     }
 }
 

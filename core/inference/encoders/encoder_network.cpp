@@ -130,7 +130,7 @@ EncoderNetwork describeEncoder(Job& job, Model model) {
         refuse("it is a language model, which is evaluated on a text");
     }
     if (!kind) {
-        refuse("its architecture, '{}', is not implemented; `weightscope --print-families` lists those that are",
+        refuse("its architecture, '{}', is not implemented; the manual lists those that are",
                asText(member(config, isTimms(config) ? "architecture" : "model_type")));
     }
     if (naming == Naming::Transformers) {

@@ -187,7 +187,7 @@ std::vector<std::string> translateToGguf(Job& job, Model& model, const Model& op
     }
     if (!generation.value("suppress_tokens", Json()).empty()) {
         differences.emplace_back("A GGUF cannot suppress tokens as generation_config.json does, so llama.cpp may "
-                                 "choose them; rule them out with its --logit-bias.");
+                                 "choose them; rule them out with a logit bias.");
     }
     container.properties = std::move(settings.properties);
     setGeneralKeys(container, generation, tokenizer->stripsAsPhi3);

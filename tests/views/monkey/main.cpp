@@ -103,6 +103,9 @@ double medianGrowth(const std::vector<double>& heaps) {
 void settle(MainWindow& window) {
     window.forgetRecentModels();
     window.findChild<QPlainTextEdit*>("log")->clear();
+    if (const auto* manual = window.findChild<QWidget*>("manual")) {
+        manual->window()->close();
+    }
     QPixmapCache::clear();
     QEventLoop deleting;
     QTimer::singleShot(100, &deleting, &QEventLoop::quit);
