@@ -27,7 +27,8 @@ std::vector<fs::path> foldersNewestFirst(const fs::path& shelf) {
     return folders;
 }
 
-/// The next start may have another working folder.
+} // namespace
+
 Recipe withWholePaths(Recipe recipe) {
     for (Step& step : recipe.steps) {
         for (std::string* path : step.paths()) {
@@ -39,8 +40,6 @@ Recipe withWholePaths(Recipe recipe) {
     }
     return recipe;
 }
-
-} // namespace
 
 fs::path RecipeBackup::usualShelf() {
     return stateFolder() / "unsaved";

@@ -7,6 +7,9 @@
 
 namespace ws {
 
+/// For a recipe that is kept, since the next start may have another working folder.
+Recipe withWholePaths(Recipe recipe);
+
 /// A copy on disk of a recipe that is being edited. Unless it is discarded, it outlives the program. Thread-safe.
 class RecipeBackup {
 public:

@@ -5,8 +5,6 @@
 #include "compute/backend.h"
 #include "edit/structure/layer_choice.h"
 #include "inference/engine/engine.h"
-#include "model/config.h"
-#include "model/counts.h"
 
 namespace ws {
 namespace {
@@ -26,23 +24,6 @@ bool succeeds(const std::function<void()>& attempt) {
     } catch (const Error&) {
         return false;
     }
-}
-
-int64_t convolutionOperations(const EncoderNetwork& network) {
-    const auto cost = [](const Module& filters, int64_t side) { return 2 * filters.weight->elements() * side * side; };
-    int64_t side = ceilDiv(network.preprocessor.size.empty() ? 224 : network.preprocessor.size.front(), 2);
-    int64_t count = 0;
-    for (const Module& module : network.inputModules) {
-        count += module.isConvolution() ? cost(module, side) : 0;
-    }
-    side = ceilDiv(side, 2);
-    for (const ResidualBlock& block : network.blocks) {
-        for (const NormedConvolution& step : block.path) {
-            count += cost(step.convolution.module, side = ceilDiv(side, step.convolution.stride));
-        }
-        count += block.shortcut ? cost(block.shortcut->convolution.module, side) : 0;
-    }
-    return count;
 }
 
 } // namespace
@@ -117,26 +98,6 @@ RankedModel rankUnits(Job& job, const Model& source, const Recipe& recipe, size_
         ranked.lostShare = std::min(lost / static_cast<double>(ranked.rows.size()), 1.0);
     }
     return ranked;
-}
-
-Operations operationsOf(Job& job, const Model& model) {
-    if (EncoderNetwork network; exampleKindOf(model) == ExampleKind::Pictures &&
-                                succeeds([&] { network = encoderOf(job, model); }) && !network.blocks.empty()) {
-        return {convolutionOperations(network), "picture"};
-    }
-    const ParameterCounts counts = countParameters(model);
-    int64_t multiplied = counts.active.value_or(counts.total);
-    // A table is only looked up, unless it is the head too.
-    bool isHeadCounted = !isCausalLanguageModel(readConfig(model));
-    for (const Weight& weight : model.weights) {
-        isHeadCounted = isHeadCounted || (weight.role == Role::Head && parametersIn(weight) > 0);
-    }
-    for (const Weight& weight : model.weights) {
-        const bool isLookedUp =
-            weight.role == Role::Embedding && (isHeadCounted || !weight.part.is(Block::Embedding, Slot::Tokens));
-        multiplied -= isLookedUp || weight.part.component != Component::Main ? parametersIn(weight) : 0;
-    }
-    return {2 * multiplied, "token"};
 }
 
 } // namespace ws

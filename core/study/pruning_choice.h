@@ -35,11 +35,4 @@ struct RankedModel {
 /// For the narrowing step at this place in the recipe. Only the first call for a method and its data runs the model.
 RankedModel rankUnits(Job& job, const Model& source, const Recipe& recipe, size_t step, const BackendPtr& backend);
 
-struct Operations {
-    int64_t count = 0;    ///< Multiplications and additions in linear layers and convolutions
-    std::string_view per; ///< "token" or "picture"
-};
-
-Operations operationsOf(Job& job, const Model& model);
-
 } // namespace ws

@@ -8,6 +8,7 @@
 #include "model/counts.h"
 #include "plots/ranking_plot.h"
 #include "recipe/amount_row.h"
+#include "study/operations.h"
 
 #include <QBoxLayout>
 #include <QPushButton>
