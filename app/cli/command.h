@@ -63,6 +63,7 @@ struct Command {
 };
 
 Command inspectCommand();
+Command structureCommand();
 Command dumpCommand();
 Command spectrumCommand();
 Command vocabularyCommand();
@@ -78,6 +79,8 @@ Command checkCommand();
 Command diffCommand();
 Command historyCommand();
 Command evalCommand();
+Command experimentsCommand();
+Command reportCommand();
 Command generateCommand();
 Command planCommand();
 Command modelsCommand();

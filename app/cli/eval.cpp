@@ -4,10 +4,8 @@
 #include "base/unicode.h"
 #include "edit/evaluated.h"
 #include "edit/recipe_file.h"
-#include "inference/encoders/encoder_network.h"
 #include "inference/evaluation/sensitivity.h"
-#include "study/sweep.h"
-#include "tokenizer/texts.h"
+#include "study/experiments/experiment_recorder.h"
 
 #include <spdlog/spdlog.h>
 
@@ -197,41 +195,22 @@ void requireSoundChoice(const Arguments& arguments) {
              "--context counts tokens, and pictures have none.");
 }
 
-/// Fails unless the option for the data is the one that the model takes.
-void requireFittingData(Job& job, const Arguments& arguments, const Model& model) {
-    const std::optional<ExampleKind> kind = exampleKindOf(model);
-    const char* needed = kind == ExampleKind::Texts ? "--table" : "--images";
-    if (kind ? arguments.has(needed) : !arguments.has("--table") && !arguments.has("--images")) {
-        return;
-    }
-    if (const std::string why = whyNotRunnable(job, model); !why.empty()) {
-        throw Error(why);
-    }
-    if (!kind) {
-        failAt(model.container.path, "it is a language model; evaluate it with --text FILE.");
-    }
-    failAt(model.container.path, "it classifies or embeds {}, and predicts no text; evaluate it with {} {}.",
-           kind == ExampleKind::Texts ? "whole texts" : "pictures", needed,
-           kind == ExampleKind::Texts ? "FILE" : "DIR");
-}
-
-std::string textFrom(const Arguments& arguments) {
-    if (arguments.has("--text")) {
-        return readProse(arguments.text("--text"));
-    }
-    if (const std::optional<fs::path> own = ownEvaluationText(arguments.text("PATH"))) {
-        spdlog::info("The toy is evaluated on a paragraph that it has learnt, {}.", own->string());
-        return readProse(*own);
-    }
-    return std::string(builtInEvaluationText());
-}
-
 struct Sides {
     ModelPtr source;
     Recipe recipe{};
     ModelPtr other{};
     RunSettings settings{};
 };
+
+template <typename Sample, typename Result>
+void keepResult(Job& job, const Sides& sides, const Sample& sample, const Result& result, Report& report) {
+    ExperimentRecorder recorder(sides.source, sample, sides.settings);
+    if (const std::optional<Experiment> kept = recorder.keep(job, sides.recipe, result);
+        kept && recorder.warning().empty()) {
+        report.json["experiment"] = kept->id;
+        report.ending += fmt::format("Kept as the experiment {}.\n", kept->id);
+    }
+}
 
 void addFigures(Job& job, const Arguments& arguments, const Sides& sides, std::string_view text, Report& report) {
     if (arguments.has("--against")) {
@@ -249,6 +228,7 @@ void addFigures(Job& job, const Arguments& arguments, const Sides& sides, std::s
                                 formatCount(evaluation.context));
     report.add({.perplexity = evaluation.original}, evaluation.edited, arguments.text("--against", "Edited"),
                evaluation.run);
+    keepResult(job, sides, text, evaluation, report);
     if (arguments.has("--per-token")) {
         report.json["per_token"] = tokensJson(evaluation);
     }
@@ -269,6 +249,7 @@ void addFigures(Job& job, const Arguments& arguments, const Sides& sides, const 
         evaluation.edited || evaluation.original.accuracy ? ""
                                                           : " To compare the answers, give --recipe or --against.");
     report.add(evaluation.original, evaluation.edited, arguments.text("--against", "Edited"), evaluation.run);
+    keepResult(job, sides, examples, evaluation, report);
     if (arguments.has("--per-example")) {
         report.json["per_example"] = examplesJson(evaluation, examples);
     }
@@ -291,7 +272,9 @@ void evaluateOn(Job& job, const Arguments& arguments, Sides sides, const Sample&
     }
     if (arguments.has("--sweep")) {
         const SweepAxis axis = arguments.text("--sweep") == "types" ? SweepAxis::Size : SweepAxis::Sparsity;
-        report.add(measureSweep(job, source, sides.recipe, axis, sample, sides.settings));
+        ExperimentRecorder recorder(sides.source, sample, sides.settings);
+        report.add(measureSweep(job, source, sides.recipe, axis, sample, sides.settings,
+                                [&](const Sweep& soFar) { recorder.keepNewestPoint(job, soFar); }));
     }
     if (arguments.has("--json")) {
         printJson(report.json);
@@ -307,14 +290,8 @@ void evaluateModel(Job& job, const Arguments& arguments) {
     requireSoundChoice(arguments);
     const RunSettings settings = runSettingsFrom(arguments);
     const Sides sides{.source = openAndWarn(job, arguments.text("PATH")), .settings = settings};
-    requireFittingData(job, arguments, *sides.source);
-    if (arguments.has("--table")) {
-        evaluateOn(job, arguments, sides, readTable(job, arguments.text("--table")));
-    } else if (arguments.has("--images")) {
-        evaluateOn(job, arguments, sides, readPictureFolder(job, arguments.text("--images")));
-    } else {
-        evaluateOn(job, arguments, sides, textFrom(arguments));
-    }
+    withSampleFrom(job, arguments, *sides.source,
+                   [&](const auto& sample) { evaluateOn(job, arguments, sides, sample); });
 }
 
 } // namespace
@@ -322,11 +299,10 @@ void evaluateModel(Job& job, const Arguments& arguments) {
 Command evalCommand() {
     return {"eval", "Measure a model's perplexity or accuracy, and what a recipe does to its output",
             "eval distilbert/distilgpt2 --context 256",
-            runningOptions({{"--text", "FILE", "The text to predict (default: a short built-in one)"},
-                            {"--table", "FILE",
-                             "Texts to classify or embed: CSV, TSV or JSON lines, with 'text' and perhaps 'label'"},
-                            {"--images", "DIR", "Pictures to classify or embed, perhaps in a subfolder for each label"},
-                            {"--context", "N", "Tokens in each window (default: 512, or the model's own if shorter)"},
+            runningOptions({textOption,
+                            tableOption,
+                            imagesOption,
+                            contextOption,
                             {"--recipe", "FILE", "Compare with the model after this recipe"},
                             {"--against", "PATH", "Compare with a second checkpoint"},
                             {"--sensitivity", "", "Also apply the recipe to one layer at a time"},

@@ -106,11 +106,12 @@ void run(const Command& command, const CLI::App& parser) {
 }
 
 int dispatch(int count, char** words) {
-    const std::vector<Command> commands{inspectCommand(),   checkCommand(),    diffCommand(),       historyCommand(),
-                                        dumpCommand(),      spectrumCommand(), vocabularyCommand(), tokenizeCommand(),
-                                        convertCommand(),   pruneCommand(),    padCommand(),        quantizeCommand(),
-                                        calibrateCommand(), applyCommand(),    evalCommand(),       generateCommand(),
-                                        planCommand(),      modelsCommand(),   doctorCommand()};
+    const std::vector<Command> commands{
+        inspectCommand(), structureCommand(),   checkCommand(),      diffCommand(),      historyCommand(),
+        dumpCommand(),    spectrumCommand(),    vocabularyCommand(), tokenizeCommand(),  convertCommand(),
+        pruneCommand(),   padCommand(),         quantizeCommand(),   calibrateCommand(), applyCommand(),
+        evalCommand(),    experimentsCommand(), reportCommand(),     generateCommand(),  planCommand(),
+        modelsCommand(), doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
     const bool asksForHelp = given == std::vector<std::string>{"help"} && !isTaken("help");
     if (given.empty() ||

@@ -3,6 +3,11 @@
 #include "output.h"
 
 #include "edit/evaluated.h"
+#include "inference/encoders/encoder_network.h"
+#include "inference/evaluation/evaluate.h"
+#include "tokenizer/texts.h"
+
+#include <spdlog/spdlog.h>
 
 namespace ws::cli {
 
@@ -24,6 +29,34 @@ RunSettings runSettingsFrom(const Arguments& arguments) {
     return {DeviceRequest::parse(arguments.text("--device", "auto")),
             parseAttention(arguments.text("--attention", "auto")), arguments.integer("--context"),
             parsePrecision(arguments.text("--dtype", "f32"))};
+}
+
+void requireFittingData(Job& job, const Arguments& arguments, const Model& model) {
+    const std::optional<ExampleKind> kind = exampleKindOf(model);
+    const char* needed = kind == ExampleKind::Texts ? "--table" : "--images";
+    if (kind ? arguments.has(needed) : !arguments.has("--table") && !arguments.has("--images")) {
+        return;
+    }
+    if (const std::string why = whyNotRunnable(job, model); !why.empty()) {
+        throw Error(why);
+    }
+    if (!kind) {
+        failAt(model.container.path, "it is a language model; evaluate it with --text FILE.");
+    }
+    failAt(model.container.path, "it classifies or embeds {}, and predicts no text; evaluate it with {} {}.",
+           kind == ExampleKind::Texts ? "whole texts" : "pictures", needed,
+           kind == ExampleKind::Texts ? "FILE" : "DIR");
+}
+
+std::string textFrom(const Arguments& arguments) {
+    if (arguments.has("--text")) {
+        return readProse(arguments.text("--text"));
+    }
+    if (const std::optional<fs::path> own = ownEvaluationText(arguments.text("PATH"))) {
+        spdlog::info("The toy is evaluated on a paragraph that it has learnt, {}.", own->string());
+        return readProse(*own);
+    }
+    return std::string(builtInEvaluationText());
 }
 
 Model editedBy(Job& job, const Model& source, const Recipe& recipe, const Arguments& arguments) {

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -33,7 +34,10 @@ def parse_arguments(description: str | None, runs: int) -> argparse.Namespace:
     parser.add_argument("--models", type=Path, required=True, help="where models are made; it must allow sparse files")
     parser.add_argument("--runs", type=int, default=runs)
     parser.add_argument("--only", default="", help="where a benchmark has named rows, those that contain this")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    # An evaluated recipe is kept there.
+    os.environ["XDG_STATE_HOME"] = str(arguments.models.resolve() / "state")
+    return arguments
 
 
 def run_process(*command: str | Path, status: int = 0) -> Run:

@@ -16,7 +16,7 @@ COMMAND = shlex.split(os.environ["WEIGHTSCOPE_COMMAND"])
 def run(*args, prefix=(), **variables):
     """With a cache of its own, so that no result comes from an earlier run."""
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"WEIGHTSCOPE_CACHE": cache} | variables
+        environment = os.environ | {"WEIGHTSCOPE_CACHE": cache, "XDG_STATE_HOME": cache} | variables
         done = subprocess.run(
             [*prefix, *COMMAND, *map(str, args)], capture_output=True, text=True, check=False, env=environment
         )

@@ -26,6 +26,21 @@ def calibration_cache(monkeypatch, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True, scope="session")
+def state_of_shared_fixtures(tmp_path_factory):
+    """They are set up before any test's own state folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def state_folder(monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    return folder / "weightscope"
+
+
 @pytest.fixture(autouse=True)
 def same_precision_on_every_processor(monkeypatch):
     """test_precision.py has the others."""

@@ -1,5 +1,6 @@
 #include "support/registry.h"
 
+#include <QTemporaryDir>
 #include <QTest>
 
 #include <filesystem>
@@ -29,6 +30,8 @@ int runNamedTest(int count, char** words) {
         }
         return 2;
     }
+    const QTemporaryDir state;
+    qputenv("XDG_STATE_HOME", state.path().toUtf8());
     return QTest::qExec(found->second().get(), count - 1, words + 1);
 }
 
