@@ -18,6 +18,7 @@ cd "$stage"
 QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" bin/tour -nocrashhandler <<EOF
 size 1360 820
 open HuggingFaceTB/SmolLM2-135M-Instruct
+click pageOverview
 scanned
 shot overview.png
 click pageTensors

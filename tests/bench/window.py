@@ -26,6 +26,15 @@ LAUNCH_TARGET_MS = 300
 PICTURE_TARGET_MS = 150
 STALL_TARGET_MS = 50
 LARGE = "model.embed_tokens.weight"
+LAYERS, EXPERTS = 60, 256
+
+
+def write_holes(file: Path, shapes: dict[str, list[int]]) -> None:
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    write_safetensors(file, json.dumps(header).encode(), end)
 
 
 def make_seven_billion(folder: Path) -> None:
@@ -38,14 +47,25 @@ def make_seven_billion(folder: Path) -> None:
     parts |= {"input_layernorm": [4096], "post_attention_layernorm": [4096]}
     shapes = {f"model.layers.{layer}.{part}.weight": shape for layer in range(32) for part, shape in parts.items()}
     shapes |= {"model.norm.weight": [4096], "lm_head.weight": [32000, 4096]}
-    header, end = {}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
-    write_safetensors(folder / "rest.safetensors", json.dumps(header).encode(), end)
+    write_holes(folder / "rest.safetensors", shapes)
     index = {LARGE: "embedding.safetensors"} | dict.fromkeys(shapes, "rest.safetensors")
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": index}))
     (folder / "config.json").write_text('{"model_type": "llama"}')
+
+
+def make_mixture(folder: Path) -> None:
+    """Qwen3-MoE's names, with a tensor for each matrix of each expert. The weights are holes."""
+    folder.mkdir()
+    parts = {f"self_attn.{name}_proj": [2048, 2048] for name in "qkvo"}
+    parts |= {"input_layernorm": [2048], "post_attention_layernorm": [2048], "mlp.gate": [EXPERTS, 2048]}
+    for expert in range(EXPERTS):
+        parts |= {f"mlp.experts.{expert}.{name}_proj": [256, 2048] for name in ("gate", "up")}
+        parts[f"mlp.experts.{expert}.down_proj"] = [2048, 256]
+    shapes = {f"model.layers.{layer}.{part}.weight": shape for layer in range(LAYERS) for part, shape in parts.items()}
+    shapes |= {LARGE: [32000, 2048], "model.norm.weight": [2048], "lm_head.weight": [32000, 2048]}
+    write_holes(folder / "model.safetensors", shapes)
+    config = {"model_type": "qwen3_moe", "num_hidden_layers": LAYERS, "num_experts": EXPERTS, "num_experts_per_tok": 8}
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 class Probe:
@@ -81,6 +101,23 @@ def time_pytorch_picture(file: Path) -> float:
     return (time.perf_counter() - start) * 1000
 
 
+def measure_stalls(rounds: list[dict[str, Any]], what: str) -> list[tuple[str, bool]]:
+    results = []
+    for activity in rounds[0]["stalls"]:
+        longest = max(each["stalls"][activity] for each in rounds)
+        text = f"longest stall with {what} while {activity} (target {STALL_TARGET_MS} ms): {longest:.0f} ms"
+        results.append((text, longest <= STALL_TARGET_MS))
+    return results
+
+
+def measure_structure(probe: Probe, folder: Path) -> list[tuple[str, bool]]:
+    make_mixture(folder / "mixture")
+    rounds = [probe.run("structure", folder / "mixture") for _ in range(3)]
+    if rounds[0]["experts"] != LAYERS * EXPERTS:
+        sys.exit(f"The structure shows {rounds[0]['experts']} experts.")
+    return measure_stalls(rounds, f"the structure of {LAYERS} layers of {EXPERTS} experts")
+
+
 def measure(probe: Probe, folder: Path, runs: int) -> list[tuple[str, bool]]:
     model, many = folder / "7b", folder / "many"
     make_seven_billion(model)
@@ -100,11 +137,8 @@ def measure(probe: Probe, folder: Path, runs: int) -> list[tuple[str, bool]]:
     results.append((text, first <= PICTURE_TARGET_MS))
 
     for path, what in ((model, "the 7B model"), (many, f"{SHARDS * PER_SHARD:,} tensors")):
-        rounds = [probe.run("stalls", path) for _ in range(3)]
-        for activity in rounds[0]["stalls"]:
-            longest = max(each["stalls"][activity] for each in rounds)
-            text = f"longest stall with {what} while {activity} (target {STALL_TARGET_MS} ms): {longest:.0f} ms"
-            results.append((text, longest <= STALL_TARGET_MS))
+        results += measure_stalls([probe.run("stalls", path) for _ in range(3)], what)
+    results += measure_structure(probe, folder)
     print(f"The tree of the 100,000 tensors is painted {probe.time_to_paint('launch', many):.0f} ms from launch.")
     return results
 

@@ -1,18 +1,21 @@
 // The real window with a stopwatch, for window.py. It prints milliseconds as JSON.
 //
-// usage: window_probe bare | launch MODEL | picture MODEL TENSOR | stalls MODEL | slider MODEL
+// usage: window_probe bare | launch MODEL | picture MODEL TENSOR | stalls MODEL | slider MODEL | structure MODEL
 // "bare" and "launch" give the monotonic clock, for the caller to subtract its own reading from.
 
 #include "base/json.h"
 #include "base/system.h"
 #include "common/theme.h"
 #include "hardware/cpu.h"
+#include "structure/diagram_view.h"
 #include "tensor/tensor_view.h"
 #include "tensors/tensor_browser.h"
 #include "window/main_window.h"
 #include "window/model_page.h"
 
 #include <QApplication>
+#include <QCheckBox>
+#include <QComboBox>
 #include <QHeaderView>
 #include <QLineEdit>
 #include <QScrollBar>
@@ -148,6 +151,45 @@ Json timeStalls(ModelPage& model) {
     return {{"stalls", stalls}, {"scanned", scan->ended()}};
 }
 
+void zoomStructure(DiagramView& view) {
+    // Around the experts, whose cells are the most to paint.
+    const std::vector<DiagramSpot>& blocks = view.diagram()->blocks();
+    const Box experts =
+        std::ranges::find_if(blocks, [](const DiagramSpot& spot) { return spot.block->experts > 0; })->box;
+    for (int notch = 0; notch < 56; ++notch) {
+        const QPointF at = view.pixelOf({experts.x + experts.width / 2, experts.y + experts.height / 2});
+        QWheelEvent wheel(at, view.mapToGlobal(at), {}, {0, notch < 14 || notch >= 42 ? 120 : -120}, {},
+                          Qt::ControlModifier, Qt::NoScrollPhase, false);
+        QApplication::sendEvent(view.viewport(), &wheel);
+        waitFor(40);
+    }
+}
+
+Json timeStructure(ModelPage& model) {
+    auto& view = *model.findChild<DiagramView*>();
+    const auto settle = [&] { waitUntil([&] { return model.isSettled() && view.diagram(); }); };
+    Json stalls;
+    stalls["drawing"] = longestStall(settle);
+    stalls["zooming"] = longestStall([&] { zoomStructure(view); });
+    stalls["colouring"] = longestStall([&] {
+        for (const ColourBy by : {ColourBy::Type, ColourBy::Size, ColourBy::Sparsity}) {
+            model.findChild<QComboBox*>("structureColour")->setCurrentIndex(static_cast<int>(by));
+            waitFor(500);
+        }
+    });
+    stalls["unfolding"] = longestStall([&] {
+        model.findChild<QComboBox*>("structureColour")->setCurrentIndex(static_cast<int>(ColourBy::Part));
+        model.findChild<QCheckBox*>("structureEveryLayer")->setChecked(true);
+        settle();
+    });
+    stalls["zooming every layer"] = longestStall([&] { zoomStructure(view); });
+    int64_t cells = 0;
+    for (const DiagramSpot& spot : view.diagram()->blocks()) {
+        cells += std::ssize(spot.block->expertWeights);
+    }
+    return {{"stalls", stalls}, {"experts", cells}};
+}
+
 /// From each move until the frame that has both the model's figures and the heatmap for it.
 Json timeSlider(ModelPage& model) {
     Document& document = model.document();
@@ -197,6 +239,9 @@ Json probe(const QStringList& words) {
         return {{"painted", painted}};
     }
     ModelPage& model = *window.currentModel();
+    if (words.value(1) == "structure") {
+        return timeStructure(model);
+    }
     waitUntil([&] { return model.isSettled(); });
     if (words.value(1) == "slider") {
         return timeSlider(model);

@@ -13,6 +13,14 @@ using namespace ws::test;
 class OverviewPageTest : public WindowTest {
     Q_OBJECT
 
+    void open(const fs::path& path) {
+        WindowTest::open(path);
+        click("pageOverview");
+    }
+    void open(const std::map<std::string, TensorPtr>& tensors, const std::string& name = "m.safetensors") {
+        WindowTest::open(tensors, name);
+        click("pageOverview");
+    }
     Box boxOf(const QString& name) {
         const auto* treemap = find<TreemapPlot>();
         const auto tile = std::ranges::find(treemap->tiles(), name,

@@ -7,6 +7,7 @@
 #include "evaluate/wording.h"
 #include "inference/evaluation/evaluate_examples.h"
 #include "inference/inputs/pictures.h"
+#include "study/experiments/experiment_recorder.h"
 
 #include <QListWidget>
 #include <QPainter>
@@ -168,7 +169,9 @@ EvaluationPane::Work AnswersPane::prepare(const EvaluationInputs& inputs) {
             answers->thumbnails = thumbnails = thumbnailsFor(job, *answers, thumbnails);
             post([this, side, answers] { adopt(answers, side); });
         };
-        evaluateExamples(job, *inputs.model, side.model.get(), *examples, inputs.settings, false, report);
+        const ExampleEvaluation whole =
+            evaluateExamples(job, *inputs.model, side.model.get(), *examples, inputs.settings, false, report);
+        post([this, warning = keepExperiment(job, inputs, *examples, whole)] { showError(shown(warning)); });
     };
 }
 

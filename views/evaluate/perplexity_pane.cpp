@@ -4,6 +4,7 @@
 #include "common/theme.h"
 #include "common/widgets.h"
 #include "evaluate/wording.h"
+#include "study/experiments/experiment_recorder.h"
 
 #include <QPainter>
 
@@ -85,7 +86,9 @@ EvaluationPane::Work PerplexityPane::prepare(const EvaluationInputs& inputs) {
         const auto report = [&](const Evaluation& evaluation) {
             post([this, side, marked = std::make_shared<const MarkedEvaluation>(evaluation)] { adopt(marked, side); });
         };
-        report(evaluate(job, *inputs.model, side.model.get(), *inputs.text, inputs.settings, report));
+        const Evaluation whole = evaluate(job, *inputs.model, side.model.get(), *inputs.text, inputs.settings, report);
+        report(whole);
+        post([this, warning = keepExperiment(job, inputs, *inputs.text, whole)] { showError(shown(warning)); });
     };
 }
 

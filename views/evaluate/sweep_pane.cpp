@@ -7,6 +7,7 @@
 #include "evaluate/wording.h"
 #include "export/refusals.h"
 #include "plots/scatter_plot.h"
+#include "study/experiments/experiment_recorder.h"
 
 #include <cmath>
 #include <numeric>
@@ -90,10 +91,15 @@ std::pair<size_t, size_t> SweepPane::partsDone() const {
 EvaluationPane::Work SweepPane::prepare(const EvaluationInputs& inputs) {
     return [this, inputs, axis = chosenAxis()](Job& job, const Post& post) {
         inputs.withSample(job, [&](const auto& sample) {
+            ExperimentRecorder recorder(inputs.model, sample, inputs.settings, inputs.target);
             measureSweep(
                 job, *inputs.model, inputs.recipe, axis, sample, inputs.settings,
-                [&](const Sweep& sweep) { post([this, copy = std::make_shared<const Sweep>(sweep)] { adopt(copy); }); },
+                [&](const Sweep& sweep) {
+                    post([this, copy = std::make_shared<const Sweep>(sweep)] { adopt(copy); });
+                    recorder.keepNewestPoint(job, sweep);
+                },
                 inputs.target);
+            post([this, warning = recorder.warning()] { showError(shown(warning)); });
         });
     };
 }

@@ -92,6 +92,7 @@ void Menus::addFileMenu() {
     });
     addForModel(file, "&Save recipe…", QKeySequence::Save, [this](ModelPage& model) { window_.saveRecipe(model); });
     addForModel(file, "&Export…", QKeySequence("Ctrl+E"), &ModelPage::showExport);
+    addForModel(file, "&Write report…", {}, &ModelPage::writeReport);
     file.addSeparator();
     addForOffer<Plot>(file, "Save &plot as PNG or PDF…", {}, "There is no plot on this page.",
                       [](ModelPage& model, Plot& plot) {
@@ -147,7 +148,9 @@ void Menus::addEditMenu() {
 void Menus::addViewMenu() {
     QMenu& view = *addMenu("&View");
     for (size_t page = 0; page < ModelPage::pageNames.size(); ++page) {
-        addForModel(view, ModelPage::pageNames[page], QKeySequence(QString("Ctrl+%1").arg((page + 1) % 10)),
+        // There are more pages than digits.
+        const QString keys = page == 0 ? "Ctrl+M" : page > 10 ? "Ctrl+J" : QString("Ctrl+%1").arg(page % 10);
+        addForModel(view, ModelPage::pageNames[page], QKeySequence(keys),
                     [page](ModelPage& model) { model.showPage(static_cast<ModelPage::Page>(page)); });
     }
     addForModel(view, "&Recipe", QKeySequence("Ctrl+R"), &ModelPage::toggleRecipe);

@@ -5,6 +5,7 @@
 #include "common/widgets.h"
 #include "compare/compare_page.h"
 #include "evaluate/evaluate_page.h"
+#include "experiments/experiments_page.h"
 #include "export/export_dialog.h"
 #include "health/health_badge.h"
 #include "health/health_page.h"
@@ -14,6 +15,7 @@
 #include "prune/prune_page.h"
 #include "quantize/quantize_page.h"
 #include "recipe/recipe_panel.h"
+#include "structure/structure_page.h"
 #include "tensor/tensor_page.h"
 #include "tensors/tensor_browser.h"
 #include "window/saver.h"
@@ -43,7 +45,7 @@ ModelPage::ModelPage(Workspace& workspace, const QString& path)
         opening->hide();
         content_->show();
     });
-    showPage(Page::Overview);
+    showPage(Page::Structure);
 }
 
 ModelPage::~ModelPage() {
@@ -59,6 +61,7 @@ QWidget* ModelPage::makeContent() {
     tensor_ = new TensorPage(document_);
     browser_ = new TensorBrowser(document_);
     pages_ = new QStackedWidget;
+    pages_->addWidget(structure_ = new StructurePage(document_));
     pages_->addWidget(overview_ = new OverviewPage(document_));
     pages_->addWidget(tensor_);
     auto* recipe = new RecipePanel(document_);
@@ -114,6 +117,12 @@ QWidget* ModelPage::makePageBar() {
 void ModelPage::connectPages() {
     connect(browser_, &TensorBrowser::weightChosen, tensor_, &TensorPage::showWeight);
     connect(browser_, &TensorBrowser::weightOpened, this, [this] { showPage(Page::Tensor); });
+    connect(structure_, &StructurePage::weightChosen, this, [this](size_t weight) {
+        document_.setShowsStored(false);
+        showWeight(weight);
+    });
+    connect(structure_, &StructurePage::recipeWanted, this, [this] { setRecipeShown(true); });
+    connect(structure_, &StructurePage::saveWanted, saver_, &Saver::saveDiagram);
     connect(overview_, &OverviewPage::weightChosen, this, &ModelPage::showWeight);
     connect(saver_, &Saver::started, status_, &StatusLine::setText);
     connect(saver_, &Saver::failed, status_, [this] { status_->setText({}); });
@@ -153,6 +162,12 @@ void ModelPage::makeLatePage(Page page) {
     } else if (page == Page::Evaluate && evaluate_ == nullptr) {
         pages_->addWidget(evaluate_ = new EvaluatePage(document_));
         connect(evaluate_, &EvaluatePage::recipeWanted, this, [this] { setRecipeShown(true); });
+    } else if (page == Page::Experiments && experiments_ == nullptr) {
+        pages_->addWidget(experiments_ = new ExperimentsPage(document_));
+        connect(experiments_, &ExperimentsPage::recipeWanted, this, [this] { setRecipeShown(true); });
+        connect(experiments_, &ExperimentsPage::exportWanted, this, &ModelPage::showExport);
+        connect(experiments_, &ExperimentsPage::evaluationWanted, this, [this] { showPage(Page::Evaluate); });
+        connect(experiments_, &ExperimentsPage::saveWanted, saver_, &Saver::saveRecipe);
     }
 }
 
@@ -187,15 +202,16 @@ void ModelPage::focusPage() {
 }
 
 QWidget* ModelPage::pageWidget() const {
-    const std::array<QWidget*, pageNames.size()> widgets{overview_, browser_, tensor_,   health_, compare_,
-                                                         metadata_, prune_,   quantize_, plan_,   evaluate_};
+    const std::array<QWidget*, pageNames.size()> widgets{structure_, overview_, browser_,  tensor_,
+                                                         health_,    compare_,  metadata_, prune_,
+                                                         quantize_,  plan_,     evaluate_, experiments_};
     return widgets[static_cast<size_t>(page_)];
 }
 
 bool ModelPage::isSettled() const {
     const auto isIdle = [](const auto*... parts) { return ((parts == nullptr || parts->isSettled()) && ...); };
     return isIdle(&document_, browser_, overview_, tensor_, health_, compare_, metadata_, prune_, quantize_, plan_,
-                  evaluate_, findChild<RecipePanel*>());
+                  evaluate_, structure_, experiments_, findChild<RecipePanel*>());
 }
 
 void ModelPage::showWeight(size_t weight) {
@@ -251,6 +267,11 @@ void ModelPage::showExport() {
         typing->clearFocus();
     }
     (new ExportDialog(document_, this))->open();
+}
+
+void ModelPage::writeReport() {
+    showPage(Page::Experiments);
+    experiments_->writeReport();
 }
 
 bool ModelPage::event(QEvent* event) {

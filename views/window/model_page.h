@@ -12,6 +12,7 @@ namespace ws {
 class Banner;
 class ComparePage;
 class EvaluatePage;
+class ExperimentsPage;
 class HealthBadge;
 class HealthPage;
 class MetadataPage;
@@ -21,6 +22,7 @@ class PrunePage;
 class QuantizePage;
 class Saver;
 class StatusLine;
+class StructurePage;
 class TensorBrowser;
 class TensorPage;
 
@@ -29,9 +31,22 @@ class ModelPage : public QWidget {
     Q_OBJECT
 
 public:
-    enum class Page : uint8_t { Overview, Tensors, Tensor, Health, Compare, Metadata, Prune, Quantize, Plan, Evaluate };
-    static constexpr std::array pageNames{"Overview", "Tensors", "Values",   "Health", "Compare",
-                                          "Metadata", "Prune",   "Quantize", "Plan",   "Evaluate"};
+    enum class Page : uint8_t {
+        Structure,
+        Overview,
+        Tensors,
+        Tensor,
+        Health,
+        Compare,
+        Metadata,
+        Prune,
+        Quantize,
+        Plan,
+        Evaluate,
+        Experiments
+    };
+    static constexpr std::array pageNames{"Structure", "Overview", "Tensors",  "Values", "Health",   "Compare",
+                                          "Metadata",  "Prune",    "Quantize", "Plan",   "Evaluate", "Experiments"};
 
     /// Starts to open the model.
     ModelPage(Workspace& workspace, const QString& path);
@@ -55,6 +70,7 @@ public:
     void setRecipeShown(bool isShown);
     void toggleRecipe();
     void showExport();
+    void writeReport();
 
 protected:
     bool event(QEvent* event) override;
@@ -82,6 +98,7 @@ private:
     Banner* doubt_ = nullptr;
     QStackedWidget* pages_ = nullptr;
     TensorBrowser* browser_ = nullptr;
+    StructurePage* structure_ = nullptr;
     OverviewPage* overview_ = nullptr;
     TensorPage* tensor_ = nullptr;
     HealthPage* health_ = nullptr;
@@ -91,6 +108,7 @@ private:
     QuantizePage* quantize_ = nullptr;
     PlanPage* plan_ = nullptr;
     EvaluatePage* evaluate_ = nullptr;
+    ExperimentsPage* experiments_ = nullptr;
     StatusLine* status_ = nullptr;
 };
 

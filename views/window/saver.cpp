@@ -2,8 +2,12 @@
 
 #include "base/staging.h"
 #include "common/file_dialogs.h"
+#include "edit/recipe_file.h"
+#include "export/destination.h"
 #include "export/writer.h"
 #include "plots/plot.h"
+#include "structure/drawing_painter.h"
+#include "study/diagram/diagram.h"
 
 #include <spdlog/spdlog.h>
 
@@ -20,6 +24,23 @@ void Saver::savePlot(Plot& plot) {
         write(path,
               [bytes](Job&, const Model&, const fs::path& file) { writeTextFile(file, bytes.toStdString(), true); });
     }
+}
+
+void Saver::saveDiagram(const DiagramPtr& diagram) {
+    const QString path =
+        askWhereToSave(page_, "Save the structure", "structure", {"SVG drawing (*.svg)", "PNG picture (*.png)"});
+    write(path,
+          [diagram, isPng = path.endsWith(".png", Qt::CaseInsensitive)](Job&, const Model&, const fs::path& file) {
+              writeTextFile(file, isPng ? pngOf(diagram->drawing()) : diagram->svg(), true);
+          });
+}
+
+void Saver::saveRecipe(const RecipeFile& file) {
+    write(askWhereToSave(page_, "Save the recipe", "recipe.json", {"Recipes (*.json)"}),
+          [file](Job&, const Model&, const fs::path& path) {
+              requireApartFromInputs(file.recipe.inputs(), path);
+              ws::saveRecipe(file, path, true);
+          });
 }
 
 void Saver::saveTable(const OffersTable& table) {

@@ -5,9 +5,11 @@
 
 namespace ws {
 
+class Diagram;
 class Plot;
+struct RecipeFile;
 
-/// Asks where to save a plot, table or tensor of a document, and writes it there whole or not at all.
+/// Asks where to save a plot, table, tensor or the like of a document, and writes it there whole or not at all.
 class Saver : public QObject {
     Q_OBJECT
 
@@ -15,6 +17,8 @@ public:
     Saver(const Document& document, QWidget* page);
 
     void savePlot(Plot& plot);
+    void saveDiagram(const std::shared_ptr<const Diagram>& diagram);
+    void saveRecipe(const RecipeFile& file);
     void saveTable(const OffersTable& table);
     void saveTensor(const OffersTensor& source);
 
