@@ -104,7 +104,9 @@ def test_a_data_file_is_read_alone_and_with_its_program(tmp_path):
 def test_what_a_delegate_holds_is_listed_with_its_size(tmp_path):
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
-    path = save_executorch(network(), tmp_path / "a.pte", [XnnpackPartitioner()])
+    model = network()
+    model[1] = nn.Identity()  # ExecuTorch fails to fuse this batch norm.
+    path = save_executorch(model, tmp_path / "a.pte", [XnnpackPartitioner()])
     document = report("inspect", path)
     assert not document["parameters"]["exact"]
     assert any("Xnnpack" in tensor["name"] for tensor in document["tensors"])

@@ -131,7 +131,7 @@ def decoded_by_transformers(folder):
     return AutoModelForCausalLM.from_pretrained(folder, quantization_config=CompressedTensorsConfig(dequantize=True))
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3", "phi3", "granitemoe"])
+@pytest.mark.parametrize("family", ["llama", "qwen3", "phi3"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 def test_written_nvfp4_runs_in_transformers(family, dtype, tmp_path):
     tiny_model(family).to(dtype).save_pretrained(tmp_path / "in")

@@ -75,7 +75,7 @@ def test_a_pipeline_counts_as_its_components(pipe, tmp_path):
 
 def test_an_edit_of_one_component_exports_the_whole_pipeline(pipe, tmp_path):
     (tmp_path / "pipe/vae/secret.txt").write_text("no part of the model")
-    for options in ([], ["--force", "--shard-mb", "100KB"]):
+    for options in ([], ["--force", "--shard-mb", "1"]):
         loaded = exported("prune", tmp_path, "--method", "l1", "--amount", "50%", "--only", "unet.*.to_q", *options)
         for name, values in weights_of(loaded).items():
             kept = values != 0

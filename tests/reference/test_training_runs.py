@@ -40,6 +40,9 @@ def gathered(path):
 @pytest.mark.parametrize("stage", [1, 2, 3])
 def test_zero_is_joined_and_exported(stage, runs, tmp_path):
     source, expected = runs / f"zero{stage}", gathered(runs / f"zero{stage}.pt")
+    # DeepSpeed's own script loses the frozen parameters of stage 1.
+    frozen = "model.layers.0.mlp.up_proj.weight"
+    expected.setdefault(frozen, gathered(runs / "zero2.pt")[frozen])
     assert_has_parameters(source, expected, tmp_path, 0, in_window=stage == 3)
     assert_has_values(source, {"seen": torch.arange(3.0)}, tmp_path)
     counts = counts_of(source)

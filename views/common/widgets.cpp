@@ -2,8 +2,7 @@
 
 #include "base/text.h"
 #include "common/theme.h"
-#include "formats/hub_cache.h"
-#include "formats/hub_names.h"
+#include "formats/stores/stores.h"
 
 #include <QAbstractItemView>
 #include <QButtonGroup>

@@ -1,5 +1,6 @@
 #include "experiments/experiments_page.h"
 
+#include "base/hub/repository.h"
 #include "base/staging.h"
 #include "common/file_dialogs.h"
 #include "common/progress_strip.h"
@@ -85,7 +86,10 @@ ExperimentsPage::ExperimentsPage(Document& document)
     });
     connect(&document, &Document::modelOpened, this, [this] {
         adopt(nullptr);
-        read();
+        // Recognising a model reads some of its values.
+        if (isVisible() || !isHubAddress(document_.opened()->model->container.path)) {
+            read();
+        }
     });
     connect(&reader_, &Worker::failed, error_, &Banner::setMessage);
     connect(&reporter_, &Worker::failed, error_, &Banner::setMessage);

@@ -1,5 +1,6 @@
 #include "health/health_page.h"
 
+#include "base/hub/repository.h"
 #include "common/progress_strip.h"
 #include "common/splitter.h"
 #include "common/table.h"
@@ -109,7 +110,7 @@ void HealthPage::showEvent(QShowEvent* /*event*/) {
 }
 
 void HealthPage::checkIfLocal() {
-    if (isVisible() && !checked_ && !document_.counted()->model->container.path.string().starts_with("hf:")) {
+    if (isVisible() && !checked_ && !isHubAddress(document_.counted()->model->container.path)) {
         check();
     }
     present();

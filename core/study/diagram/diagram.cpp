@@ -1,6 +1,6 @@
 #include "study/diagram/diagram.h"
 
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 #include "study/diagram/layout.h"
 
 namespace ws {

@@ -90,7 +90,7 @@ std::string_view blockTitleOf(const Part& part, const Words& withinLayer) {
 class TreeBuilder {
 public:
     explicit TreeBuilder(const Model& model)
-        : model_(model), folders_(model.container.stages),
+        : model_(model), folders_(model.container.components),
           hasTowers_(folders_.empty() && std::ranges::any_of(model.weights, [](const Weight& weight) {
                          return weight.part.component != Component::Main;
                      })) {}

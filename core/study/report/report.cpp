@@ -3,7 +3,7 @@
 #include "analysis/pictures/depth_profile.h"
 #include "compute/loader.h"
 #include "export/plan.h"
-#include "formats/hub_cache.h"
+#include "formats/stores/stores.h"
 #include "model/counts.h"
 #include "model/dimensions.h"
 #include "study/diagram/diagram.h"
@@ -185,14 +185,16 @@ private:
         const auto count = [&](Severity severity) {
             return std::ranges::count(findings, severity, &Finding::severity);
         };
-        const auto unread = std::ranges::count_if(
-            model_.weights, [](const Weight& weight) { return !weight.values->whyUnreadable().empty(); });
         page_.add(
             "p",
-            fmt::format("The checks found {}, {} and {}.{}{}", countOf(count(Severity::Error), "error"),
+            fmt::format("The checks found {}, {} and {}.{}", countOf(count(Severity::Error), "error"),
                         countOf(count(Severity::Warning), "warning"), countOf(count(Severity::Info), "note"),
-                        unread > 0 ? fmt::format(" {} could not be read.", countOf(unread, "tensor")) : "",
                         findings.size() > mostFindings ? fmt::format(" These are the {} gravest.", mostFindings) : ""));
+        for (const CheckResult& result : resultsOf(job_, model_, findings)) {
+            if (const std::string omission = result.omission(); !omission.empty()) {
+                page_.add("p", cleaned(omission));
+            }
+        }
         if (findings.empty()) {
             return;
         }
