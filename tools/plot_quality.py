@@ -1,4 +1,4 @@
-"""Draw docs/images/quality.svg from the table of results in docs/calibration.md.
+"""Draw docs/images/quality.svg from the table of results in docs/shrinking.md.
 
 usage: plot_quality.py
 """
@@ -22,7 +22,7 @@ def bar(x: float, y: float, width: float, colour: str) -> str:
 
 def main() -> None:
     rows = re.findall(
-        r"^\| ([^|]+) \| \*\*([\d.]+)\*\*[^|]+\| \*\*([\d.]+)\*\*", (DOCS / "calibration.md").read_text(), re.M
+        r"^\| ([^|]+) \| \*\*([\d.]+)\*\*[^|]+\| \*\*([\d.]+)\*\*", (DOCS / "shrinking.md").read_text(), re.M
     )
     bottom, end = TOP + ROW * len(rows), LEFT + WIDTH
     parts = [

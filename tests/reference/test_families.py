@@ -35,7 +35,7 @@ def test_every_description_has_a_model():
 
 
 def test_the_manuals_table_is_current():
-    assert run("--print-families").stdout in (ROOT / "docs/families.md").read_text()
+    assert run("--print-families").stdout in (ROOT / "docs/formats.md").read_text()
 
 
 @pytest.mark.parametrize("name", DESCRIBED)

@@ -5,12 +5,8 @@ import re
 import shlex
 import shutil
 
-import gguf
-import numpy as np
 import pytest
-import torch
 from encoder_harness import photograph, save_picture_model, save_text_model
-from gguf_harness import write_importance
 from harness import HAS_ENGINE, NO_ENGINE, ROOT, SAMPLE, command_names, load_whole, run
 from peft import LoraConfig, get_peft_model
 from transformers import ViTImageProcessor
@@ -30,18 +26,13 @@ def examples_of(page):
 def named_files(tmp_path_factory):
     """What the examples take for granted."""
     place = tmp_path_factory.mktemp("named")
-    for name in ["MODEL", "base", "my-folder", "runs/checkpoint-400", "runs/checkpoint-500"]:
+    for name in ["MODEL", "base", "runs/checkpoint-400", "runs/checkpoint-500"]:
         shutil.copytree(SAMPLE, place / name)
     run("prune", SAMPLE, "-o", place / "fine-tuned", "--method", "l1", "--amount", "1%")
-    run("quantize", SAMPLE, "-o", place / "base-q4_0.gguf", "--type", "q4_0")
-    run("convert", SAMPLE, "-o", place / "big-f16.gguf", "--dtype", "f16")
-    tensors = gguf.GGUFReader(place / "big-f16.gguf").tensors
-    write_importance(place / "big.imatrix.gguf", {each.name: np.ones(each.shape[0], np.float32) for each in tensors})
     lora = LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
     get_peft_model(load_whole(SAMPLE), lora).save_pretrained(place / "my-lora")
-    torch.save({"state_dict": {"fc.weight": torch.ones(2, 2)}, "epoch": 3}, place / "last.ckpt")
     paragraphs = [line for line in (ROOT / "tools/sample/text.txt").read_text().splitlines() if line]
-    for name, text in zip(["calibration", "sample", "story"], paragraphs, strict=False):
+    for name, text in zip(["calibration", "sample"], paragraphs, strict=False):
         (place / f"{name}.txt").write_text(text)
     save_text_model(place / "sentiment")
     (place / "reviews.csv").write_text("text,label\nthe sky is bright,good\n")
@@ -57,7 +48,7 @@ def test_the_examples_run(page, named_files, download, tmp_path):
     place = shutil.copytree(named_files, tmp_path / "place")
     for line in examples_of(page):
         _, command, *words = shlex.split(line, comments=True)
-        needs_engine = command in ("eval", "generate", "spectrum") or page.stem in ("calibration", "pruning")
+        needs_engine = command in ("eval", "generate") or page.stem in ("shrinking", "pruning")
         if needs_engine and not HAS_ENGINE:
             pytest.skip(NO_ENGINE)
         for word in words:
