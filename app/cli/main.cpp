@@ -111,7 +111,7 @@ int dispatch(int count, char** words) {
         dumpCommand(),    spectrumCommand(),    vocabularyCommand(), tokenizeCommand(),  convertCommand(),
         pruneCommand(),   padCommand(),         quantizeCommand(),   calibrateCommand(), applyCommand(),
         evalCommand(),    experimentsCommand(), reportCommand(),     generateCommand(),  planCommand(),
-        modelsCommand(), doctorCommand()};
+        modelsCommand(),  doctorCommand()};
     const std::vector<std::string> given(words + 1, words + count);
     const bool asksForHelp = given == std::vector<std::string>{"help"} && !isTaken("help");
     if (given.empty() ||

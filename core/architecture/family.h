@@ -1,6 +1,6 @@
 #pragma once
 
-// A family of models, as its file in families/ describes it. docs/families.md is the guide to those files.
+// A family of models, as its file in families/ describes it. The README there is the guide to those files.
 
 #include "architecture/part.h"
 #include "architecture/role.h"

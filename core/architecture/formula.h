@@ -9,7 +9,7 @@ namespace ws {
 /// Gives the value of a name in a formula. A config's key comes with its "$".
 using FormulaNames = std::function<Json(std::string_view name)>;
 
-/// Evaluates a formula of a family's description; docs/families.md has the syntax. Refuses a config's value that does
+/// Evaluates a formula of a family's description; families/README.md has the syntax. Refuses a config's value that does
 /// not fit its operator, by the key's name.
 Json evaluateFormula(std::string_view formula, const FormulaNames& names);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // What Weightscope refuses to read. Each is well above any real file, and is checked before the memory is spent.
-// docs/formats.md lists them.
+// docs/formats.md lists the main ones.
 
 #include <cstddef>
 #include <cstdint>

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compute/backend.h"
+#include "edit/loadability.h"
 #include "edit/pipeline_edits.h"
 #include "edit/prune/kept_masks.h"
 #include "edit/quantize/llama_target.h"
@@ -298,6 +299,12 @@ EditedModel applyRecipe(Job& job, const Model& source, const Recipe& recipe, con
                                              : describeSteps(draft, source, recipe, target, unpadded);
     dropAppliedScales(draft.model, source);
     warnOfBrokenPatterns(draft, recipe);
+    if (target.isFolder()) {
+        warnIfIncomplete(draft, source);
+    }
+    if (!recipe.steps.empty()) {
+        fitToMlx(draft);
+    }
     removeRepeats(draft.decoded);
     if (!draft.decoded.empty()) {
         draft.warnings.push_back(fmt::format(

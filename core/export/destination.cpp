@@ -97,6 +97,18 @@ bool wouldShadowSource(const Container& source, const fs::path& output) {
     const fs::path& head = source.shardIndex.empty() ? source.weightFiles.front()->path() : source.shardIndex;
     const std::string name = head.filename().string();
     const fs::path destination = resolvedPath(output);
+    const auto isBeside = [&](const InputFilePtr& file) {
+        return destination.parent_path() == resolvedPath(fs::absolute(file->path()).parent_path());
+    };
+    if (!source.components.empty() && looksLikeWeights(destination.filename().string()) &&
+        std::ranges::any_of(source.weightFiles, isBeside)) {
+        return true;
+    }
+    // A run's ranks lie in folders below the one that was opened.
+    if (source.format->isSplitByRank && isStandardWeightsName(destination.filename().string()) &&
+        destination.parent_path() == resolvedPath(source.path)) {
+        return true;
+    }
     return (source.isFolder || isStandardWeightsName(name)) && looksLikeWeights(destination.filename().string()) &&
            destination.parent_path() == resolvedPath(fs::absolute(head).parent_path()) &&
            isPreferredOver(destination.filename().string(), name);

@@ -166,7 +166,7 @@ Outcome writeExport(Job& job, const Model& source, const ExportPlan& plan, const
     if (plan.mmproj) {
         requireApartFromAllRead(source, plan.edited, mmprojPathFor(output));
     }
-    const bool isPlainCopy = !source.translation && plan.edited.names.empty() &&
+    const bool isPlainCopy = !source.translation && source.container.components.empty() && plan.edited.names.empty() &&
                              std::ranges::equal(plan.edited.model.weights, source.weights, std::not_fn(isEdited));
     if (!isPlainCopy && wouldShadowSource(source.container, output)) {
         failAt(output, "it would be loaded instead of the source's own weights; choose another name or folder.");

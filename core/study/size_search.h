@@ -1,6 +1,6 @@
 #pragma once
 
-// Chooses each tensor's type from its measured effect on the output. docs/calibration.md has the method.
+// Chooses each tensor's type from its measured effect on the output. inference/calibration/README.md has the method.
 
 #include "export/plan.h"
 #include "study/size_allocation.h"

@@ -53,6 +53,7 @@ def save_zero(stage):
     engine.backward(engine(input_ids=tokens, labels=tokens).loss)
     engine.step()
     engine.save_checkpoint(ROOT / f"zero{stage}")
+    engine.save_checkpoint(ROOT / f"trained{stage}", exclude_frozen_parameters=True)
 
 
 def save_fsdp(name, rank):

@@ -120,7 +120,7 @@ def test_a_wrong_base_is_refused(tmp_path):
         in run("inspect", tmp_path / "adapter", "--base", tmp_path / "narrow", status=1).stderr
     )
     assert not counts_of(tmp_path / "adapter", "--base", tmp_path / "shallow")["exact"]
-    assert "not a PEFT adapter" in run("inspect", tmp_path / "narrow", "--base", tmp_path / "narrow", status=1).stderr
+    assert "not an adapter" in run("inspect", tmp_path / "narrow", "--base", tmp_path / "narrow", status=1).stderr
 
 
 def test_an_exported_adapter_loads_in_peft(tmp_path):

@@ -81,7 +81,7 @@ def test_a_model_that_was_not_gathered_is_not_exported(left, tmp_path):
         lambda tensors: tensors.update({name: left(values) for name, values in tensors.items() if values.ndim > 1}),
     )
     assert not counts_of(tmp_path / "m")["exact"]
-    assert "gather the ranks" in run("convert", tmp_path / "m", "-o", tmp_path / "out", status=1).stderr
+    assert "gather the model" in run("convert", tmp_path / "m", "-o", tmp_path / "out", status=1).stderr
     assert not (tmp_path / "out").exists()
 
 

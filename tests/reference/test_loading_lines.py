@@ -142,3 +142,9 @@ def test_vllm_is_named_only_where_it_loads(tmp_path):
     assert (
         list(mixed["load"]) == list(report("convert", tmp_path / "b", "-o", tmp_path / "c")["load"]) == ["transformers"]
     )
+
+
+def test_a_source_that_lacks_tensors_gets_no_line(tmp_path):
+    run("convert", SAMPLE, "-o", tmp_path / "in", "--drop", "model.norm.weight")
+    assert not report("convert", tmp_path / "in", "-o", tmp_path / "out")["load"]
+    assert "model.norm.weight" in run("convert", tmp_path / "in", "-o", tmp_path / "again").stderr

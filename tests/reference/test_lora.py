@@ -151,7 +151,7 @@ def test_settings_that_are_refused(tmp_path):
     for change, named in [
         ({"peft_type": "ADALORA"}, "ADALORA"),
         *(({"init_lora_weights": name}, name) for name in ["pissa_niter_4", "olora", "loftq", "corda", "lora_ga"]),
-        *(({key: [1]}, key) for key in ["target_parameters", "trainable_token_indices", "layer_replication", "novel"]),
+        *(({key: [1]}, key) for key in ["trainable_token_indices", "layer_replication", "novel"]),
         *(({key: True}, key) for key in ["use_dora", "lora_bias", "use_qalora"]),
         ({"lora_alpha": None}, "lora_alpha"),
         *(({"alpha_pattern": {key: 1}}, "regular expression") for key in ["(", "[[:alpha:]]_proj", r"(.*.*)*\d\d"]),
@@ -185,7 +185,7 @@ def test_bases_that_are_refused(tmp_path):
     assert "has no 'model.layers.1." in messages(tmp_path, "shallow")
     assert "GGUF" in messages(tmp_path, "ggml.safetensors")
     assert "an adapter itself" in messages(tmp_path, "adapter")
-    assert "not a PEFT adapter" in messages(tmp_path, adapter="base")
+    assert "not an adapter" in messages(tmp_path, adapter="base")
     name = "model.layers.0.self_attn.q_proj.weight"
     edit_safetensors(tmp_path / "base/model.safetensors", lambda tensors: tensors.update({name: tensors[name].char()}))
     assert "not decoded" in messages(tmp_path)

@@ -140,3 +140,35 @@ def test_other_families_are_refused_by_name(tmp_path):
     tiny_model("mixtral").save_pretrained(tmp_path / "in")
     assert "qwen3" in run("quantize", tmp_path / "in", "-o", tmp_path / "out", "--type", "mlx4", status=1).stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "cause"),
+    [
+        ("llama", {"hidden_act": "gelu"}, "activation"),
+        ("qwen3", {"attention_bias": True}, "biases"),
+        ("qwen2", {"head_dim": 64}, "add up"),
+        ("gemma3_text", {"final_logit_softcapping": 1.0}, "soft cap"),
+        ("gemma3_text", {}, "every nth layer"),
+    ],
+)
+def test_what_mlx_would_compute_otherwise_is_refused(family, settings, cause, tmp_path):
+    small_decoder(family, **settings).save_pretrained(tmp_path / "in")
+    assert cause in run("quantize", tmp_path / "in", "-o", tmp_path / "out", "--type", "mlx8", status=1).stderr
+
+
+def test_sliding_layers_keep_their_period_also_when_some_are_dropped(tmp_path):
+    types = ["sliding_attention", "sliding_attention", "full_attention"] * 2
+    model = small_decoder("gemma3_text", num_hidden_layers=6, sliding_window=8, layer_types=types)
+    assert_runs_as_in_transformers(model, tmp_path, "--type", "mlx8")
+    assert "nth" in run("convert", tmp_path / "out", "-o", tmp_path / "x", "--drop-layers", "1", status=1).stderr
+    for name in ("out", "plain"):
+        run("convert", tmp_path / name, "-o", tmp_path / f"short-{name}", "--drop-layers", "0,3")
+    expected = logits_of(load_whole(tmp_path / "short-plain"))
+    assert (logits_in_mlx(tmp_path / "short-out") - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_a_window_that_mlx_lacks_shortens_the_context(tmp_path):
+    small_decoder("mistral", sliding_window=8).save_pretrained(tmp_path / "in")
+    assert "cut to 8 tokens" in run("quantize", tmp_path / "in", "-o", tmp_path / "out", "--type", "mlx8").stderr
+    assert json.loads((tmp_path / "out/config.json").read_text())["max_position_embeddings"] == 8

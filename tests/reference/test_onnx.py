@@ -177,3 +177,22 @@ def test_integers_that_no_known_operator_reads_put_the_count_in_doubt(tmp_path):
         [numpy_helper.from_array(np.ones((4, 4), np.uint8), "w")],
     )
     assert not counts_of(path)["exact"]
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("kind", ["tied", "equal", "folded"])
+def test_what_an_exporter_rewrote_is_counted_right_or_in_doubt(kind, dynamo, tmp_path):
+    nn, inputs = torch.nn, torch.arange(6).view(2, 3)
+    model = randomized(nn.Sequential(nn.Embedding(50, 32), nn.Linear(32, 32), nn.Linear(32, 50, bias=False)))
+    model[2].weight = model[0].weight
+    if kind == "equal":
+        model, inputs = nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 8), nn.LayerNorm(8)).eval(), torch.ones(2, 8)
+    if kind == "folded":
+        model = randomized(nn.Sequential(nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8)))
+        inputs = torch.ones(1, 3, 8, 8)
+    torch.onnx.export(model, (inputs,), tmp_path / "a.onnx", dynamo=dynamo)
+    counts = counts_of(tmp_path / "a.onnx")
+    assert counts["total"] == sum(values.numel() for values in model.parameters()) or not counts["exact"]
+    if kind == "equal" and not dynamo:
+        run("convert", tmp_path / "a.onnx", "-o", tmp_path / "a.safetensors")
+        torch.testing.assert_close(load_file(tmp_path / "a.safetensors"), model.state_dict())

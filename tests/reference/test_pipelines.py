@@ -221,3 +221,9 @@ def test_diffusers_own_lora(records_alpha, pipe, tmp_path):
     )
     pipe.save_lora_weights(tmp_path / "lora", unet_lora_layers=state, **recorded)
     assert_merges_as_diffusers(pipe, tmp_path / "lora/pytorch_lora_weights.safetensors", tmp_path)
+
+
+def test_an_export_cannot_hide_a_components_weights(pipe, tmp_path):
+    pipe.save_pretrained(tmp_path / "old", safe_serialization=False)
+    place = tmp_path / "old/unet/diffusion_pytorch_model.safetensors"
+    assert "instead" in run("convert", tmp_path / "old", "-o", place, status=1).stderr

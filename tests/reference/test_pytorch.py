@@ -283,11 +283,10 @@ def test_an_unknown_class_stays_inert_and_its_tensors_are_found(tmp_path):
 
 
 def test_a_tensor_subclass_makes_the_counts_uncertain(tmp_path):
-    from torchao.quantization import Int8WeightOnlyConfig, quantize_
+    from torch.testing._internal.two_tensor import TwoTensor
 
-    network = nn.Sequential(nn.Linear(32, 16))
-    quantize_(network, Int8WeightOnlyConfig())
-    torch.save(network.state_dict(), tmp_path / "a.pt")
+    network, codes = nn.Sequential(nn.Linear(32, 16)), torch.ones(16, 32, dtype=torch.int8)
+    torch.save(network.state_dict() | {"0.weight": TwoTensor(codes, codes.clone())}, tmp_path / "a.pt")
     found = report("inspect", tmp_path / "a.pt")
     assert (found["parameters"]["total"], found["parameters"]["exact"]) == (total_of(network), False)
     assert any(name.startswith("0.weight.") and t["dtype"] == "int8" for name, t in tensors_of(found).items())

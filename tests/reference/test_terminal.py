@@ -28,7 +28,9 @@ def test_every_command_has_examples_that_parse(tmp_path):
         for example in examples:
             # The models that they name are not here, which is status 1. A wrong flag would be 2.
             environment = os.environ | {"HF_HUB_CACHE": str(tmp_path)}
-            run(*shlex.split(example), status=0 if command == "doctor" else 1, cwd=tmp_path, env=environment)
+            run(
+                *shlex.split(example), status=0 if command in ("doctor", "models") else 1, cwd=tmp_path, env=environment
+            )
 
 
 def test_tables_are_aligned_and_in_human_units(tmp_path):

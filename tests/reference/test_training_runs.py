@@ -10,7 +10,7 @@ import pytest
 import torch
 from filelock import FileLock
 from format_harness import assert_has_parameters, assert_has_values
-from harness import PROGRAM, counts_of, load_whole, run
+from harness import PROGRAM, counts_of, load_whole, report, run
 from seeds import zero3_ranks
 
 
@@ -120,3 +120,16 @@ def test_joining_takes_less_memory_than_one_tensor(tmp_path):
     command = [PROGRAM, "convert", tmp_path, "-o", tmp_path / "out.safetensors", "--threads", "2", "--device", "cpu"]
     subprocess.run(command, check=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)))
     assert (tmp_path / "out.safetensors").stat().st_size > 2 * limit
+
+
+@pytest.mark.parametrize("stage", [2, 3])
+def test_a_run_without_its_frozen_parameters_gets_no_loading_line(stage, runs, tmp_path):
+    source = shutil.copytree(runs / f"trained{stage}", tmp_path / "in")
+    shutil.copy(runs / "zero2/config.json", source)
+    assert not counts_of(source)["exact"]
+    assert not report("convert", source, "-o", tmp_path / "out")["load"]
+
+
+def test_an_edit_cannot_hide_the_run(runs, tmp_path):
+    source = shutil.copytree(runs / "zero2", tmp_path / "in")
+    assert "instead" in run("convert", source, "-o", source / "model.safetensors", "--dtype", "f16", status=1).stderr

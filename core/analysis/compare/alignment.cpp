@@ -134,12 +134,12 @@ Indices followSlices(Job& job, const SliceSamples& longer, const SliceSamples& s
         next = candidate + 1;
     }
     // One that has none takes the nearest of those that its neighbours leave.
-    for (auto slice = missed.rbegin(); slice != missed.rend(); ++slice) {
-        const auto position = static_cast<size_t>(*slice);
+    std::ranges::reverse(missed);
+    for (const int64_t slice : missed) {
+        const auto position = static_cast<size_t>(slice);
         const int64_t end = position + 1 < found.size() ? found[position + 1] : longer.count;
-        found[position] =
-            std::ranges::min(spreadIndices(end - found[position], found[position], end), {},
-                             [&](int64_t index) { return sliceDistance(longer, index, shorter, *slice); });
+        found[position] = std::ranges::min(spreadIndices(end - found[position], found[position], end), {},
+                                           [&](int64_t index) { return sliceDistance(longer, index, shorter, slice); });
     }
     return found;
 }

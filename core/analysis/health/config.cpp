@@ -61,6 +61,12 @@ private:
         for (size_t dimension = 0; dimension < std::min(expected.size(), shape.size()); ++dimension) {
             expected[dimension] = expected[dimension] > 0 ? expected[dimension] : shape[dimension];
         }
+        // MLX has a convolution's channels last.
+        const auto format = context_.model.container.metadata.find("format");
+        if (shape.size() == 3 && format != context_.model.container.metadata.end() && format->second == "mlx" &&
+            expected == Shape{shape[0], shape[2], shape[1]}) {
+            return;
+        }
         if (expected != shape) {
             findings_.push_back(context_.findingAt(index, Severity::Error,
                                                    fmt::format("Its shape is {}, but the config calls for {}.",

@@ -25,6 +25,11 @@ double medianScale(const Scales& scales) {
     return values.empty() ? 0 : medianOf(values);
 }
 
+std::string oddScaleText(double scale, double median, const std::string& peers) {
+    return fmt::format("Its RMS of {:.3g} is {:.0f} times {} than the median of {}.", scale,
+                       std::max(scale / median, median / scale), scale > median ? "larger" : "smaller", peers);
+}
+
 } // namespace
 
 Findings findOddScales(Job& /*job*/, const HealthContext& context) {
@@ -47,17 +52,13 @@ Findings findOddScales(Job& /*job*/, const HealthContext& context) {
         const double median = hasSiblings ? medianScale(siblings) : ofAll[isNorm ? 1 : 0];
         // One linear layer's scale differs far less from layer to layer than any other's.
         const double limit = hasSiblings && role == Role::Linear ? 30 : 200;
+        const char* kind = isNorm ? "the model's norms" : "the model's matrices";
+        const std::string peers = hasSiblings ? name : kind;
         for (const auto& [index, scale] : siblings) {
             // Some norms start at zero, and stay near it.
             const double ratio = scale > median || isNorm ? scale / median : median / scale;
             if (ratio > limit && byBeingNorm[isNorm].size() >= fewestSiblings) {
-                found.emplace(
-                    index, context.findingAt(index, Severity::Warning,
-                                             fmt::format("Its RMS of {:.3g} is {:.0f} times {} than the median of {}.",
-                                                         scale, ratio, scale > median ? "larger" : "smaller",
-                                                         hasSiblings ? name
-                                                         : isNorm    ? "the model's norms"
-                                                                     : "the model's matrices")));
+                found.emplace(index, context.findingAt(index, Severity::Warning, oddScaleText(scale, median, peers)));
             }
         }
     }

@@ -155,6 +155,9 @@ private:
         if (const std::optional<size_t> first = node.constant(0);
             first && isOneOf(node.type, {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})) {
             scopes_[wiring.scope].constants[wiring.output] = *first;
+            if (node.type == "Identity" && isOneOf(lastPart(wiring.output), {"weight", "bias"})) {
+                graph_.constants[*first].secondNames.push_back(wiring.output);
+            }
         }
     }
 

@@ -12,6 +12,7 @@ struct Constant {
     TensorPtr stored;     ///< The same, or their bytes
     std::string typeName; ///< "int4"
     bool isInitializer = true;
+    std::vector<std::string> secondNames{}; ///< Of weights that the exporter merged into it
 };
 
 struct Node {

@@ -15,6 +15,8 @@ struct Usage {
     bool isOperand = false; ///< Of arithmetic, and so perhaps a bias, a table or a mask
     bool isSetting = false;
     bool isSideData = false;
+    bool isTable = false;
+    std::set<std::string_view> layers;
     const Node* product = nullptr; ///< The matrix product that has it on the right
 };
 
@@ -43,6 +45,10 @@ std::vector<Usage> usagesIn(const Graph& graph) {
             (takesSetting(node, input) ? usage.isSetting
              : isLayer(node.type)      ? usage.isWeight
                                        : usage.isOperand) = true;
+            usage.isTable = usage.isTable || (input == 0 && node.type == "Gather");
+            if (isLayer(node.type)) {
+                usage.layers.insert(node.name);
+            }
             if (contains(node.type, "MatMul") && input == (node.type == "QLinearMatMul" ? 3 : 1) &&
                 usage.product == nullptr) {
                 usage.product = &node;
@@ -91,7 +97,7 @@ public:
         }
     }
 
-    void listAll() {
+    void listAll(Job& job) {
         for (size_t position = 0; position < usages_.size(); ++position) {
             const Constant& constant = graph_.constants[position];
             // A graph has thousands of small constants that say how to reshape.
@@ -107,9 +113,49 @@ public:
                             "constants are parameters, and they are not counted: {}.",
                             listSome(doubtful_)));
         }
+        noteCopiesOfTables(job);
+        if (!rewritten_.empty()) {
+            checkpoint_.container.doubt(
+                fmt::format("The counts may differ from the source model's, since an exporter merges equal tensors, "
+                            "copies tied ones and folds norms into convolutions. That may be so of {}.",
+                            listSome(rewritten_)));
+        }
     }
 
 private:
+    /// A tied head is stored again, transposed. Only the start of each is compared.
+    void noteCopiesOfTables(Job& job) {
+        const auto startOfValues = [&](const Tensor& tensor) {
+            std::vector<double> values(static_cast<size_t>(std::min<int64_t>(tensor.elements(), 16)));
+            readDoubles(tensor.prepare(job), tensor.dtype(), {0, std::ssize(values)}, values.data());
+            return values;
+        };
+        for (const StoredTensor& product : products_) {
+            for (const TensorPtr& values : {product.values, transposed(product.values)}) {
+                const auto table = tables_.find(values->shape());
+                if (table != tables_.end() && startOfValues(*table->second) == startOfValues(*values)) {
+                    rewritten_.push_back(product.name);
+                    break;
+                }
+            }
+        }
+    }
+
+    void noteRewriting(const StoredTensor& tensor, const Usage& usage) {
+        const Tensor& values = *tensor.values;
+        const bool isFolded = tensor.name.starts_with("onnx::Conv") || tensor.name.ends_with("weight_bias");
+        if (isFolded || usage.layers.size() > 1) {
+            rewritten_.push_back(tensor.name);
+        }
+        if (values.shape().size() == 2 && isFloat(values.dtype()) && values.whyUnreadable().empty()) {
+            if (usage.isTable) {
+                tables_.emplace(values.shape(), tensor.values);
+            } else if (usage.product != nullptr) {
+                products_.push_back(tensor);
+            }
+        }
+    }
+
     void rename(StoredTensor& tensor, const std::string& name) {
         tensor.name = names_.insert(name).second ? name : tensor.name;
     }
@@ -172,7 +218,15 @@ private:
         if (isSeveral && (mayBeCodes || (isReal && isUnclear))) {
             doubtful_.push_back(tensor.name);
         }
-        checkpoint_.tensors.push_back(std::move(tensor));
+        if (tensor.use != StoredTensor::Use::Buffer) {
+            noteRewriting(tensor, usage);
+        }
+        checkpoint_.tensors.push_back(tensor);
+        for (const std::string& name : constant.secondNames) {
+            if (names_.insert(name).second) {
+                checkpoint_.tensors.emplace_back(tensor).name = name;
+            }
+        }
     }
 
     const Graph& graph_;
@@ -181,6 +235,9 @@ private:
     std::map<size_t, QuantizedWeight> quantized_;
     std::set<std::string> names_;
     std::vector<std::string> doubtful_;
+    std::vector<std::string> rewritten_;
+    std::map<Shape, TensorPtr> tables_;
+    std::vector<StoredTensor> products_;
 };
 
 } // namespace
@@ -194,7 +251,7 @@ bool isOnnx(std::string_view firstBytes) {
 
 void readOnnx(Job& job, const InputFilePtr& file, Checkpoint& checkpoint) {
     const onnx::Graph graph = onnx::readGraph(job, file, checkpoint.container);
-    onnx::TensorLister(graph, checkpoint).listAll();
+    onnx::TensorLister(graph, checkpoint).listAll(job);
 }
 
 } // namespace ws

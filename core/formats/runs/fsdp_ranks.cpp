@@ -122,9 +122,11 @@ TensorPtr joinedShares(const std::vector<StoredTensor>& shares) {
 }
 
 /// By their starts. Tensor parallelism without DTensors leaves slices that nothing describes.
-bool differAsMatrices(Job& job, const std::vector<StoredTensor>& copies) {
+bool differAsWeights(Job& job, const std::vector<StoredTensor>& copies) {
     const Tensor& first = *copies.front().values;
-    if (first.shape().size() < 2 || first.elements() == 0 || !first.whyUnreadable().empty()) {
+    // The buffers of replicas may differ.
+    const bool isWeight = first.shape().size() > 1 || isOneOf(lastPart(copies.front().name), {"weight", "bias"});
+    if (!isWeight || first.elements() == 0 || !first.whyUnreadable().empty()) {
         return false;
     }
     const auto startOfValues = [&](const Tensor& tensor) {
@@ -152,7 +154,7 @@ void joinShares(Job& job, const fs::path& folder, std::map<std::string, std::vec
         if (isShare(tensor)) {
             tensor.values = joinedShares(shares);
             tensor.encoding = nullptr;
-        } else if (tensor.use == StoredTensor::Use::Unknown && differAsMatrices(job, shares)) {
+        } else if (tensor.use == StoredTensor::Use::Unknown && differAsWeights(job, shares)) {
             differing.push_back(name);
         }
         if (tensor.values) {

@@ -1,5 +1,6 @@
 #include "formats/runs/training_run.h"
 
+#include "base/hub/repository.h"
 #include "base/paths.h"
 #include "formats/folder.h"
 #include "formats/folder_names.h"
@@ -80,9 +81,10 @@ bool readStep(Job& job, const fs::path& step, bool wasFollowed, Checkpoint& chec
 
 /// Where the config and the tokenizer are.
 fs::path settingsFolderOf(const fs::path& step) {
-    const bool isInCheckpoint = isFile(step / ".." / deepSpeedPointer) || step.filename() == "pytorch_model_fsdp_0";
+    const fs::path above = isHubAddress(step) ? (step / "").parent_path().parent_path() : step / "..";
+    const bool isInCheckpoint = isFile(above / deepSpeedPointer) || step.filename() == "pytorch_model_fsdp_0";
     return isFolder(step / "huggingface")                     ? step / "huggingface"
-           : isInCheckpoint && !isFile(step / configFileName) ? step / ".."
+           : isInCheckpoint && !isFile(step / configFileName) ? above
                                                               : step;
 }
 

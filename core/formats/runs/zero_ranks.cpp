@@ -84,6 +84,11 @@ public:
             addSecondNames(entryOrNone(root, "shared_params"));
             addRestOfModule(model, groups);
         }
+        const PickleValue* frozen = root.entry("frozen_param_shapes");
+        const PickleValue& settings = entryOrNone(entryOrNone(root, "ds_config"), "zero_optimization");
+        if (frozen != nullptr && frozen->kind == PickleValue::Kind::None && entryOrNone(settings, "stage").size() > 1) {
+            container.doubt("It was saved without its frozen parameters, so this may be only a part of the model.");
+        }
         warnOfUnusualGlobals({&model.pickle()}, path_, container);
         for (const char* key : {"global_steps", "global_samples"}) {
             if (const std::optional<int64_t> count = entryOrNone(root, key).size()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Costly results, kept between runs under their keys. docs/calibration.md says where, and how much.
+// Costly results, kept between runs under their keys. docs/installing.md says where, and how much.
 
 #include "tensor/tensor.h"
 

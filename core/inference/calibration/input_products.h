@@ -1,6 +1,6 @@
 #pragma once
 
-// The statistics of one linear layer's input that least squares needs. docs/calibration.md explains the method.
+// The statistics of one linear layer's input that least squares needs. README.md explains the method.
 
 #include "inference/session.h"
 

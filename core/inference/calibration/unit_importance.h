@@ -1,6 +1,6 @@
 #pragma once
 
-// How much a model's output depends on each channel, head, expert or layer. docs/pruning.md has the methods.
+// How much a model's output depends on each channel, head, expert or layer. README.md has the methods.
 
 #include "inference/calibration/calibration.h"
 

@@ -136,6 +136,7 @@ private:
         }
         const bool isTransposed = isStoredTransposed(weight, size);
         std::vector<TensorPtr> experts;
+        experts.reserve(static_cast<size_t>(shape[0]));
         for (int64_t expert = 0; expert < shape[0]; ++expert) {
             experts.push_back(withUpdate(sliced(weight.values, expert * shape[1] * shape[2], {shape[1], shape[2]}),
                                          updateOf(module, expert, isTransposed)));

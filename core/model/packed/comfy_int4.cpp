@@ -43,7 +43,7 @@ TensorPtr decodeW4A8(Assembly& assembly, const TensorPtr& codes) {
     Scaling inner = evenScaling(
         assembly, stored->dtype() == DType::U8 ? viewOfBytes(stored, 0, DType::F8E4M3, stored->shape()) : stored);
     inner.commonZero = codebook ? 0 : 8;
-    const TensorPtr values =
+    TensorPtr values =
         scaledTensor(roundedToInt8(scaledTensor(codebook ? lookedUpCodes(codes, codebook) : codes, inner)),
                      evenScaling(assembly, assembly.scales("_s_channel")));
     const TensorPtr correction = assembly.optionalPart("_correction");

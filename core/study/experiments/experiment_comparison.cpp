@@ -14,11 +14,11 @@ bool areComparable(const Experiment& a, const Experiment& b) {
            std::abs(before - mainFigureOf(b.original).original) <= tolerance * before;
 }
 
-/// Lower is better. Accuracies often tie, and then the divergence decides.
+/// Lower is better. Damage can lower a perplexity by chance, so that is not used. Accuracies often tie.
 std::pair<double, double> lossOf(const Experiment& experiment) {
     const double figure = mainFigureOf(experiment.original).of(experiment.edited);
     const auto orWorst = [](double loss) { return std::isnan(loss) ? HUGE_VAL : loss; };
-    return {orWorst(experiment.original.task == ModelTask::Language ? figure : -figure),
+    return {orWorst(experiment.original.task == ModelTask::Language ? experiment.edited.distance() : -figure),
             orWorst(experiment.edited.distance())};
 }
 

@@ -31,6 +31,7 @@ struct ExperimentColumn {
 /// The size, and the figures of the model's task.
 std::vector<ExperimentColumn> experimentColumns(const Baseline& original);
 
-inline constexpr std::string_view meaningOfBest = "Best means that no other recipe is both as small and as good.";
+inline constexpr std::string_view meaningOfBest = "Best means that no other recipe is both as small and as good: by KL "
+                                                  "divergence for a language model, and else by accuracy or cosine.";
 
 } // namespace ws

@@ -191,8 +191,8 @@ private:
                         countOf(count(Severity::Warning), "warning"), countOf(count(Severity::Info), "note"),
                         findings.size() > mostFindings ? fmt::format(" These are the {} gravest.", mostFindings) : ""));
         for (const CheckResult& result : resultsOf(job_, model_, findings)) {
-            if (const std::string omission = result.omission(); !omission.empty()) {
-                page_.add("p", cleaned(omission));
+            if (result.reach.leavesDoubt()) {
+                page_.add("p", cleaned(result.omission()));
             }
         }
         if (findings.empty()) {
