@@ -57,7 +57,7 @@ QString shownAsTooltip(std::string_view text) {
 
 QString withShortPath(const QString& message) {
     constexpr qsizetype longestPath = 40;
-    const QString named = QString::fromStdString(withHubName(message.toStdString()));
+    QString named = QString::fromStdString(withHubName(message.toStdString()));
     const qsizetype end = named.indexOf(": ");
     if (!named.startsWith('/') || end <= longestPath) {
         return named;

@@ -121,7 +121,7 @@ std::string listHeading(const Answers& answers) {
 AnswersPane::AnswersPane()
     : EvaluationPane({"answers", "Answers", "Evaluate", "Does the model still work?",
                       "Evaluate runs your examples through the original and the edited model, and shows those whose "
-                      "answers changed. Nothing is written, and nothing leaves this machine."}),
+                      "answers changed. Nothing leaves this machine."}),
       original_("originalAccuracy", {}, "The accuracy is how often the original chooses the label"),
       edited_("editedAccuracy", {}, "The other side's accuracy on the same examples"),
       divergence_("answerDivergence", "Mean KL divergence",

@@ -56,8 +56,12 @@ EvaluationPane::Work EvaluationPane::begin(const EvaluationInputs& inputs) {
 }
 
 void EvaluationPane::receive(std::function<void()> show) {
-    show_ = std::move(show);
-    show_();
+    const int before = resultsShown_;
+    show();
+    // A post may also be a mere warning.
+    if (resultsShown_ != before) {
+        show_ = std::move(show);
+    }
 }
 
 void EvaluationPane::finish() {
@@ -104,6 +108,7 @@ void EvaluationPane::showResults(const RunReport& run, std::vector<std::string> 
     report_->setText(shown(describeRun(run)));
     extent_ = extent;
     hasResults_ = true;
+    ++resultsShown_;
     setState(state_);
 }
 

@@ -92,6 +92,7 @@ private:
     State state_ = State::Idle;
     bool hasResults_ = false;
     bool isStale_ = false;
+    int resultsShown_ = 0;
     QString extent_;
     Banner* error_;
     Banner* stale_;

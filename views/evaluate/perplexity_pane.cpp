@@ -35,7 +35,7 @@ private:
 PerplexityPane::PerplexityPane()
     : EvaluationPane({"perplexity", "Perplexity", "Evaluate", "Does the model still work?",
                       "Evaluate runs the text through the original and the edited model, and shows which words the "
-                      "edit hurt. Nothing is written, and nothing leaves this machine."}),
+                      "edit hurt. Nothing leaves this machine."}),
       original_("originalPerplexity", "Original perplexity",
                 "The exponential of the mean loss, with its standard error. Lower is better."),
       edited_("editedPerplexity", {}, "The other side's perplexity on the same tokens"),

@@ -247,14 +247,17 @@ void ScatterPlot::drawLabels(QPainter& painter) const {
                    return other.intersects(box.adjusted(-2, -1, 2, 1));
                });
     };
+    const auto labelOf = [&](const Point& point) {
+        const bool isBeyond = point.x > plot_->xAxis->range().upper;
+        return isBeyond ? QString("%1 (at %2)").arg(point.label).arg(point.x, 0, 'g', 4) : point.label;
+    };
     constexpr double nearest = 10;
     for (const double distance : {7.0, nearest, 22.0, 36.0, 52.0}) {
         std::erase_if(order, [&](size_t index) {
             const Point& point = points_[index];
-            const bool isBeyond = point.x > plot_->xAxis->range().upper;
-            const QString label =
-                isBeyond ? QString("%1 (at %2)").arg(point.label).arg(point.x, 0, 'g', 4) : point.label;
+            const QString label = labelOf(point);
             const QSizeF size(painter.fontMetrics().horizontalAdvance(label), 10);
+            const double reach = point.isChosen ? distance + radius : distance;
             for (const QPointF way : {QPointF(1, 0),
                                       {-1, 0},
                                       {0.8, -0.6},
@@ -263,7 +266,7 @@ void ScatterPlot::drawLabels(QPainter& painter) const {
                                       {-0.4, 0.9},
                                       {0.8, 0.6},
                                       {-0.8, -0.6}}) {
-                const QPointF anchor = marks[index] + (point.isChosen ? distance + radius : distance) * way;
+                const QPointF anchor = marks[index] + reach * way;
                 const QRectF box(anchor - QPointF(way.x() < 0 ? size.width() : 0, size.height() / 2), size);
                 if (!isFree(box)) {
                     continue;

@@ -104,12 +104,21 @@ void settle(MainWindow& window) {
     window.forgetRecentModels();
     window.findChild<QPlainTextEdit*>("log")->clear();
     if (const auto* manual = window.findChild<QWidget*>("manual")) {
-        manual->window()->close();
+        delete manual->window();
     }
     QPixmapCache::clear();
     QEventLoop deleting;
     QTimer::singleShot(100, &deleting, &QEventLoop::quit);
     deleting.exec();
+}
+
+QStringList namesOfAllWidgets() {
+    QStringList names;
+    for (const QWidget* widget : QApplication::allWidgets()) {
+        names.append(QString("%1 %2").arg(widget->metaObject()->className(), widget->objectName()));
+    }
+    names.sort();
+    return names;
 }
 
 /// What the monkey has not yet done or seen, of the things that it is for.
@@ -144,7 +153,7 @@ bool play(const QString& home, unsigned seed, int seconds, double allowedGrowthM
     std::atomic<int64_t> beats = 0;
     const std::jthread watch = watchForHang(beats);
     std::vector<double> heaps;
-    std::vector<qsizetype> widgets;
+    std::vector<QStringList> widgets;
     const QDeadlineTimer end(std::chrono::seconds{seconds});
     while (!end.hasExpired() || heaps.size() < (missedBy(monkey).isEmpty() ? fewestRounds : roundsToReachAll)) {
         Round(monkey, beats).exec();
@@ -155,8 +164,8 @@ bool play(const QString& home, unsigned seed, int seconds, double allowedGrowthM
         writeMonkeysModels();
         settle(window);
         heaps.push_back(heapMb() - static_cast<double>(workspace.cache.usedBytes()) / 1e6);
-        widgets.push_back(QApplication::allWidgets().size());
-        qInfo("Round %zu: %.2f MB, %lld widgets", heaps.size(), heaps.back(), widgets.back());
+        widgets.push_back(namesOfAllWidgets());
+        qInfo("Round %zu: %.2f MB, %lld widgets", heaps.size(), heaps.back(), widgets.back().size());
     }
     for (const auto& [kind, count] : monkey.counts()) {
         qInfo("%-18s %d", kind.c_str(), count);
@@ -165,7 +174,10 @@ bool play(const QString& home, unsigned seed, int seconds, double allowedGrowthM
     heaps.erase(heaps.begin(), heaps.begin() + std::ssize(heaps) / 4);
     const double growth = medianGrowth(heaps);
     const double warming = heaps.back() - heaps.front();
-    const qsizetype moreWidgets = widgets.back() - widgets.front();
+    const qsizetype moreWidgets = widgets.back().size() - widgets.front().size();
+    QStringList leftOver;
+    std::ranges::set_difference(widgets.back(), widgets.front(), std::back_inserter(leftOver));
+    qInfo("Left over: %s", qPrintable(leftOver.join(", ")));
     qInfo("After the first quarter: %+.3f MB in the median round (at most %g), %+.1f MB in all (at most %g), %+lld "
           "widgets (at most %lld)",
           growth, allowedGrowthMb, warming, allowedWarmingMb, moreWidgets, allowedWidgets);
