@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # Remakes docs/images by working the real window. Run ./dev test first, to build the driver.
+#
+# usage: screenshots.sh SST2.tsv    the development set of SST-2, with the columns text and label
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -7,25 +9,22 @@ root=$(realpath "$(dirname "$0")/..")
 stage=${TMPDIR:-/tmp}/weightscope
 mkdir "$stage"
 trap 'rm -rf "$stage"' EXIT
+head -n 201 "$1" >"$stage/sst2.tsv"
 cp -r "$root/build/release/"{lib,share} "$stage"
 install -D "$root/build/release/tests/tour" "$stage/bin/tour"
-PYTHONPATH=$root/tests/support "$root/dev" python "$root/tools/screenshot_models.py" "$stage"
-"$root/build/release/bin/weightscope" quantize distilbert/distilgpt2 -o "$stage/distilgpt2-nf4" --type nf4 >/dev/null
+granite=ibm-granite/granite-3.1-1b-a400m-instruct
+smol=HuggingFaceTB/SmolLM2-135M-Instruct
+classifier=distilbert/distilbert-base-uncased-finetuned-sst-2-english
+PYTHONPATH=$root/tests/support "$root/dev" python -c 'import sys, hub; list(map(hub.download_model, sys.argv[1:]))' \
+    $granite $smol $classifier distilbert/distilgpt2
 ln -s "$("$root/dev" python -c 'import sys; print(sys.prefix)' | tail -1)" "$stage/venv"
 export VIRTUAL_ENV=$stage/venv
 
 cd "$stage"
 QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24" bin/tour -nocrashhandler <<EOF
 size 1360 820
-open HuggingFaceTB/SmolLM2-135M-Instruct
-click pageOverview
-scanned
-shot overview.png
-click pageTensors
-type tensorSearch "role:linear"
-sort tensorTree 13
-sort tensorTree 13
-shot tensors.png
+open $granite
+shot structure.png
 menu "Close model"
 
 open distilbert/distilgpt2
@@ -40,25 +39,30 @@ click evaluateText
 click evaluateRun
 click worstToken
 shot evaluate.png
-click recipeToggle
-start addQuantize
-wait 300
-pick quantizeMethod "Round to nearest"
-click recipeToggle
-click pageCompare
-enter comparePath $stage/distilgpt2-nf4
-shot compare.png
-press Ctrl+E
-type exportPath $stage/export
-until exportSize "The export will take"
-shot export.png
-click closeExport
 answer Discard
 menu "Close model"
 
-open HuggingFaceTB/SmolLM2-135M-Instruct
+open $classifier
+click pagePrune
+click rankUnits
+shot prune.png
+click recipeToggle
+click pageEvaluate
+enter evaluateExamples $stage/sst2.tsv
+$(for amount in 25% 50% 75%; do
+    printf '%s\n' "click pagePrune" "enter unitsAmount $amount" "click pageEvaluate" "click evaluateRun"
+done)
+click pageExperiments
+shot experiments.png
+answer Discard
+menu "Close model"
+
+menu "Light palette"
+open $smol
 click pagePlan
-enter planBatch 48
+click planTrain
+enter planContext 2048
+enter planBatch 8
 enter planMemory 8
 shot plan.png
 click recipeToggle
@@ -67,32 +71,10 @@ wait 300
 pick quantizeMethod "Round to nearest"
 pick quantizeType "Q4_K_M,"
 click pageQuantize
+click recipeToggle
 row quantizedTensors 2
 shot quantize.png
-click recipeToggle
 answer Discard
-menu "Close model"
-
-open distilbert/distilbert-base-uncased-finetuned-sst-2-english
-click pagePrune
-click rankUnits
-shot prune.png
-click recipeToggle
-answer Discard
-menu "Close model"
-
-menu "Light palette"
-open microsoft/resnet-50
-choose resnet.embedder.embedder.convolution.weight
-shot tensor.png
-menu "Close model"
-open $stage/run
-click pageHealth
-shot health.png
-click pageCompare
-click followRun
-click runLogScale
-shot run.png
 menu "Close model"
 
 menu "Dark palette"
