@@ -75,6 +75,8 @@ def selections(folder: Path, quick: bool) -> Iterator[Options]:
     rest = [word for glob in experts for word in ("--skip", glob)]
     for kind in ("fp8", "w4a16"):
         yield from [[kind], [kind, *rest]] if experts else [[kind]]
+    if not experts:
+        yield ["nvfp4"]
     # Experts that cannot be packed would have every choice refused.
     rest = rest if folder.parent.name in WHOLE_EXPERTS else []
     if any("lm_head" in name for name in names):

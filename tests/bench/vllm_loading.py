@@ -11,6 +11,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
 from compressed_tensors.compressors.pack_quantized.helpers import unpack_from_int32
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -60,6 +61,7 @@ def vllm_on_cpu(scratch: Path) -> Iterator[None]:
 
     replacements = {
         SCHEMES + "schemes.compressed_tensors_wNa16.choose_mp_linear_kernel": kernel,
+        SCHEMES + "schemes.compressed_tensors_w4a4_nvfp4.init_nvfp4_linear_kernel": kernel,
         SCHEMES + "schemes.compressed_tensors_w8a8_fp8.init_fp8_linear_kernel": kernel,
         SCHEMES + "compressed_tensors_moe.compressed_tensors_moe_wna16.select_wna16_moe_backend": backend,
         SCHEMES + "compressed_tensors_moe.compressed_tensors_moe_w8a8_fp8.select_fp8_moe_backend": backend,
@@ -89,9 +91,13 @@ def decoded(parameters: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
                 # Every export here has groups of 128.
                 shape = torch.Size([stored.numel() // stored.shape[-1], 128 * scales.shape[-1]])
                 codes = unpack_from_int32(stored.flatten(0, -2), 32 * stored.shape[-1] // shape[1], shape)
+            if stored.dtype == torch.uint8:
+                codes = unpack_fp4_from_uint8(stored, stored.shape[0], 2 * stored.shape[1])
+                # vLLM keeps only the largest global scale of the layers that it fuses.
+                scales = scales.float() / parameters[weight + "_global_scale"].max()
             groups = codes.float().reshape(*scales.shape, -1)
             values[weight] = (groups * scales.float()[..., None]).flatten(-2).bfloat16().float()
-        elif not name.endswith(("weight_scale", "weight_shape")):
+        elif not name.endswith(("weight_scale", "weight_shape", "weight_global_scale")):
             values[name] = stored.float()
     return values
 
