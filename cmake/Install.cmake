@@ -11,7 +11,7 @@ install(DIRECTORY
     DESTINATION share)
 install(FILES README.md CHANGELOG.md NOTICES.md DESTINATION share/doc/weightscope)
 install(DIRECTORY docs DESTINATION share/doc/weightscope)
-foreach(package libcli11-dev libfmt-dev libhwy-dev libsimdjson-dev libspdlog-dev nlohmann-json3-dev)
+foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libsimdjson-dev libspdlog-dev nlohmann-json3-dev)
     install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/weightscope/licenses RENAME ${package} OPTIONAL)
 endforeach()
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Proves installing on a bare Debian 12, as an ordinary user in a new debootstrap root. Run it as root.
 #
-# usage: fresh_root.sh source     clone the committed checkout into a path with a space, then ./dev run and ./dev test
+# usage: fresh_root.sh source     clone the committed checkout into a path with a space, then ./dev run and .ci/run
 #        fresh_root.sh packages   install only the packages of ./dev package, and use both programs
 #
 # The root takes this machine's Debian mirror, name servers and certificates, and its micromamba if it has one. Its
@@ -91,13 +91,16 @@ prove_source() {
     as_person "if command -v nvcc; then exit 1; fi
         git clone --quiet file://$home/weightscope.git 'my models/weight scope'"
 
-    as_person "cd 'my models/weight scope' && exec ./dev run resources/sample" &
+    local start=$SECONDS
+    as_person "cd 'my models/weight scope' && CI=true exec ./dev run resources/sample" &
     program=$!
     focus 'sample – Weightscope' 5400
     take_picture source
     press ctrl+q
     wait "$program"
-    as_person "cd 'my models/weight scope' && ./dev test"
+    say "The window was up after $((SECONDS - start)) s."
+    as_person "cd 'my models/weight scope' && .ci/run"
+    say "Installing, building, testing and linting took $((SECONDS - start)) s."
     as_person "cmake --install 'my models/weight scope/build/release' --prefix ~/.local >/dev/null
         rm -rf 'my models' .cache
         .local/bin/weightscope eval .local/share/weightscope/toy-llama"

@@ -84,6 +84,8 @@ def locate(report: str, joined: str, sources: list[Path]) -> str:
 def passes(unit: Unit, build: Path) -> bool:
     # Compiler warnings are the build's job, and clang would add its own about GCC's headers.
     command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--extra-arg=-w"]
+    # Most of the libraries' templates are never instantiated, and are then not parsed either.
+    command.append("--extra-arg=-fdelayed-template-parsing")
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         # An #undef makes the check for repeated includes forget those before it.
         joined.write("#undef NEXT_SOURCE\n".join(path.read_text() for path in unit.sources))
