@@ -200,3 +200,12 @@ def test_the_window_works_on_while_a_server_stalls(hub, monkeypatch):
     total = f"number totalParameters {counts_of(SAMPLE)['total']}"
     follow_in_window(f"begin {MODEL}", "wait 500", "menu Close", f"open {SAMPLE}", total)
     assert len(hub.files.requests) <= 1
+
+
+def test_a_runs_config_is_found_above_its_step(hub, tmp_path):
+    (hub.folder / "model.safetensors").unlink()
+    (hub.folder / "latest").write_text("step")
+    (hub.folder / "step").mkdir()
+    torch.save({"module": load_whole(SAMPLE).state_dict()}, hub.folder / "step/mp_rank_00_model_states.pt")
+    run("convert", MODEL, "-o", tmp_path / "out")
+    assert torch.equal(logits_of(load_whole(tmp_path / "out")), logits_of(load_whole(SAMPLE)))

@@ -11,6 +11,7 @@ from format_harness import assert_has_parameters, parameters_of, types_in
 from harness import SAMPLE, dump, edit_json, load_whole, logits_of, report, run, small_decoder
 from mlx.utils import tree_flatten
 from mlx_lm import utils
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
@@ -172,3 +173,12 @@ def test_a_window_that_mlx_lacks_shortens_the_context(tmp_path):
     small_decoder("mistral", sliding_window=8).save_pretrained(tmp_path / "in")
     assert "cut to 8 tokens" in run("quantize", tmp_path / "in", "-o", tmp_path / "out", "--type", "mlx8").stderr
     assert json.loads((tmp_path / "out/config.json").read_text())["max_position_embeddings"] == 8
+
+
+def test_a_convolution_with_its_channels_last_is_healthy(tmp_path):
+    tiny_model("qwen3_5_text").save_pretrained(tmp_path / "in")
+    tensors = load_file(tmp_path / "in/model.safetensors")
+    tensors |= {name: values.transpose(1, 2).contiguous() for name, values in tensors.items() if values.ndim == 3}
+    for library, status in [("mlx", 0), ("pt", 3)]:
+        save_file(tensors, tmp_path / "in/model.safetensors", {"format": library})
+        run("check", tmp_path / "in", status=status)
