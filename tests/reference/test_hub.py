@@ -198,7 +198,7 @@ def test_the_window_works_on_while_a_server_stalls(hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "600")
     hub.files.interfere = stall
     total = f"number totalParameters {counts_of(SAMPLE)['total']}"
-    follow_in_window(f"begin {MODEL}", "wait 500", "menu Close", f"open {SAMPLE}", total)
+    follow_in_window(f"begin {MODEL}", "wait 500", "menu Close", f'open "{SAMPLE}"', total)
     assert len(hub.files.requests) <= 1
 
 

@@ -54,9 +54,9 @@ def rendered(path):
         assert not os.environ.get("CI")
         pytest.skip("Chromium is not installed")
     command = [browser, "--headless", "--disable-gpu", f"--user-data-dir={path.parent / 'profile'}", "--no-first-run"]
-    # It resolves no name, and has no sandbox for root.
+    # It resolves no name. Its sandbox works neither for root nor in a chroot, and the page is the test's own.
     command += ["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    command += ["--no-sandbox"] * (os.geteuid() == 0) + ["--window-size=1100,800", "--dump-dom", path.as_uri()]
+    command += ["--no-sandbox", "--window-size=1100,800", "--dump-dom", path.as_uri()]
     environment = os.environ | dict.fromkeys(["HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"], str(path.parent))
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120, env=environment).stdout
 
