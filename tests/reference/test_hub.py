@@ -192,6 +192,7 @@ def test_the_window_fetches_only_what_it_shows(hub):
     total = f"number totalParameters {20 * 512 * 1024}"
     follow_in_window(f"enter modelAddress {MODEL}/big.safetensors", total, "choose layers.7.fc.weight", "wait 500")
     assert hub.files.sent < 6 * 512 * 1024 * 4
+    follow_in_window(f"drop {MODEL}/big.safetensors", total)
 
 
 def test_the_window_works_on_while_a_server_stalls(hub, monkeypatch):

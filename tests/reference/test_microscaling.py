@@ -8,7 +8,7 @@ from comfy_kitchen import tensor as comfy
 from compressed_tensors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config, utils
 from families import tiny_model
-from format_harness import assert_has_parameters, assert_has_values, parameters_of, types_in
+from format_harness import assert_has_parameters, assert_has_values, assert_opens_in_window, parameters_of, types_in
 from harness import (
     SAMPLE,
     counts_of,
@@ -104,7 +104,9 @@ def test_comfys_types(name, layout, options, tmp_path):
     description = {"format": name} | {key: value for key, value in options.items() if key == "convrot_groupsize"}
     stored["fc.comfy_quant"] = torch.tensor(list(json.dumps(description).encode()), dtype=torch.uint8)
     save_file(stored, tmp_path / "a")
-    assert_has_parameters(tmp_path / "a", {"fc.weight": layout.dequantize(codes, state)}, tmp_path, 1e-5)
+    assert_has_parameters(
+        tmp_path / "a", {"fc.weight": layout.dequantize(codes, state)}, tmp_path, 1e-5, in_window=name == "convrot_w4a4"
+    )
 
 
 def test_exl3_is_counted_without_its_padding_and_can_be_copied(tmp_path):
@@ -121,6 +123,7 @@ def test_exl3_is_counted_without_its_padding_and_can_be_copied(tmp_path):
     edit_json(source / "config.json", quantization_config={"quant_method": "exl3", "bits": 3})
     counts = counts_of(source)
     assert (counts["total"], counts["exact"]) == (model.num_parameters(), True)
+    assert_opens_in_window(source, counts["total"])
     assert "not decoded" in run("dump", source, "lm_head.weight", "-o", tmp_path / "x.npy", status=1).stderr
     assert "exl3" in run("convert", source, "-o", tmp_path / "out", "--dtype", "f32", status=1).stderr
     run("convert", source, "-o", tmp_path / "out")

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from diffusers.loaders.lora_conversion_utils import _maybe_map_sgm_blocks_to_diffusers
-from format_harness import assert_has_parameters, parameters_of, randomized
+from format_harness import assert_has_parameters, assert_opens_in_window, parameters_of, randomized
 from harness import SAMPLE, counts_of, edit_json, report, run
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
@@ -153,6 +153,7 @@ def test_kohyas_lora_is_counted_and_merged(pipe, tmp_path):
     save_file(tensors, adapter)
     factors = {name: values for name, values in tensors.items() if "alpha" not in name}
     assert counts_of(adapter)["total"] == sum(values.numel() for values in factors.values())
+    assert_opens_in_window(adapter, counts_of(adapter)["total"])
     assert_merges_as_diffusers(pipe, adapter, tmp_path)
 
 

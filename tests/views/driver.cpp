@@ -247,7 +247,7 @@ void WindowDriver::press(const QString& keys) const {
 
 void WindowDriver::drop(QWidget& target, const QString& path) const {
     QMimeData data;
-    data.setUrls({QUrl::fromLocalFile(path)});
+    path.startsWith("hf://") ? data.setText(path) : data.setUrls({QUrl::fromLocalFile(path)});
     QDragEnterEvent enter({5, 5}, Qt::MoveAction | Qt::CopyAction, &data, Qt::LeftButton, {});
     QApplication::sendEvent(&target, &enter);
     QVERIFY(enter.isAccepted());
