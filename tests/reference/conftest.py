@@ -86,11 +86,15 @@ def real_model(request, download):
 def llama():
     require_llama_cpp()
 
-    def call(program, *args):
+    def call(program, *args, until=""):
+        """A program may exit before its logging thread has printed all, so it is rerun until it prints `until`."""
         command = [LLAMA_CPP / f"bin/llama-{program}", *map(str, args)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, timeout=600)
-        assert done.returncode == 0, done.stderr[-3000:]
-        return done
+        for _ in range(100):
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, timeout=600)
+            assert done.returncode == 0, done.stderr[-3000:]
+            if until in done.stdout + done.stderr:
+                return done
+        pytest.fail(f"llama-{program} never printed {until!r}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
 
     return call
 

@@ -70,12 +70,8 @@ def scored_by_llama(llama, path, text, context, scratch, *options):
     """The perplexity, over the second half of each chunk."""
     (scratch / "text.txt").write_text(text)
     options = ["-f", scratch / "text.txt", "-c", context, "-b", context, "-t", 1, "--no-warmup", *options]
-    # It may exit before its logging thread has printed the result, and on busy cores often does.
-    for _ in range(100):
-        done = llama("perplexity", "-m", path, "--no-escape", *options)
-        if found := re.search(r"Final estimate: PPL = (\S+) ", done.stdout + done.stderr):
-            return float(found[1])
-    pytest.fail(done.stderr[-3000:])
+    done = llama("perplexity", "-m", path, "--no-escape", *options, until="Final estimate")
+    return float(re.search(r"Final estimate: PPL = (\S+) ", done.stdout + done.stderr)[1])
 
 
 def save_random(folder, kind="llama", **settings):

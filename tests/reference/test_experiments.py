@@ -54,6 +54,15 @@ def test_the_best_are_those_that_nothing_beats_on_the_same_data(tmp_path):
     assert run("experiments", SAMPLE).stdout.count("  *  ") == 4
 
 
+def test_a_perplexity_that_damage_has_lowered_is_not_the_best(tmp_path):
+    # The toy is sure of wrong tokens on text that it has not learnt, and pruning makes it less sure.
+    for amount in (0.05, 0.7):
+        evaluate(SAMPLE, tmp_path, pruning(amount))
+    gentle, harsh = kept(SAMPLE)
+    assert harsh["edited"]["perplexity"] < gentle["edited"]["perplexity"]
+    assert (gentle["best"], harsh["best"]) == (True, False)
+
+
 def test_a_name_outlives_another_run_and_deleting_takes_only_its_own(tmp_path, state_folder):
     first, second = (evaluate(SAMPLE, tmp_path, pruning(amount))["experiment"] for amount in (0.2, 0.4))
     run("experiments", SAMPLE, first, "--name", "gentle")

@@ -40,12 +40,7 @@ def loaded(folder):
 def embeddings_by_llama(llama, path):
     """Pooled as the file says, and not normalized."""
     options = ["--embd-normalize", -1, "--embd-output-format", "array", "-t", 1, "-fa", "off", "--no-warmup"]
-    # It may exit before its logging thread has printed the result.
-    for _ in range(100):
-        printed = llama("embedding", "-m", path, "-p", "\n".join(TEXTS), *options).stdout
-        if "]]" in printed:
-            return torch.tensor(json.loads(printed))
-    pytest.fail(printed)
+    return torch.tensor(json.loads(llama("embedding", "-m", path, "-p", "\n".join(TEXTS), *options, until="]]").stdout))
 
 
 def evaluate(path, scratch, *options, texts=TEXTS):
