@@ -56,7 +56,7 @@ def test_the_best_are_those_that_nothing_beats_on_the_same_data(tmp_path):
 
 def test_a_perplexity_that_damage_has_lowered_is_not_the_best(tmp_path):
     # The toy is sure of wrong tokens on text that it has not learnt, and pruning makes it less sure.
-    for amount in (0.05, 0.7):
+    for amount in (0.05, 0.3):
         evaluate(SAMPLE, tmp_path, pruning(amount))
     gentle, harsh = kept(SAMPLE)
     assert harsh["edited"]["perplexity"] < gentle["edited"]["perplexity"]
