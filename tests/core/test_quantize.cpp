@@ -138,6 +138,11 @@ private Q_SLOTS:
         QCOMPARE(lineFor("nf4", "a\"b"), "transformers.AutoModelForCausalLM.from_pretrained(\"a\\\"b\")");
     }
 
+    void aMixIsNotNamedByItsBaseTypeAlone() {
+        const QuantizeStep mix{.type = "q8_0", .tensorTypes = {{"a", "q4_0"}, {"b", "q4_0"}, {"c", "q8_0"}}};
+        QCOMPARE(mix.summary(), "Quantize to Q8_0 and 1 other type");
+    }
+
     void optionsThatATypeLacksAreRefused() {
         VERIFY_FAILS(QuantizeStep{"q9"}.validate(), "q4_k_m");
         VERIFY_FAILS((QuantizeStep{.type = "q4_0", .blockSize = 64}.validate()), "no block size");

@@ -8,6 +8,8 @@
 
 #include <fmt/ranges.h>
 
+#include <set>
+
 namespace ws {
 namespace {
 
@@ -109,7 +111,13 @@ bool QuantizeStep::needsCalibration() const {
 std::string QuantizeStep::summary() const {
     const QuantizationType* known = findQuantizationType(type);
     const Method chosen = chosenMethod();
-    return fmt::format("Quantize to {}{}", known != nullptr ? known->label : type,
+    std::set<std::string> others;
+    for (const TensorType& own : tensorTypes) {
+        others.insert(own.type);
+    }
+    others.erase(type);
+    return fmt::format("Quantize to {}{}{}", known != nullptr ? known->label : type,
+                       others.empty() ? "" : " and " + countOf(std::ssize(others), "other type"),
                        chosen == Method::Nearest      ? ""
                        : chosen == Method::Importance ? " by importance"
                                                       : " with error feedback");
