@@ -23,7 +23,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = "clang-tidy-19"
+# Earlier versions also search the system headers, which takes three times as long.
+TIDY = "clang-tidy-22"
 
 
 @dataclass

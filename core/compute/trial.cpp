@@ -70,7 +70,7 @@ WsTask TrialValues::taskFor(const Codec& codec, int64_t count) const {
 }
 
 std::vector<float> ordinaryValues(int64_t count) {
-    std::minstd_rand random; // NOLINT(cert-msc32-c, cert-msc51-cpp): a failure must be repeatable.
+    std::minstd_rand random; // A failure must be repeatable.
     const auto uniform = [&] { return static_cast<float>(random()) * 0x1p-31F - 0.5F; };
     std::vector<float> values(static_cast<size_t>(count));
     for (float& value : values) {

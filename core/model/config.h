@@ -21,7 +21,7 @@ template <typename Document>
 Document& textConfig(Document& config) {
     const bool nested =
         !config.contains("vocab_size") && config.contains("text_config") && config["text_config"].is_object();
-    return nested ? config["text_config"] : config;
+    return nested ? config["text_config"] : config; // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 /// Whether loading the model will make its head share the token embedding. Empty if nothing says.

@@ -32,8 +32,8 @@ std::map<size_t, int64_t> convolutionSides(Job& job, const Model& model) {
         for (const NormedConvolution& step : block.path) {
             sides[step.convolution.module.position] = side = ceilDiv(side, step.convolution.stride);
         }
-        if (block.shortcut) {
-            sides[block.shortcut->convolution.module.position] = side;
+        if (const auto& shortcut = block.shortcut) {
+            sides[shortcut->convolution.module.position] = side;
         }
     }
     return sides;

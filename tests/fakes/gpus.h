@@ -23,7 +23,7 @@ inline constexpr std::array<Gpu, 2> gpus{
 
 inline int setting(const char* variable, int fallback) {
     const char* value = std::getenv(variable);
-    return value != nullptr ? std::atoi(value) : fallback;
+    return value != nullptr ? static_cast<int>(std::strtol(value, nullptr, 10)) : fallback;
 }
 
 } // namespace fake

@@ -48,9 +48,9 @@ private Q_SLOTS:
         const QPoint middle = heatmap().rect().center();
         hover("heatmap", middle);
         QVERIFY(QRegularExpression(R"(^\[\d+, \d+\] = 1$)").match(text("statusText")).hasMatch());
-        const int64_t firstColumn = heatmap().visibleRegion().columns.first;
+        const int64_t firstColumn = heatmap().shownRegion().columns.first;
         drag("heatmap", middle, middle - QPoint(300, 0));
-        QVERIFY(heatmap().visibleRegion().columns.first > firstColumn);
+        QVERIFY(heatmap().shownRegion().columns.first > firstColumn);
 
         finishScan();
         const int64_t readBefore = bytesRead(*document().opened()->model);

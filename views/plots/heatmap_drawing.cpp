@@ -111,7 +111,7 @@ void HeatmapPlot::drawKernelLines(QPainter& painter) const {
     const auto drawEvery = [&](MatrixSize block, double width) {
         constexpr double smallestBlock = 12;
         const QRectF first = pixelsOf({0, 0}, block);
-        const Region seen = visibleRegion();
+        const Region seen = shownRegion();
         painter.setPen(QPen(theme::colours().window, width));
         for (int64_t row = seen.rows.first / block.rows + 1;
              first.height() >= smallestBlock && row * block.rows < seen.rows.end(); ++row) {
@@ -134,7 +134,7 @@ void HeatmapPlot::drawKernelLines(QPainter& painter) const {
 
 QRegion HeatmapPlot::paddingOfComponents() const {
     constexpr int64_t mostTested = 128; // Along each side
-    const Region seen = visibleRegion();
+    const Region seen = shownRegion();
     const MatrixSize step{ceilDiv(seen.rows.count, mostTested), ceilDiv(seen.columns.count, mostTested)};
     const auto isPadding = [&](Spot spot) {
         Shape index = sheet_.indexAt(spot);

@@ -129,7 +129,7 @@ void HeatmapPlot::moveCursor(Spot spot) {
     Q_EMIT cursorMoved();
 }
 
-Region HeatmapPlot::visibleRegion() const {
+Region HeatmapPlot::shownRegion() const {
     return {entriesIn(view().top(), view().bottom()), entriesIn(view().left(), view().right())};
 }
 

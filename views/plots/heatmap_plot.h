@@ -23,7 +23,7 @@ public:
     void goTo(Spot spot);
     const std::optional<Spot>& cursorSpot() const { return cursor_; }
 
-    Region visibleRegion() const;
+    Region shownRegion() const;
     /// How many cells fit.
     QSize resolution() const;
 

@@ -225,7 +225,7 @@ void TensorView::compute() {
     const ContentRequest request{tensor,
                                  side() == Side::After && subject_.before ? subject_.before : tensor,
                                  sheet_,
-                                 heatmap_->visibleRegion(),
+                                 heatmap_->shownRegion(),
                                  heatmap_->resolution().width(),
                                  heatmap_->resolution().height(),
                                  subject_.rmse,
@@ -282,14 +282,15 @@ void TensorView::present(std::optional<TensorContent> content) {
         histogram_->clear();
         return;
     }
-    heatmap_->setPicture(content_->picture, colouring(content_->colourRange));
+    const TensorContent& drawn = *content_;
+    heatmap_->setPicture(drawn.picture, colouring(drawn.colourRange));
     placeHandles();
-    histogram_->setThreshold(content_->threshold);
-    histogram_->setLevels(content_->levels);
-    if (content_->counted) {
-        histogram_->setSummaries(*content_->counted, *content_->counted, false);
+    histogram_->setThreshold(drawn.threshold);
+    histogram_->setLevels(drawn.levels);
+    if (drawn.counted) {
+        histogram_->setSummaries(*drawn.counted, *drawn.counted, false);
     } else if (!hasSameValues) {
-        histogram_->setSummaries(content_->summary, content_->scale, side() == Side::After && subject_.before);
+        histogram_->setSummaries(drawn.summary, drawn.scale, side() == Side::After && subject_.before);
     }
 }
 

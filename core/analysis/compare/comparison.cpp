@@ -216,7 +216,7 @@ Difference totalOf(const std::vector<TensorChange>& tensors) {
     for (const TensorChange& change : tensors) {
         if (change.status == Status::Changed && change.difference && isParameter(change.after->role) &&
             counted.emplace(change.before->ownerId(), change.after->ownerId()).second) {
-            total += *change.difference;
+            total += *change.difference; // NOLINT(bugprone-unchecked-optional-access)
         }
     }
     return total;

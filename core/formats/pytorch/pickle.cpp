@@ -30,7 +30,7 @@ std::optional<Number> decimal(std::string_view text) {
 
 const PickleValue& sequenceOfSizes(const PickleValue& value) {
     const bool isSize = value.calledName() == "torch.Size" && value.arguments->items.size() == 1;
-    return isSize ? *value.arguments->items[0] : value;
+    return isSize ? *value.arguments->items[0] : value; // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 PickleValue::Form formMadeBy(uint8_t opcode) {

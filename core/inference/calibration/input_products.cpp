@@ -51,7 +51,7 @@ Array patchesOf(const Array& maps, const Convolution& convolution) {
     constexpr int64_t mostRows = 32'768;
     const Shape shape = convolution.module ? convolution.module.weight->shape() : Shape(4, 1);
     const int64_t pictures = maps.size(0);
-    std::mt19937 random(0); // NOLINT(cert-msc32-c,cert-msc51-cpp): the places must repeat.
+    std::mt19937 random(0); // The places must repeat.
     std::vector<Array> rows;
     for (int64_t picture = 0; picture < pictures; ++picture) {
         const Array all = maps.rows(picture, 1)

@@ -218,7 +218,7 @@ std::vector<std::vector<TokenId>> sampleOwnText(const Runner& runner, const Toke
             job.advance(std::ssize(own) * (length - 1));
             continue;
         }
-        std::mt19937 random(first); // NOLINT(cert-msc32-c,cert-msc51-cpp): the samples must repeat.
+        std::mt19937 random(first); // The samples must repeat.
         sampleBatch(runner, own, length, tokenizer.size(), random);
         std::string bytes;
         for (const std::vector<TokenId>& sequence : own) {

@@ -144,9 +144,10 @@ FlowOrder::FlowOrder(const Model& model)
     if (!architecture_) {
         return;
     }
-    for (const Json& sublayer : architecture_->family().fact("/sublayers")) {
+    const Architecture& architecture = *architecture_;
+    for (const Json& sublayer : architecture.family().fact("/sublayers")) {
         try {
-            if (const std::string when = asText(member(sublayer, "when")); when.empty() || architecture_->holds(when)) {
+            if (const std::string when = asText(member(sublayer, "when")); when.empty() || architecture.holds(when)) {
                 readSublayer(sublayer, mixingStart);
             }
         } catch (const Refusal&) {

@@ -29,7 +29,7 @@ class Fuse {
 public:
     explicit Fuse(const char* variable) {
         const char* text = std::getenv(variable);
-        left_ = text != nullptr ? std::atoll(text) : INT64_MAX;
+        left_ = text != nullptr ? std::strtoll(text, nullptr, 10) : INT64_MAX;
     }
 
     void set(int64_t calls) { left_ = calls; }
