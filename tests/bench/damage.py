@@ -1,10 +1,10 @@
 """Measure what each way of pruning costs a real model, and how much faster transformers then runs it.
 
-Language models calibrate on the start of WikiText-2's validation split, and transformers gives their mean KL divergence
-on 16 windows across its test split, then on code and legal prose. Classifiers calibrate on one half of the examples and
-are judged on the other. Their rows need two files in the models' folder: sst2.tsv, the development set of SST-2 with a
-header, and imagenet/, a copy of the GitHub repository EliSchwartz/imagenet-sample-images. It takes hours on two cores.
-The exit status is 1 if a target is missed.
+Language models calibrate on WikiText-2's validation split (SPLIT) or its start (DATA), and transformers gives their
+mean KL divergence on 16 windows across its test split, then on code and legal prose. Classifiers calibrate on one half
+of the examples and are judged on the other. Their rows need two files in the models' folder: sst2.tsv, the development
+set of SST-2 with a header, and imagenet/, a copy of the GitHub repository EliSchwartz/imagenet-sample-images. It takes
+hours on two cores. The exit status is 1 if a target is missed.
 
 usage: ./dev bench damage [--only WORDS]
 """
@@ -38,7 +38,7 @@ CONTEXT = 512
 PICTURES = 200
 # The model, the options, and the most KL divergence on the two texts, or points of accuracy lost.
 ROWS: list[tuple[str, str, tuple[float, ...]]] = [
-    (SMOL, "--method mlp --amount 25% DATA", (0.25, 0.45)),
+    (SMOL, "--method mlp --amount 25% --text SPLIT", (0.25, 0.45)),
     (SMOL, "--amount 25%", (0.35, 0.42)),
     (SMOL, "--method sparsegpt --pattern 2:4 DATA", (0.88, 1.2)),
     (SMOL, "--method heads --amount 3 DATA --text-only", ()),
@@ -172,6 +172,7 @@ def measure(program: Path, models: Path, name: str, options: str, scratch: Path)
     )
     peers = {}
     if name in (SMOL, GRANITE):
+        options = options.replace("SPLIT", shlex.quote(str(models / "wikitext-2-valid.txt")))
         pruned, note = prune(program, source, options, ["--text", str(texts.calibration)], scratch)
         inputs_of = functools.partial(language_inputs, source)
         if name == GRANITE:
