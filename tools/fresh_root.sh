@@ -34,6 +34,10 @@ make_root() {
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
     chmod 755 "$root"
     debootstrap --variant=minbase bookworm "$root" "$mirror" >/dev/null
+    # Debian's installer adds the security archive, and debootstrap does not.
+    # shellcheck disable=SC2016
+    apt-get indextargets --format 'deb $(REPO_URI) bookworm-security main' 'Label: Debian-Security' |
+        sort -u >>"$root/etc/apt/sources.list"
     cp -r /usr/local/share/ca-certificates "$root/usr/local/share"
     mount -t proc proc "$root/proc"
     mount -t sysfs -o ro sysfs "$root/sys"
