@@ -30,7 +30,7 @@ TIDY = "clang-tidy-22"
 @dataclass
 class Unit:
     sources: list[Path]
-    flags: str
+    flags: list[str]
     stamp: Path
 
 
@@ -64,12 +64,16 @@ def units_of(build: Path, cache: Path) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].endswith((".cpp", ".cxx")) and (sources := sources_in(Path(entry["file"]), build)):
-            flags, rest = entry["command"].split(" -o ")
-            # GCC's precompiled header is of no use to clang, and without it a missing include shows.
-            flags = re.sub(r" -Winvalid-pch -include \S+", "", flags)
-            read = [path for path in inputs[rest.split(" -c ")[0]] if path.parent.name != "Unity"]
+            arguments = shlex.split(entry["command"])
+            output = arguments.index("-o")
+            flags = arguments[1:output]
+            if "-Winvalid-pch" in flags:
+                # GCC's precompiled header is of no use to clang, and without it a missing include shows.
+                start = flags.index("-Winvalid-pch")
+                del flags[start : flags.index("-include", start) + 2]
+            read = [path for path in inputs[arguments[output + 1]] if path.parent.name != "Unity"]
             contents = "".join(digest_of(path) for path in read)
-            command = entry["command"].replace(str(ROOT), "").replace(" -Werror", "")
+            command = " ".join(arguments).replace(str(ROOT), "").replace(" -Werror", "")
             units.append(
                 Unit(sources, flags, cache / hashlib.sha256((setup + command + contents).encode()).hexdigest())
             )
@@ -92,7 +96,7 @@ def passes(unit: Unit, build: Path) -> bool:
         joined.write("#undef NEXT_SOURCE\n".join(path.read_text() for path in unit.sources))
         joined.flush()
         command += [joined.name if len(unit.sources) > 1 else str(unit.sources[0]), "--"]
-        command += [*shlex.split(unit.flags)[1:], f"-iquote{unit.sources[0].parent}"]
+        command += [*unit.flags, f"-iquote{unit.sources[0].parent}"]
         done = subprocess.run(command, cwd=build, check=False, capture_output=True, text=True)
     if done.returncode == 0:
         unit.stamp.touch()
