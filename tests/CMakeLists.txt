@@ -15,7 +15,8 @@ target_include_directories(ws_test_support PUBLIC .)
 target_link_libraries(ws_test_support PUBLIC ws_core ws_test_libraries)
 compile_quickly(ws_test_support tests -O0)
 
-# Stand-ins for a failing disk, an old LibTorch, the NVIDIA driver and CUDA modules, each in a folder of its own beside bin/.
+# Stand-ins for a failing disk, llama.cpp's log, an old LibTorch, the NVIDIA driver and CUDA modules, each in a folder
+# of its own beside bin/.
 function(add_fake folder name source)
     add_library(fake_${folder} MODULE fakes/${source})
     target_compile_definitions(fake_${folder} PRIVATE ${ARGN})
@@ -26,6 +27,9 @@ function(add_fake folder name source)
     add_dependencies(ws_test_support fake_${folder})
 endfunction()
 add_fake(faults faults faults.cpp)
+add_fake(llama_log llama_log llama_log.cpp)
+# It is loaded into programs that have no sanitizer.
+set_target_properties(fake_llama_log PROPERTIES COMPILE_OPTIONS -fno-sanitize=all LINK_OPTIONS -fno-sanitize=all)
 add_fake(torch torch_cpu old_torch.cpp)
 add_fake(driver cuda driver.cpp)
 add_fake(nvml nvidia-ml nvml.cpp)

@@ -12,7 +12,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from pathlib import Path
 
 from corpus import corpus
 from hub import download_model
+from llama_output import run_with_whole_output
 from measure import parse_arguments, run_process, verdict
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -82,7 +82,7 @@ class Bench:
         common: list[str | Path] = ["-c", "512", "-t", THREADS, "--no-warmup", "--kl-divergence-base", base]
         self.kept(text.stem, lambda: self.run_llama("llama-perplexity", "-m", self.source, "-f", text, *common))
         command = [self.llama / "llama-perplexity", "-m", model, "--kl-divergence", *common]
-        done = subprocess.run(command, check=True, capture_output=True, errors="replace")
+        done = run_with_whole_output(self.program.parents[1], command)
         return float(re.findall(r"Mean +KLD: +([\d.]+)", done.stdout + done.stderr)[0])
 
     def judge(self, model: Path) -> list[float]:

@@ -1,14 +1,14 @@
 import os
 import shutil
-import subprocess
 from ctypes import c_longlong
 
 import pytest
 import torch
 from bitsandbytes.cextension import lib as bitsandbytes_library
-from harness import SAMPLE
+from harness import BUILD, SAMPLE
 from hub import USUAL_FILES, download_model
 from llama_harness import LLAMA_CPP, require_llama_cpp
+from llama_output import run_with_whole_output
 
 # MKL's first vector call can be imprecise if two threads make it together.
 torch.ones(1).exp()
@@ -86,15 +86,9 @@ def real_model(request, download):
 def llama():
     require_llama_cpp()
 
-    def call(program, *args, until=""):
-        """A program may exit before its logging thread has printed all, so it is rerun until it prints `until`."""
+    def call(program, *args):
         command = [LLAMA_CPP / f"bin/llama-{program}", *map(str, args)]
-        for _ in range(100):
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, timeout=600)
-            assert done.returncode == 0, done.stderr[-3000:]
-            if until in done.stdout + done.stderr:
-                return done
-        pytest.fail(f"llama-{program} never printed {until!r}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+        return run_with_whole_output(BUILD, command, timeout=600)
 
     return call
 

@@ -70,7 +70,7 @@ def scored_by_llama(llama, path, text, context, scratch, *options):
     """The perplexity, over the second half of each chunk."""
     (scratch / "text.txt").write_text(text)
     options = ["-f", scratch / "text.txt", "-c", context, "-b", context, "-t", 1, "--no-warmup", *options]
-    done = llama("perplexity", "-m", path, "--no-escape", *options, until="Final estimate")
+    done = llama("perplexity", "-m", path, "--no-escape", *options)
     return float(re.search(r"Final estimate: PPL = (\S+) ", done.stdout + done.stderr)[1])
 
 

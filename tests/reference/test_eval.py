@@ -355,7 +355,7 @@ def test_generation_shows_both_sides_and_stops_at_an_end_token(tmp_path, folder)
 def test_generation_is_llama_cpps_greedy_one(tmp_path, llama):
     run("convert", SAMPLE, "-o", tmp_path / "m.gguf", "--dtype", "f32")
     options = ["-p", STORY[:40], "-n", 24, "--temp", 0, "-no-cnv", "-t", 1, "--no-warmup"]
-    expected = llama("completion", "-m", tmp_path / "m.gguf", *options, until="common_perf_print").stdout
+    expected = llama("completion", "-m", tmp_path / "m.gguf", *options).stdout
     assert (
         run("generate", tmp_path / "m.gguf", "--prompt", STORY[:40], "--max-tokens", 24).stdout.strip()
         == expected.strip()

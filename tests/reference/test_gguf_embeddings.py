@@ -40,7 +40,7 @@ def loaded(folder):
 def embeddings_by_llama(llama, path):
     """Pooled as the file says, and not normalized."""
     options = ["--embd-normalize", -1, "--embd-output-format", "array", "-t", 1, "-fa", "off", "--no-warmup"]
-    return torch.tensor(json.loads(llama("embedding", "-m", path, "-p", "\n".join(TEXTS), *options, until="]]").stdout))
+    return torch.tensor(json.loads(llama("embedding", "-m", path, "-p", "\n".join(TEXTS), *options).stdout))
 
 
 def evaluate(path, scratch, *options, texts=TEXTS):

@@ -266,7 +266,7 @@ def test_a_ggufs_cache_is_llama_cpps(tmp_path, llama, kind):
     (tmp_path / "text.txt").write_text("The ferry leaves the island at seven. " * 400)
     options = ["-c", 1024, "-t", 1, "--chunks", 1, "-ctk", kind, "-ctv", kind, "-fa", "on", "-v"]
     options += ["-f", tmp_path / "text.txt", "-b", 1024]
-    log = llama("perplexity", "-m", tmp_path / "m.gguf", *options, until="calculating perplexity").stderr
+    log = llama("perplexity", "-m", tmp_path / "m.gguf", *options).stderr
     ours = report("plan", tmp_path / "m.gguf", "--context", 1024, "--cache-type", kind)["cache"]["bytes"]
     assert re.findall(r"kv_cache: size = +(\S+) MiB", log)[-1] == f"{ours / 2**20:.2f}"
 
