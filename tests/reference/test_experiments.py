@@ -61,6 +61,8 @@ def test_a_perplexity_that_damage_has_lowered_is_not_the_best(tmp_path):
     gentle, harsh = kept(SAMPLE)
     assert harsh["edited"]["perplexity"] < gentle["edited"]["perplexity"]
     assert (gentle["best"], harsh["best"]) == (True, False)
+    run("report", SAMPLE, "-o", tmp_path / "r.html")
+    assert ">Mean KL</text>" in (tmp_path / "r.html").read_text()
 
 
 def test_a_name_outlives_another_run_and_deleting_takes_only_its_own(tmp_path, state_folder):

@@ -5,6 +5,7 @@
 #include "edit/recipe_file.h"
 #include "plots/scatter_plot.h"
 #include "study/experiments/experiment_store.h"
+#include "study/quality_text.h"
 #include "window/saver.h"
 
 #include <QtWidgets>
@@ -17,6 +18,7 @@ class ExperimentsPageTest : public WindowTest {
 
     static constexpr int recipeColumn = 1;
     static constexpr int bestColumn = 2;
+    static constexpr int divergenceColumn = 6;
 
     static Recipe zeroing(double amount) { return {{{PruneStep{.amount = {amount}}}}}; }
 
@@ -60,7 +62,7 @@ private Q_SLOTS:
         }
 
         click("pageExperiments");
-        QCOMPARE(column("experimentTable", 6), divergences);
+        QCOMPARE(column("experimentTable", divergenceColumn), divergences);
         // The narrowed one is the smallest, and the gentler of the other two is as good at least.
         QCOMPARE(column("experimentTable", bestColumn).mid(1), QStringList({"Best", ""}));
         QCOMPARE(find<ScatterPlot>("experimentPlot")->points().size(), 4U);
@@ -95,6 +97,12 @@ private Q_SLOTS:
         open(sampleModelFolder());
         click("pageExperiments");
         QCOMPARE(column("experimentTable", bestColumn), QStringList({"Best", ""}));
+        // The toy's perplexity falls with damage, so only the divergence shows why one is the best.
+        QStringList heights;
+        for (const ScatterPlot::Point& point : find<ScatterPlot>("experimentPlot")->points()) {
+            heights.append(formatDivergence(point.y).c_str());
+        }
+        QCOMPARE(heights, QStringList{"0"} + column("experimentTable", divergenceColumn));
         clickCell("experimentTable", 0);
         willChooseFile(pathOf("kept.json"));
         click("saveExperiment");

@@ -263,7 +263,7 @@ void ExperimentsPage::showChosen() {
     }
     steps_->setText(shown(join(experiment.recipe.summaries(), "; ")));
     caveats_->setMessages(experiment.warnings, 2);
-    const MainFigure figure = mainFigureOf(now.original());
+    const MainFigure figure = rankingFigureOf(now.original());
     const auto megabytes = [](int64_t bytes) { return static_cast<double>(std::max<int64_t>(bytes, 1)) / 1e6; };
     constexpr size_t green = 2;
     std::vector<ScatterPlot::Point> points{{"Original", shown("The original: " + formatBytes(now.originalBytes())),
@@ -278,8 +278,7 @@ void ExperimentsPage::showChosen() {
     }
     std::erase_if(points, [](const ScatterPlot::Point& point) { return !std::isfinite(point.y); });
     plot_->setLabels("Size, MB", figure.name);
-    plot_->setBaseline(figure.original, shown("Original: " + figure.format(figure.original)),
-                       now.original().task != ModelTask::Language);
+    plot_->setBaseline(figure.original, shown("Original: " + figure.format(figure.original)), true);
     plot_->setPoints(std::move(points));
 }
 

@@ -14,11 +14,11 @@ bool areComparable(const Experiment& a, const Experiment& b) {
            std::abs(before - mainFigureOf(b.original).original) <= tolerance * before;
 }
 
-/// Lower is better. Damage can lower a perplexity by chance, so that is not used. Accuracies often tie.
+/// Lower is better. Accuracies often tie.
 std::pair<double, double> lossOf(const Experiment& experiment) {
-    const double figure = mainFigureOf(experiment.original).of(experiment.edited);
+    const double figure = rankingFigureOf(experiment.original).of(experiment.edited);
     const auto orWorst = [](double loss) { return std::isnan(loss) ? HUGE_VAL : loss; };
-    return {orWorst(experiment.original.task == ModelTask::Language ? experiment.edited.distance() : -figure),
+    return {orWorst(experiment.original.task == ModelTask::Language ? figure : -figure),
             orWorst(experiment.edited.distance())};
 }
 
@@ -32,6 +32,13 @@ ExperimentColumn figureColumn(const char* title, double (*of)(const Damage&), st
 }
 
 } // namespace
+
+MainFigure rankingFigureOf(const Baseline& original) {
+    // Damage can lower a perplexity by chance.
+    return original.task == ModelTask::Language
+               ? MainFigure{"Mean KL", 0, [](const Damage& damage) { return damage.meanDivergence; }, formatDivergence}
+               : mainFigureOf(original);
+}
 
 std::string ExperimentComparison::description(bool withDataName) const {
     return experiments.front().data.description(withDataName) + (isOfOtherWeights ? " (earlier weights)" : "");

@@ -21,6 +21,9 @@ struct ExperimentComparison {
 std::vector<ExperimentComparison> compareExperiments(std::vector<Experiment> experiments,
                                                      const std::string& weightsHash);
 
+/// The figure by which the best are found, and so the one to plot.
+MainFigure rankingFigureOf(const Baseline& original);
+
 /// One figure of every experiment, for a table.
 struct ExperimentColumn {
     const char* title;

@@ -69,7 +69,7 @@ private:
 };
 
 Chart qualityChart(const ExperimentComparison& comparison, size_t firstNumber) {
-    const MainFigure figure = mainFigureOf(comparison.original());
+    const MainFigure figure = rankingFigureOf(comparison.original());
     const auto megabytes = [](int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
     Chart chart{"Size, MB", figure.name, {{"Best", 2, true}, {"Other recipes", 0, false}, {"Original", 1, false}}};
     for (size_t index = 0; const Experiment& experiment : comparison.experiments) {
