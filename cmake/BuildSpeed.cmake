@@ -14,6 +14,9 @@ if(has_mold)
     add_link_options("$<$<LINK_LANGUAGE:CXX>:-fuse-ld=mold>")
 endif()
 
+# At -O0, a pragma of fmt's leaves __OPTIMIZE__ defined in the precompiled header, and GCC's AVX-512 intrinsics then fail.
+add_compile_options("$<$<AND:$<CONFIG:Debug>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Og>")
+
 # Only libraries' headers are precompiled, so that no edit of ours rebuilds everything.
 set(common_headers
     <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <cstring> <deque> <filesystem> <functional> <list> <map>
